@@ -1,0 +1,70 @@
+import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:timers';
+
+export type Cancel = () => void;
+
+/** All the time that the protocol knows of. The simulation passes a virtual one. */
+export interface Clock {
+  /** Never set back, shared by the processes of one host, but still during a suspend. */
+  monoMs(): number;
+  wallMs(): number;
+  /** Calls back after the delay, once the input that arrived meanwhile has been read. */
+  after(delayMs: number, callback: () => void): Cancel;
+}
+
+/** One moment on both clocks. */
+export interface Instant {
+  readonly monoMs: number;
+  readonly wallMs: number;
+}
+
+/** Node runs a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+// Taken now, so that a test's fake timers do not stop the lease.
+const { hrtime } = process;
+
+/** Its timers do not keep the process alive: see `keepAlive`. */
+export const systemClock: Clock = {
+  monoMs(): number {
+    const time = hrtime();
+    return time[0] * 1e3 + time[1] / 1e6;
+  },
+  wallMs: (): number => Date.now(),
+  after(delayMs: number, callback: () => void): Cancel {
+    let immediate: NodeJS.Immediate | undefined;
+    // After a blocked loop, timers fire before sockets are read; immediates fire after.
+    const timer = setTimeout(
+      () => (immediate = setImmediate(callback)),
+      Math.min(Math.max(Math.ceil(delayMs), 0), MAX_TIMER_MS),
+    ).unref();
+    return () => {
+      clearTimeout(timer);
+      clearImmediate(immediate);
+    };
+  },
+};
+
+export function keepAlive(): Cancel {
+  const timer = setTimeout(() => timer.refresh(), MAX_TIMER_MS);
+  return () => clearTimeout(timer);
+}
+
+export function now(clock: Clock): Instant {
+  return { monoMs: clock.monoMs(), wallMs: clock.wallMs() };
+}
+
+export function plus(instant: Instant, ms: number): Instant {
+  return { monoMs: instant.monoMs + ms, wallMs: instant.wallMs + ms };
+}
+
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** The result of `work`, or undefined if it takes longer than `ms`. */
+export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(ms, () => resolve(undefined));
+    work.finally(cancel).then(resolve, reject);
+  });
+}

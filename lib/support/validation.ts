@@ -1,0 +1,114 @@
+/** Schemas for settings as people type them, and errors that name the option, the value and the fix. */
+import { inspect } from 'node:util';
+import * as v from 'valibot';
+import { printable, shortened } from './text';
+
+/** Without the spaces, line ends and quotes that a `.env` file or a shell may leave. */
+export function unquoted(text: string): string {
+  return text.trim().replace(/^(["'`])(.*)\1$/s, (_, __, inner: string) => inner.trim());
+}
+
+/** Text is cleaned and then read by `read`; blank text and null count as not set. */
+export function typed<T>(
+  schema: v.GenericSchema<unknown, T>,
+  read: (text: string) => unknown = (text) => text,
+): v.GenericSchema<unknown, T> {
+  const clean = (value: unknown): unknown => {
+    if (typeof value !== 'string') return value ?? undefined;
+    return unquoted(value) === '' ? undefined : read(unquoted(value));
+  };
+  return v.pipe(v.unknown(), v.transform(clean), schema);
+}
+
+const asNumber = (text: string): unknown =>
+  /^-?[\d_.]+$/.test(text) ? Number(text.replaceAll('_', '')) : text;
+
+export function integer(
+  min: number,
+  max: number,
+  unit = '',
+): v.GenericSchema<unknown, number | undefined> {
+  const tooSmall = ({ input }: { input: number }): string => {
+    const meant = input * 1000;
+    const hint = unit && meant >= min ? ` It is in ${unit}; did you mean ${meant}?` : '';
+    return `below the minimum of ${min}.${hint}`;
+  };
+  const number = v.pipe(
+    v.number(`not a number${unit && ` of ${unit}`}.`),
+    v.minValue(min, tooSmall),
+    v.maxValue(max, `above the maximum of ${max}.`),
+    v.integer('not a whole number.'),
+  );
+  return typed(v.optional(number), asNumber);
+}
+
+export function milliseconds(
+  min: number,
+  max: number,
+): v.GenericSchema<unknown, number | undefined> {
+  return integer(min, max, 'milliseconds');
+}
+
+export function choice<const T extends string>(
+  ...choices: T[]
+): v.GenericSchema<unknown, T | undefined> {
+  const message = `not one of ${choices.map((name) => `'${name}'`).join(', ')}.`;
+  return typed(v.optional(v.picklist(choices, message)), (text) => text.toLowerCase());
+}
+
+export const flag = typed(
+  v.optional(
+    v.union(
+      [
+        v.boolean(),
+        v.pipe(v.union([v.string(), v.number()]), v.transform(String), v.parseBoolean()),
+      ],
+      'not true or false.',
+    ),
+  ),
+);
+
+export function text(maxLength: number): v.GenericSchema<unknown, string | undefined> {
+  const fits = (value: string): boolean =>
+    value.length <= 2 * maxLength && Array.from(value).length <= maxLength;
+  return v.optional(
+    v.pipe(
+      v.string('not text.'),
+      v.check(fits, `longer than the limit of ${maxLength} characters.`),
+    ),
+  );
+}
+
+type Fields = Record<string, v.GenericSchema<unknown, unknown>>;
+
+/** Checks each field, and refuses unknown ones. The values of `secret` fields are never shown. */
+export function parseOptions<T extends Fields>(
+  subject: string,
+  fields: T,
+  input: unknown,
+  secret: (name: string, value: unknown) => boolean = () => false,
+): { [K in keyof T]: v.InferOutput<T[K]> } {
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) {
+    throw new Error(`${subject}: the options must be an object.`);
+  }
+  const unknown = Object.keys(input).find((name) => !Object.hasOwn(fields, name));
+  if (unknown !== undefined) {
+    const known = Object.keys(fields).join(', ');
+    throw new Error(
+      `${subject}: ${JSON.stringify(unknown)} is not an option. The options are ${known}.`,
+    );
+  }
+  const entries = Object.entries(fields).map(([name, schema]) => {
+    const value: unknown = Reflect.get(input, name);
+    const result = v.safeParse(schema, value, { abortPipeEarly: true });
+    if (result.success) return [name, result.output];
+    const shown = secret(name, value) ? '(hidden)' : show(value);
+    throw new Error(`${subject}: "${name}" is ${shown}, ${result.issues[0].message}`);
+  });
+  return Object.fromEntries(entries) as { [K in keyof T]: v.InferOutput<T[K]> };
+}
+
+export function show(value: unknown): string {
+  const limits = { depth: 0, breakLength: Infinity, maxStringLength: 80, maxArrayLength: 5 };
+  return printable(shortened(inspect(value, limits), 100));
+}

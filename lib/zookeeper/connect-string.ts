@@ -1,0 +1,43 @@
+import * as v from 'valibot';
+import { typed, unquoted } from '../support/validation';
+import type { ServerAddress } from './protocol';
+
+export interface Ensemble {
+  readonly servers: ServerAddress[];
+  /** Empty, or a path with no slash at its end. */
+  readonly chroot: string;
+}
+
+const DEFAULT_PORT = 2181;
+const SERVER = /^(?:(?:zk|zookeeper):\/\/)?(\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?(\/.*)?$/i;
+/** What ZooKeeper refuses in a path. */
+const BAD_PATH = /\/\.{0,2}(\/|$)|[\p{Cc}\u{d800}-\u{f8ff}\u{fff0}-\u{10ffff}]/u;
+
+/** The chroot is put in front of each path here, so that it can be created like any parent. */
+function parse(connect: string | string[]): Ensemble | undefined {
+  const parts = [connect].flat().flatMap((text) => text.split(/[\s,;]+/).map(unquoted));
+  const servers: ServerAddress[] = [];
+  const chroots = new Set<string>();
+  for (const part of parts.filter(Boolean)) {
+    const [, host, digits = DEFAULT_PORT, path = ''] = SERVER.exec(part) ?? [];
+    const port = Number(digits);
+    const chroot = path.replace(/\/$/, '');
+    if (host === undefined || port < 1 || port > 65535 || BAD_PATH.test(chroot)) return undefined;
+    servers.push({ host: host.replace(/^\[|\]$/g, '').toLowerCase(), port });
+    if (chroot) chroots.add(chroot);
+  }
+  if (servers.length === 0 || chroots.size > 1) return undefined;
+  return { servers, chroot: [...chroots].join('') };
+}
+
+const MESSAGE = "not a connect string. Write it as 'zk1:2181,zk2:2181', with one /chroot at most.";
+
+export const ConnectString = typed(
+  v.optional(
+    v.pipe(
+      v.union([v.string(), v.array(v.string())], MESSAGE),
+      v.transform(parse),
+      v.check((ensemble) => ensemble !== undefined, MESSAGE),
+    ),
+  ),
+);

@@ -1,0 +1,96 @@
+import type { Cancel, Clock } from '../support/clock';
+import { type Caller, MemoryTree } from './memory-tree';
+import {
+  type Connection,
+  type ConnectionEvents,
+  type Connector,
+  type Request,
+  type SessionTicket,
+  ZkError,
+} from './protocol';
+
+interface MemorySession {
+  readonly ticket: SessionTicket;
+  /** Ends the connection that the session is on, if any. */
+  hangUp?: (cause: 'expired' | 'broken') => void;
+  cancelExpiry?: Cancel;
+}
+
+/** The in-memory twin of a server. A session lives while connected, and for its timeout after. */
+export class MemoryServer {
+  protected readonly tree = new MemoryTree();
+  protected zxid = 0;
+  private readonly sessions = new Map<string, MemorySession>();
+
+  constructor(protected readonly clock: Clock) {}
+
+  readonly connector: Connector = ({ resume, sessionTimeoutMs, auth }, events) => {
+    const session = resume ? this.sessions.get(resume.id) : this.startSession(sessionTimeoutMs);
+    let listener: ConnectionEvents | undefined = events;
+    const caller: Caller = {
+      session: session?.ticket.id ?? '',
+      auth,
+      onWatch: (path) => queueMicrotask(() => listener?.changed(path)),
+    };
+    const drop = (): void => {
+      if (!listener) return;
+      listener = undefined;
+      this.dropWatches(caller);
+      if (!session) return;
+      session.hangUp = undefined;
+      const { id, timeoutMs } = session.ticket;
+      session.cancelExpiry = this.clock.after(timeoutMs, () => this.expire(id));
+    };
+    const hangUp = (cause: 'expired' | 'broken'): void => {
+      const last = listener;
+      drop();
+      last?.ended(cause, cause === 'expired' ? 'the session has expired' : 'the session has moved');
+    };
+
+    if (session) {
+      session.hangUp?.('broken');
+      session.cancelExpiry?.();
+      session.hangUp = hangUp;
+    }
+    queueMicrotask(() => (session ? listener?.opened(session.ticket) : hangUp('expired')));
+    return {
+      send: async (request) => {
+        if (!listener) throw new ZkError('disconnected', request.path);
+        return this.execute(request, caller);
+      },
+      drop,
+      close: async () => {
+        if (!listener) return;
+        drop();
+        this.expire(caller.session);
+      },
+    } satisfies Connection;
+  };
+
+  expire(id: string): void {
+    const session = this.sessions.get(id);
+    if (!session) return;
+    session.hangUp?.('expired');
+    session.cancelExpiry?.();
+    this.sessions.delete(id);
+    this.endSession(id);
+  }
+
+  protected execute(request: Request, caller: Caller): unknown {
+    return this.tree.apply(request, caller, ++this.zxid, this.clock.wallMs());
+  }
+
+  protected endSession(id: string): void {
+    this.tree.endSession(id);
+  }
+
+  protected dropWatches(caller: Caller): void {
+    this.tree.dropWatches(caller);
+  }
+
+  private startSession(timeoutMs: number): MemorySession {
+    const session = { ticket: { id: (++this.zxid).toString(16), password: '', timeoutMs } };
+    this.sessions.set(session.ticket.id, session);
+    return session;
+  }
+}

@@ -1,0 +1,17 @@
+import { createHash } from 'node:crypto';
+
+const PLAIN = /^\w[\w.-]{0,63}$/;
+
+export function shortHash(text: string, length: number): string {
+  // As UTF-8, all lone surrogates would hash alike.
+  return createHash('sha256').update(text, 'utf16le').digest('base64url').slice(0, length);
+}
+
+/**
+ * One path segment for any text. It has at most 64 ASCII characters, so that a list of 10,000
+ * stays under the server's 1 MB.
+ */
+export function nodeName(text: string): string {
+  if (PLAIN.test(text)) return text;
+  return `${text.replace(/[^\w-]+/g, '_').slice(0, 32)}~${shortHash(text, 22)}`;
+}

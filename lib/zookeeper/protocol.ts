@@ -1,0 +1,110 @@
+/** What the library asks of ZooKeeper, as plain data, so that it can cross the keeper's channel. */
+
+export interface Stat {
+  readonly czxid: number;
+  readonly mzxid: number;
+  /** The server's clock at the last write. */
+  readonly mtimeMs: number;
+  readonly version: number;
+  readonly aclVersion: number;
+}
+
+export interface Znode {
+  readonly data: string;
+  readonly stat: Stat;
+}
+
+export type CreateMode = 'persistent' | 'ephemeral' | 'ephemeral-sequential';
+
+export const ANY_VERSION = -1;
+
+/** Nodes are created empty: the binding creates them open to all, before `seal` can close them. */
+export type Request =
+  | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
+  | { op: 'create'; path: string; mode: CreateMode }
+  | { op: 'set'; path: string; data: string; version: number }
+  | { op: 'delete'; path: string; version: number }
+  | { op: 'sync' | 'seal'; path: string };
+
+export type Send = (request: Request) => Promise<unknown>;
+
+/** After `disconnected`, a write may have happened, or may yet. The others are definite. */
+export type ZkErrorCode =
+  'no-node' | 'exists' | 'bad-version' | 'not-empty' | 'no-auth' | 'refused' | 'disconnected';
+
+const EXPLANATIONS: Record<ZkErrorCode, string> = {
+  'no-node': 'no such znode',
+  exists: 'the znode exists',
+  'bad-version': 'the znode has changed',
+  'not-empty': 'the znode has children',
+  'no-auth':
+    'access denied. Set "auth" (or ZK_AUTH) to the user:password that the group was created with',
+  refused: 'the server refused the request; see its log',
+  disconnected: 'not connected',
+};
+
+export class ZkError extends Error {
+  override readonly name = 'ZkError';
+
+  constructor(
+    readonly code: ZkErrorCode,
+    readonly path: string,
+  ) {
+    super(`ZooKeeper, at ${path}: ${EXPLANATIONS[code]}.`);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ZkErrorCode[]): error is ZkError {
+  return error instanceof ZkError && codes.includes(error.code);
+}
+
+/** A `catch` handler that turns the given errors into undefined. */
+export function ignoring(...codes: ZkErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+    return undefined;
+  };
+}
+
+export interface SessionTicket {
+  readonly id: string;
+  readonly password: string;
+  /** As granted by the server. */
+  readonly timeoutMs: number;
+}
+
+export interface ConnectionEvents {
+  /** The server has caught up with the ensemble, so reads never go back in time. */
+  opened(ticket: SessionTicket): void;
+  /** A watch fired. Watches end with their connection. */
+  changed(path: string): void;
+  ended(cause: 'expired' | 'broken', detail: string): void;
+}
+
+/** One connection to one server. It never reconnects, and is silent once dropped or closed. */
+export interface Connection {
+  readonly send: Send;
+  /** Hangs up and leaves the session alive. */
+  drop(): void;
+  /** Ends the session. */
+  close(): Promise<void>;
+}
+
+export interface ServerAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface ConnectParameters {
+  readonly server: ServerAddress;
+  readonly sessionTimeoutMs: number;
+  readonly resume?: SessionTicket;
+  readonly auth?: string;
+}
+
+/** The native binding or its in-memory twin. No event comes before it returns. */
+export type Connector = (parameters: ConnectParameters, events: ConnectionEvents) => Connection;
+
+export function formatAddress({ host, port }: ServerAddress): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
