@@ -1,0 +1,43 @@
+import type { Clock, Instant } from '../support/clock';
+import type { ZkClient } from '../zookeeper/client';
+import type { Layout } from './layout';
+import type { Member } from './member';
+
+export interface ElectionSettings {
+  /** Random per app; the same for each of its keepers. */
+  readonly holder: string;
+  readonly member: Member;
+  readonly strategy: 'queue' | 'race';
+  readonly leaseMs: number;
+  readonly electionDelayMs: number;
+}
+
+/** What the app wants. It is state, not a command, so a new keeper can pick it up. */
+export interface Intent {
+  /** Raising it confirms that the app has stopped leading, and gives up its place in the queue. */
+  readonly turn: number;
+  readonly compete: boolean;
+  /** The token of a term whose deadline the app saw pass. That term is never extended. */
+  readonly lapsed?: number;
+}
+
+export interface Term {
+  readonly token: number;
+  readonly turn: number;
+  readonly until: Instant;
+  /** How it began, for the log. */
+  readonly reason: string;
+}
+
+/** What the parts of the election share. */
+export interface ElectionContext {
+  readonly client: ZkClient;
+  readonly clock: Clock;
+  readonly layout: Layout;
+  readonly settings: ElectionSettings;
+  intent: Intent;
+  /** A stalled app cannot confirm anything, so its lease is left to lapse. */
+  app: 'responsive' | 'stalled' | 'dead';
+  readonly warn: (message: string) => void;
+  readonly onError: (error: unknown) => void;
+}

@@ -1,0 +1,217 @@
+/**
+ * Invariant: the holder's deadline passes before anyone else's write can take the lease. The holder
+ * counts `leaseMs` from sending a write; a standby counts it from seeing that write, which is later,
+ * and takes the lease only by replacing that very version.
+ *
+ * Assumption: clocks tick at rates within MAX_CLOCK_DRIFT of each other. They need not agree.
+ */
+import { now, plus } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { quoted } from '../support/text';
+import { ANY_VERSION, ignoring, type Stat } from '../zookeeper/protocol';
+import { complaintAbout, type Content, decode, encode } from '../zookeeper/record';
+import type { ElectionContext, Term } from './context';
+import type { Queue } from './queue';
+import { LeaseRecord } from './records';
+
+export const MAX_CLOCK_DRIFT = 0.02;
+const RENEWALS_PER_LEASE = 4;
+/** Each standby in a queue waits this share of a lease longer than the one before it. */
+const STAGGER = 1 / 8;
+/** The others poll, so that a renewal wakes no herd. */
+const WATCHERS = 3;
+
+/** One version of the lease, and since when this member has known it. */
+type Sighting = Content<LeaseRecord> & { readonly stat: Stat; readonly sinceMs: number };
+
+export interface LeaseEvents {
+  granted(term: Term, latencyMs: number): void;
+  /** The lease turned out to be someone else's. */
+  lost(reason: string): void;
+  /** Nothing of an earlier turn is left to release. */
+  cleared(): void;
+}
+
+export class Lease {
+  readonly loop: SerialLoop;
+  private seen: Sighting | undefined;
+  private readAtMs = -Infinity;
+  private watching = false;
+  private renewAtMs = 0;
+  /** An unreadable lease does not say how long its holder counts. */
+  private longestLeaseMs: number;
+  /** No lease that was taken in a turn before this one is still held. */
+  clearedTurn = -1;
+
+  constructor(
+    private readonly context: ElectionContext,
+    private readonly queue: Queue,
+    private readonly events: LeaseEvents,
+    /** Passed in when an earlier keeper of this app had one. */
+    public term?: Term,
+  ) {
+    this.longestLeaseMs = context.settings.leaseMs;
+    this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
+    context.client.onChange(context.layout.lease, () => {
+      this.watching = false;
+      this.refresh();
+    });
+  }
+
+  refresh(): void {
+    this.readAtMs = -Infinity;
+    this.loop.wake();
+  }
+
+  /** The holder could not renew during an outage either, and gets a whole lease to come back. */
+  restartWait(): void {
+    this.seen = undefined;
+  }
+
+  private async step(): Promise<NextStep> {
+    if (this.isReadDue()) await this.read();
+    const { seen, context } = this;
+    if (!seen) return 0;
+    const { intent, clock } = context;
+    const held = this.ownRecord(seen);
+
+    if (this.term?.turn !== intent.turn || this.term.token === intent.lapsed) this.term = undefined;
+    if (this.term && !held) {
+      this.term = undefined;
+      this.events.lost(
+        seen.record ? `${quoted(seen.record.id)} has the lease` : 'the lease is gone',
+      );
+    }
+    if (held && held.turn !== intent.turn) return this.release(seen, held);
+    if (this.clearedTurn !== intent.turn) {
+      this.clearedTurn = intent.turn;
+      this.events.cleared();
+    }
+
+    const entry = this.queue.ownEntry ?? (this.term && held?.entry);
+    if (!intent.compete || context.app !== 'responsive' || entry === undefined) return undefined;
+    if (this.isReadDue()) return 0;
+    const dueMs = held ? (this.term ? this.renewAtMs : 0) : this.takeAtMs(seen);
+    if (dueMs <= clock.monoMs()) return this.hold(seen, entry);
+    const pollMs = held || this.watching ? Infinity : this.readAtMs + context.settings.leaseMs;
+    return Math.max(Math.min(dueMs, pollMs) - clock.monoMs(), 1);
+  }
+
+  private ownRecord({ record }: Sighting): LeaseRecord | undefined {
+    const isOwn = record?.holder === this.context.settings.holder && record.released === undefined;
+    return isOwn ? record : undefined;
+  }
+
+  private get rank(): number {
+    return this.queue.rank(this.seen?.record?.entry);
+  }
+
+  private get shouldWatch(): boolean {
+    if (this.queue.ownEntry === undefined) return false;
+    return this.context.settings.strategy === 'race' || this.rank < WATCHERS;
+  }
+
+  private isReadDue(): boolean {
+    if (!this.seen || this.readAtMs === -Infinity) return true;
+    if (this.watching || this.ownRecord(this.seen)) return false;
+    const { clock, settings } = this.context;
+    return this.shouldWatch || clock.monoMs() >= this.readAtMs + settings.leaseMs;
+  }
+
+  private async read(): Promise<void> {
+    const { client, clock, layout } = this.context;
+    const watch = this.shouldWatch && !this.term;
+    this.readAtMs = clock.monoMs();
+    this.watching ||= watch;
+    try {
+      const znode = await client.get(layout.lease, watch);
+      if (!znode) {
+        // It may have been deleted under a holder, so it starts empty: held by someone unknown.
+        await client.ensure(layout.lease);
+        return await this.read();
+      }
+      const { stat } = znode;
+      if (stat.mzxid === this.seen?.stat.mzxid) return;
+      const decoded = decode(LeaseRecord, znode.data);
+      this.longestLeaseMs = Math.max(this.longestLeaseMs, decoded.record?.leaseMs ?? 0);
+      const isMisplaced = decoded.record && decoded.record.czxid !== stat.czxid;
+      const content: Content<LeaseRecord> = isMisplaced ? { kind: 'garbage' } : decoded;
+      const complaint = complaintAbout(layout.lease, content);
+      if (complaint && content.kind !== this.seen?.kind) this.context.warn(complaint);
+      this.seen = { ...content, stat, sinceMs: clock.monoMs() };
+    } catch (error) {
+      this.watching = false;
+      this.readAtMs = -Infinity;
+      throw error;
+    }
+  }
+
+  private takeAtMs({ kind, record, sinceMs }: Sighting): number {
+    if (kind === 'newer') return Infinity;
+    const { strategy, leaseMs, electionDelayMs, holder } = this.context.settings;
+    // Even in a race, a master that has stepped down lets the others go first.
+    const yields = record?.holder === holder && this.queue.entries.length > 1;
+    const staggerMs = (strategy === 'queue' ? this.rank : Number(yields)) * STAGGER * leaseMs;
+    if (!record) return sinceMs + this.longestLeaseMs + staggerMs;
+    if (record.released === undefined)
+      return sinceMs + record.leaseMs + electionDelayMs + staggerMs;
+    return sinceMs + (record.released === 'died' ? electionDelayMs : 0) + staggerMs;
+  }
+
+  /** Takes the lease or renews it: the same write. */
+  private async hold(seen: Sighting, entry: string): Promise<NextStep> {
+    const { clock, settings, intent, client, layout } = this.context;
+    const { holder, member, leaseMs } = settings;
+    const { turn } = intent;
+    const { czxid } = seen.stat;
+    const record = { ...seen.record, czxid, holder, id: member.id, turn, entry, leaseMs };
+    const sentAt = now(clock);
+    const stat = await this.write(seen, { ...record, released: undefined });
+    if (!stat) return 0;
+
+    // Counted from the send, not the reply: a standby may have seen the write in between.
+    const until = plus(sentAt, leaseMs * (1 - MAX_CLOCK_DRIFT));
+    this.renewAtMs = sentAt.monoMs + leaseMs / RENEWALS_PER_LEASE;
+    this.term = { ...(this.term ?? { token: stat.mzxid, turn, reason: this.why(seen) }), until };
+    this.events.granted(this.term, clock.monoMs() - sentAt.monoMs);
+
+    const before = seen.record;
+    if (before && before.holder !== holder && before.released === undefined) {
+      // A silent master would keep its place, and its spread jobs, until its session expired.
+      const path = `${layout.queue}/${before.entry}`;
+      client.delete(path, ANY_VERSION).catch(ignoring('no-node')).catch(this.context.onError);
+    }
+    return 0;
+  }
+
+  private async release(seen: Sighting, held: LeaseRecord): Promise<NextStep> {
+    await this.write(seen, {
+      ...held,
+      released: this.context.app === 'dead' ? 'died' : 'handover',
+    });
+    return 0;
+  }
+
+  /** A write whose outcome is unknown grants nothing. If it did land, the next read shows it. */
+  private async write(seen: Sighting, record: LeaseRecord): Promise<Stat | undefined> {
+    const { client, clock, layout } = this.context;
+    this.readAtMs = -Infinity;
+    const stat = await client
+      .set(layout.lease, encode(record), seen.stat.version)
+      .catch(ignoring('bad-version', 'no-node'));
+    if (stat?.czxid !== seen.stat.czxid) {
+      await client.sync(layout.lease);
+      return undefined;
+    }
+    this.readAtMs = clock.monoMs();
+    this.seen = { kind: 'record', record, stat, sinceMs: this.readAtMs };
+    return stat;
+  }
+
+  private why({ record }: Sighting): string {
+    if (!record) return 'the lease had no holder';
+    if (record.holder === this.context.settings.holder) return 'nobody else took the lease';
+    if (record.released === undefined) return `${quoted(record.id)} went silent`;
+    return `${quoted(record.id)} ${record.released === 'died' ? 'died' : 'handed over'}`;
+  }
+}

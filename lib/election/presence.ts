@@ -1,0 +1,73 @@
+/** A member's ephemeral node: what it tells the others, and the lock of every run that it claims. */
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
+import { encode } from '../zookeeper/record';
+import { Watched } from '../zookeeper/watched';
+import type { ElectionContext } from './context';
+import type { MemberRecord } from './records';
+
+interface Node {
+  readonly session: string;
+  readonly path: string;
+  readonly stat: Watched<Stat | undefined>;
+  /** What the node holds, once written. */
+  jobs?: string;
+}
+
+export class Presence {
+  readonly loop: SerialLoop;
+  private node: Node | undefined;
+  private jobs = '';
+
+  constructor(
+    private readonly context: ElectionContext,
+    private readonly onChange: () => void,
+  ) {
+    this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
+  }
+
+  /** The session, once its node is there for the others to read. */
+  get session(): string | undefined {
+    return this.node?.jobs === undefined ? undefined : this.node.session;
+  }
+
+  setSession(session: string | undefined): void {
+    if (session === this.node?.session) return;
+    this.node?.stat.dispose();
+    this.node = undefined;
+    if (session === undefined) return;
+    const { client, layout } = this.context;
+    const path = `${layout.members}/${session}`;
+    const stat = new Watched(client, path, () => client.stat(path, true), this.loop.wake);
+    this.node = { session, path, stat };
+    this.loop.wake();
+  }
+
+  setJobs(jobs: string): void {
+    this.jobs = jobs;
+    this.loop.wake();
+  }
+
+  private async step(): Promise<NextStep> {
+    const { client, layout, settings } = this.context;
+    const { node, jobs } = this;
+    if (!node) return undefined;
+    const isNew = node.jobs === undefined || !(await node.stat.read());
+    if (isNew) {
+      node.jobs = undefined;
+      this.onChange();
+      // The root first: a parent that is closed to this member shows before anything is made in it.
+      await client.ensure(layout.root);
+      const { queue, members, jobs: jobsPath } = layout;
+      await Promise.all([queue, members, jobsPath].map((path) => client.ensure(path)));
+      await client.ensure(node.path, 'ephemeral');
+    }
+    if (node.jobs === jobs) return undefined;
+    const record: MemberRecord = { ...settings.member, jobs };
+    await client.set(node.path, encode(record), ANY_VERSION);
+    node.stat.forget();
+    node.jobs = jobs;
+    this.onChange();
+    return 0;
+  }
+}

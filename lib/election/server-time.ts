@@ -1,0 +1,8 @@
+import type { ZkClient } from '../zookeeper/client';
+import { ANY_VERSION } from '../zookeeper/protocol';
+import type { Layout } from './layout';
+
+/** Makes a write that nobody watches, and gives the server's clock. It doubles as a heartbeat. */
+export async function serverTimeMs(client: ZkClient, layout: Layout): Promise<number> {
+  return (await client.set(layout.members, '', ANY_VERSION)).mtimeMs;
+}

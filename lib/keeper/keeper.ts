@@ -1,0 +1,200 @@
+/**
+ * Holds the session and runs the election for one app, off that app's event loop.
+ *
+ * Invariant: the lease is released, and the session closed, only after the app has said so or died.
+ */
+import type { ElectionContext } from '../election/context';
+import { Election } from '../election/election';
+import { layoutOf } from '../election/layout';
+import { type Cancel, type Clock, within } from '../support/clock';
+import { messageOf } from '../support/text';
+import { type GroupSession, groupSession } from '../zookeeper/group-session';
+import { type Connector, hasCode, ZkError } from '../zookeeper/protocol';
+import { Heartbeat } from './heartbeat';
+import type { Start, ToApp, ToKeeper } from './messages';
+
+export interface KeeperHost {
+  readonly connector: Connector;
+  readonly clock: Clock;
+  readonly random: () => number;
+  post(message: ToApp): void;
+  exit(): void;
+}
+
+export class Keeper {
+  private readonly zookeeper: GroupSession;
+  private readonly context: ElectionContext;
+  private readonly election: Election;
+  private readonly heartbeat: Heartbeat;
+  private readonly appWatches = new Set<string>();
+  private readonly maxStallMs: number;
+  private link = 0;
+  private epochMs: number;
+  private lastView = '';
+  private lastError = '';
+  private cancelStall: Cancel | undefined;
+  /** Set while closing. */
+  private onSettled: (() => void) | undefined;
+
+  constructor(
+    private readonly host: KeeperHost,
+    { settings, intent, ticket, term }: Start,
+  ) {
+    this.epochMs = host.clock.wallMs() - host.clock.monoMs();
+    const clock: Clock = { ...host.clock, wallMs: () => host.clock.monoMs() + this.epochMs };
+    this.maxStallMs = settings.maxStallMs;
+    this.zookeeper = groupSession({ ...host, clock }, settings, ticket);
+    this.context = {
+      client: this.zookeeper.client,
+      clock,
+      layout: layoutOf(settings.root),
+      settings,
+      intent,
+      app: 'responsive',
+      warn: (message) => host.post({ type: 'warning', message }),
+      onError: (error) => this.report(error),
+    };
+    this.election = new Election(
+      this.context,
+      {
+        granted: (granted, latencyMs) => host.post({ type: 'granted', term: granted, latencyMs }),
+        lost: (reason) => host.post({ type: 'lost', reason }),
+        viewChanged: () => this.postView(),
+      },
+      term,
+    );
+    this.heartbeat = new Heartbeat(this.context, this.zookeeper.session, (until) =>
+      host.post({ type: 'proven', until }),
+    );
+    this.followSession();
+    this.zookeeper.session.open();
+  }
+
+  receive(message: Exclude<ToKeeper, Start>): void {
+    if (this.onSettled) return;
+    switch (message.type) {
+      case 'intent':
+        this.context.intent = message.intent;
+        return this.election.wake();
+      case 'pulse':
+        this.epochMs = message.epochMs;
+        this.expectPulse();
+        return this.host.post({ type: 'pulse' });
+      case 'jobs':
+        return this.election.presence.setJobs(message.jobs);
+      case 'running':
+        return this.heartbeat.setRunning(message.running);
+      case 'probe':
+        return void this.election.queue.probe(message.session).catch(this.context.onError);
+      case 'call':
+        return void this.call(message);
+      case 'close':
+        return void this.close(message.died);
+    }
+  }
+
+  private halt(): void {
+    this.cancelStall?.();
+    this.election.stop();
+    this.heartbeat.loop.stop();
+  }
+
+  private followSession(): void {
+    const { session } = this.zookeeper;
+    const { host, election } = this;
+    // Ahead of the client's own listener, which wakes the loops.
+    session.prependListener('connected', (ticket, server) => {
+      this.appWatches.clear();
+      election.lease.restartWait();
+      election.presence.setSession(ticket.id);
+      host.post({ type: 'connected', link: ++this.link, ticket, server });
+    });
+    session.on('disconnected', (reason) => host.post({ type: 'disconnected', reason }));
+    session.on('expired', () => {
+      election.presence.setSession(undefined);
+      host.post({ type: 'expired' });
+      this.postView();
+    });
+    session.on('changed', (path) => {
+      if (this.appWatches.delete(path)) host.post({ type: 'changed', path });
+    });
+  }
+
+  private async call({ id, link, request }: ToKeeper & { type: 'call' }): Promise<void> {
+    try {
+      if (link !== this.link) throw new ZkError('disconnected', request.path);
+      const watch = 'watch' in request && request.watch;
+      const reply = this.zookeeper.send(request);
+      if (watch) this.forwardWatch(request, reply);
+      this.host.post({ type: 'reply', id, result: await reply });
+    } catch (error) {
+      this.host.post({ type: 'reply', id, error: (error as ZkError).code });
+    }
+  }
+
+  /** Again on the reply: an event from an earlier watch may have come in between. */
+  private forwardWatch({ op, path }: { op: string; path: string }, reply: Promise<unknown>): void {
+    this.appWatches.add(path);
+    reply.then(
+      () => this.appWatches.add(path),
+      () => (op === 'stat' ? this.appWatches.add(path) : this.appWatches.delete(path)),
+    );
+  }
+
+  private expectPulse(): void {
+    const { context, election } = this;
+    this.cancelStall?.();
+    this.cancelStall = context.clock.after(this.maxStallMs, () => {
+      context.app = 'stalled';
+      context.warn(`The event loop was blocked for over maxStallMs (${this.maxStallMs} ms).`);
+      election.wake();
+    });
+    if (context.app !== 'stalled') return;
+    context.app = 'responsive';
+    election.wake();
+  }
+
+  private postView(): void {
+    const { view } = this.election;
+    if (view.settledTurn === this.context.intent.turn) this.onSettled?.();
+    const text = JSON.stringify(view);
+    if (text === this.lastView) return;
+    this.lastView = text;
+    this.host.post({ type: 'view', view });
+  }
+
+  private report(error: unknown): void {
+    if (hasCode(error, 'disconnected', 'no-node')) return;
+    const message = messageOf(error);
+    if (hasCode(error, 'no-auth')) return this.host.post({ type: 'misconfigured', message });
+    if (message !== this.lastError) this.context.warn(message);
+    this.lastError = message;
+  }
+
+  private async close(died: boolean): Promise<void> {
+    const { context, election } = this;
+    const settled = new Promise<void>((resolve) => (this.onSettled = resolve));
+    this.cancelStall?.();
+    if (context.intent.compete) {
+      context.intent = { turn: context.intent.turn + 1, compete: false };
+      if (died) context.app = 'dead';
+    }
+    election.wake();
+    this.postView();
+    // An app that is alive has already waited for its release, as long as it could.
+    if (died) await within(context.clock, context.settings.leaseMs, settled);
+    this.halt();
+    await this.zookeeper.session.close();
+    this.host.exit();
+  }
+}
+
+/** The receiving end of the channel: the first message starts the keeper. */
+export function serveApp(host: KeeperHost): (message: ToKeeper) => void {
+  let keeper: Keeper | undefined;
+  return (message) => {
+    if (message.type === 'start') keeper = new Keeper(host, message);
+    else if (keeper) keeper.receive(message);
+    else if (message.type === 'close') host.exit();
+  };
+}

@@ -1,0 +1,188 @@
+import { EventEmitter } from 'node:events';
+import type { Intent, Term } from '../election/context';
+import type { GroupView } from '../election/election';
+import type { Cancel, Clock, Instant } from '../support/clock';
+import type { Log } from '../support/log';
+import { ZkClient } from '../zookeeper/client';
+import type { SessionTicket } from '../zookeeper/protocol';
+import type { ConnectionState } from './connection-state';
+import type { KeeperSettings, Launcher, ToApp, ToKeeper } from './messages';
+import { RemoteCalls } from './remote-calls';
+import { Supervisor } from './supervisor';
+
+interface LinkEvents {
+  /** `view` or `connection` has changed. */
+  change: [];
+  granted: [term: Term, latencyMs: number];
+  lost: [reason: string];
+  proven: [until: Instant];
+  misconfigured: [message: string];
+}
+
+const UNREACHABLE_WARNING_MS = 2000;
+
+/** The app's end of the channel: what it knows of ZooKeeper, across any number of keepers. */
+export class KeeperLink extends EventEmitter<LinkEvents> {
+  readonly client: ZkClient;
+  view: GroupView = { queue: [], settledTurn: -1 };
+  connection: ConnectionState = 'connecting';
+  intent: Intent = { turn: 0, compete: false };
+  private readonly supervisor: Supervisor;
+  private readonly calls: RemoteCalls;
+  private ticket: SessionTicket | undefined;
+  private term: Term | undefined;
+  private jobs = '';
+  private running = false;
+  private lastFailure = 'no answer';
+  private cancelTimer: Cancel | undefined;
+
+  constructor(
+    launcher: Launcher,
+    private readonly clock: Clock,
+    private readonly settings: KeeperSettings,
+    private readonly log: Log,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.calls = new RemoteCalls((message) => this.supervisor.send(message));
+    this.client = new ZkClient(this.calls.send);
+    this.supervisor = new Supervisor(launcher, clock, settings.maxStallMs, {
+      briefing: () => this.briefing(),
+      message: (message) => this.receive(message),
+      down: (reason) => {
+        log.warn(`The keeper process ended (${reason}); starting another.`);
+        this.disconnect('the keeper ended');
+      },
+    });
+  }
+
+  /** The session that any claim of this app is made in, until it is known to have expired. */
+  get sessionId(): string | undefined {
+    return this.ticket?.id;
+  }
+
+  open(): void {
+    this.supervisor.start();
+    this.cancelTimer = this.clock.after(UNREACHABLE_WARNING_MS, () =>
+      this.log.warn(`ZooKeeper is unreachable (${this.lastFailure}); standing by and retrying.`),
+    );
+  }
+
+  setIntent(change: Partial<Intent>): void {
+    this.intent = { ...this.intent, ...change };
+    this.supervisor.send({ type: 'intent', intent: this.intent });
+  }
+
+  setJobs(jobs: string): void {
+    if (jobs !== this.jobs) this.supervisor.send({ type: 'jobs', jobs });
+    this.jobs = jobs;
+  }
+
+  /** While true, the keeper keeps proving that the session is alive. */
+  setRunning(running: boolean): void {
+    if (running !== this.running) this.supervisor.send({ type: 'running', running });
+    this.running = running;
+  }
+
+  /** Has a member removed from the queue unless it answers. */
+  probe(session: string): void {
+    this.supervisor.send({ type: 'probe', session });
+  }
+
+  /** For a process that is exiting and can wait for nothing. */
+  announceDeath(): void {
+    this.supervisor.send({ type: 'close', died: true });
+  }
+
+  async close(): Promise<void> {
+    await this.supervisor.close();
+    this.cancelTimer?.();
+    this.client.setConnected(false);
+    this.calls.setLink(undefined);
+  }
+
+  /** Resolves once the condition holds, checking on each change, or after the time. */
+  until(condition: () => boolean, timeoutMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        cancel();
+        this.off('change', check);
+        resolve();
+      };
+      const check = (): void => (condition() ? finish() : undefined);
+      const cancel = this.clock.after(timeoutMs, finish);
+      this.on('change', check);
+      check();
+    });
+  }
+
+  private briefing(): ToKeeper[] {
+    const { settings, intent, ticket, term, jobs, running } = this;
+    return [
+      { type: 'start', settings, intent, ticket, term },
+      { type: 'jobs', jobs },
+      { type: 'running', running },
+    ];
+  }
+
+  private receive(message: ToApp): void {
+    switch (message.type) {
+      case 'pulse':
+        return;
+      case 'reply':
+        return this.calls.receive(message);
+      case 'changed':
+        return this.client.notify(message.path);
+      case 'connected':
+        this.cancelTimer?.();
+        this.ticket = message.ticket;
+        this.calls.setLink(message.link);
+        this.client.setConnected(true);
+        this.log.log(`Connected to ZooKeeper at ${message.server}.`);
+        return this.setConnection('connected');
+      case 'disconnected':
+        return this.disconnect(message.reason);
+      case 'expired':
+        this.ticket = undefined;
+        return this.lose('the session has expired');
+      case 'view':
+        this.view = message.view;
+        return void this.emit('change');
+      case 'granted':
+        this.term = message.term;
+        return void this.emit('granted', message.term, message.latencyMs);
+      case 'lost':
+        this.term = undefined;
+        return void this.emit('lost', message.reason);
+      case 'proven':
+        return void this.emit('proven', message.until);
+      case 'warning':
+        return this.log.warn(message.message);
+      case 'misconfigured':
+        return void this.emit('misconfigured', message.message);
+    }
+  }
+
+  private disconnect(reason: string): void {
+    this.lastFailure = reason;
+    this.client.setConnected(false);
+    this.calls.setLink(undefined);
+    if (this.connection !== 'connected') return;
+    this.log.warn(`Connection to ZooKeeper suspended (${reason}); reconnecting.`);
+    this.cancelTimer = this.clock.after(this.ticket?.timeoutMs ?? 0, () =>
+      this.lose('no server answered within the session timeout'),
+    );
+    this.setConnection('suspended');
+  }
+
+  private lose(reason: string): void {
+    this.cancelTimer?.();
+    if (this.connection !== 'lost') this.log.warn(`Connection to ZooKeeper lost (${reason}).`);
+    this.setConnection('lost');
+  }
+
+  private setConnection(connection: ConnectionState): void {
+    this.connection = connection;
+    this.emit('change');
+  }
+}

@@ -1,0 +1,41 @@
+import { layoutOf } from '../election/layout';
+import type { LeaseRecord } from '../election/records';
+import type { Clock } from '../support/clock';
+import { ZkClient } from '../zookeeper/client';
+import { MemoryServer } from '../zookeeper/memory-server';
+import { ANY_VERSION } from '../zookeeper/protocol';
+import { encode } from '../zookeeper/record';
+import { serveApp } from './keeper';
+import type { Launcher } from './messages';
+
+/** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
+export function memoryLauncher(clock: Clock, root: string): Launcher {
+  const server = new MemoryServer(clock);
+  const ready = seedLease(server, layoutOf(root).lease);
+  return (listener) => {
+    const receive = serveApp({
+      connector: server.connector,
+      clock,
+      random: Math.random,
+      post: (message) => queueMicrotask(() => listener.message(message)),
+      exit: () => listener.exited('closed'),
+    });
+    return { send: (message) => void ready.then(() => receive(message)), kill: () => {} };
+  };
+}
+
+/** This lease is known to have had no holder, which spares the wait for one. */
+async function seedLease(server: MemoryServer, path: string): Promise<void> {
+  const ignore = (): void => {};
+  const connection = server.connector(
+    { server: { host: 'memory', port: 0 }, sessionTimeoutMs: 0 },
+    { opened: ignore, changed: ignore, ended: ignore },
+  );
+  const client = new ZkClient(connection.send);
+  await client.ensure(path);
+  const { czxid } = (await client.stat(path))!;
+  const nobody = { holder: '', id: 'nobody', turn: 0, entry: '', leaseMs: 1 };
+  const record: LeaseRecord = { ...nobody, czxid, released: 'handover' };
+  await client.set(path, encode(record), ANY_VERSION);
+  await connection.close();
+}

@@ -1,0 +1,72 @@
+/** The channel between an app and its keeper: JSON, in order, lost only when one side dies. */
+import type { ElectionSettings, Intent, Term } from '../election/context';
+import type { GroupView } from '../election/election';
+import type { Instant } from '../support/clock';
+import type { Request, SessionTicket, ZkErrorCode } from '../zookeeper/protocol';
+import type { SessionSettings } from '../zookeeper/session';
+
+export interface KeeperSettings extends ElectionSettings, SessionSettings {
+  readonly root: string;
+  readonly maxStallMs: number;
+}
+
+export interface Start {
+  readonly type: 'start';
+  readonly settings: KeeperSettings;
+  readonly intent: Intent;
+  /** The session and the term of an earlier keeper, to carry on with. */
+  readonly ticket?: SessionTicket;
+  readonly term?: Term;
+}
+
+export type ToKeeper =
+  | Start
+  | { readonly type: 'intent'; readonly intent: Intent }
+  /** Deadlines come back on the app's own wall clock: `epochMs` is that less the monotonic one. */
+  | { readonly type: 'pulse'; readonly epochMs: number }
+  | { readonly type: 'jobs'; readonly jobs: string }
+  | { readonly type: 'running'; readonly running: boolean }
+  | { readonly type: 'probe'; readonly session: string }
+  /** `link` is the connection that the app knew of. A call is never carried over to the next. */
+  | { readonly type: 'call'; readonly id: number; readonly link: number; readonly request: Request }
+  /** The app has stopped leading, and none of its runs is alive. */
+  | { readonly type: 'close'; readonly died: boolean };
+
+export type ToApp =
+  | { readonly type: 'pulse' }
+  | {
+      readonly type: 'connected';
+      readonly link: number;
+      readonly ticket: SessionTicket;
+      readonly server: string;
+    }
+  | { readonly type: 'disconnected'; readonly reason: string }
+  | { readonly type: 'expired' }
+  | { readonly type: 'view'; readonly view: GroupView }
+  | { readonly type: 'granted'; readonly term: Term; readonly latencyMs: number }
+  | { readonly type: 'lost'; readonly reason: string }
+  /** The session, and so the lock of each run, is safe until then. */
+  | { readonly type: 'proven'; readonly until: Instant }
+  | {
+      readonly type: 'reply';
+      readonly id: number;
+      readonly result?: unknown;
+      readonly error?: ZkErrorCode;
+    }
+  | { readonly type: 'changed'; readonly path: string }
+  | { readonly type: 'warning'; readonly message: string }
+  /** Something that only a change of settings or installation cures. */
+  | { readonly type: 'misconfigured'; readonly message: string };
+
+export interface KeeperHandle {
+  send(message: ToKeeper): void;
+  kill(): void;
+}
+
+export interface KeeperListener {
+  message(message: ToApp): void;
+  exited(reason: string): void;
+}
+
+/** Starts a keeper: as a child process, or in this process for a group in memory. */
+export type Launcher = (listener: KeeperListener) => KeeperHandle;
