@@ -1,0 +1,18 @@
+export {
+  type CronTime,
+  MasterCron,
+  type MasterCronOptions,
+} from './decorators/master-cron.decorator';
+export { OnlyOnMaster } from './decorators/only-on-master.decorator';
+export type { Member } from './election/member';
+export { JobsService } from './jobs.service';
+export type * from './jobs/job.types';
+export type { ConnectionState } from './keeper/connection-state';
+export { LeaderService, type LeaderState, type LeaderTerm } from './leader.service';
+export { currentJobRun } from './nest/activity';
+export {
+  type ZkLeaderAsyncOptions,
+  ZkLeaderModule,
+  type ZkLeaderOptionsFactory,
+} from './zk-leader.module';
+export type { ZkLeaderOptions } from './zk-leader.options';

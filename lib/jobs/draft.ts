@@ -1,0 +1,67 @@
+import { shortened } from '../support/text';
+import { type Attempt, attemptOf, type Entry, type JobRecord, type RunRecord } from './records';
+import type { Schedule } from './schedule';
+
+export const HISTORY_LENGTH = 20;
+const MAX_ERROR_LENGTH = 300;
+
+/** The next version of a record, and the entries that it adds, to be reported once it is stored. */
+export class Draft<T extends RunRecord> {
+  readonly added: Entry[] = [];
+  changed = false;
+
+  constructor(public record: T) {}
+
+  set(fields: Partial<T>): void {
+    this.record = { ...this.record, ...fields };
+    this.changed = true;
+  }
+
+  add(entry: Entry): void {
+    const short = { ...entry, error: entry.error && shortened(entry.error, MAX_ERROR_LENGTH) };
+    this.added.push(short);
+    const [newest, ...older] = this.record.history;
+    const row = newest && joined(newest, short);
+    const history = row ? [row, ...older] : [short, ...this.record.history];
+    this.set({ history: trimmed(history) } as Partial<T>);
+  }
+
+  /** Records an attempt that was due and will not be made. */
+  drop(attempt: Attempt, outcome: 'skipped' | 'missed', reason: string): void {
+    this.add({ ...attemptOf(attempt), outcome, error: reason });
+    this.set({ pending: undefined } as Partial<T>);
+  }
+}
+
+/** Accounts for the ticks up to `untilMs` without running them. */
+export function passOver(
+  draft: Draft<JobRecord>,
+  schedule: Schedule,
+  untilMs: number,
+  outcome: 'skipped' | 'missed',
+  reason: string,
+): void {
+  const { through } = draft.record;
+  const lastTick = schedule.last(through, untilMs);
+  if (lastTick === undefined) return;
+  const ticks = schedule.count(through, lastTick);
+  draft.add({ tick: schedule.next(through), lastTick, ticks, outcome, error: reason });
+  draft.set({ through: lastTick });
+}
+
+/** Ticks that were passed over in a row, for one reason, share an entry. */
+function joined(before: Entry, after: Entry): Entry | undefined {
+  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
+  if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
+  if (after.tick <= before.lastTick) return undefined;
+  const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
+  return { ...before, lastTick: after.lastTick, ticks };
+}
+
+/** The newest entry of each outcome stays, so that successes never push out the last failure. */
+function trimmed(history: Entry[]): Entry[] {
+  return history.filter(
+    (entry, index) =>
+      index < HISTORY_LENGTH || history.find(({ outcome }) => outcome === entry.outcome) === entry,
+  );
+}

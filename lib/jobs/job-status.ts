@@ -1,0 +1,46 @@
+import type { Group } from '../election/group';
+import { sessionOf } from '../election/layout';
+import type { JobStatus } from './job.types';
+import { keyOf, parseKeys, Placement } from './placement';
+import { tryParse } from './plan';
+import { type JobRecord, toHistoryEntry } from './records';
+
+/** What people want to know of each job, by name. No I/O. */
+export function describeJobs(records: JobRecord[], group: Group, nowMs: number): JobStatus[] {
+  const queued = group.members.filter((member) => member.queued);
+  const ids = new Map(queued.map(({ session, record }) => [session, record.id]));
+  const owners = new Placement(
+    new Map(queued.map(({ session, record }) => [session, parseKeys(record.jobs)])),
+    group.master && sessionOf(group.master.entry),
+  );
+
+  const describe = (record: JobRecord): JobStatus => {
+    const { name, claim, shards, through, paused = false, resumedAt = -Infinity } = record;
+    const { time, zone } = record.schedule;
+    const placement = record.placement === 'spread' ? 'spread' : 'master';
+    const schedule = paused ? undefined : tryParse(record.schedule);
+    const nextMs = schedule?.next(nowMs) ?? Infinity;
+    const dueMs = schedule?.next(Math.min(Math.max(through, resumedAt), nowMs)) ?? Infinity;
+    const history = record.history.map(toHistoryEntry);
+    return {
+      name,
+      schedule: typeof time === 'string' ? time : new Date(time).toISOString(),
+      timeZone: zone,
+      placement,
+      shards,
+      paused,
+      owner: ids.get(owners.ownerOf(keyOf(name, placement), placement) ?? ''),
+      nextRunAt: nextMs < Infinity ? new Date(nextMs) : undefined,
+      dueSince: dueMs <= nowMs ? new Date(dueMs) : undefined,
+      running: claim && {
+        scheduledAt: new Date(claim.tick),
+        attempt: claim.attempt,
+        replica: claim.replica,
+        startedAt: new Date(claim.startedAt),
+      },
+      lastRun: history.find(({ startedAt }) => startedAt !== undefined),
+      history,
+    };
+  };
+  return records.map(describe).toSorted((a, b) => (a.name < b.name ? -1 : 1));
+}

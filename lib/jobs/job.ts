@@ -1,0 +1,33 @@
+import type { JobHandler } from './job.types';
+import type { Schedule } from './schedule';
+
+export const MAX_JOBS = 10_000;
+export const MAX_SHARDS = 256;
+export const MAX_NAME_LENGTH = 200;
+
+/** A job as this replica knows it. */
+export interface Job {
+  readonly name: string;
+  readonly schedule: Schedule;
+  /** False when the schedule's zone is merely this host's. */
+  readonly zoneIsPinned: boolean;
+  readonly missed: 'latest' | 'all' | 'skip';
+  readonly missedWithinMs: number;
+  readonly retries: number;
+  readonly timeoutMs?: number;
+  readonly placement: 'master' | 'spread';
+  readonly shards?: number;
+  readonly handler: JobHandler;
+  /** False while it is disabled or stopped on this replica. */
+  readonly enabled: boolean;
+  /** When it was started again here. It does not catch up on the time before. */
+  readonly enabledAtMs?: number;
+}
+
+/** A tick this late still counts as on time. */
+export const ON_TIME_MS = 1000;
+
+/** How late a tick of this job may start. */
+export function maxLatenessMs({ missed, missedWithinMs }: Job): number {
+  return missed === 'skip' ? ON_TIME_MS : Math.max(missedWithinMs, ON_TIME_MS);
+}

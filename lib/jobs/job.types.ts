@@ -1,0 +1,95 @@
+/** One part of a sharded tick. */
+export interface Shard {
+  readonly index: number;
+  readonly count: number;
+}
+
+/**
+ * What a handler is told about its run.
+ *
+ * @example
+ * async send({ scheduledAt, signal, fencingToken }: JobRun) {
+ *   await this.billing.charge(scheduledAt, { signal, fencingToken });
+ * }
+ */
+export interface JobRun {
+  readonly job: string;
+  /** The tick that this run is for, however late it starts. A retry keeps it. */
+  readonly scheduledAt: Date;
+  /** 1, and one more for each retry. */
+  readonly attempt: number;
+  /** Aborted on a timeout, at the end of a shutdown's drain, and before the lock can pass on. */
+  readonly signal: AbortSignal;
+  /** Larger than that of any earlier run of this job or shard. */
+  readonly fencingToken: number;
+  readonly shard?: Shard;
+}
+
+export type JobHandler = (run: JobRun) => unknown;
+
+export interface JobOptions {
+  /** The job's identity across replicas and deploys. Default: `Class.method`. */
+  name?: string;
+  /** Ticks that nobody ran: run the newest (the default), each in order, or none. */
+  missed?: 'latest' | 'all' | 'skip';
+  /** How old a missed tick may be and still run. Default: 300000. */
+  missedWithinMs?: number;
+  /** Further attempts after a throw or a dead runner. Default: 0. */
+  retries?: number;
+  /** Aborts the run's signal. */
+  timeoutMs?: number;
+  /** `'spread'` gives the job its own owner among the replicas. Default: `'master'`. */
+  placement?: 'master' | 'spread';
+  /** Splits each tick into this many parts over the replicas; 256 at most. */
+  shards?: number;
+}
+
+export type JobOutcome = 'succeeded' | 'failed' | 'interrupted' | 'skipped' | 'missed';
+
+/** One run, or a row of ticks that did not run. */
+export interface JobHistoryEntry {
+  readonly scheduledAt: Date;
+  readonly outcome: JobOutcome;
+  /** The last tick of a row. */
+  readonly lastScheduledAt?: Date;
+  /** How many ticks this stands for; absent when there were too many to count. */
+  readonly ticks?: number;
+  readonly attempt?: number;
+  /** The id of the member that ran it. */
+  readonly replica?: string;
+  readonly startedAt?: Date;
+  readonly durationMs?: number;
+  /** The error, shortened, or the reason for not running. */
+  readonly error?: string;
+  readonly triggered?: boolean;
+}
+
+export interface JobStatus {
+  readonly name: string;
+  /** The cron expression, or the time of a single tick in ISO 8601. */
+  readonly schedule: string;
+  readonly timeZone: string;
+  readonly placement: 'master' | 'spread';
+  readonly shards?: number;
+  readonly paused: boolean;
+  /** The id of the member that would start the next tick. */
+  readonly owner?: string;
+  readonly nextRunAt?: Date;
+  /** The oldest tick that is due and has been neither started nor recorded. */
+  readonly dueSince?: Date;
+  readonly running?: Pick<JobHistoryEntry, 'scheduledAt' | 'attempt' | 'replica' | 'startedAt'>;
+  readonly lastRun?: JobHistoryEntry;
+  /** Newest first. */
+  readonly history: JobHistoryEntry[];
+}
+
+/** What happens on this replica. A sharded tick also ends once as a whole, without `shard`. */
+export type JobEvent = { readonly job: string; readonly shard?: Shard } & (
+  | {
+      readonly type: 'started';
+      readonly scheduledAt: Date;
+      readonly attempt: number;
+      readonly latenessMs: number;
+    }
+  | ({ readonly type: 'ended' } & JobHistoryEntry)
+);

@@ -1,0 +1,191 @@
+/**
+ * The lock of one job, or of one of its shards: the claim in its znode.
+ *
+ * Invariant: a handler is called only after a versioned write has put this replica's claim there,
+ * and a claim is removed only by its runner, or once the runner's session is seen to be gone.
+ */
+import type { Cancel } from '../support/clock';
+import type { NextStep } from '../support/serial-loop';
+import { complaintAbout } from '../zookeeper/record';
+import type { Reading, RecordNode } from '../zookeeper/record-node';
+import { callHandler, type HandlerResult } from './call-handler';
+import type { JobContext } from './context';
+import { Draft } from './draft';
+import type { Job } from './job';
+import type { JobRun, Shard } from './job.types';
+import { OverrunWatch } from './overrun-watch';
+import {
+  type Attempt,
+  attemptOf,
+  type Claim,
+  type Entry,
+  type RunRecord,
+  toHistoryEntry,
+} from './records';
+
+const FIRST_BACKOFF_MS = 1000;
+const MAX_BACKOFF_MS = 60_000;
+
+export interface RunTerms<T extends RunRecord> {
+  readonly job: Job;
+  readonly attempt: Attempt;
+  /** Asked right before the handler is called. If not, the claim is handed back. */
+  mayStart(): boolean;
+  /** Adds to the write of the outcome. */
+  after?(draft: Draft<T>, result: HandlerResult): void;
+}
+
+export class RunLock<T extends RunRecord> {
+  /** Set for the lock of a shard. */
+  shard: Shard | undefined;
+  private readonly overrun: OverrunWatch;
+  private unwatchRunner: Cancel | undefined;
+  private backoff: { readonly key: string; readonly untilMs: number } | undefined;
+  private complained: string | undefined;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly jobName: string,
+    readonly node: RecordNode<T>,
+    private readonly wake: () => void,
+  ) {
+    this.overrun = new OverrunWatch(context);
+  }
+
+  /** Undefined for a record in a newer format, which must be left alone. */
+  async read(watch = false): Promise<Reading<T> | undefined> {
+    this.unwatchRunner?.();
+    const reading = await this.node.read(watch ? this.wake : undefined);
+    const complaint = complaintAbout(this.node.path, reading);
+    if (complaint && complaint !== this.complained) this.context.log.warn(complaint);
+    this.complained = complaint;
+    if (reading.kind !== 'newer') return reading;
+    return watch ? undefined : this.read(true);
+  }
+
+  /** Stores the draft, and reports its entries. False if the record had changed. */
+  async commit(base: Reading<T>, draft: Draft<T>): Promise<boolean> {
+    const stored = await this.node.write(base, draft.record, this.context.closed);
+    if (stored) this.report(draft.added);
+    return stored !== undefined;
+  }
+
+  /** Deals with a claim that is not this loop's: waits for its runner, or records its death. */
+  async awaitRunner(job: Job): Promise<NextStep> {
+    const { link, layout, runs } = this.context;
+    const reading = await this.read(true);
+    const claim = reading?.record?.claim;
+    if (!reading?.record || !claim || claim.deal) return 0;
+    if (runs.has(claim.id)) return undefined;
+    if (claim.session !== link.sessionId) {
+      // Asked after the claim was read, so a member that is missing is gone, not yet to come.
+      const path = `${layout.members}/${claim.session}`;
+      this.unwatchRunner = link.client.onChange(path, this.wake);
+      // A watch on a missing node would never be freed.
+      if ((await link.client.stat(path)) && (await link.client.stat(path, true))) return undefined;
+    }
+    const draft = new Draft(reading.record);
+    const error = 'its runner died or was cut off';
+    end(draft, job, { ...entryOf(claim), outcome: 'interrupted', error });
+    await this.commit(reading, draft);
+    return 0;
+  }
+
+  /** How long a retry has yet to wait. Counted here, so that no two clocks are compared. */
+  backoffMs({ tick, attempt }: Attempt): number {
+    if (attempt === 1) return 0;
+    const nowMs = this.context.clock.monoMs();
+    const key = `${tick} ${attempt}`;
+    if (this.backoff?.key !== key) {
+      const waitMs = Math.min(FIRST_BACKOFF_MS * 2 ** (attempt - 2), MAX_BACKOFF_MS);
+      this.backoff = { key, untilMs: nowMs + waitMs };
+    }
+    return Math.max(this.backoff.untilMs - nowMs, 0);
+  }
+
+  newClaim(id: string, session: string, attempt: Attempt): Claim {
+    const { memberId, time } = this.context;
+    const startedAt = time.nowMs(this.jobName);
+    return { ...attemptOf(attempt), id, session, replica: memberId, startedAt };
+  }
+
+  /** Claims the attempt, runs it, and stores the outcome. */
+  async run(base: Reading<T>, draft: Draft<T>, session: string, terms: RunTerms<T>): Promise<void> {
+    const { runs, link, closed } = this.context;
+    const live = runs.begin(session);
+    try {
+      const claim = this.newClaim(live.id, session, terms.attempt);
+      draft.set({ claim, pending: undefined } as Partial<T>);
+      await this.commit(base, draft);
+      const { record, stat } = await link.client.persist(() => this.node.read(), closed);
+      if (record?.claim?.id !== claim.id) return;
+
+      let result: HandlerResult | undefined;
+      if (runs.isSafe(live) && terms.mayStart()) {
+        const run = this.announce(claim, live.controller.signal, stat.mzxid);
+        const stopWatch = this.overrun.start(terms.job);
+        result = await callHandler(this.context, terms.job, live, run);
+        stopWatch();
+      }
+      await this.finish(claim, terms, result);
+    } finally {
+      live.finish();
+    }
+  }
+
+  release(): void {
+    this.unwatchRunner?.();
+    this.node.forget();
+  }
+
+  private announce({ tick, attempt }: Claim, signal: AbortSignal, fencingToken: number): JobRun {
+    const { jobName: job, shard, context } = this;
+    const run = { job, scheduledAt: new Date(tick), attempt, ...(shard && { shard }) };
+    context.emit({ type: 'started', ...run, latenessMs: context.time.nowMs(job) - tick });
+    return { ...run, signal, fencingToken };
+  }
+
+  /** Without a result, the claim is handed back for whoever owns the job now. */
+  private async finish(claim: Claim, terms: RunTerms<T>, result?: HandlerResult): Promise<void> {
+    const { thrown, ...outcome } = result ?? {};
+    const entry = result && ({ ...entryOf(claim), ...outcome } as Entry);
+    if (entry) this.report([entry], thrown);
+    for (;;) {
+      const { link, closed } = this.context;
+      const reading = await link.client.persist(() => this.node.read(), closed);
+      if (reading.record?.claim?.id !== claim.id) return;
+      const draft = new Draft(reading.record);
+      if (entry) {
+        end(draft, terms.job, entry);
+        // Reported above, whether or not it can be stored.
+        draft.added.length = 0;
+        terms.after?.(draft, result);
+      } else {
+        draft.set({ claim: undefined, pending: attemptOf(claim) } as Partial<T>);
+      }
+      if (await this.commit(reading, draft)) return;
+    }
+  }
+
+  private report(entries: Entry[], thrown?: unknown): void {
+    const { jobName: job, shard } = this;
+    for (const entry of entries) {
+      this.context.emit(
+        { type: 'ended', job, ...(shard && { shard }), ...toHistoryEntry(entry) },
+        thrown,
+      );
+    }
+  }
+}
+
+export function entryOf(claim: Claim): Omit<Entry, 'outcome'> & Attempt {
+  return { ...attemptOf(claim), replica: claim.replica, startedAt: claim.startedAt };
+}
+
+function end<T extends RunRecord>(draft: Draft<T>, { retries }: Job, entry: Entry): void {
+  const { tick, attempt = 1, trigger, outcome } = entry;
+  const isRetried = outcome !== 'succeeded' && attempt <= retries;
+  const pending = isRetried ? { tick, attempt: attempt + 1, trigger } : undefined;
+  draft.add(entry);
+  draft.set({ claim: undefined, pending } as Partial<T>);
+}

@@ -1,0 +1,126 @@
+/**
+ * Invariant: a schedule is one fixed set of instants. Whoever asks, from wherever, gets the same
+ * ticks, which `cron` alone does not promise around a change of the clocks. So `cron` only matches
+ * local times, and they are turned into instants here. A job with fixed hours runs once in a
+ * repeated hour, and right after the jump for a skipped one. Any other follows real time.
+ */
+import { CronTime } from 'cron';
+import { Info, type Zone } from 'luxon';
+
+/** A cron expression in a zone, or one instant in epoch milliseconds. */
+export interface ScheduleSource {
+  readonly time: string | number;
+  readonly zone: string;
+}
+
+const HOUR_MS = 3_600_000;
+/** No zone changes its offset twice within this time, nor by more than MAX_SHIFT_MS. */
+const STRIDE_MS = 5 * 24 * HOUR_MS;
+const MAX_SHIFT_MS = 3 * HOUR_MS;
+const MAX_REMEMBERED = 512;
+const MAX_COUNTED = 100;
+
+/** Computing a tick takes 0.1 ms, and many jobs share a schedule. */
+function remembered<K, V>(cache: Map<K, V>, key: K, compute: () => V): V {
+  if (!cache.has(key)) {
+    if (cache.size >= MAX_REMEMBERED) cache.clear();
+    cache.set(key, compute());
+  }
+  return cache.get(key)!;
+}
+
+export class Schedule {
+  private static readonly known = new Map<string, Schedule>();
+  private readonly cron: CronTime | undefined;
+  private readonly zone: Zone;
+  private readonly hasFixedHours: boolean;
+  private readonly ticks = new Map<number, number>();
+
+  /** Throws for a bad expression or zone. */
+  static of({ time, zone }: ScheduleSource): Schedule {
+    return remembered(Schedule.known, `${zone} ${time}`, () => new Schedule({ time, zone }));
+  }
+
+  private constructor(readonly source: ScheduleSource) {
+    this.zone = Info.normalizeZone(source.zone);
+    if (!this.zone.isValid) throw new Error(`unknown time zone "${source.zone}"`);
+    this.cron = typeof source.time === 'string' ? new CronTime(source.time, 'UTC') : undefined;
+    this.hasFixedHours = this.cron?.toJSON()[2] !== '*';
+  }
+
+  /** The first tick later than `afterMs`, or Infinity. */
+  next(afterMs: number): number {
+    const { cron, source } = this;
+    if (!cron) return Number(source.time) > afterMs ? Number(source.time) : Infinity;
+    const secondMs = Math.floor(afterMs / 1000) * 1000;
+    return remembered(this.ticks, secondMs, () => this.compute(cron, secondMs));
+  }
+
+  /** The last tick in (afterMs, untilMs], found without walking a long gap. */
+  last(afterMs: number, untilMs: number): number | undefined {
+    let tick = this.next(afterMs);
+    if (tick > untilMs) return undefined;
+    // No tick lies in (highMs, untilMs].
+    let highMs = untilMs;
+    while (this.next(tick) <= highMs) {
+      const middleMs = Math.floor((tick + highMs) / 2);
+      const later = this.next(middleMs);
+      if (later <= untilMs) tick = later;
+      else highMs = middleMs;
+    }
+    return tick;
+  }
+
+  /** How many ticks lie in (afterMs, untilMs]; undefined when there are many. */
+  count(afterMs: number, untilMs: number): number | undefined {
+    let count = 0;
+    for (let tick = this.next(afterMs); tick <= untilMs; tick = this.next(tick)) {
+      if (++count > MAX_COUNTED) return undefined;
+    }
+    return count;
+  }
+
+  private compute(cron: CronTime, afterMs: number): number {
+    const nextLocal = (localMs: number): number =>
+      cron.getNextDateFrom(new Date(localMs), 'UTC').toMillis();
+    let fromMs = afterMs;
+    let offsetMs = this.offsetAt(fromMs);
+    for (;;) {
+      const tick = nextLocal(fromMs + offsetMs) - offsetMs;
+      const changeMs = this.changeBetween(fromMs, tick, offsetMs);
+      if (changeMs === undefined) {
+        if (!this.hasFixedHours || !this.isRepeated(tick, offsetMs)) return tick;
+        fromMs = tick;
+        continue;
+      }
+      const shiftMs = this.offsetAt(changeMs) - offsetMs;
+      if (this.hasFixedHours && tick < changeMs + shiftMs) return changeMs;
+      fromMs = changeMs - 1000;
+      offsetMs += shiftMs;
+    }
+  }
+
+  /** The first second in (fromMs, toMs] whose offset is not `offsetMs`. */
+  private changeBetween(fromMs: number, toMs: number, offsetMs: number): number | undefined {
+    for (let low = fromMs; low < toMs; low += STRIDE_MS) {
+      let high = Math.min(low + STRIDE_MS, toMs);
+      if (this.offsetAt(high) === offsetMs) continue;
+      while (high - low > 1000) {
+        const middle = low + Math.floor((high - low) / 2000) * 1000;
+        if (this.offsetAt(middle) === offsetMs) low = middle;
+        else high = middle;
+      }
+      return high;
+    }
+    return undefined;
+  }
+
+  private isRepeated(tick: number, offsetMs: number): boolean {
+    const backMs = this.offsetAt(tick - MAX_SHIFT_MS) - offsetMs;
+    return backMs > 0 && this.offsetAt(tick - backMs) !== offsetMs;
+  }
+
+  private offsetAt(ms: number): number {
+    return this.zone.offset(ms) * 60_000;
+  }
+}

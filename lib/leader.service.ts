@@ -1,0 +1,173 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Injectable } from '@nestjs/common';
+import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
+import { readGroup } from './election/group';
+import type { Member } from './election/member';
+import { toMember } from './election/records';
+import type { ConnectionState } from './keeper/connection-state';
+import { Gate } from './nest/gate';
+import { Lifecycle } from './nest/lifecycle';
+import { Replica } from './replica';
+import { keepAlive } from './support/clock';
+import { messageOf, printable } from './support/text';
+
+export interface LeaderState {
+  readonly role: 'master' | 'standby';
+  readonly connection: ConnectionState;
+  readonly leader: Member | undefined;
+}
+
+export interface LeaderTerm {
+  /** Aborted when the term ends. */
+  readonly signal: AbortSignal;
+  readonly fencingToken: number;
+}
+
+/** This replica's place in its group. */
+@Injectable()
+export class LeaderService {
+  /** Replays the current state, emits on change, and completes at shutdown. */
+  readonly state$: Observable<LeaderState>;
+
+  /**
+   * Replays the current value, emits on change, and completes at shutdown.
+   *
+   * @example
+   * leader.isLeader$.subscribe((isLeader) => (isLeader ? consumer.resume() : consumer.pause()));
+   */
+  readonly isLeader$: Observable<boolean>;
+
+  /** @internal */
+  constructor(
+    private readonly replica: Replica,
+    private readonly gate: Gate,
+    private readonly lifecycle: Lifecycle,
+  ) {
+    const { leadership, link } = replica;
+    const current = (): LeaderState => ({
+      role: leadership.token === undefined ? 'standby' : 'master',
+      connection: link.connection,
+      leader: leadership.leader,
+    });
+    const state = new BehaviorSubject(current());
+    // A subscriber may step down, so each is given the state as it is by its turn.
+    this.state$ = state.pipe(map(current), distinctUntilChanged<LeaderState>(isDeepStrictEqual));
+    this.isLeader$ = this.state$.pipe(
+      map(({ role }) => role === 'master'),
+      distinctUntilChanged(),
+    );
+    leadership.on('change', () => state.next(current()));
+    link.on('change', () => state.next(current()));
+    lifecycle.closed$.subscribe({ complete: () => state.complete() });
+  }
+
+  /** Never true on two replicas at once. It is computed when read, with no I/O. */
+  get isLeader(): boolean {
+    return this.replica.leadership.isLeader;
+  }
+
+  /** The master, as far as this replica knows. */
+  get leader(): Member | undefined {
+    return this.replica.leadership.leader;
+  }
+
+  /** While master: a number that is larger in each term than in the one before. */
+  get fencingToken(): number | undefined {
+    return this.isLeader ? this.replica.leadership.token : undefined;
+  }
+
+  /** The master, then the standbys in order of succession. */
+  async members(): Promise<Member[]> {
+    const { admin, link, layout } = this.replica;
+    const { members } = await admin.patiently(() => readGroup(link.client, layout));
+    return members.filter(({ queued }) => queued).map(({ record }) => toMember(record));
+  }
+
+  /**
+   * True once this replica is master; false on timeout, abort or shutdown.
+   *
+   * @example
+   * if (await leader.awaitLeadership({ timeoutMs: 5000 })) await warmUp();
+   */
+  async awaitLeadership(
+    options: { timeoutMs?: number; signal?: AbortSignal } = {},
+  ): Promise<boolean> {
+    const { timeoutMs, signal } = options;
+    const { leadership, clock } = this.replica;
+    const isOver = (): boolean => this.lifecycle.isClosing || signal?.aborted === true;
+    if (isOver() || this.isLeader) return !isOver();
+    const release = keepAlive();
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        cancel?.();
+        release();
+        leadership.off('change', check);
+        signal?.removeEventListener('abort', finish);
+        resolve(this.isLeader);
+      };
+      // Shutdown leaves the group, which is a change too.
+      const check = (): void => (this.isLeader || isOver() ? finish() : undefined);
+      const cancel = timeoutMs === undefined ? undefined : clock.after(timeoutMs, finish);
+      leadership.on('change', check);
+      signal?.addEventListener('abort', finish);
+    });
+  }
+
+  /**
+   * Runs `task` in each term of this replica, and aborts it when the term ends. A voluntary
+   * handover waits for it to return. Gives a function that stops it for good.
+   *
+   * @example
+   * leader.whileLeader(async ({ signal }) => {
+   *   while (!signal.aborted) await outbox.relayNext({ signal });
+   * });
+   */
+  whileLeader(task: (term: LeaderTerm) => unknown): () => void {
+    const { leadership, log } = this.replica;
+    let running: { readonly token: number; readonly controller: AbortController } | undefined;
+    const follow = (): void => {
+      const { token } = leadership;
+      if (running?.token === token) return;
+      running?.controller.abort();
+      running = undefined;
+      if (token === undefined || !leadership.isLeader) return;
+      running = { token, controller: new AbortController() };
+      const { signal } = running.controller;
+      this.gate
+        .pass(async () => task({ signal, fencingToken: token }), undefined)
+        .catch((error: unknown) => {
+          if (signal.aborted && (error as Error | undefined)?.name === 'AbortError') return;
+          log.error(`A whileLeader task failed: ${printable(messageOf(error))}`);
+        });
+    };
+    leadership.on('change', follow);
+    follow();
+    return () => {
+      leadership.off('change', follow);
+      running?.controller.abort();
+    };
+  }
+
+  /** Hands over, once gated calls in flight have ended, and goes to the back of the queue. */
+  stepDown(): Promise<void> {
+    return this.handOver(() => this.replica.leadership.stepDown('stepDown() was called'));
+  }
+
+  /** Hands over, and neither competes nor takes jobs until `join()`. */
+  leave(): Promise<void> {
+    return this.handOver(() => this.replica.leadership.leave('leave() was called'));
+  }
+
+  /** Competes again. Like the boot, it waits until a master is known, 5 s at most. */
+  async join(): Promise<void> {
+    if (this.lifecycle.isClosing) return;
+    this.replica.leadership.join();
+    await this.lifecycle.awaitVerdict();
+  }
+
+  private async handOver(start: () => Promise<void>): Promise<void> {
+    this.gate.excuseCaller();
+    const release = keepAlive();
+    await start().finally(release);
+  }
+}

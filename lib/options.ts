@@ -1,0 +1,110 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import * as v from 'valibot';
+import type { KeeperSettings } from './keeper/messages';
+import { MAX_TIMER_MS } from './support/clock';
+import { choice, flag, milliseconds, parseOptions, text, typed } from './support/validation';
+import { ConnectString } from './zookeeper/connect-string';
+import { nodeName } from './zookeeper/node-name';
+import type { ZkLeaderOptions } from './zk-leader.options';
+
+export interface Settings extends KeeperSettings {
+  readonly name: string;
+  readonly autoJoin: boolean;
+  readonly drainTimeoutMs: number;
+  readonly standalone: boolean;
+}
+
+export const GROUPS_PATH = '/zk-leader';
+const MAX_METADATA_BYTES = 4096;
+const HOUR_MS = 3_600_000;
+
+const Metadata = v.optional(
+  v.pipe(
+    v.unknown(),
+    v.stringifyJson(undefined, 'not JSON.'),
+    v.maxBytes(MAX_METADATA_BYTES, `larger than the limit of ${MAX_METADATA_BYTES} bytes of JSON.`),
+    v.startsWith('{', 'not an object.'),
+    v.transform((json) => JSON.parse(json) as Record<string, unknown>),
+  ),
+);
+
+const FIELDS = {
+  // Folded, since replicas that spelled it differently would each have a master.
+  name: typed(text(200), (name) => name.normalize().toLowerCase()),
+  connect: ConnectString,
+  id: typed(text(200)),
+  metadata: Metadata,
+  strategy: choice('queue', 'race'),
+  leaseMs: milliseconds(500, HOUR_MS),
+  sessionTimeoutMs: milliseconds(1000, HOUR_MS),
+  electionDelayMs: milliseconds(0, HOUR_MS),
+  autoJoin: flag,
+  maxStallMs: milliseconds(500, MAX_TIMER_MS),
+  drainTimeoutMs: milliseconds(0, MAX_TIMER_MS),
+  auth: typed(
+    v.optional(v.pipe(v.string('not text.'), v.regex(/^[^:]+:./s, 'not user:password.'))),
+  ),
+  standalone: flag,
+} satisfies Record<keyof ZkLeaderOptions, unknown>;
+
+const VARIABLES = { name: 'ZK_LEADER_NAME', connect: 'ZK_CONNECT', auth: 'ZK_AUTH' } as const;
+
+/** Checks the options, and fills in the environment and the defaults. */
+export function resolveSettings(
+  options: ZkLeaderOptions = {},
+  env: NodeJS.ProcessEnv = process.env,
+  subject = 'ZkLeaderModule',
+): Settings {
+  const isSecret = (name: string, value: unknown): boolean =>
+    /auth/i.test(name) || (/connect/i.test(name) && String(value).includes('@'));
+  const given = parseOptions(subject, FIELDS, options, isSecret);
+  const standalone = given.standalone ?? false;
+
+  const setting = <K extends keyof typeof VARIABLES>(name: K): (typeof given)[K] => {
+    const variable = VARIABLES[name];
+    if (given[name] !== undefined || standalone) return given[name];
+    const fields = { [variable]: FIELDS[name] };
+    const parsed = parseOptions(subject, fields, { [variable]: env[variable] }, isSecret);
+    return parsed[variable] as (typeof given)[K];
+  };
+  const missing = (name: 'name' | 'connect', example: string): never => {
+    throw new Error(
+      `${subject}: "${name}" is missing. Pass it, or set ${VARIABLES[name]}: ${example}.`,
+    );
+  };
+
+  const name =
+    setting('name') ??
+    (standalone ? 'standalone' : missing('name', "the same on all replicas, such as 'billing'"));
+  const { servers, chroot } = standalone
+    ? { servers: [{ host: 'memory', port: 0 }], chroot: '' }
+    : (setting('connect') ??
+      missing('connect', "such as 'zk1:2181,zk2:2181'. To run without ZooKeeper, set standalone"));
+  const host = hostname();
+  const { pid } = process;
+  // In memory the keeper shares the app's loop, and there is nobody to fail over to.
+  const timing = standalone
+    ? { leaseMs: HOUR_MS, sessionTimeoutMs: 24 * HOUR_MS, maxStallMs: HOUR_MS, electionDelayMs: 0 }
+    : given;
+  const leaseMs = timing.leaseMs ?? 2000;
+
+  return {
+    name,
+    root: `${chroot}${GROUPS_PATH}/${nodeName(name)}`,
+    servers,
+    auth: standalone ? undefined : setting('auth'),
+    holder: randomBytes(9).toString('base64url'),
+    member: { id: given.id ?? `${host}:${pid}`, host, pid, metadata: given.metadata ?? {} },
+    strategy: given.strategy ?? 'queue',
+    leaseMs,
+    // A server gets a quarter of a lease, so the master can try two more before it lapses.
+    patienceMs: standalone ? HOUR_MS : Math.min(leaseMs / 4, 1000),
+    sessionTimeoutMs: timing.sessionTimeoutMs ?? 10_000,
+    electionDelayMs: timing.electionDelayMs ?? 0,
+    maxStallMs: timing.maxStallMs ?? 30_000,
+    autoJoin: given.autoJoin ?? true,
+    drainTimeoutMs: given.drainTimeoutMs ?? 20_000,
+    standalone,
+  };
+}

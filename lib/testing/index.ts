@@ -1,0 +1,2 @@
+export { ZkLeaderTester } from './zk-leader.tester';
+export { ZkLeaderTestingModule, type ZkLeaderTestingOptions } from './zk-leader-testing.module';

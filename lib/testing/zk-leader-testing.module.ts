@@ -1,0 +1,43 @@
+import { type DynamicModule, Module } from '@nestjs/common';
+import { type Override, ZkLeaderHooksModule } from '../nest/core.module';
+import { OVERRIDE } from '../nest/tokens';
+import { systemClock } from '../support/clock';
+import { choice, milliseconds, parseOptions } from '../support/validation';
+import { ManualTime } from './manual-time';
+import { ZkLeaderTester } from './zk-leader.tester';
+
+export interface ZkLeaderTestingOptions {
+  /** The role at boot. Default: `'master'`. */
+  role?: 'master' | 'standby';
+  drainTimeoutMs?: number;
+}
+
+const FIELDS = { role: choice('master', 'standby'), drainTimeoutMs: milliseconds(0, Infinity) };
+
+/**
+ * The real election and job code, on a ZooKeeper in memory, with ticks only by hand. Import it in
+ * place of `ZkLeaderModule`, or beside a module that imports that: it then takes over.
+ *
+ * @example
+ * const app = await Test.createTestingModule({
+ *   imports: [AppModule, ZkLeaderTestingModule.forRoot()],
+ * }).compile();
+ * await app.init();
+ * await app.get(ZkLeaderTester).tick('Invoices.send');
+ */
+@Module({ imports: [ZkLeaderHooksModule] })
+export class ZkLeaderTestingModule {
+  static forRoot(options: ZkLeaderTestingOptions = {}): DynamicModule {
+    const { role, drainTimeoutMs } = parseOptions('ZkLeaderTestingModule', FIELDS, options);
+    const useFactory = (): Override => ({
+      options: { standalone: true, autoJoin: role !== 'standby', drainTimeoutMs },
+      time: new ManualTime(systemClock),
+    });
+    return {
+      module: ZkLeaderTestingModule,
+      global: true,
+      providers: [{ provide: OVERRIDE, useFactory }, ZkLeaderTester],
+      exports: [OVERRIDE, ZkLeaderTester],
+    };
+  }
+}

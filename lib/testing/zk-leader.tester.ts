@@ -1,0 +1,79 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
+import { UnknownJobError } from '../jobs/job-admin';
+import { LeaderService } from '../leader.service';
+import { OVERRIDE } from '../nest/tokens';
+import { Replica } from '../replica';
+import { keepAlive, sleep } from '../support/clock';
+import { quoted } from '../support/text';
+import type { ManualTime } from './manual-time';
+
+/** Drives the app under test. */
+@Injectable()
+export class ZkLeaderTester {
+  /** @internal */
+  constructor(
+    private readonly replica: Replica,
+    private readonly leader: LeaderService,
+    @Inject(OVERRIDE) private readonly override: { time: ManualTime },
+  ) {}
+
+  async becomeMaster(): Promise<void> {
+    await this.leader.join();
+    await this.leader.awaitLeadership();
+  }
+
+  /** As a standby the replica runs no job, and skips gated calls. */
+  becomeStandby(): Promise<void> {
+    return this.leader.leave();
+  }
+
+  /**
+   * Moves the job's time to its next tick, or to `at`, and waits for the run, with its shards and
+   * retries. Gives its last entry, or undefined if nothing happened, as on a standby.
+   */
+  async tick(name: string, at?: Date): Promise<JobHistoryEntry | undefined> {
+    const { jobs } = this.replica;
+    const job = jobs.find(name);
+    if (!job)
+      throw new UnknownJobError(
+        name,
+        jobs.jobs.map((known) => known.name),
+      );
+    const { time } = this.override;
+    const nowMs = time.nowMs(name);
+    const untilMs = at?.getTime() ?? job.schedule.next(nowMs);
+    if (!(untilMs > nowMs && untilMs < Infinity)) {
+      throw new Error(`Job ${quoted(name)} needs a tick after ${new Date(nowMs).toISOString()}.`);
+    }
+
+    let last: JobHistoryEntry | undefined;
+    const note = (event: JobEvent): void => {
+      if (event.type !== 'ended' || event.job !== name || event.shard) return;
+      const { type: _type, job: _job, ...entry } = event;
+      last = entry;
+    };
+    const release = keepAlive();
+    jobs.on('event', note);
+    try {
+      await this.settle(name);
+      last = undefined;
+      time.set(name, untilMs);
+      await this.settle(name);
+      return last;
+    } finally {
+      jobs.off('event', note);
+      release();
+    }
+  }
+
+  /** In memory, all but handlers and the waits before retries is done within one turn. */
+  private async settle(name: string): Promise<void> {
+    const { jobs, clock, admin } = this.replica;
+    jobs.publish();
+    do {
+      await sleep(clock, 0);
+      await jobs.idle(name);
+    } while (this.leader.isLeader && jobs.find(name)?.enabled && (await admin.isUnfinished(name)));
+  }
+}

@@ -1,0 +1,29 @@
+/** Numbers and booleans may be given as text, as they come from `ConfigService`. */
+export interface ZkLeaderOptions {
+  /** The group; case does not matter. Default: `ZK_LEADER_NAME`. */
+  name?: string;
+  /** Such as `'zk1:2181,zk2:2181/chroot'`. Default: `ZK_CONNECT`. */
+  connect?: string | readonly string[];
+  /** A label for people. Default: `<hostname>:<pid>`. */
+  id?: string;
+  /** Published with the id: up to 4 KB of JSON, such as the port. */
+  metadata?: Record<string, unknown>;
+  /** Standbys succeed in order of arrival (`'queue'`, the default), or all try at once. */
+  strategy?: 'queue' | 'race';
+  /** The bound on failover when a host is lost. Default: 2000. */
+  leaseMs?: number | string;
+  /** How long a runner that is cut off keeps its job. Default: 10000. */
+  sessionTimeoutMs?: number | string;
+  /** An extra wait before replacing a master that died or went silent. Default: 0. */
+  electionDelayMs?: number | string;
+  /** False for a script that imports the app's module: nothing runs until `join()`. */
+  autoJoin?: boolean | string;
+  /** An event loop that is blocked this long gives up leadership. Default: 30000. */
+  maxStallMs?: number | string;
+  /** How long a shutdown or a handover waits for work in flight. Default: 20000. */
+  drainTimeoutMs?: number | string;
+  /** Digest `user:password`; closes the group's znodes to others. Default: `ZK_AUTH`. */
+  auth?: string;
+  /** For a laptop: no ZooKeeper, a group of one in memory. */
+  standalone?: boolean | string;
+}
