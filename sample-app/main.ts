@@ -1,0 +1,11 @@
+import { NestFactory } from '@nestjs/core';
+import { HOST, PORT } from './address';
+import { AppModule } from './app.module';
+
+async function bootstrap(): Promise<void> {
+  const app = await NestFactory.create(AppModule);
+  app.enableShutdownHooks();
+  await app.listen(PORT, HOST);
+}
+
+void bootstrap();

@@ -1,0 +1,76 @@
+/** Checks on what replicas reported. Each gives its findings, so that none means all is well. */
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+/** For each term, a span in which `isLeader` was certainly read as true at both ends. */
+export function termsOf(events) {
+  const readings = events.filter(({ type }) => type === 'led');
+  return [...groupBy(readings, ({ replica, token }) => `${replica} ${token}`).values()]
+    .map((term) => ({ ...term[0], from: term[0].at, to: term.at(-1).from }))
+    .toSorted((a, b) => a.from - b.from);
+}
+
+export function twoMasters(events) {
+  const terms = termsOf(events);
+  return terms.flatMap((later, index) =>
+    terms
+      .slice(0, index)
+      .filter((earlier) => earlier.replica !== later.replica && earlier.to > later.from)
+      .map(
+        (earlier) =>
+          `${earlier.replica} still led ${earlier.to - later.from} ms after ${later.replica} began`,
+      ),
+  );
+}
+
+/** Each start, with when it stopped having the right to run: its abort or its end, if reported. */
+export function runsOf(events) {
+  const ofRuns = events.filter(({ type, token }) => /^(start|abort|end)$/.test(type) && token);
+  return [...groupBy(ofRuns, ({ replica, job, token }) => `${replica} ${job} ${token}`).values()]
+    .map(([start, stop]) => ({ ...start, stoppedAt: stop?.at }))
+    .toSorted((a, b) => a.at - b.at);
+}
+
+function byLock(events) {
+  return [...groupBy(runsOf(events), ({ job, shard }) => `${job} ${shard}`).values()];
+}
+
+function pairs(items) {
+  return items.slice(1).map((item, index) => [items[index], item]);
+}
+
+export function fallenTokens(events) {
+  return [termsOf(events), ...byLock(events)]
+    .flatMap(pairs)
+    .filter(([before, after]) => after.token <= before.token)
+    .map(
+      ([before, after]) =>
+        `token ${after.token} of ${after.job ?? 'a term'} came after ${before.token}`,
+    );
+}
+
+export function doubledTicks(events) {
+  const keyOf = ({ job, shard, tick, attempt }) =>
+    `${job} ${tick} shard ${shard} attempt ${attempt}`;
+  return [...groupBy(runsOf(events), keyOf)]
+    .filter(([, starts]) => starts.length > 1)
+    .map(([key, starts]) => `${key} started ${starts.length} times`);
+}
+
+/** `excused(run)` is for a runner that was frozen, which cannot notice its abort. */
+export function overlappingRuns(events, excused = (_run) => false) {
+  return byLock(events)
+    .flatMap(pairs)
+    .filter(([before, after]) => before.stoppedAt > after.at && !excused(before))
+    .map(
+      ([before, after]) => `${after.job}: tick ${after.tick} started during tick ${before.tick}`,
+    );
+}

@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { freePort } from '../../scripts/zookeeper';
+
+export const OP = { create: 1, delete: 2, setData: 5, ping: 11 };
+
+/** A TCP relay to a server on loopback, which can go silent, break, and lose replies. */
+export class Link {
+  port = 0;
+  /** The ZooKeeper requests that went through, without pings: `{ op, text }`. Set to record them. */
+  requests;
+  /** Set to lose the reply to the next request that it accepts, and the connection with it. */
+  loseReplyTo;
+  private isSilent = false;
+  private readonly sockets = new Set<any>();
+  private readonly server = createServer({ noDelay: true }, (client) => this.relay(client));
+
+  constructor(private readonly targetPort: number) {}
+
+  get connect() {
+    return `127.0.0.1:${this.port}`;
+  }
+
+  get connections() {
+    return this.sockets.size / 2;
+  }
+
+  async open() {
+    this.port = await freePort();
+    await once(this.server.listen(this.port, '127.0.0.1'), 'listening');
+    return this;
+  }
+
+  /** Nothing passes and nothing is closed. What was sent arrives after `heal`, as with TCP. */
+  silence() {
+    this.isSilent = true;
+    for (const socket of this.sockets) socket.pause();
+  }
+
+  heal() {
+    this.isSilent = false;
+    for (const socket of this.sockets) socket.resume();
+  }
+
+  reset() {
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  close() {
+    this.server.close();
+    this.reset();
+  }
+
+  private relay(client) {
+    const server = connect({ port: this.targetPort, host: '127.0.0.1', noDelay: true });
+    let isDoomed = false;
+    let unread = Buffer.alloc(0);
+    let frames = 0;
+    client.on('data', (chunk) => {
+      server.write(chunk);
+      unread = Buffer.concat([unread, chunk]);
+      while (unread.length >= 4 && unread.length >= 4 + unread.readUInt32BE()) {
+        const frame = unread.subarray(4, 4 + unread.readUInt32BE());
+        unread = unread.subarray(4 + frame.length);
+        // The first frame is the handshake.
+        if (frames++ === 0 || frame.length < 8 || frame.readInt32BE(4) === OP.ping) continue;
+        const request = { op: frame.readInt32BE(4), text: frame.toString('utf8', 8) };
+        this.requests?.push(request);
+        if (!this.loseReplyTo?.(request)) continue;
+        this.loseReplyTo = undefined;
+        isDoomed = true;
+      }
+    });
+    server.on('data', (chunk) => (isDoomed ? client.destroy() : client.write(chunk)));
+    for (const [socket, other] of [
+      [client, server],
+      [server, client],
+    ]) {
+      this.sockets.add(socket);
+      if (this.isSilent) socket.pause();
+      socket.on('error', () => {});
+      socket.on('close', () => {
+        this.sockets.delete(socket);
+        // While the link is silent, the other side must not learn of it.
+        if (this.isSilent) other.once('resume', () => other.destroySoon());
+        else other.destroySoon();
+      });
+    }
+  }
+}

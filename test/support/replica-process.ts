@@ -1,0 +1,116 @@
+import { execFileSync, fork } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { until } from '../../scripts/wait';
+import { ROOT } from './paths';
+
+export function isAlive(pid) {
+  const state = processField(pid, 'state');
+  return state !== '' && !state.startsWith('Z');
+}
+
+export function processField(pid, field) {
+  try {
+    return execFileSync('ps', ['-o', `${field}=`, '-p', String(pid)], { encoding: 'utf8' }).trim();
+  } catch {
+    return '';
+  }
+}
+
+/** Drives `fixtures/replica.ts`. Its events carry `at`, on the clock that all processes here share. */
+export class ReplicaProcess {
+  events = [];
+  output = '';
+  child;
+  exited;
+  hasExited = false;
+  /** The relay that it reaches ZooKeeper through, if it has one. */
+  link;
+  private calls = 0;
+
+  constructor(
+    readonly id: string,
+    config,
+    { env = {}, execArgv = [] } = {},
+  ) {
+    // In a process group of its own, which its keeper shares.
+    this.child = fork(join(ROOT, 'build/test/fixtures/replica.js'), [JSON.stringify(config)], {
+      detached: true,
+      silent: true,
+      execArgv,
+      env: { ...process.env, ...env },
+    });
+    this.child.on('message', (event) => this.events.push({ ...event, replica: id }));
+    for (const stream of [this.child.stdout, this.child.stderr]) {
+      stream.on('data', (chunk) => (this.output += chunk));
+    }
+    this.exited = once(this.child, 'close').finally(() => (this.hasExited = true));
+  }
+
+  async ready() {
+    await until(() => this.last('ready') ?? this.last('failed') ?? this.hasExited, {
+      timeoutMs: 120_000,
+    });
+    if (!this.last('ready')) throw new Error(this.last('failed')?.message ?? this.output);
+    return this;
+  }
+
+  all(type, job?) {
+    return this.events.filter((event) => event.type === type && (job ?? event.job) === event.job);
+  }
+
+  last(type) {
+    return this.events.findLast((event) => event.type === type);
+  }
+
+  /** What the library logged above debug level. */
+  get logs() {
+    return this.all('log')
+      .filter(({ context, level }) => context === 'ZkLeader' && level !== 'debug')
+      .map(({ message }) => message);
+  }
+
+  /** As it last announced. */
+  get isLeader() {
+    return !this.hasExited && this.last('role')?.isLeader === true;
+  }
+
+  /** Runs `action(scope, argument)` in the app. It is sent as source, so it closes over nothing. */
+  async run(action, argument?) {
+    const id = this.post(action, argument);
+    const { value, error } = await until(() =>
+      this.events.findLast((event) => event.type === 'result' && event.id === id),
+    );
+    if (error !== undefined) throw new Error(error);
+    return value;
+  }
+
+  /** Like `run`, for an action that may never answer. */
+  post(action, argument?) {
+    this.child.send({ id: ++this.calls, source: `(${action})`, argument }, () => {});
+    return this.calls;
+  }
+
+  keeperPid() {
+    const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,state='], { encoding: 'utf8' });
+    const keeper = rows
+      .split('\n')
+      .map((row) => row.trim().split(/\s+/))
+      .find(([, parent, state]) => Number(parent) === this.child.pid && !state.startsWith('Z'));
+    return keeper && Number(keeper[0]);
+  }
+
+  /** To the app alone. */
+  signal(signal) {
+    this.child.kill(signal);
+  }
+
+  /** To the app and its keeper, as when a host is lost or frozen. */
+  signalHost(signal) {
+    try {
+      process.kill(-this.child.pid, signal);
+    } catch (error) {
+      if (error.code !== 'ESRCH') throw error;
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import { randomUUID } from 'node:crypto';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { ScheduleModule } from '@nestjs/schedule';
+import { JobsService, LeaderService, ZkLeaderModule } from 'nestjs-zk-leader';
+import { test as base, inject } from 'vitest';
+import { startZooKeeper } from '../../scripts/zookeeper';
+import { Group } from './group';
+
+export { until } from '../../scripts/wait';
+
+export const test = base.extend<any>({
+  /** Replicas as processes. Guarantees 1 to 4 are checked on all that they reported. */
+  group: async ({ expect }, use) => {
+    const group = new Group(inject('connect'));
+    await use(group);
+    await group.dispose();
+    expect(group.violations()).toEqual([]);
+  },
+
+  /** A server for this test alone, to stop, freeze or wipe. */
+  // oxlint-disable-next-line no-empty-pattern -- Vitest reads the fixtures from the pattern
+  server: async ({}, use) => {
+    const server = await startZooKeeper();
+    await use(server);
+    server.dispose();
+  },
+
+  /**
+   * Boots apps in this process, all in one group. `zk` adds to the module's options, or leaves the
+   * module out if false; `schedule` likewise. The rest is the root module's metadata.
+   */
+  boot: async ({ task }, use) => {
+    const name = `${task.id}-${randomUUID().slice(0, 8)}`;
+    const apps = [];
+    await use(async ({ zk = {}, schedule = {}, imports = [], ...metadata }: any = {}) => {
+      const logs = [];
+      const note = (message) => void logs.push(String(message));
+      const logger = { log: note, warn: note, error: note };
+      const options = { name, connect: inject('connect'), id: `app${apps.length}`, ...zk };
+      class AppModule {}
+      Module({
+        imports: [
+          ...imports,
+          ...(schedule ? [ScheduleModule.forRoot(schedule)] : []),
+          ...(zk ? [ZkLeaderModule.forRoot(options)] : []),
+        ],
+        ...metadata,
+      })(AppModule);
+      const app = await NestFactory.createApplicationContext(AppModule, {
+        logger,
+        abortOnError: false,
+      });
+      apps.push(app);
+      // Nest's logger is global: `logs` has the lines of every app, from this boot until the next.
+      return {
+        app,
+        logs,
+        name: options.name,
+        leader: app.get(LeaderService),
+        jobs: app.get(JobsService),
+      };
+    });
+    await Promise.all(apps.map((app) => app.close()));
+  },
+});
