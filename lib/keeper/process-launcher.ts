@@ -33,7 +33,8 @@ export const processLauncher: Launcher = (listener) => {
   child.channel?.unref();
   (child.stderr as Socket | null)?.unref();
   return {
-    send: (message) => void (child.connected && child.send(message, () => {})),
+    // With a callback, a closed channel is no error.
+    send: (message) => void child.send(message, () => {}),
     kill: () => void child.kill('SIGKILL'),
   };
 };
