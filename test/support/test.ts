@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -9,14 +10,15 @@ import { Group } from './group';
 
 export { until } from '../../scripts/wait';
 
+async function checked(group, use) {
+  await use(group);
+  await group.dispose();
+  assert.deepEqual(group.violations(), []);
+}
+
 export const test = base.extend<any>({
   /** Replicas as processes. Guarantees 1 to 4 are checked on all that they reported. */
-  group: async ({ expect }, use) => {
-    const group = new Group(inject('connect'));
-    await use(group);
-    await group.dispose();
-    expect(group.violations()).toEqual([]);
-  },
+  group: async ({ task: _task }, use) => checked(new Group(inject('connect')), use),
 
   /** A server for this test alone, to stop, freeze or wipe. */
   // oxlint-disable-next-line no-empty-pattern -- Vitest reads the fixtures from the pattern
@@ -26,6 +28,9 @@ export const test = base.extend<any>({
     server.dispose();
   },
 
+  /** Like `group`, on `server`. */
+  ownGroup: async ({ server }, use) => checked(new Group(server.connect), use),
+
   /**
    * Boots apps in this process, all in one group. `zk` adds to the module's options, or leaves the
    * module out if false; `schedule` likewise. The rest is the root module's metadata.
@@ -33,11 +38,12 @@ export const test = base.extend<any>({
   boot: async ({ task }, use) => {
     const name = `${task.id}-${randomUUID().slice(0, 8)}`;
     const apps = [];
+    let count = 0;
     await use(async ({ zk = {}, schedule = {}, imports = [], ...metadata }: any = {}) => {
       const logs = [];
       const note = (message) => void logs.push(String(message));
       const logger = { log: note, warn: note, error: note };
-      const options = { name, connect: inject('connect'), id: `app${apps.length}`, ...zk };
+      const options = { name, connect: inject('connect'), id: `app${count++}`, ...zk };
       class AppModule {}
       Module({
         imports: [
