@@ -54,7 +54,7 @@ process.on('exit', () => {
 });
 
 export class ZooKeeperServer {
-  private readonly folder = mkdtempSync(join(tmpdir(), 'zk-leader-'));
+  readonly folder = mkdtempSync(join(tmpdir(), 'zk-leader-'));
   private process: ChildProcess | undefined;
 
   /** `peers` has the `server.N` lines of an ensemble, in which this server has number `id`. */

@@ -17,7 +17,7 @@ import type { KeeperLink } from './link';
 import type { KeeperSettings } from './messages';
 
 interface LeadershipEvents {
-  /** `token` has changed, or `isLeader` is true again after a blocked loop. */
+  /** `token` has changed, or `isLeader` is true again after a blocked loop or a clock's jump. */
   change: [];
 }
 
@@ -32,6 +32,8 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
   private readonly deadline: Deadline;
   private handover: Promise<void> | undefined;
   private wanted = false;
+  /** Someone was told no within the term, and may be waiting to hear otherwise. */
+  private wasDenied = false;
   private loggedMaster: number | undefined;
 
   constructor(
@@ -55,7 +57,10 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
   }
 
   get isLeader(): boolean {
-    return this.token !== undefined && this.deadline.holds;
+    if (this.token === undefined) return false;
+    const { holds } = this.deadline;
+    this.wasDenied ||= !holds;
+    return holds;
   }
 
   /** True while a handover waits: no new work starts, but nobody else can lead yet. */
@@ -115,9 +120,9 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
     const { intent } = this.link;
     if (turn !== intent.turn || token === intent.lapsed) return;
     if (token !== this.token) this.end('a new term has begun', 'log');
-    const wasLeader = this.isLeader;
     this.deadline.extend(until);
-    if (this.handover || wasLeader || !this.deadline.holds) return;
+    if (this.handover || !this.deadline.holds || (token === this.token && !this.wasDenied)) return;
+    this.wasDenied = false;
     if (this.token === undefined) this.log.log(`Now master, in term ${token}: ${reason}.`);
     this.token = token;
     this.emit('change');

@@ -75,7 +75,8 @@ export class Lifecycle {
   /** Before any other module's shutdown hooks. */
   close(): Promise<void> {
     this.gate.excuseCaller();
-    return (this.closing ??= this.shutDown());
+    // Set before anyone hears of the shutdown.
+    return (this.closing ??= Promise.resolve().then(() => this.shutDown()));
   }
 
   private async shutDown(): Promise<void> {

@@ -21,7 +21,7 @@ export function typed<T>(
 }
 
 const asNumber = (text: string): unknown =>
-  /^-?[\d_.]+$/.test(text) ? Number(text.replaceAll('_', '')) : text;
+  /^-?\d[\d_]*$/.test(text) ? Number(text.replaceAll('_', '')) : text;
 
 export function integer(
   min: number,

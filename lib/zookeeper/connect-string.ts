@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { typed, unquoted } from '../support/validation';
+import { typed } from '../support/validation';
 import type { ServerAddress } from './protocol';
 
 export interface Ensemble {
@@ -15,7 +15,7 @@ const BAD_PATH = /\/\.{0,2}(\/|$)|[\p{Cc}\u{d800}-\u{f8ff}\u{fff0}-\u{10ffff}]/u
 
 /** The chroot is put in front of each path here, so that it can be created like any parent. */
 function parse(connect: string | string[]): Ensemble | undefined {
-  const parts = [connect].flat().flatMap((text) => text.split(/[\s,;]+/).map(unquoted));
+  const parts = [connect].flat().flatMap((text) => text.split(/[\s,;"']+/));
   const servers: ServerAddress[] = [];
   const chroots = new Set<string>();
   for (const part of parts.filter(Boolean)) {

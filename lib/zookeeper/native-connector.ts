@@ -112,8 +112,10 @@ class NativeConnection implements Connection {
   drop(): void {
     void this.release((native) => {
       // close() on a live socket ends the session, and blocks if the link is silent. Naming another
-      // server makes the C client hang up first; it is closed before it can dial that one.
-      native.set_servers(`${this.address}:${(this.parameters.server.port % 65535) + 1}`);
+      // address (ports are not compared) makes the C client hang up; it never gets to dial that one.
+      const elsewhere = this.address === '127.0.0.1' ? '127.0.0.2:1' : '127.0.0.1:1';
+      // Dying leaves the session alive too, and the app starts another keeper.
+      if (native.set_servers(elsewhere) !== 0) throw new Error('Cannot hang up on ZooKeeper.');
     });
   }
 

@@ -11,6 +11,8 @@ export class Link {
   requests;
   /** Set to lose the reply to the next request that it accepts, and the connection with it. */
   loseReplyTo;
+  /** The session that the server last granted through here. */
+  ticket;
   private isSilent = false;
   private readonly sockets = new Set<any>();
   private readonly server = createServer({ noDelay: true }, (client) => this.relay(client));
@@ -70,6 +72,11 @@ export class Link {
         this.loseReplyTo = undefined;
         isDoomed = true;
       }
+    });
+    server.once('data', (reply) => {
+      if (reply.length < 40 || reply.readInt32BE(8) === 0) return;
+      const id = reply.readBigUInt64BE(12).toString(16);
+      this.ticket = { id, password: reply.toString('hex', 24, 40).toUpperCase() };
     });
     server.on('data', (chunk) => (isDoomed ? client.destroy() : client.write(chunk)));
     for (const [socket, other] of [

@@ -91,6 +91,21 @@ export class ReplicaProcess {
     return this.calls;
   }
 
+  /** Ends the session of a linked replica from outside, and waits until it has another. */
+  async expireSession(inspector) {
+    const { ticket } = this.link;
+    this.link.silence();
+    await inspector.expire(ticket);
+    this.link.heal();
+    await until(() => this.link.ticket.id !== ticket.id);
+    await until(() =>
+      this.run(
+        async ({ leader }, id) => (await leader.members()).some((member) => member.id === id),
+        this.id,
+      ),
+    );
+  }
+
   keeperPid() {
     const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,state='], { encoding: 'utf8' });
     const keeper = rows

@@ -1,0 +1,206 @@
+/** One suite for the real client and for its in-memory twin, so that the twin cannot drift. */
+import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
+import { describe, expect, inject, onTestFinished, test } from 'vitest';
+import { systemClock } from '#lib/support/clock';
+import { ZkClient } from '#lib/zookeeper/client';
+import { MemoryServer } from '#lib/zookeeper/memory-server';
+import { nativeConnector } from '#lib/zookeeper/native-connector';
+import { until } from '../../scripts/wait';
+
+// Each test file has a process of its own, so here the binding can be loaded in it.
+describe.for([
+  ['ZooKeeper', () => nativeConnector()],
+  ['the in-memory twin', () => new MemoryServer(systemClock).connector],
+] as const)('%s', ([, makeConnector]) => {
+  const connector = makeConnector();
+
+  async function open(parameters = {}) {
+    const [host, port] = inject('connect').split(':');
+    const seen: any = { changes: [] };
+    const connection = connector(
+      { server: { host, port: Number(port) }, sessionTimeoutMs: 4000, ...parameters },
+      {
+        opened: (ticket) => (seen.ticket = ticket),
+        changed: (path) => seen.changes.push(path),
+        ended: (cause) => (seen.ended = cause),
+      },
+    );
+    onTestFinished(() => connection.close());
+    await until(() => seen.ticket ?? seen.ended);
+    const client = new ZkClient(connection.send);
+    /** The watches that have fired since the last look. */
+    const fired = async () => (await client.sync('/'), seen.changes.splice(0));
+    return { client, connection, seen, fired };
+  }
+
+  async function withNode(parameters?) {
+    const opened = await open(parameters);
+    const path = `/contract/${randomUUID()}`;
+    await opened.client.ensure(path);
+    return { ...opened, path };
+  }
+
+  const codeOf = (promise) =>
+    promise.then(
+      () => 'ok',
+      ({ code }) => code,
+    );
+
+  test('creates nodes empty, and counts versions and zxids', async () => {
+    const { client, path } = await withNode();
+    const { data, stat } = await client.get(path);
+    expect([data, stat.version, stat.aclVersion, stat.mzxid]).toEqual(['', 0, 0, stat.czxid]);
+    const before = Date.now();
+    const written = await client.set(path, '账单 😀', 0);
+    expect(written).toMatchObject({ version: 1, czxid: stat.czxid });
+    expect(written.mzxid).toBeGreaterThan(stat.mzxid);
+    expect(written.mtimeMs).toBeGreaterThanOrEqual(before);
+    expect(await client.get(path)).toEqual({ data: '账单 😀', stat: written });
+  });
+
+  test('starts versions again in a recreated node, with another czxid', async () => {
+    const { client, path } = await withNode();
+    const old = await client.set(path, 'a', -1);
+    await client.delete(path, 1);
+    await client.ensure(path);
+    const fresh = await client.stat(path);
+    expect([fresh.version, fresh.czxid > old.mzxid]).toEqual([0, true]);
+  });
+
+  test('refuses what does not fit the tree', async () => {
+    const { client, connection, path } = await withNode();
+    await client.ensure(`${path}/child`, 'ephemeral');
+    const create = (at) => connection.send({ op: 'create', path: at, mode: 'persistent' });
+    const attempts = [
+      create(path),
+      create(`${path}/a/b`),
+      create(`${path}/child/b`),
+      client.set(path, '', 5),
+      client.set(`${path}/none`, '', -1),
+      client.delete(path, -1),
+      client.delete(`${path}/child`, 5),
+      client.delete(`${path}/none`, -1),
+    ];
+    expect(await Promise.all(attempts.map(codeOf))).toEqual([
+      'exists',
+      'no-node',
+      'refused',
+      'bad-version',
+      'no-node',
+      'not-empty',
+      'bad-version',
+      'no-node',
+    ]);
+    const none = `${path}/none`;
+    expect([await client.get(none), await client.stat(none), await client.children(none)]).toEqual([
+      undefined,
+      undefined,
+      undefined,
+    ]);
+  });
+
+  test('numbers sequential nodes upward, even after a delete', async () => {
+    const { client, path } = await withNode();
+    await client.ensure(`${path}/a-`, 'ephemeral-sequential');
+    await client.delete(`${path}/a-0000000000`, -1);
+    await client.ensure(`${path}/b-`, 'ephemeral-sequential');
+    expect(await client.children(path)).toEqual(['b-0000000001']);
+  });
+
+  test('fires each watch once, for its kind of change', async () => {
+    const { client, path, fired } = await withNode();
+    const child = `${path}/child`;
+    await client.get(path, true);
+    await client.get(child, true);
+    await client.children(child, true);
+    await client.ensure(child);
+    expect(await fired()).toEqual([]);
+    await client.set(path, 'a', -1);
+    await client.set(path, 'b', -1);
+    expect(await fired()).toEqual([path]);
+
+    await client.children(path, true);
+    await client.set(path, 'c', -1);
+    expect(await fired()).toEqual([]);
+    await client.get(child, true);
+    await client.delete(child, -1);
+    expect(await fired()).toEqual([child, path]);
+
+    await client.stat(child, true);
+    await client.ensure(child);
+    expect(await fired()).toEqual([child]);
+  });
+
+  test('reports a change before the reply to a later read', async () => {
+    const { client, path, seen } = await withNode();
+    await client.get(path, true);
+    const [, changes] = await Promise.all([
+      client.set(path, 'a', -1),
+      client.get(path).then(() => [...seen.changes]),
+    ]);
+    expect(changes).toEqual([path]);
+  });
+
+  test('carries a large node, and many calls at once in order', async () => {
+    const { client, path } = await withNode();
+    await client.set(path, 'x'.repeat(900_000), 0);
+    expect((await client.get(path)).data).toHaveLength(900_000);
+    const stats = await Promise.all(
+      Array.from({ length: 500 }, (_, index) => client.set(path, '', index + 1)),
+    );
+    expect(stats.at(-1).version).toBe(501);
+  });
+
+  test('keeps a dropped session for the next connection, without its watches', async () => {
+    const { client, connection, path, seen } = await withNode();
+    await client.ensure(`${path}/mine`, 'ephemeral');
+    await client.get(path, true);
+    connection.drop();
+    expect(await codeOf(client.get(path))).toBe('disconnected');
+    const next = await open({ resume: seen.ticket });
+    await next.client.set(path, 'a', -1);
+    expect([next.seen.ticket, await next.client.children(path), await next.fired()]).toEqual([
+      seen.ticket,
+      ['mine'],
+      [],
+    ]);
+  });
+
+  test('breaks the old connection when a session moves', async () => {
+    const { seen } = await open();
+    await open({ resume: seen.ticket });
+    expect(await until(() => seen.ended)).toBe('broken');
+  });
+
+  test.for(['close', 'drop'] as const)(
+    'removes the ephemeral nodes after %s, and the session is then expired',
+    async (end) => {
+      const { client, connection, path, seen } = await withNode();
+      const other = await open();
+      await client.ensure(`${path}/mine`, 'ephemeral');
+      await connection[end]();
+      await setImmediate();
+      expect(await other.client.children(path)).toEqual(end === 'close' ? [] : ['mine']);
+      await until(async () => (await other.client.children(path)).length === 0);
+      expect((await open({ resume: seen.ticket })).seen.ended).toBe('expired');
+    },
+  );
+
+  test('closes a sealed node to others, but not its children', async () => {
+    const { client, connection, path } = await withNode({ auth: 'a:b' });
+    await client.ensure(`${path}/child`);
+    await connection.send({ op: 'seal', path });
+    expect((await client.get(path)).stat.aclVersion).toBe(1);
+    const { client: other } = await open({ auth: 'a:wrong' });
+    const attempts = [
+      other.get(path),
+      other.children(path),
+      other.set(path, '', -1),
+      other.ensure(`${path}/new`),
+      other.delete(`${path}/child`, -1),
+    ];
+    expect(new Set(await Promise.all(attempts.map(codeOf)))).toEqual(new Set(['no-auth']));
+    expect(await codeOf(other.set(`${path}/child`, '', -1))).toBe('ok');
+  });
+});

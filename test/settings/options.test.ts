@@ -1,0 +1,145 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { resolveSettings } from '#lib/options';
+import { nodeName } from '#lib/zookeeper/node-name';
+
+const resolve = (options, env = {}) =>
+  resolveSettings({ name: 'app', connect: 'zk', ...options }, env);
+const two = [
+  { host: 'a', port: 2181 },
+  { host: 'b', port: 2182 },
+];
+
+describe('connect', () => {
+  test.for(
+    [
+      'a:2181,b:2182',
+      'a:2181, b:2182',
+      ' a , b:2182,\r\n',
+      '"a,b:2182"',
+      "'a','b:2182'",
+      'zk://a,b:2182',
+      'ZK://A,zk://B:2182/',
+      ['a', ' b:2182 '],
+      'a b:2182',
+    ].map((value) => [value]),
+  )('as %j', ([connect]) =>
+    expect(resolve({ connect })).toMatchObject({ servers: two, root: '/zk-leader/app' }),
+  );
+
+  test('as an IPv6 address', () => {
+    expect(resolve({ connect: '[::1]:2182,[::1]' }).servers).toEqual([
+      { host: '::1', port: 2182 },
+      { host: '::1', port: 2181 },
+    ]);
+  });
+
+  test.for(['a,b:2182/x/Y', 'a/x/Y,b:2182/x/Y/'])('with a chroot, as %j', (connect) => {
+    expect(resolve({ connect })).toMatchObject({ servers: two, root: '/x/Y/zk-leader/app' });
+  });
+
+  test.for([
+    'a:0',
+    'a:70000',
+    'a:port',
+    'http://a',
+    '::1',
+    'a/x,b/y',
+    'a/x/../y',
+    'a//x',
+    ',',
+    2181,
+  ])('as %j is refused', (connect) => {
+    expect(() => resolve({ connect })).toThrow(/"connect" is .*not a connect string/);
+  });
+});
+
+test('the environment fills in what is not passed', () => {
+  const env = { ZK_LEADER_NAME: ' "Billing"\r', ZK_CONNECT: 'a,b:2182\r', ZK_AUTH: "'user:pass'" };
+  expect(resolveSettings({ name: '' }, env)).toMatchObject({
+    name: 'billing',
+    servers: two,
+    auth: 'user:pass',
+  });
+  expect(resolve({}, env).name).toBe('app');
+  expect(() => resolveSettings({ name: 'app' }, { ZK_CONNECT: 'a:b' })).toThrow(
+    '"ZK_CONNECT" is \'a:b\'',
+  );
+});
+
+test('the defaults are as documented', () => {
+  expect(resolve({})).toMatchObject({
+    strategy: 'queue',
+    leaseMs: 2000,
+    sessionTimeoutMs: 10_000,
+    electionDelayMs: 0,
+    autoJoin: true,
+    maxStallMs: 30_000,
+    drainTimeoutMs: 20_000,
+    standalone: false,
+    member: { id: expect.stringMatching(`:${process.pid}$`), metadata: {} },
+  });
+});
+
+test('numbers, flags and choices may be text', () => {
+  const options = {
+    leaseMs: ' 3000\r',
+    maxStallMs: '"10_000"',
+    drainTimeoutMs: '',
+    strategy: 'Race ',
+    autoJoin: 'FALSE',
+    standalone: 'false',
+  };
+  expect(resolve(options)).toMatchObject({
+    leaseMs: 3000,
+    maxStallMs: 10_000,
+    drainTimeoutMs: 20_000,
+    strategy: 'race',
+    autoJoin: false,
+    standalone: false,
+  });
+  for (const standalone of ['0', 'no', 'off', 0, null])
+    expect(resolve({ standalone }).standalone).toBe(false);
+  for (const standalone of ['1', 'Yes', 'true', true])
+    expect(resolve({ standalone }).standalone).toBe(true);
+});
+
+test.for([
+  [
+    { leaseMs: 2 },
+    'ZkLeaderModule: "leaseMs" is 2, below the minimum of 500. It is in milliseconds; did you mean 2000?',
+  ],
+  [{ leaseMs: NaN }, '"leaseMs" is NaN, not a number of milliseconds.'],
+  [{ leaseMs: '2s' }, '"leaseMs" is \'2s\', not a number of milliseconds.'],
+  [{ electionDelayMs: '1.000' }, '"electionDelayMs" is \'1.000\', not a number'],
+  [{ leaseMs: Infinity }, 'above the maximum'],
+  [{ leaseMS: 2000 }, '"leaseMS" is not an option. The options are name, connect'],
+  [{ standalone: 'maybe' }, '"standalone" is \'maybe\', not true or false.'],
+  [{ strategy: 'fifo' }, "not one of 'queue', 'race'"],
+  [
+    { metadata: { text: 'x'.repeat(1e6) } },
+    /^ZkLeaderModule: "metadata" is .{1,110} larger than the limit of 4096 bytes/,
+  ],
+  [{ metadata: { big: 1n } }, '"metadata" is { big: 1n }, not JSON.'],
+  [{ metadata: [1] }, 'not an object'],
+  [{ name: undefined }, '"name" is missing. Pass it, or set ZK_LEADER_NAME'],
+  [{ connect: ' ' }, '"connect" is missing. Pass it, or set ZK_CONNECT'],
+  [{ auth: 'hunter2' }, '"auth" is (hidden), not user:password.'],
+  [{ connect: 'zk://user:hunter2@zk' }, '"connect" is (hidden), not a connect string'],
+] as const)('bad options are refused by name: %#', ([options, message]) => {
+  expect(() => resolve(options)).toThrow(message);
+});
+
+test('any text gives a node name of its own, which is one safe path segment', () => {
+  const text = fc.oneof(
+    fc.string({ unit: 'binary', maxLength: 200 }),
+    fc.string({ unit: fc.constantFrom('.', '/', 'a', '_', '~') }),
+  );
+  fc.assert(
+    fc.property(text, text, (a, b) => {
+      expect(nodeName(a)).toMatch(/^(?!\.\.?$)[\w.~-]{1,64}$/);
+      expect(nodeName(a) === nodeName(b)).toBe(a === b);
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});

@@ -1,0 +1,178 @@
+/** Guarantees 1 to 5, checked from outside the code under test. */
+import { ROOT_PATH } from './member';
+import { EPOCH_MS } from './timeline';
+
+export class Violation extends Error {
+  constructor(
+    readonly guarantee: string,
+    detail: string,
+  ) {
+    super(`${guarantee}: ${detail}`);
+  }
+}
+
+export class Checker {
+  /** Guarantees 3 to 5 assume that ZooKeeper keeps the jobs' and the members' znodes. */
+  jobDataWasLost = false;
+  /** Then ticks fall due that nobody could have been there for. */
+  clockJumped = false;
+  readonly totals = { terms: 0, runs: 0 };
+  private violation: Violation | undefined;
+  /** Those that have been master, and may still be. */
+  private readonly claimants = new Set<any>();
+  private lastTerm = 0;
+  private readonly tokens = new Map<string, number>();
+  private readonly starts = new Map<string, number>();
+  private readonly live = new Set<any>();
+  private readonly jobs = new Map<string, any>();
+
+  constructor(private readonly world) {}
+
+  follow(id, app, leadership) {
+    const claimant = { id, app, leadership };
+    let token;
+    leadership.on('change', () => {
+      if (leadership.token === token) return;
+      token = leadership.token;
+      if (token === undefined) return;
+      this.totals.terms++;
+      this.claimants.add(claimant);
+      if (token <= this.lastTerm) this.fail('fencing', `term ${token} came after ${this.lastTerm}`);
+      this.lastTerm = token;
+    });
+  }
+
+  get masters() {
+    const masters = [];
+    for (const claimant of this.claimants) {
+      const { app, leadership } = claimant;
+      if (!app.isAlive) this.claimants.delete(claimant);
+      else if (leadership.isLeader || leadership.isDraining) masters.push(claimant.id);
+    }
+    return masters;
+  }
+
+  /** After every event. */
+  readonly check = () => {
+    if (this.claimants.size > 1 && this.masters.length > 1)
+      this.fail('one master', this.masters.join(' and '));
+    if (this.violation) throw this.violation;
+  };
+
+  logged(message: string) {
+    if (!message.includes('on purpose')) this.fail('no errors', message);
+  }
+
+  /** An operator ended the session before its time, which no runner can foresee. */
+  excuseRunsOf(member) {
+    this.world.excusedUntil.set(member, this.world.timeline.now + 4000);
+    for (const other of this.live) if (other.member === member) other.isExcused = true;
+  }
+
+  /** Gives the function to call when the handler returns. */
+  started(member, app, run) {
+    const { job, shard, attempt, fencingToken } = run;
+    const tick = run.scheduledAt.getTime();
+    const lock = `${job}/${shard?.index}`;
+    const key = `${lock} tick ${tick - EPOCH_MS} attempt ${attempt}`;
+    this.world.trace(`${member.id}: starts ${key}, token ${fencingToken}`);
+    this.totals.runs++;
+    const isExcused = this.world.timeline.now < (this.world.excusedUntil.get(member) ?? 0);
+
+    if (!this.jobDataWasLost) {
+      const last = this.tokens.get(lock) ?? 0;
+      if (fencingToken <= last && !isExcused)
+        this.fail('fencing', `${key} has ${fencingToken} after ${last}`);
+      // A trigger's time may happen to be a tick's.
+      const triggers = this.jobs.get(job)?.triggers.get(tick)?.size ?? 0;
+      const count = (this.starts.get(key) ?? 0) + 1;
+      if (count > triggers + Number(tick % 1000 === 0)) this.fail('one start per tick', key);
+      if (attempt > this.world.scenario.jobs[job.at(-1)].retries + 1)
+        this.fail('one start per tick', key);
+      this.starts.set(key, count);
+      for (const other of this.live) {
+        const isSibling = other.tick === tick && other.run.shard?.index !== shard?.index;
+        // A paused process cannot abort anything; that is what the token is for.
+        const isHarmless = other.run.signal.aborted || !other.app.isAlive || other.app.isPaused;
+        if (other.run.job !== job || isSibling || isHarmless || other.isExcused || isExcused)
+          continue;
+        if (other.wasSuspended) continue;
+        this.fail('no overlap', `${key} began during ${other.key}`);
+      }
+    }
+    this.tokens.set(lock, Math.max(fencingToken, this.tokens.get(lock) ?? 0));
+    const entry = { member, app, run, tick, key, isExcused };
+    this.live.add(entry);
+    this.jobOf(job).startedAtMs = this.world.timeline.now;
+    this.jobOf(job).started.add(tick);
+    return () => void this.live.delete(entry);
+  }
+
+  /** Its timers stood still, so after waking it is a frozen handler until the next one fires. */
+  suspended(member) {
+    for (const other of this.live) if (other.member === member) other.wasSuspended = true;
+  }
+
+  /** Every write that the server applied. */
+  stored({ op, path, data }) {
+    const name = path.slice(`${ROOT_PATH}/jobs/`.length);
+    if (op !== 'set' || !data || !path.startsWith(`${ROOT_PATH}/jobs/`) || name.includes('/'))
+      return;
+    const record = JSON.parse(data);
+    const job = this.jobOf(name);
+    job.firstThrough ??= record.through;
+    job.record = record;
+    for (const { id, at } of record.triggers ?? [])
+      job.triggers.set(at, (job.triggers.get(at) ?? new Set()).add(id));
+    // One write adds a few entries at most.
+    for (const entry of record.history.slice(0, 6)) {
+      if (entry.trigger === undefined) job.entries.set(`${entry.tick} ${entry.outcome}`, entry);
+    }
+  }
+
+  /** Once the faults have been over for long enough. */
+  checkEnd() {
+    const { scenario, timeline } = this.world;
+    if (this.masters.length !== 1)
+      this.fail('a master emerges', `there are ${this.masters.length}`);
+    for (const [index, { missed }] of scenario.jobs.entries()) {
+      const name = `job${index}`;
+      const { firstThrough, record, entries, started, startedAtMs } = this.jobOf(name);
+      if (!(startedAtMs > timeline.now - 3000))
+        this.fail('jobs carry on', `${name} last started at ${startedAtMs}`);
+      if (this.jobDataWasLost || !record) continue;
+
+      const all = [...entries.values()];
+      const first = Math.max(Math.floor(firstThrough / 1000) * 1000 + 1000, EPOCH_MS - 5000);
+      for (let tick = first; tick <= EPOCH_MS + timeline.now - 4000; tick += 1000) {
+        const outcomes = all
+          .filter((entry) => entry.tick <= tick && tick <= (entry.lastTick ?? entry.tick))
+          .map(({ outcome, error }) => (error === 'paused' ? 'paused' : outcome));
+        const ran = outcomes.includes('succeeded');
+        const isOwed = missed === 'all' && !this.clockJumped && !started.has(tick);
+        const isExplained =
+          outcomes.includes('interrupted') || outcomes.includes('paused') || record.shards;
+        if (outcomes.length === 0 || (ran && !started.has(tick)) || (isOwed && !isExplained)) {
+          this.fail(
+            'no silent loss',
+            `${name} tick ${tick - EPOCH_MS} is recorded as [${outcomes.join()}]`,
+          );
+        }
+      }
+    }
+    this.check();
+  }
+
+  private jobOf(name: string) {
+    if (!this.jobs.has(name))
+      this.jobs.set(name, { entries: new Map(), triggers: new Map(), started: new Set() });
+    return this.jobs.get(name);
+  }
+
+  private fail(guarantee: string, detail: string) {
+    this.violation ??= new Violation(
+      guarantee,
+      `${detail}, at ${this.world.timeline.now.toFixed(1)} ms`,
+    );
+  }
+}

@@ -1,0 +1,201 @@
+/** The in-memory server as an ensemble behind a network: delays, losses, lag and expiry. */
+import { MemoryServer } from '#lib/zookeeper/memory-server';
+import { MemoryTree } from '#lib/zookeeper/memory-tree';
+import { ZkError } from '#lib/zookeeper/protocol';
+import { Host, Pipe, Process, Timeline } from './timeline';
+
+const WRITES = new Set(['create', 'set', 'delete']);
+const OPERATOR = { session: 'operator', onWatch() {} };
+
+/** One replica's way to the ensemble. */
+export class Route {
+  cutUntilMs = 0;
+  slow = { untilMs: 0, requestMs: 0, replyMs: 0 };
+  /** What becomes of the next write to a path that includes `path`. */
+  mishap:
+    { kind: 'lose-request' | 'lose-reply' | 'late'; path: string; delayMs: number } | undefined;
+  session: string | undefined;
+  reset = () => {};
+}
+
+/** Port 0 is up to date. Port 1 answers reads from a copy that trails it by `lagMs`. */
+export class Ensemble extends MemoryServer {
+  lagMs = 0;
+  onWrite = (_request) => {};
+  private readonly follower = new MemoryTree();
+  private readonly backlog: (() => void)[] = [];
+  private isOnFollower = false;
+  private downUntilMs = 0;
+  private readonly expiries = new Map<string, { atMs: number; timeoutMs: number }>();
+  private readonly routes = new Set<Route>();
+
+  constructor(private readonly timeline: Timeline) {
+    const host = new Host(timeline);
+    // Sessions expire by `touch`, as on a server that has stopped hearing from a client.
+    super({ monoMs: host.monoMs, wallMs: host.wallMs, after: () => () => {} });
+  }
+
+  connectorFor(route: Route, process: Process) {
+    const { timeline } = this;
+    this.routes.add(route);
+    const arrival = (direction: 'requestMs' | 'replyMs') => () =>
+      Math.max(timeline.now, route.cutUntilMs) +
+      timeline.random() * 2 +
+      (timeline.now < route.slow.untilMs ? route.slow[direction] : 0);
+
+    return (parameters, events) => {
+      const up = new Pipe(timeline, arrival('requestMs'));
+      const down = new Pipe(timeline, arrival('replyMs'));
+      const isOnFollower = parameters.server.port === 1;
+      let inner;
+      let ticket;
+      let isOpen = true;
+      let isSilent = false;
+      const toClient = (callback) => {
+        if (!isSilent) down.push(() => process.deliver(() => isOpen && callback()));
+      };
+      const breakDown = () => {
+        inner?.drop();
+        toClient(() => events.ended('broken', 'reset'));
+        isSilent = true;
+      };
+      const ping = () => {
+        if (!isOpen) return;
+        if (!isSilent) up.push(() => this.touch(ticket));
+        process.clock.after(ticket.timeoutMs / 3, ping);
+      };
+
+      route.reset = breakDown;
+      up.push(() => {
+        if (timeline.now < this.downUntilMs || isSilent) return breakDown();
+        this.catchUp();
+        inner = this.connector(parameters, {
+          opened: (granted) => {
+            ticket = granted;
+            route.session = granted.id;
+            this.touch(granted);
+            toClient(() => (events.opened(granted), ping()));
+          },
+          changed: (path) => toClient(() => events.changed(path)),
+          ended: (cause, detail) => toClient(() => events.ended(cause, detail)),
+        });
+      });
+
+      const serve = (request, resolve, reject) => {
+        if (isSilent) return;
+        const { mishap } = route;
+        const isHit = mishap && WRITES.has(request.op) && request.path.includes(mishap.path);
+        if (isHit) {
+          route.mishap = undefined;
+          isSilent = true;
+          if (mishap.kind === 'late')
+            timeline.after(mishap.delayMs, () => this.applyAs(ticket.id, request));
+          if (mishap.kind !== 'lose-reply') return;
+        }
+        this.touch(ticket);
+        this.isOnFollower = isOnFollower;
+        inner.send(request).then(
+          (result) => toClient(() => resolve(result)),
+          (error) => toClient(() => reject(error)),
+        );
+      };
+      return {
+        send: (request) =>
+          new Promise((resolve, reject) => up.push(() => serve(request, resolve, reject))),
+        drop: () => {
+          isOpen = false;
+          up.push(() => inner?.drop());
+        },
+        close: async () => {
+          isOpen = false;
+          up.push(() => void (isSilent || inner?.close()));
+        },
+      };
+    };
+  }
+
+  /** Every server is down. Sessions get their whole timeout again afterwards. */
+  outage(durationMs: number) {
+    this.downUntilMs = Math.max(this.downUntilMs, this.timeline.now + durationMs);
+    for (const route of this.routes) route.reset();
+    for (const expiry of this.expiries.values()) expiry.atMs = this.downUntilMs + expiry.timeoutMs;
+  }
+
+  deleteAll(path: string) {
+    for (const child of (this.read('children', path) as string[]) ?? [])
+      this.deleteAll(`${path}/${child}`);
+    this.applyAs(OPERATOR.session, { op: 'delete', path, version: -1 });
+  }
+
+  read(op: 'get' | 'children', path: string): any {
+    try {
+      return this.tree.apply({ op, path, watch: false }, OPERATOR, 0, 0);
+    } catch {
+      return undefined;
+    }
+  }
+
+  protected override execute(request, caller) {
+    const { isOnFollower } = this;
+    if (!WRITES.has(request.op)) {
+      if (isOnFollower && request.op === 'sync') this.catchUp();
+      return (isOnFollower ? this.follower : this.tree).apply(request, caller, 0, 0);
+    }
+    try {
+      const timeMs = this.clock.wallMs();
+      const result = super.execute(request, caller);
+      const { zxid } = this;
+      this.replicate(() => this.follower.apply(request, caller, zxid, timeMs));
+      this.onWrite(request);
+      return result;
+    } finally {
+      // A server has applied all that came before a write when it answers it.
+      if (isOnFollower) this.catchUp();
+    }
+  }
+
+  protected override endSession(id) {
+    this.expiries.delete(id);
+    super.endSession(id);
+    this.replicate(() => this.follower.endSession(id));
+  }
+
+  protected override dropWatches(caller) {
+    super.dropWatches(caller);
+    this.follower.dropWatches(caller);
+  }
+
+  private applyAs(session: string, request) {
+    if (session !== OPERATOR.session && !this.expiries.has(session)) return;
+    this.isOnFollower = false;
+    try {
+      this.execute(request, { ...OPERATOR, session });
+    } catch (error) {
+      if (!(error instanceof ZkError)) throw error;
+    }
+  }
+
+  private replicate(change: () => void) {
+    this.backlog.push(change);
+    if (this.lagMs === 0) return this.catchUp();
+    this.timeline.after(this.lagMs, () => {
+      for (const due of this.backlog.splice(0, this.backlog.indexOf(change) + 1)) due();
+    });
+  }
+
+  private catchUp() {
+    for (const change of this.backlog.splice(0)) change();
+  }
+
+  private touch({ id, timeoutMs }) {
+    const { timeline } = this;
+    const known = this.expiries.get(id);
+    const atMs = timeline.now + timeoutMs;
+    if (known) return void (known.atMs = Math.max(known.atMs, atMs));
+    const expiry = { atMs, timeoutMs };
+    const check = () =>
+      timeline.now < expiry.atMs ? timeline.at(expiry.atMs, check) : this.expire(id);
+    this.expiries.set(id, expiry);
+    check();
+  }
+}

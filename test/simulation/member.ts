@@ -1,0 +1,126 @@
+/** One replica in the simulation: the real `Replica` and the real keeper, on a virtual host. */
+import { join } from 'node:path';
+import { Route } from './ensemble';
+import { SESSION_TIMEOUT_MS } from './scenario';
+import { Host, Pipe, Process } from './timeline';
+
+export const ROOT_PATH = '/zk-leader/sim';
+
+/** The built library, or a copy of it with a fault put in. */
+export function loadLibrary(dist: string) {
+  return {
+    ...require(join(dist, 'replica.js')),
+    ...require(join(dist, 'keeper/keeper.js')),
+    ...require(join(dist, 'jobs/schedule.js')),
+  };
+}
+
+export class Member {
+  readonly host: Host;
+  readonly route = new Route();
+  app: Process | undefined;
+  keeper: Process | undefined;
+  replica;
+  /** How long gated calls keep a handover waiting. */
+  drainMs = 0;
+  killKeeper = () => {};
+  private boots = 0;
+
+  constructor(
+    private readonly world,
+    readonly id: string,
+    private readonly traits,
+  ) {
+    this.host = new Host(world.timeline, 1 + traits.drift / 1000);
+    this.host.wallOffsetMs = traits.skewMs;
+  }
+
+  boot() {
+    const { world, id, traits } = this;
+    const { library, scenario, checker } = world;
+    const app = new Process(this.host);
+    const settings = {
+      root: ROOT_PATH,
+      servers: [0, 1].map((port) => ({ host: 'sim', port })),
+      holder: `${id}.${this.boots++}`,
+      member: { id, host: id, pid: 0, metadata: {} },
+      strategy: scenario.strategy,
+      leaseMs: traits.leaseMs,
+      patienceMs: traits.leaseMs / 4,
+      sessionTimeoutMs: SESSION_TIMEOUT_MS,
+      electionDelayMs: 0,
+      maxStallMs: 3000,
+    };
+    const note = (message) => world.trace(`${id}: ${message}`);
+    const log = { debug: note, log: note, warn: note, error: (message) => checker.logged(message) };
+    const launcher = (listener) => this.launch(app, listener);
+    const replica = new library.Replica(settings, { clock: app.clock, launcher }, log);
+    const schedule = library.Schedule.of({ time: '* * * * * *', zone: 'UTC' });
+    for (const [index, job] of scenario.jobs.entries()) {
+      replica.jobs.add({
+        ...job,
+        name: `job${index}`,
+        shards: job.shards && job.shards + traits.extraShards,
+        schedule,
+        zoneIsPinned: true,
+        missedWithinMs: 300_000,
+        enabled: true,
+        handler: (run) => this.work(app, job, run),
+      });
+    }
+    replica.leadership.drain = () =>
+      new Promise((resolve) => app.clock.after(this.drainMs, resolve));
+    checker.follow(id, app, replica.leadership);
+    replica.leadership.join();
+    replica.open();
+    replica.jobs.start();
+    this.app = app;
+    this.replica = replica;
+  }
+
+  private async work(app, job, run) {
+    const { checker, timeline, scenario } = this.world;
+    const end = checker.started(this, app, run);
+    // Short once the faults are over, so that a backlog can be seen to clear.
+    const workMs = timeline.now < scenario.calmFromMs ? job.workMs : 0;
+    if (workMs > 0) {
+      await new Promise((resolve) => {
+        app.clock.after(workMs, resolve);
+        run.signal.addEventListener('abort', resolve);
+      });
+    }
+    end();
+    const mayFail = job.failsOneIn > 0 && timeline.now < scenario.calmFromMs;
+    if (mayFail && timeline.random() < 1 / job.failsOneIn) throw new Error('on purpose');
+  }
+
+  /** The channel closes, which is all that the keeper learns. */
+  killApp = () => {};
+
+  private launch(app: Process, listener) {
+    const { timeline, ensemble, library } = this.world;
+    const keeper = new Process(this.host);
+    const soon = () => timeline.now + timeline.random() * 0.3;
+    const [toKeeper, toApp] = [new Pipe(timeline, soon), new Pipe(timeline, soon)];
+    const kill = () => {
+      keeper.isAlive = false;
+      toApp.push(() => app.deliver(() => listener.exited('killed')));
+    };
+    const receive = library.serveApp({
+      connector: ensemble.connectorFor(this.route, keeper),
+      clock: keeper.clock,
+      random: timeline.random,
+      post: (message) => toApp.push(() => app.deliver(() => listener.message(message))),
+      exit: kill,
+    });
+    const send = (message) => toKeeper.push(() => keeper.deliver(() => receive(message)));
+    keeper.pause(70);
+    this.keeper = keeper;
+    this.killKeeper = kill;
+    this.killApp = () => {
+      app.isAlive = false;
+      send({ type: 'close', died: true });
+    };
+    return { send, kill };
+  }
+}

@@ -1,0 +1,81 @@
+/** What a history is made from. fast-check generates it, and shrinks one that fails. */
+import fc from 'fast-check';
+
+export const FAULTS_END_MS = 12_000;
+export const SESSION_TIMEOUT_MS = 4000;
+const HOUR_MS = 3_600_000;
+
+const between = (min, max) => fc.integer({ min, max });
+const duration = fc.oneof(between(1, 600), between(600, 3000), between(3000, 7000));
+const fault = (kind, fields = {}) =>
+  fc.record({
+    kind: fc.constant(kind),
+    atMs: between(0, FAULTS_END_MS),
+    /** A replica's number, or whoever is master then. */
+    target: fc.oneof(fc.constant('master'), between(0, 49)),
+    ...fields,
+  });
+
+const faults = fc.oneof(
+  fault('crash', { what: fc.constantFrom('app', 'keeper', 'host'), durationMs: duration }),
+  fault('pause', {
+    what: fc.constantFrom('app', 'keeper', 'host'),
+    durationMs: duration,
+    afterSteps: between(0, 12),
+  }),
+  fault('suspend', { durationMs: duration }),
+  fault('cut', { durationMs: duration }),
+  fault('slow', { durationMs: duration, requestMs: between(0, 240), replyMs: between(0, 480) }),
+  fault('mishap', {
+    mishap: fc.constantFrom('lose-request', 'lose-reply', 'late'),
+    path: fc.constantFrom('lease', 'jobs/', 'queue/', '/'),
+    durationMs: duration,
+  }),
+  fault('reset'),
+  fault('expire'),
+  fault('outage', { durationMs: duration }),
+  fault('lag', { durationMs: duration, lagMs: between(1, 3000) }),
+  fault('jump', {
+    durationMs: duration,
+    byMs: fc.constantFrom(-HOUR_MS, -2000, 2000, HOUR_MS, 8760 * HOUR_MS),
+  }),
+  fault('delete', {
+    path: fc.constantFrom('/lease', '/lease', '/master', '/queue', '/members', '/jobs', ''),
+  }),
+  fault('step-down', { durationMs: between(0, 1500) }),
+  fault('leave', { durationMs: duration }),
+  fault('redeploy', { durationMs: duration }),
+  fault('trigger'),
+  fault('pause-job', { durationMs: duration }),
+);
+
+const replica = fc.record({
+  leaseMs: fc.constantFrom(2000, 2000, 1000, 3000),
+  /** In parts per thousand. Two clocks differ by less than MAX_CLOCK_DRIFT. */
+  drift: between(-9, 9),
+  skewMs: between(-1500, 1500),
+  startMs: between(0, 2000),
+  /** A deploy that changes the count of a sharded job. */
+  extraShards: fc.constantFrom(0, 0, 0, 1),
+});
+
+const job = fc.record({
+  missed: fc.constantFrom('all', 'latest', 'skip'),
+  placement: fc.constantFrom('master', 'spread'),
+  shards: fc.constantFrom(undefined, undefined, undefined, 2, 3),
+  retries: fc.constantFrom(0, 0, 1),
+  workMs: fc.constantFrom(0, 30, 400, 2500, 6000),
+  failsOneIn: fc.constantFrom(0, 0, 4),
+});
+
+export const scenarios = fc.record({
+  noise: fc.nat(),
+  strategy: fc.constantFrom('queue', 'race'),
+  replicas: fc.oneof(
+    { weight: 200, arbitrary: fc.array(replica, { minLength: 1, maxLength: 4 }) },
+    { weight: 6, arbitrary: fc.array(replica, { minLength: 5, maxLength: 10 }) },
+    { weight: 1, arbitrary: fc.array(replica, { minLength: 11, maxLength: 50, size: 'max' }) },
+  ),
+  jobs: fc.array(job, { minLength: 1, maxLength: 2 }),
+  faults: fc.array(faults, { minLength: 1, maxLength: 12, size: 'max' }),
+});

@@ -1,0 +1,34 @@
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { ROOT } from '../support/paths';
+import { loadLibrary } from './member';
+import { scenarios } from './scenario';
+import { World } from './world';
+
+/**
+ * Plays the history of one seed. If it breaks a guarantee, gives the violation and its scenario:
+ * with `print`, the smallest scenario that still fails, whose trace is printed.
+ */
+export async function simulate(
+  seed: number,
+  { dist = join(ROOT, 'dist'), print = undefined as any } = {},
+) {
+  const library = loadLibrary(dist);
+  let totals = { terms: 0, runs: 0 };
+  const property = fc.asyncProperty(scenarios, async (scenario) => {
+    totals = await new World(library, scenario).play();
+  });
+  const result = await fc.check(property, {
+    seed,
+    numRuns: 1,
+    unbiased: true,
+    endOnFailure: !print,
+  });
+  const [scenario] =
+    result.counterexample ?? fc.sample(scenarios, { seed, numRuns: print ? 1 : 0, unbiased: true });
+  if (print) {
+    print(JSON.stringify(scenario));
+    await new World(library, scenario, print).play().catch(() => {});
+  }
+  return { ...totals, error: result.errorInstance as any };
+}

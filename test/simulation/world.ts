@@ -1,0 +1,149 @@
+/** Plays one scenario: boots the replicas, injects the faults, and lets things calm down. */
+import { Checker } from './checker';
+import { Ensemble } from './ensemble';
+import { Member, ROOT_PATH } from './member';
+import { SESSION_TIMEOUT_MS } from './scenario';
+import { Timeline } from './timeline';
+
+/** A session's expiry, a lease, a retry's wait, and a few ticks. */
+const CALM_MS = SESSION_TIMEOUT_MS + 8000;
+
+export class World {
+  readonly timeline;
+  readonly ensemble;
+  readonly checker = new Checker(this);
+  readonly members: Member[];
+  readonly scenario;
+  readonly excusedUntil = new Map();
+  /** The one kind of clock fault that each host may have: suspended and set back, both clocks lie. */
+  private readonly clockFaults = new Map();
+  private readonly pausedJobs = new Set<string>();
+
+  constructor(
+    readonly library,
+    scenario,
+    private readonly print?: (line: string) => void,
+  ) {
+    const calmFromMs = Math.max(
+      ...scenario.faults.map(({ atMs, durationMs = 0 }) => atMs + durationMs),
+    );
+    this.scenario = { ...scenario, calmFromMs };
+    this.timeline = new Timeline(scenario.noise);
+    this.ensemble = new Ensemble(this.timeline);
+    this.ensemble.onWrite = (request) => this.checker.stored(request);
+    // A deleted lease takes with it how long its holder counts, so then all must count alike.
+    const losesLease = scenario.faults.some(
+      ({ kind, path }) => kind === 'delete' && /^(\/lease)?$/.test(path),
+    );
+    this.members = scenario.replicas.map(
+      (traits, index) =>
+        new Member(this, `r${index}`, losesLease ? { ...traits, leaseMs: 2000 } : traits),
+    );
+  }
+
+  trace(line: string) {
+    this.print?.(`${this.timeline.now.toFixed(1).padStart(9)} ${line}`);
+  }
+
+  async play() {
+    const { timeline, scenario, checker } = this;
+    for (const [index, member] of this.members.entries()) {
+      timeline.at(scenario.replicas[index].startMs, () => member.boot());
+    }
+    for (const fault of scenario.faults) timeline.at(fault.atMs, () => this.inject(fault));
+    // Faults that wait for a step or a write come a little after their time, and runs go on.
+    const longestMs = Math.max(...scenario.jobs.map(({ workMs }) => workMs), 2000);
+    timeline.at(scenario.calmFromMs + 1000, () => {
+      for (const { route } of this.members) route.mishap = undefined;
+    });
+    await timeline.runUntil(scenario.calmFromMs + longestMs + CALM_MS, checker.check);
+    checker.checkEnd();
+    return checker.totals;
+  }
+
+  private inject(fault) {
+    const { timeline, ensemble, checker, members } = this;
+    const { kind, target, durationMs, what } = fault;
+    const member =
+      members.find(({ id }) => target === 'master' && checker.masters.includes(id)) ??
+      members[(Number(target) || 0) % members.length];
+    const { app, keeper, replica, route, host } = member;
+    if (!app?.isAlive) return;
+    this.trace(`FAULT on ${member.id}: ${JSON.stringify(fault)}`);
+    const later = (action) => timeline.after(durationMs, action);
+    const inApp = (action) => app.deliver(() => void action()?.catch(() => {}));
+    const job = `job${fault.atMs % this.scenario.jobs.length}`;
+
+    switch (kind) {
+      case 'crash':
+        if (what !== 'keeper') member.killApp();
+        if (what !== 'app') member.killKeeper();
+        if (what !== 'keeper') later(() => member.boot());
+        return;
+      case 'pause':
+        if (what !== 'keeper') app.pause(durationMs, fault.afterSteps);
+        if (what !== 'app') keeper.pause(durationMs, fault.afterSteps);
+        return;
+      case 'suspend':
+        if (this.clockFaults.has(member)) return;
+        this.clockFaults.set(member, kind);
+        host.suspend(durationMs);
+        app.pause(durationMs);
+        keeper.pause(durationMs);
+        return checker.suspended(member);
+      case 'jump':
+        if (this.clockFaults.get(member) === 'suspend') return;
+        this.clockFaults.set(member, kind);
+        checker.clockJumped = true;
+        host.wallOffsetMs += fault.byMs;
+        return later(() => (host.wallOffsetMs -= fault.byMs));
+      case 'cut':
+        return (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + durationMs));
+      case 'slow':
+        return (route.slow = { ...fault, untilMs: timeline.now + durationMs });
+      case 'mishap':
+        return (route.mishap = { kind: fault.mishap, path: fault.path, delayMs: durationMs });
+      case 'reset':
+        return route.reset();
+      case 'expire':
+        checker.excuseRunsOf(member);
+        return ensemble.expire(route.session);
+      case 'outage':
+        return ensemble.outage(durationMs);
+      case 'lag':
+        ensemble.lagMs = fault.lagMs;
+        return later(() => (ensemble.lagMs = 0));
+      case 'delete':
+        checker.jobDataWasLost ||= /^(\/members|\/jobs)?$/.test(fault.path);
+        return ensemble.deleteAll(ROOT_PATH + fault.path);
+      case 'step-down':
+        member.drainMs = durationMs;
+        return inApp(() => replica.leadership.stepDown('simulated'));
+      case 'leave':
+        inApp(() => replica.leadership.leave('simulated'));
+        return later(() => inApp(() => replica.leadership.join()));
+      case 'redeploy':
+        return inApp(async () => {
+          await replica.close(1000);
+          if (!app.isAlive) return;
+          member.killApp();
+          timeline.at(fault.atMs + durationMs, () => member.boot());
+        });
+      case 'trigger':
+        return inApp(() => replica.admin.trigger(job));
+      case 'pause-job':
+        inApp(() => replica.admin.pause(job));
+        if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));
+        return this.pausedJobs.add(job);
+    }
+  }
+
+  /** Either request may be delayed or fail, so the operator looks again until the end. */
+  private keepResumed(job: string) {
+    const data = this.ensemble.read('get', `${ROOT_PATH}/jobs/${job}`)?.data;
+    const { app, replica } = this.members.find((member) => member.app?.isAlive) ?? {};
+    if (data && JSON.parse(data).paused)
+      app?.deliver(() => void replica.admin.resume(job).catch(() => {}));
+    this.timeline.after(500, () => this.keepResumed(job));
+  }
+}
