@@ -27,6 +27,7 @@ const ERROR_CODES: Partial<Record<number, ZkErrorCode>> = {
   [-114]: 'refused', // invalid ACL
   [-125]: 'refused', // quota
 };
+const ALREADY_CLOSED = -9;
 const SESSION_EXPIRED = -112;
 const CREATE_FLAGS: Record<CreateMode, number> = {
   persistent: 0,
@@ -114,8 +115,9 @@ class NativeConnection implements Connection {
       // close() on a live socket ends the session, and blocks if the link is silent. Naming another
       // address (ports are not compared) makes the C client hang up; it never gets to dial that one.
       const elsewhere = this.address === '127.0.0.1' ? '127.0.0.2:1' : '127.0.0.1:1';
+      const code = native.set_servers(elsewhere);
       // Dying leaves the session alive too, and the app starts another keeper.
-      if (native.set_servers(elsewhere) !== 0) throw new Error('Cannot hang up on ZooKeeper.');
+      if (code !== 0 && code !== ALREADY_CLOSED) throw new Error('Cannot hang up on ZooKeeper.');
     });
   }
 
