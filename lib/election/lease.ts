@@ -20,6 +20,8 @@ const RENEWALS_PER_LEASE = 4;
 const STAGGER = 1 / 8;
 /** The others poll, so that a renewal wakes no herd. */
 const WATCHERS = 3;
+/** Three of the app's pulses. */
+const BLOCKED_MS = 1500;
 
 /** One version of the lease, and since when this member has known it. */
 type Sighting = Content<LeaseRecord> & { readonly stat: Stat; readonly sinceMs: number };
@@ -148,10 +150,14 @@ export class Lease {
 
   private takeAtMs({ kind, record, sinceMs }: Sighting): number {
     if (kind === 'newer') return Infinity;
-    const { strategy, leaseMs, electionDelayMs, holder } = this.context.settings;
-    // Even in a race, a master that has stepped down lets the others go first.
-    const yields = record?.holder === holder && this.queue.entries.length > 1;
-    const staggerMs = (strategy === 'queue' ? this.rank : Number(yields)) * STAGGER * leaseMs;
+    const { settings, clock, pulseAtMs } = this.context;
+    const { strategy, leaseMs, electionDelayMs, holder } = settings;
+    // Even in a race, a master that has stepped down lets the others go first. So does an app that
+    // could not act on the lease right now.
+    const isAlone = this.queue.entries.length === 1;
+    const place = strategy === 'queue' ? this.rank : Number(record?.holder === holder && !isAlone);
+    const isBlocked = !isAlone && clock.monoMs() - pulseAtMs > BLOCKED_MS;
+    const staggerMs = (place + (isBlocked ? WATCHERS : 0)) * STAGGER * leaseMs;
     if (!record) return sinceMs + this.longestLeaseMs + staggerMs;
     if (record.released === undefined)
       return sinceMs + record.leaseMs + electionDelayMs + staggerMs;

@@ -134,10 +134,12 @@ export class JobAdmin {
   async patiently<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const controller = new AbortController();
     const cancel = this.clock.after(CONNECTION_WAIT_MS, () => controller.abort());
+    const release = this.clock.hold();
     try {
       return await this.client.persist(() => work(controller.signal), controller.signal);
     } finally {
       cancel();
+      release();
     }
   }
 

@@ -15,6 +15,7 @@ export function parseKeys(jobs: string): Set<string> {
 }
 
 export class Placement {
+  private readonly rankings = new Map<string, readonly string[]>();
   private readonly seeds: [session: string, seed: number, keys: ReadonlySet<string>][];
 
   /** `members` has the keys of each queued member, by session. */
@@ -22,7 +23,11 @@ export class Placement {
     private readonly members: ReadonlyMap<string, ReadonlySet<string>>,
     readonly master: string | undefined,
   ) {
-    this.seeds = [...members].map(([session, keys]) => [session, seedOf(keyOfText(session)), keys]);
+    this.seeds = [...members].map(([session, keys]) => [
+      session,
+      seedOf(shortHash(session, KEY_LENGTH)),
+      keys,
+    ]);
   }
 
   ownerOf(key: string, placement: 'master' | 'spread'): string | undefined {
@@ -35,7 +40,12 @@ export class Placement {
   }
 
   /** Those that have the key, by rendezvous hashing. Part i of a tick goes to the (i mod n)th. */
-  ranked(key: string): string[] {
+  ranked(key: string): readonly string[] {
+    if (!this.rankings.has(key)) this.rankings.set(key, this.rank(key));
+    return this.rankings.get(key)!;
+  }
+
+  private rank(key: string): string[] {
     const keySeed = seedOf(key);
     return this.seeds
       .filter(([, , keys]) => keys.has(key))
@@ -43,10 +53,6 @@ export class Placement {
       .toSorted((a, b) => a.score - b.score || (a.session < b.session ? -1 : 1))
       .map(({ session }) => session);
   }
-}
-
-function keyOfText(text: string): string {
-  return shortHash(text, KEY_LENGTH);
 }
 
 function seedOf(key: string): number {

@@ -86,12 +86,12 @@ export class Shards {
     }
   }
 
-  private runners(shards: number): string[] {
+  private runners(shards: number): readonly string[] {
     return this.context.view.placement.ranked(keyOf(this.owner.job().name, `${shards} shards`));
   }
 
   /** When a deploy has left nobody with the deal's count, its parts fall to the dealer. */
-  private isOwn(index: number, runners: string[]): boolean {
+  private isOwn(index: number, runners: readonly string[]): boolean {
     const { context, owner } = this;
     if (!context.isWorking() || !owner.job().enabled || !context.view.isComplete) return false;
     if (runners.length === 0) return owner.isDealer();

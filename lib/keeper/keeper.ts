@@ -51,6 +51,7 @@ export class Keeper {
       settings,
       intent,
       app: 'responsive',
+      pulseAtMs: clock.monoMs(),
       warn: (message) => host.post({ type: 'warning', message }),
       onError: (error) => this.report(error),
     };
@@ -143,6 +144,7 @@ export class Keeper {
 
   private expectPulse(): void {
     const { context, election } = this;
+    context.pulseAtMs = context.clock.monoMs();
     this.cancelStall?.();
     this.cancelStall = context.clock.after(this.maxStallMs, () => {
       context.app = 'stalled';

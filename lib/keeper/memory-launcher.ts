@@ -1,12 +1,12 @@
 import { layoutOf } from '../election/layout';
 import type { LeaseRecord } from '../election/records';
-import type { Clock } from '../support/clock';
+import { type Clock, type Instant, soon } from '../support/clock';
 import { ZkClient } from '../zookeeper/client';
 import { MemoryServer } from '../zookeeper/memory-server';
 import { ANY_VERSION } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { serveApp } from './keeper';
-import type { Launcher } from './messages';
+import type { Launcher, ToApp } from './messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
 export function memoryLauncher(clock: Clock, root: string): Launcher {
@@ -17,11 +17,19 @@ export function memoryLauncher(clock: Clock, root: string): Launcher {
       connector: server.connector,
       clock,
       random: Math.random,
-      post: (message) => queueMicrotask(() => listener.message(message)),
+      post: (message) => soon(() => listener.message(withoutWallClock(message))),
       exit: () => listener.exited('closed'),
     });
     return { send: (message) => void ready.then(() => receive(message)), kill: () => {} };
   };
+}
+
+/** A suspend stops this server too, so a wall clock that leaps ahead takes nothing away. */
+function withoutWallClock(message: ToApp): ToApp {
+  const open = (until: Instant): Instant => ({ ...until, wallMs: Infinity });
+  if (message.type === 'proven') return { ...message, until: open(message.until) };
+  if (message.type !== 'granted') return message;
+  return { ...message, term: { ...message.term, until: open(message.term.until) } };
 }
 
 /** This lease is known to have had no holder, which spares the wait for one. */

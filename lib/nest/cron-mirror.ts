@@ -4,6 +4,7 @@ import { CronJob } from 'cron';
 import { hostZone, scheduleOf, type TimerOptions } from '../jobs/define-job';
 import type { Job } from '../jobs/job';
 import { Replica } from '../replica';
+import { soon } from '../support/clock';
 import { quoted } from '../support/text';
 
 type RegisteredJob = ReturnType<SchedulerRegistry['getCronJob']>;
@@ -79,7 +80,7 @@ export class CronMirror {
     for (const method of ['start', 'stop'] as const) {
       const original = timer[method].bind(timer);
       timer[method] = ((): unknown => {
-        queueMicrotask(sync);
+        soon(sync);
         return original();
       }) as never;
     }

@@ -1,4 +1,4 @@
-import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import * as timers from 'node:timers';
 
 export type Cancel = () => void;
 
@@ -9,6 +9,8 @@ export interface Clock {
   wallMs(): number;
   /** Calls back after the delay, once the input that arrived meanwhile has been read. */
   after(delayMs: number, callback: () => void): Cancel;
+  /** Keeps the process alive, which a timer does not. */
+  hold(): Cancel;
 }
 
 /** One moment on both clocks. */
@@ -22,8 +24,8 @@ export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 // Taken now, so that a test's fake timers do not stop the lease.
 const { hrtime } = process;
+const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
 
-/** Its timers do not keep the process alive: see `keepAlive`. */
 export const systemClock: Clock = {
   monoMs(): number {
     const time = hrtime();
@@ -42,6 +44,7 @@ export const systemClock: Clock = {
       clearImmediate(immediate);
     };
   },
+  hold: keepAlive,
 };
 
 export function keepAlive(): Cancel {
@@ -67,4 +70,9 @@ export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T
     const cancel = clock.after(ms, () => resolve(undefined));
     work.finally(cancel).then(resolve, reject);
   });
+}
+
+/** `queueMicrotask`, which fake timers replace. */
+export function soon(callback: () => void): void {
+  void Promise.resolve().then(callback);
 }

@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../support/clock';
+import { type Cancel, type Clock, soon } from '../support/clock';
 import { type Caller, MemoryTree } from './memory-tree';
 import {
   type Connection,
@@ -30,7 +30,7 @@ export class MemoryServer {
     const caller: Caller = {
       session: session?.ticket.id ?? '',
       auth,
-      onWatch: (path) => queueMicrotask(() => listener?.changed(path)),
+      onWatch: (path) => soon(() => listener?.changed(path)),
     };
     const drop = (): void => {
       if (!listener) return;
@@ -52,7 +52,7 @@ export class MemoryServer {
       session.cancelExpiry?.();
       session.hangUp = hangUp;
     }
-    queueMicrotask(() => (session ? listener?.opened(session.ticket) : hangUp('expired')));
+    soon(() => (session ? listener?.opened(session.ticket) : hangUp('expired')));
     return {
       send: async (request) => {
         if (!listener) throw new ZkError('disconnected', request.path);

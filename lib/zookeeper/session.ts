@@ -71,10 +71,11 @@ export class Session extends EventEmitter<SessionEvents> {
         },
         changed: (path) => this.emit('changed', path),
         ended: (cause, detail) => {
+          if (cause === 'expired') {
+            this.ticket = undefined;
+            this.emit('expired');
+          }
           this.reopen(`${formatAddress(server)}: ${detail}`);
-          if (cause !== 'expired') return;
-          this.ticket = undefined;
-          this.emit('expired');
         },
       },
     );

@@ -92,7 +92,7 @@ describe.concurrent('a standby takes over', () => {
         master.signal(gone.length % 2 ? 'SIGTERM' : 'SIGKILL');
       }
       const order = termsOf(group.events).map(({ replica }) => replica);
-      expect(strategy === 'queue' ? order : order.toSorted()).toEqual([
+      expect(strategy === 'queue' ? order : order.toSorted((a, b) => a.localeCompare(b))).toEqual([
         'r0',
         'r1',
         'r2',
@@ -111,6 +111,15 @@ describe.concurrent('a standby takes over', () => {
     await until(() => replicas[4].isLeader);
     // It did not wait for their sessions.
     expect(await group.inspector().children(`${group.root}/members`)).toHaveLength(5);
+  });
+
+  test('ahead of one whose loop is blocked', async ({ group, expect }) => {
+    const [master, blocked, third] = await group.addMany(3);
+    blocked.post(({ block }) => block(Infinity));
+    await master.run(({ sleep }) => sleep(2500));
+    master.signal('SIGKILL');
+    await until(() => third.isLeader);
+    expect(third.logs.at(-1)).toMatch('"r0" died');
   });
 
   test('from an app whose loop is blocked for good', async ({ group, expect }) => {
@@ -142,8 +151,7 @@ describe.concurrent('the master stays', () => {
     'or is replaced in good order when its keeper gets %s',
     async (signal, { group, expect }) => {
       const [master] = await group.addMany(2);
-      const members = () =>
-        inspector.children(`${group.root}/members`).then((all) => all.toSorted());
+      const members = () => inspector.children(`${group.root}/members`).then((all) => new Set(all));
       const inspector = group.inspector();
       const before = await members();
       const keeper = master.keeperPid();
@@ -168,6 +176,15 @@ describe.concurrent('the keeper', () => {
     await group.master();
     expect(processField(replica.keeperPid(), 'args')).not.toMatch(/inspect|import|hunter2/);
     expect(replica.logs.join()).not.toMatch('keeper');
+  });
+
+  test('lets a script end by itself, but not in the middle of a call', async ({
+    group,
+    expect,
+  }) => {
+    const script = await group.add({ options: { autoJoin: false }, script: true });
+    expect(await script.exited).toEqual([0, null]);
+    expect(script.all('listed')).toMatchObject([{ jobs: [] }]);
   });
 
   test('is gone when app.close() returns, and the process ends by itself', async ({

@@ -130,21 +130,28 @@ export class Checker {
     }
   }
 
-  /** Once the faults have been over for long enough. */
+  /** What is still amiss, now that the faults are over. */
+  unrecovered(): [guarantee: string, detail: string] | undefined {
+    const { jobs, calmFromMs } = this.world.scenario;
+    if (this.masters.length !== 1) return ['a master emerges', `there are ${this.masters.length}`];
+    const isBehind = ({ startedAtMs = 0, record = undefined as any }) =>
+      startedAtMs < calmFromMs + 2000 || !(record?.history[0]?.tick > EPOCH_MS + calmFromMs);
+    const behind = jobs.findIndex((_, index) => isBehind(this.jobOf(`job${index}`)));
+    return behind < 0 ? undefined : ['jobs carry on', `job${behind} has not caught up`];
+  }
+
   checkEnd() {
-    const { scenario, timeline } = this.world;
-    if (this.masters.length !== 1)
-      this.fail('a master emerges', `there are ${this.masters.length}`);
+    const { scenario } = this.world;
+    const problem = this.unrecovered();
+    if (problem) this.fail(...problem);
     for (const [index, { missed }] of scenario.jobs.entries()) {
       const name = `job${index}`;
-      const { firstThrough, record, entries, started, startedAtMs } = this.jobOf(name);
-      if (!(startedAtMs > timeline.now - 3000))
-        this.fail('jobs carry on', `${name} last started at ${startedAtMs}`);
+      const { firstThrough, record, entries, started } = this.jobOf(name);
       if (this.jobDataWasLost || !record) continue;
 
       const all = [...entries.values()];
       const first = Math.max(Math.floor(firstThrough / 1000) * 1000 + 1000, EPOCH_MS - 5000);
-      for (let tick = first; tick <= EPOCH_MS + timeline.now - 4000; tick += 1000) {
+      for (let tick = first; tick <= EPOCH_MS + scenario.calmFromMs; tick += 1000) {
         const outcomes = all
           .filter((entry) => entry.tick <= tick && tick <= (entry.lastTick ?? entry.tick))
           .map(({ outcome, error }) => (error === 'paused' ? 'paused' : outcome));

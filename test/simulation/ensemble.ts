@@ -32,7 +32,12 @@ export class Ensemble extends MemoryServer {
   constructor(private readonly timeline: Timeline) {
     const host = new Host(timeline);
     // Sessions expire by `touch`, as on a server that has stopped hearing from a client.
-    super({ monoMs: host.monoMs, wallMs: host.wallMs, after: () => () => {} });
+    super({
+      monoMs: host.monoMs,
+      wallMs: host.wallMs,
+      after: () => () => {},
+      hold: () => () => {},
+    });
   }
 
   connectorFor(route: Route, process: Process) {
@@ -108,7 +113,7 @@ export class Ensemble extends MemoryServer {
         },
         close: async () => {
           isOpen = false;
-          up.push(() => void (isSilent || inner?.close()));
+          up.push(() => isSilent || inner?.close());
         },
       };
     };

@@ -1,7 +1,7 @@
 /** What a history is made from. fast-check generates it, and shrinks one that fails. */
 import fc from 'fast-check';
 
-export const FAULTS_END_MS = 12_000;
+export const FAULTS_END_MS = 10_000;
 export const SESSION_TIMEOUT_MS = 4000;
 const HOUR_MS = 3_600_000;
 
@@ -10,9 +10,16 @@ const duration = fc.oneof(between(1, 600), between(600, 3000), between(3000, 700
 const fault = (kind, fields = {}) =>
   fc.record({
     kind: fc.constant(kind),
-    atMs: between(0, FAULTS_END_MS),
+    // The first master comes after two to five seconds.
+    atMs: fc.oneof(
+      { weight: 1, arbitrary: between(0, 4000) },
+      { weight: 6, arbitrary: between(4000, FAULTS_END_MS) },
+    ),
     /** A replica's number, or whoever is master then. */
-    target: fc.oneof(fc.constant('master'), between(0, 49)),
+    target: fc.oneof(
+      { weight: 2, arbitrary: fc.constant('master') },
+      { weight: 1, arbitrary: between(0, 49) },
+    ),
     ...fields,
   });
 
@@ -25,7 +32,12 @@ const faults = fc.oneof(
   }),
   fault('suspend', { durationMs: duration }),
   fault('cut', { durationMs: duration }),
-  fault('slow', { durationMs: duration, requestMs: between(0, 240), replyMs: between(0, 480) }),
+  fault('slow', {
+    durationMs: duration,
+    requestMs: between(0, 240),
+    replyMs: between(0, 480),
+    thenCutMs: fc.oneof(fc.constant(0), duration),
+  }),
   fault('mishap', {
     mishap: fc.constantFrom('lose-request', 'lose-reply', 'late'),
     path: fc.constantFrom('lease', 'jobs/', 'queue/', '/'),
@@ -72,7 +84,8 @@ export const scenarios = fc.record({
   noise: fc.nat(),
   strategy: fc.constantFrom('queue', 'race'),
   replicas: fc.oneof(
-    { weight: 200, arbitrary: fc.array(replica, { minLength: 1, maxLength: 4 }) },
+    { weight: 20, arbitrary: fc.array(replica, { minLength: 1, maxLength: 1 }) },
+    { weight: 300, arbitrary: fc.array(replica, { minLength: 2, maxLength: 4 }) },
     { weight: 6, arbitrary: fc.array(replica, { minLength: 5, maxLength: 10 }) },
     { weight: 1, arbitrary: fc.array(replica, { minLength: 11, maxLength: 50, size: 'max' }) },
   ),

@@ -5,6 +5,10 @@ import { loadLibrary } from './member';
 import { scenarios } from './scenario';
 import { World } from './world';
 
+export function play(scenario, { dist = join(ROOT, 'dist'), print = undefined as any } = {}) {
+  return new World(loadLibrary(dist), scenario, print).play();
+}
+
 /**
  * Plays the history of one seed. If it breaks a guarantee, gives the violation and its scenario:
  * with `print`, the smallest scenario that still fails, whose trace is printed.
@@ -13,10 +17,9 @@ export async function simulate(
   seed: number,
   { dist = join(ROOT, 'dist'), print = undefined as any } = {},
 ) {
-  const library = loadLibrary(dist);
   let totals = { terms: 0, runs: 0 };
   const property = fc.asyncProperty(scenarios, async (scenario) => {
-    totals = await new World(library, scenario).play();
+    totals = await play(scenario, { dist });
   });
   const result = await fc.check(property, {
     seed,
@@ -28,7 +31,7 @@ export async function simulate(
     result.counterexample ?? fc.sample(scenarios, { seed, numRuns: print ? 1 : 0, unbiased: true });
   if (print) {
     print(JSON.stringify(scenario));
-    await new World(library, scenario, print).play().catch(() => {});
+    await play(scenario, { dist, print }).catch(() => {});
   }
   return { ...totals, error: result.errorInstance as any };
 }

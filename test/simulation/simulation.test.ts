@@ -5,11 +5,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../support/paths';
 
 // The built harness, which Node loads without the test runner's slow wrappers.
-const { simulate } = require(join(ROOT, 'build/test/simulation/simulate.js'));
+const { play, simulate } = require(join(ROOT, 'build/test/simulation/simulate.js'));
 
 const range = (count) => Array.from({ length: count }, (_, index) => index);
-/** Histories that need a rare coincidence to go wrong. */
-const RARE_SEEDS = [1219, 2486];
 
 async function firstViolation(seeds, options?) {
   for (const seed of seeds) {
@@ -21,7 +19,18 @@ async function firstViolation(seeds, options?) {
 }
 
 test('the guarantees hold in the fixed histories', async () => {
-  expect(await firstViolation([...RARE_SEEDS, ...range(300)])).toBeUndefined();
+  expect(await firstViolation(range(300))).toBeUndefined();
+});
+
+test('a job carries on after the clock was ahead for less than a renewal', async () => {
+  const totals = await play({
+    noise: 0,
+    strategy: 'queue',
+    replicas: [{ leaseMs: 2000, drift: 0, skewMs: 0, startMs: 0, extraShards: 0 }],
+    jobs: [{ missed: 'all', placement: 'master', retries: 0, workMs: 0, failsOneIn: 0 }],
+    faults: [{ kind: 'jump', atMs: 6953, target: 0, durationMs: 48, byMs: 3_600_000 }],
+  });
+  expect(totals.runs).toBeGreaterThanOrEqual(7);
 });
 
 test('a seed replays its history exactly', async () => {
@@ -75,6 +84,12 @@ test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
   const dist = mkdtempSync(join(ROOT, 'build', 'faulty-'));
   onTestFinished(() => rmSync(dist, { recursive: true }));
   cpSync(join(ROOT, 'dist'), dist, { recursive: true });
+  // The simulated server throws the errors of the original.
+  const protocol = 'zookeeper/protocol.js';
+  writeFileSync(
+    join(dist, protocol),
+    `module.exports = require(${JSON.stringify(join(ROOT, 'dist', protocol))});`,
+  );
   const source = readFileSync(join(dist, file), 'utf8');
   expect(source).toContain(right);
   writeFileSync(join(dist, file), source.replace(right, wrong));

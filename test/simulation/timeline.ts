@@ -40,6 +40,7 @@ export class Timeline {
           let event;
           do event = this.events.pop();
           while (event && !event.run);
+          if (event?.at > endMs) this.events.push(event);
           if (!event || event.at > endMs) return resolve();
           this.now = event.at;
           event.run();
@@ -97,6 +98,7 @@ export class Process {
     this.clock = {
       monoMs: host.monoMs,
       wallMs: host.wallMs,
+      hold: () => () => {},
       after: (delayMs, callback) => {
         const dueMs = host.monoMs() + delayMs;
         let isCancelled = false;

@@ -25,7 +25,9 @@ export class World {
     private readonly print?: (line: string) => void,
   ) {
     const calmFromMs = Math.max(
-      ...scenario.faults.map(({ atMs, durationMs = 0 }) => atMs + durationMs),
+      ...scenario.faults.map(
+        ({ atMs, durationMs = 0, thenCutMs = 0 }) => atMs + durationMs + thenCutMs,
+      ),
     );
     this.scenario = { ...scenario, calmFromMs };
     this.timeline = new Timeline(scenario.noise);
@@ -56,7 +58,11 @@ export class World {
     timeline.at(scenario.calmFromMs + 1000, () => {
       for (const { route } of this.members) route.mishap = undefined;
     });
-    await timeline.runUntil(scenario.calmFromMs + longestMs + CALM_MS, checker.check);
+    const limitMs = scenario.calmFromMs + longestMs + CALM_MS;
+    for (let endMs = scenario.calmFromMs + 3000; endMs <= limitMs; endMs += 500) {
+      await timeline.runUntil(endMs, checker.check);
+      if (!checker.unrecovered()) break;
+    }
     checker.checkEnd();
     return checker.totals;
   }
@@ -100,6 +106,9 @@ export class World {
       case 'cut':
         return (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + durationMs));
       case 'slow':
+        later(
+          () => (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + fault.thenCutMs)),
+        );
         return (route.slow = { ...fault, untilMs: timeline.now + durationMs });
       case 'mishap':
         return (route.mishap = { kind: fault.mishap, path: fault.path, delayMs: durationMs });

@@ -17,6 +17,12 @@ export function processField(pid, field) {
   }
 }
 
+/** They are in process groups of their own, so a Ctrl-C would leave the frozen ones behind. */
+const running = new Set<ReplicaProcess>();
+process.on('exit', () => {
+  for (const replica of running) replica.signalHost('SIGKILL');
+});
+
 /** Drives `fixtures/replica.ts`. Its events carry `at`, on the clock that all processes here share. */
 export class ReplicaProcess {
   events = [];
@@ -44,7 +50,11 @@ export class ReplicaProcess {
     for (const stream of [this.child.stdout, this.child.stderr]) {
       stream.on('data', (chunk) => (this.output += chunk));
     }
-    this.exited = once(this.child, 'close').finally(() => (this.hasExited = true));
+    this.exited = once(this.child, 'close').finally(() => {
+      this.hasExited = true;
+      running.delete(this);
+    });
+    running.add(this);
   }
 
   async ready() {

@@ -1,0 +1,147 @@
+/** What a job costs, beside plain `@Cron` in the same app. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../scripts/wait';
+import { figure, median, medianAndWorst, printTable, verdict } from './report';
+import { type Suite, withGroup } from './suite';
+
+/** For each tick, how long after it the last of the jobs started. The first ticks warm up. */
+function lastStartMs(
+  connect: string,
+  plain: boolean,
+  copies: number,
+  periodS: number,
+  ticks: number,
+): Promise<number[]> {
+  const job = { name: 'job', cron: `*/${periodS} * * * * *`, copies, plain, timed: true };
+  return withGroup(connect, { jobs: [job], probeMs: 0 }, async (group) => {
+    const replica = await group.add();
+    const timeoutMs = (ticks + 5) * periodS * 1000;
+    await until(() => replica.all('tick').length >= ticks + 2, { timeoutMs });
+    return replica
+      .all('tick')
+      .slice(2)
+      .map(({ lateMs }) => lateMs);
+  });
+}
+
+function shardedMs(connect: string, replicas: number, trials: number): Promise<number> {
+  const job = {
+    name: 'job',
+    cron: '0 0 1 1 *',
+    spins: 6e8,
+    options: replicas > 1 ? { shards: replicas } : {},
+  };
+  return withGroup(connect, { jobs: [job], probeMs: 0 }, async (group) => {
+    const [master] = await group.addMany(replicas);
+    const times: number[] = [];
+    for (let trial = 1; trial <= trials; trial++) {
+      await sleep(300);
+      await master!.run(({ jobs, report }) => (report('asked'), void jobs.trigger('job')));
+      await until(() => group.all('end').length === trial * replicas);
+      times.push(group.all('end').at(-1).at - master!.last('asked').at);
+    }
+    return median(times);
+  });
+}
+
+function standbyRequests(connect: string, copies: number): Promise<number> {
+  const jobs = copies > 0 ? [{ name: 'job', copies, timed: true }] : [];
+  return withGroup(connect, { jobs, linked: true, probeMs: 0 }, async (group) => {
+    const [, standby] = await group.addMany(2);
+    await sleep(1000);
+    standby!.link.requests = [];
+    await sleep(5000);
+    return standby!.link.requests.filter(({ text }) => !text.includes('/lease')).length;
+  });
+}
+
+/** From the loss of a host, between runs, until all its work has started elsewhere. */
+function movedMs(connect: string, job: object, parts: number): Promise<number> {
+  return withGroup(connect, { jobs: [{ name: 'job', ...job }], probeMs: 0 }, async (group) => {
+    const [master, lost] = await group.addMany(2);
+    await until(() => lost!.all('end').length > parts);
+    await sleep(1000 - (Date.now() % 1000) + 200 + Math.random() * 700);
+    lost!.signalHost('SIGKILL');
+    const lostAtMs = Date.now();
+    const startsSince = (): any[] => master!.all('start').filter(({ tick }) => tick > lostAtMs);
+    const firsts = (): any[] => [
+      ...new Map(
+        startsSince()
+          .toReversed()
+          .map((run) => [`${run.job} ${run.shard}`, run]),
+      ).values(),
+    ];
+    await until(() => firsts().length === parts);
+    return Math.max(...firsts().map(({ wallMs }) => wallMs)) - Math.ceil(lostAtMs / 1000) * 1000;
+  });
+}
+
+export const run: Suite = async ({ server: { connect }, trials }) => {
+  const rows: string[][] = [];
+  let thousandMs = 0;
+  for (const [copies, periodS, ticks] of [
+    [1, 1, 3 * trials],
+    [1000, 2, trials],
+    [10_000, 15, 3],
+  ] as const) {
+    const plain = median(await lastStartMs(connect, true, copies, periodS, ticks));
+    const ours = median(await lastStartMs(connect, false, copies, periodS, ticks));
+    const targetMs = { 1: 5, 1000: 300, 10_000: 3000 }[copies];
+    if (copies === 1000) thousandMs = ours;
+    const isMet = ours - plain <= targetMs && (copies < 10_000 || ours <= 10 * thousandMs);
+    const target =
+      copies < 10_000 ? figure(targetMs) : `${figure(targetMs)}, and 10 times the time of 1,000`;
+    rows.push([
+      figure(copies),
+      figure(plain),
+      figure(ours),
+      figure(ours - plain),
+      `${target}: ${verdict(isMet)}`,
+    ]);
+  }
+  printTable(
+    'From the tick until the last handler starts (median, ms)',
+    ['jobs due at once', 'plain @Cron', '@MasterCron', 'difference', 'target'],
+    rows,
+  );
+
+  const [whole, halves] = [
+    await shardedMs(connect, 1, trials),
+    await shardedMs(connect, 2, trials),
+  ];
+  const requests = await standbyRequests(connect, 100);
+  const moved = async (job: object, parts: number): Promise<string> =>
+    medianAndWorst(
+      await Promise.all(
+        Array.from({ length: trials }, (_, trial) =>
+          sleep(trial * 2500).then(() => movedMs(connect, job, parts)),
+        ),
+      ),
+    );
+  printTable(
+    'Standbys, shards and spread jobs',
+    ['measure', 'result', 'target'],
+    [
+      [
+        'requests of an idle standby in 500 ticks, besides reading the lease',
+        requests,
+        `0: ${verdict(requests === 0)}`,
+      ],
+      [
+        'a CPU-bound job: whole, and in 2 shards on 2 replicas (ms)',
+        `${figure(whole)} and ${figure(halves)}: ${(whole / halves).toFixed(2)} times`,
+        `1.7: ${verdict(whole / halves >= 1.7)}`,
+      ],
+      [
+        "lateness of a lost standby's spread jobs (median / worst, ms)",
+        await moved({ copies: 16, options: { placement: 'spread' } }, 16),
+        '',
+      ],
+      [
+        "lateness of a lost standby's shards (median / worst, ms)",
+        await moved({ options: { shards: 4 } }, 4),
+        '',
+      ],
+    ],
+  );
+};

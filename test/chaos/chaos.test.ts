@@ -1,0 +1,46 @@
+import { expect, test } from 'vitest';
+import { FAULTS, runChaos } from './chaos';
+import { checkChaos } from './checker';
+import { drawTimeline } from './timeline';
+
+test(
+  'the guarantees hold through one fault of each kind on a three-server ensemble',
+  { timeout: 300_000 },
+  async () => {
+    const result = await runChaos(1, Object.keys(FAULTS).length);
+    expect(Object.values(result.findings).flat()).toEqual([]);
+    expect(result.totals.terms).toBeGreaterThan(1);
+    expect(drawTimeline(result)).toMatch(/^<svg.*lose quorum.*<\/svg>$/s);
+  },
+);
+
+test('the checker finds each kind of breach', () => {
+  const led = (replica, token, at) => ({ type: 'led', replica, token, from: at, at });
+  const run = (type, replica, token, at) => ({
+    type,
+    replica,
+    token,
+    at,
+    job: 'job',
+    tick: 1000,
+    attempt: 1,
+  });
+  const events = [
+    led('a', 5, 0),
+    led('b', 4, 10),
+    led('a', 5, 20),
+    run('start', 'a', 7, 30),
+    run('start', 'b', 8, 40),
+    run('end', 'a', 7, 50),
+  ];
+  const records = [
+    {
+      name: 'job',
+      schedule: { time: '* * * * * *', zone: 'UTC' },
+      through: 0,
+      history: [{ tick: 3000, outcome: 'missed' }],
+    },
+  ];
+  const { findings } = checkChaos({ events, faults: [], records, endMs: 3000, output: 'noise' });
+  expect(Object.values(findings).map((found) => found.length)).toEqual([1, 1, 1, 1, 1, 1]);
+});

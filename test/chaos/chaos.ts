@@ -1,0 +1,167 @@
+/** Three real servers and five real replicas under a seeded schedule of faults. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import { systemClock } from '#lib/support/clock';
+import { until } from '../../scripts/wait';
+import { startEnsemble } from '../../scripts/zookeeper';
+import { Group } from '../support/group';
+import { Link } from '../support/link';
+import { checkChaos } from './checker';
+
+const JOBS = [
+  { name: 'all', workMs: 100, options: { missed: 'all' } },
+  { name: 'long', cron: '*/2 * * * * *', workMs: 2500, options: { retries: 1 } },
+  { name: 'spread', workMs: 20, options: { placement: 'spread' } },
+  { name: 'sharded', cron: '*/2 * * * * *', workMs: 100, options: { shards: 3 } },
+];
+const REPLICAS = 5;
+/** Long enough to end a session of the default 10 s. */
+const LONG_MS = 13_000;
+
+/** Each is given one of the replicas (often the master), one of the servers, and a time to last. */
+export const FAULTS = {
+  'kill app': ({ replica, replace }) => (replica.signal('SIGKILL'), replace()),
+  'kill keeper': ({ replica }) =>
+    replica.keeperPid() && process.kill(replica.keeperPid(), 'SIGKILL'),
+  'kill host': ({ replica, replace }) => (replica.signalHost('SIGKILL'), replace()),
+  deploy: ({ replica, replace }) => (replica.signal('SIGTERM'), replace()),
+  'freeze host': async ({ replica, durationMs }) => {
+    replica.signalHost('SIGSTOP');
+    await sleep(durationMs);
+    replica.signalHost('SIGCONT');
+  },
+  'silent link': async ({ links, durationMs }) => {
+    for (const link of links) link.silence();
+    await sleep(durationMs);
+    for (const link of links) link.heal();
+  },
+  'kill server': async ({ server }) => {
+    await server.kill();
+    await server.start();
+  },
+  'freeze server': async ({ server, durationMs }) => {
+    server.signal('SIGSTOP');
+    await sleep(durationMs);
+    server.signal('SIGCONT');
+  },
+  'rolling restart': async ({ servers }) => {
+    for (const server of servers) await FAULTS['kill server']({ server });
+  },
+  'lose quorum': async ({ servers, server, durationMs }) => {
+    const lost = servers.filter((other) => other !== server);
+    await Promise.all(lost.map((each) => each.kill()));
+    await sleep(durationMs);
+    await Promise.all(lost.map((each) => each.start()));
+  },
+};
+
+function scheduleOf(seed: number, count: number) {
+  const kinds = Object.keys(FAULTS);
+  const sample = (arbitrary, numRuns): any[] =>
+    fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+  // Each round has every kind once.
+  const order = sample(
+    fc.shuffledSubarray(kinds, { minLength: kinds.length }),
+    Math.ceil(count / kinds.length),
+  ).flat();
+  const details = fc.record({
+    slot: fc.integer({ min: -REPLICAS, max: REPLICAS - 1 }),
+    serverIndex: fc.nat(2),
+    durationMs: fc.oneof(
+      { weight: 7, arbitrary: fc.integer({ min: 200, max: 3500 }) },
+      { weight: 1, arbitrary: fc.constant(LONG_MS) },
+    ),
+    restMs: fc.nat(1000),
+  });
+  return sample(details, count).map((fault, index) => ({ ...fault, kind: order[index] }));
+}
+
+export async function runChaos(seed: number, count: number, print = (_line: string) => {}) {
+  const servers = await startEnsemble();
+  const group = new Group(servers.map(({ connect }) => connect).join(), {
+    jobs: JOBS,
+    shutdownHooks: true,
+    probeMs: 4,
+  });
+  const links = await Promise.all(
+    Array.from({ length: REPLICAS }, () =>
+      Promise.all(servers.map(({ port }) => new Link(port).open())),
+    ),
+  );
+  const inspector = group.inspector();
+  const faults = [];
+  const records = [];
+  let isDone = false;
+
+  /** Histories are bounded, so they are collected as they go by. */
+  const collect = async () => {
+    while (!isDone) {
+      for (const { name } of JOBS)
+        records.push(await inspector.json(`${group.root}/jobs/${name}`).catch(() => {}));
+      await sleep(250);
+    }
+  };
+  const start = async (slot) => {
+    const connect = links[slot].map((link) => link.connect);
+    return Object.assign(await group.add({ options: { connect } }), { slot });
+  };
+
+  try {
+    const slots = await Promise.all(links.map((_, slot) => start(slot)));
+    const collecting = collect();
+    for (const [index, fault] of scheduleOf(seed, count).entries()) {
+      const master = await until(() => slots.find(({ isLeader }) => isLeader), {
+        what: 'a master',
+      });
+      await sleep(fault.restMs);
+      const replica = slots[fault.slot] ?? master;
+      const { slot } = replica;
+      const isOnServer = /server|restart|quorum/.test(fault.kind);
+      print(
+        `${index + 1}/${count} ${fault.kind} ${isOnServer ? '' : replica.id}${!isOnServer && replica === master ? ' (master)' : ''}`,
+      );
+      const from = systemClock.monoMs();
+      await FAULTS[fault.kind]({
+        ...fault,
+        replica,
+        servers,
+        server: servers[fault.serverIndex],
+        links: links[slot],
+        replace: async () => (slots[slot] = await start(slot)),
+      });
+      faults.push({
+        kind: fault.kind,
+        replica: isOnServer ? undefined : replica.id,
+        from,
+        to: systemClock.monoMs(),
+      });
+    }
+
+    // Every job has to get past the end of the faults, so that each tick before it is accounted for.
+    const endMs = Date.now();
+    const isCaughtUp = ({ name }) =>
+      records.findLast((record) => record?.name === name)?.history.some(({ tick }) => tick > endMs);
+    await until(() => JOBS.every(isCaughtUp), { timeoutMs: 90_000, what: 'every job to carry on' });
+    isDone = true;
+    await collecting;
+    const run = {
+      events: group.events,
+      faults,
+      slots: new Map(group.replicas.map(({ id, slot }: any) => [id, slot])),
+    };
+    return {
+      ...run,
+      ...checkChaos({
+        ...run,
+        records,
+        endMs,
+        output: group.replicas.map(({ output }) => output).join(''),
+      }),
+    };
+  } finally {
+    isDone = true;
+    await group.dispose();
+    for (const link of links.flat()) link.close();
+    for (const server of servers) server.dispose();
+  }
+}

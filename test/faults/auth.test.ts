@@ -1,0 +1,97 @@
+import { describe } from 'vitest';
+import { OP } from '../support/link';
+import { processField } from '../support/replica-process';
+import { test, until } from '../support/test';
+
+const auth = 'billing:s3cr3t:with colon';
+const jobs = [{ name: 'job', options: { shards: 2 } }];
+
+/** The nodes of the group that someone without the secret can read, list or write. */
+async function openNodes(group) {
+  const outsider = group.inspector('other:password');
+  const paths = await group.inspector(auth).tree(group.root);
+  const isOpen = async (path) => {
+    const tries = [
+      outsider.get(path),
+      outsider.children(path),
+      outsider.set(path, '', 1e9),
+      outsider.ensure(`${path}/x`),
+    ];
+    return (await Promise.allSettled(tries)).some(
+      (result: any) => result.reason?.code !== 'no-auth',
+    );
+  };
+  const open = await Promise.all(paths.map(isOpen));
+  return { paths, open: paths.filter((_, index) => open[index]) };
+}
+
+describe.concurrent('with auth', () => {
+  test('the group works, every znode is closed to others, and the secret shows nowhere', async ({
+    group,
+    expect,
+  }) => {
+    const [master, standby] = await group.addMany(2, {
+      env: { ZK_AUTH: ` "${auth}"\r` },
+      jobs,
+      linked: true,
+    });
+    await standby.run(({ jobs: service }) => service.trigger('job'));
+    await master.run(({ leader }) => leader.stepDown());
+    await until(() => standby.isLeader);
+    standby.link.reset();
+    await group.nextStarts(4);
+
+    const { paths, open } = await openNodes(group);
+    expect([paths.length, open]).toEqual([14, []]);
+    const insider = group.inspector(auth);
+    const shown = [
+      await Promise.all(paths.map((path) => insider.get(path))),
+      group.events,
+      processField(master.keeperPid(), 'args'),
+      await master.run(async ({ jobs: service, leader }) => [
+        await service.list(),
+        await leader.members(),
+      ]),
+    ];
+    expect(JSON.stringify(shown)).not.toMatch('s3cr3t');
+  });
+
+  test.for([
+    ['wrong', 'billing:guess'],
+    ['missing', undefined],
+  ])('%s credentials fail the boot', async ([, wrong], { group, expect }) => {
+    await group.add({ options: { auth } });
+    const error = await group.add({ options: { auth: wrong } }).catch((failure) => failure);
+    expect(error.message).toMatch(/access denied. Set "auth"/);
+    expect(error.message).not.toMatch('guess');
+    expect(await group.replicas[1].exited).toEqual([1, null]);
+  });
+
+  test('a node that a lost connection left open is closed before it gets any data', async ({
+    group,
+    expect,
+  }) => {
+    const master = await group.add({ options: { auth }, linked: true });
+    await group.master();
+    master.link.loseReplyTo = ({ op, text }) => op === OP.create && text.includes('/jobs/');
+    await master.run(({ jobs: service, report }) =>
+      service.add('late', '* * * * * *', () => report('ran')),
+    );
+    await until(() => master.last('ran'));
+    expect(master.logs.join()).toMatch('suspended');
+    expect((await openNodes(group)).open).toEqual([]);
+  });
+
+  test('a group that was open is closed when its replicas get the secret', async ({
+    group,
+    expect,
+  }) => {
+    const before = await group.add({ jobs, shutdownHooks: true });
+    await group.nextStarts(2);
+    before.signal('SIGTERM');
+    await before.exited;
+    await group.add({ jobs, options: { auth } });
+    await group.nextStarts(2);
+    expect((await openNodes(group)).open).toEqual([]);
+  });
+});

@@ -1,0 +1,63 @@
+/** Wears one replica with renewals, runs and expired sessions, and looks at what it holds. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../scripts/wait';
+import { openFiles, privateMb } from '../support/process-usage';
+
+/** `group` must be alone on `server`. Gives one sample after each of the equal rounds. */
+export async function soak(group, server, { rounds, renewals, runs, expiries, jobs }) {
+  const replica = await group.add({
+    linked: true,
+    probeMs: 0,
+    execArgv: ['--expose-gc'],
+    // Renewed as fast as the server can write. Spread jobs run whether or not such a lease lapses.
+    unchecked: { leaseMs: 8, patienceMs: 3000 },
+    jobs: [
+      { name: 'job', copies: jobs, timed: true, options: { placement: 'spread', missed: 'all' } },
+    ],
+  });
+  const inspector = group.inspector();
+  const done = async () => ({
+    renewals: (await inspector.stat(`${group.root}/lease`))?.version ?? 0,
+    runs: replica.all('tick').length * jobs,
+  });
+  const keeper = replica.keeperPid();
+  /** Several looks, since a run in flight holds memory, and a watch that has fired is not counted. */
+  const steady = async (look, pick = Math.min) => {
+    const values = [];
+    while (values.length < 10) values.push(await sleep(30).then(look));
+    return pick(...values);
+  };
+
+  const samples = [];
+  for (let round = 1; round <= rounds; round++) {
+    for (let count = 0; count < expiries / rounds; count++) await replica.expireSession(inspector);
+    const isDone = async () => {
+      const counts = await sleep(200).then(done);
+      return (
+        counts.renewals >= (renewals * round) / rounds && counts.runs >= (runs * round) / rounds
+      );
+    };
+    await until(isDone, { timeoutMs: 600_000 });
+    const app = () =>
+      replica.run(({ leader }) => {
+        globalThis.gc();
+        const emitters = [leader.replica.link, leader.replica.leadership, process];
+        const listeners = emitters.flatMap((each) =>
+          each.eventNames().flatMap((name) => each.listeners(name)),
+        );
+        return { heapMb: process.memoryUsage().heapUsed / 2 ** 20, listeners: listeners.length };
+      });
+    samples.push({
+      ...(await done()),
+      expiries: replica.logs.filter((line) => line.includes('the session has expired')).length,
+      appHeapMb: await steady(async () => (await app()).heapMb),
+      keeperMb: await steady(() => privateMb(keeper)),
+      listeners: (await app()).listeners,
+      appFiles: await steady(() => openFiles(replica.child.pid)),
+      keeperFiles: await steady(() => openFiles(keeper)),
+      watches: await steady(() => server.metric('zk_watch_count'), Math.max),
+      znodes: await steady(() => server.metric('zk_znode_count')),
+    });
+  }
+  return samples;
+}

@@ -1,0 +1,107 @@
+import { Injectable, Module } from '@nestjs/common';
+import { Cron, ScheduleModule } from '@nestjs/schedule';
+import { Test } from '@nestjs/testing';
+import {
+  currentJobRun,
+  JobsService,
+  LeaderService,
+  MasterCron,
+  OnlyOnMaster,
+  ZkLeaderModule,
+} from 'nestjs-zk-leader';
+import { ZkLeaderTester, ZkLeaderTestingModule } from 'nestjs-zk-leader/testing';
+import { expect, onTestFinished, test, vi } from 'vitest';
+
+@Injectable()
+class Work {
+  runs = [];
+
+  @MasterCron('0 3 * * *', { timeZone: 'UTC' })
+  daily(run) {
+    this.runs.push(run);
+  }
+
+  @OnlyOnMaster({ name: 'flaky', retries: 1, shards: 2 })
+  @Cron('* * * * * *')
+  flaky() {
+    const run = currentJobRun();
+    this.runs.push(run);
+    if (run.attempt === 1 && run.shard.index === 1) throw new Error('not yet');
+  }
+
+  @OnlyOnMaster()
+  gated() {
+    return 'ran';
+  }
+}
+
+/** Its options are never read, so they need not even be complete. */
+@Module({ imports: [ScheduleModule.forRoot(), ZkLeaderModule.forRoot()], providers: [Work] })
+class AppModule {}
+
+async function start(metadata) {
+  const app = await Test.createTestingModule(metadata).compile();
+  onTestFinished(() => app.close());
+  await app.init();
+  return { app, tester: app.get(ZkLeaderTester), work: app.get(Work) };
+}
+
+test('a tick by hand runs the real job code, at the next time of the schedule', async () => {
+  const { tester, work } = await start({ imports: [AppModule, ZkLeaderTestingModule.forRoot()] });
+  expect(await tester.tick('Work.daily')).toMatchObject({ outcome: 'succeeded' });
+  await tester.tick('Work.daily');
+  const [first, second] = work.runs;
+  expect(first.scheduledAt.toISOString()).toMatch('T03:00:00.000Z');
+  expect(second.scheduledAt - first.scheduledAt).toBe(86_400_000);
+  expect(second.fencingToken).toBeGreaterThan(first.fencingToken);
+  await expect(tester.tick('daily')).rejects.toThrow('Known jobs: "Work.daily", "flaky"');
+  await expect(tester.tick('Work.daily', new Date(0))).rejects.toThrow('needs a tick after');
+});
+
+test('a tick waits for shards and retries, and none comes by itself meanwhile', async () => {
+  const { tester, work } = await start({ imports: [AppModule, ZkLeaderTestingModule.forRoot()] });
+  expect(await tester.tick('flaky')).toMatchObject({ outcome: 'succeeded' });
+  expect(work.runs.map(({ shard, attempt }) => [shard.index, attempt])).toEqual([
+    [0, 1],
+    [1, 1],
+    [1, 2],
+  ]);
+});
+
+test('the role is set by hand, without ZkLeaderModule too', async () => {
+  const imports = [ScheduleModule.forRoot(), ZkLeaderTestingModule.forRoot({ role: 'standby' })];
+  const { app, tester, work } = await start({ imports, providers: [Work] });
+  expect([await tester.tick('Work.daily'), work.gated(), work.runs]).toEqual([
+    undefined,
+    undefined,
+    [],
+  ]);
+  await tester.becomeMaster();
+  await tester.tick('Work.daily');
+  expect([app.get(LeaderService).isLeader, work.gated(), work.runs.length]).toEqual([
+    true,
+    'ran',
+    1,
+  ]);
+  await tester.becomeStandby();
+  expect(work.gated()).toBeUndefined();
+});
+
+test('a paused job skips its tick', async () => {
+  const { app, tester } = await start({ imports: [AppModule, ZkLeaderTestingModule.forRoot()] });
+  await app.get(JobsService).pause('Work.daily');
+  expect(await tester.tick('Work.daily')).toMatchObject({ outcome: 'skipped', error: 'paused' });
+  await app.get(JobsService).resume('Work.daily');
+  expect(await tester.tick('Work.daily')).toMatchObject({ outcome: 'succeeded' });
+});
+
+test('fake timers, and a clock that is set far ahead, change nothing', async () => {
+  vi.useFakeTimers({
+    toFake: ['setTimeout', 'setInterval', 'setImmediate', 'queueMicrotask', 'hrtime', 'Date'],
+  });
+  onTestFinished(() => void vi.useRealTimers());
+  const { tester, work } = await start({ imports: [AppModule, ZkLeaderTestingModule.forRoot()] });
+  vi.setSystemTime(Date.now() + 400 * 86_400_000);
+  expect(work.gated()).toBe('ran');
+  expect(await tester.tick('Work.daily')).toMatchObject({ outcome: 'succeeded' });
+});
