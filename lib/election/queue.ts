@@ -24,7 +24,8 @@ export class Queue {
   entries: readonly string[] = [];
   private readonly children: Watched<string[]>;
   private own: { readonly name: string; readonly data: Watched<string | undefined> } | undefined;
-  private readonly probing = new Set<string>();
+  /** The entries being probed, and whether each was asked about again meanwhile. */
+  private readonly probing = new Map<string, boolean>();
 
   constructor(
     private readonly context: ElectionContext,
@@ -53,14 +54,18 @@ export class Queue {
   async probe(session: string): Promise<void> {
     const { client, clock, settings } = this.context;
     const entry = this.entries.find((name) => sessionOf(name) === session);
-    if (entry === undefined || this.probing.has(entry)) return;
-    this.probing.add(entry);
+    if (entry === undefined) return;
+    const isUnderWay = this.probing.has(entry);
+    this.probing.set(entry, true);
+    if (isUnderWay) return;
     try {
-      const { version } = await client.set(this.pathOf(entry), PROBE, ANY_VERSION);
-      await sleep(clock, settings.leaseMs / 2);
-      await client.delete(this.pathOf(entry), version);
-    } catch (error) {
-      ignoring('bad-version', 'no-node')(error);
+      while (this.probing.get(entry)) {
+        const { version } = await client.set(this.pathOf(entry), PROBE, ANY_VERSION);
+        this.probing.set(entry, false);
+        await sleep(clock, settings.leaseMs / 2);
+        // An answer is a write, which makes this fail.
+        await client.delete(this.pathOf(entry), version).catch(ignoring('bad-version'));
+      }
     } finally {
       this.probing.delete(entry);
     }

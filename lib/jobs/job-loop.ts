@@ -14,7 +14,7 @@ import type { JobContext } from './context';
 import { Draft } from './draft';
 import { type Job, maxLatenessMs, ON_TIME_MS } from './job';
 import { keyOf } from './placement';
-import { adopt, BROKEN_CLOCK_MS, NOT_IN_TIME, plan, skipOverrun, tryParse } from './plan';
+import { adopt, BROKEN_CLOCK_MS, dropStaleTriggers, plan, skipOverrun, tryParse } from './plan';
 import { type Attempt, attemptOf, JobRecord, newJobRecord } from './records';
 import { entryOf, RunLock } from './run-lock';
 import type { Schedule } from './schedule';
@@ -25,8 +25,6 @@ import { Shards, summarize } from './shards';
 const MAX_SLEEP_MS = 30_000;
 /** A record this old is rewritten, so that `prune` can tell a rare job from a forgotten one. */
 const KEEP_FRESH_MS = 86_400_000;
-/** A trigger that nobody has taken up by then is recorded as missed. */
-const TRIGGER_LIFE_MS = 300_000;
 
 export class JobLoop {
   readonly loop: SerialLoop;
@@ -65,6 +63,7 @@ export class JobLoop {
   /** The record was edited from outside. */
   reload(): void {
     this.lock.node.forget();
+    this.shards.forget();
     this.loop.wake();
   }
 
@@ -111,8 +110,8 @@ export class JobLoop {
     const nowMs = context.time.nowMs(job.name);
     const schedule = adopt(draft, job, nowMs);
     this.warnOfZone(schedule);
-    const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
     this.throughMs = draft.record.through;
+    const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
     const backoffMs = attempt && lock.backoffMs(attempt);
 
     if (attempt && !backoffMs) await this.start(reading, draft, session, attempt, schedule);
@@ -137,16 +136,7 @@ export class JobLoop {
     if (through > nowMs + BROKEN_CLOCK_MS && through <= stat.mtimeMs + BROKEN_CLOCK_MS) {
       time.followServer(await serverTimeMs(link.client, layout));
     }
-    if (triggers.length > 0) {
-      const serverMs = await serverTimeMs(link.client, layout);
-      // The time for which a live run held the lock does not count against a trigger.
-      if (serverMs - stat.mtimeMs > TRIGGER_LIFE_MS) {
-        for (const { id, at } of triggers) {
-          draft.add({ tick: at, trigger: id, outcome: 'missed', error: NOT_IN_TIME });
-        }
-        draft.set({ triggers: [] });
-      }
-    }
+    if (triggers.length > 0) dropStaleTriggers(draft, await serverTimeMs(link.client, layout));
     return draft;
   }
 
@@ -158,17 +148,19 @@ export class JobLoop {
     schedule: Schedule,
   ): Promise<void> {
     const { job, lock, context } = this;
+    const { through } = draft.record;
     if (job.shards !== undefined) {
       const deal = { serial: reading.stat.mzxid, shards: job.shards };
       const claim = { ...lock.newClaim(context.runs.newClaimId(), session, attempt), deal };
       draft.set({ claim, pending: undefined });
-      if (await lock.commit(reading, draft)) this.shards.follow(dealOf(await lock.read()));
-      return;
+      if (!(await lock.commit(reading, draft))) return;
+      this.throughMs = through;
+      return this.shards.follow(dealOf(await lock.read()));
     }
     const isFirstTry = attempt.attempt === 1 && attempt.trigger === undefined;
     const isTooLate = (): boolean =>
       isFirstTry && context.time.nowMs(job.name) - attempt.tick > maxLatenessMs(job);
-    await lock.run(reading, draft, session, {
+    const hasRun = await lock.run(reading, draft, session, {
       job,
       attempt,
       mayStart: () => this.isOwner() && !isTooLate(),
@@ -176,6 +168,7 @@ export class JobLoop {
         if (outcome !== 'interrupted') skipOverrun(ended, job, schedule, startedAt, durationMs);
       },
     });
+    if (hasRun) this.throughMs = through;
   }
 
   /** Ends a sharded tick once all its parts have. */

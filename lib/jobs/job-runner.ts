@@ -63,7 +63,13 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
       },
     };
     leadership.on('change', () => this.wakeAll());
-    link.on('change', () => view.loop.wake());
+    let { session } = link.view;
+    link.on('change', () => {
+      view.loop.wake();
+      // If this member's node was gone, the jobs' may be too.
+      if (session !== link.view.session) this.reload();
+      ({ session } = link.view);
+    });
   }
 
   get jobs(): Job[] {

@@ -12,6 +12,7 @@ import { Schedule } from './schedule';
 /** Clocks that differ by more are not merely skewed. */
 export const BROKEN_CLOCK_MS = 60_000;
 const MAX_RANGES = 8;
+const TRIGGER_LIFE_MS = 300_000;
 
 export const NOT_IN_TIME = 'no replica started it in time';
 
@@ -89,6 +90,19 @@ export function skipOverrun(
   if (job.missed === 'all' || schedule.next(from) > endedAtMs) return;
   passOver(draft, schedule, startedAtMs, 'missed', NOT_IN_TIME);
   passOver(draft, schedule, endedAtMs, 'skipped', 'the run before it was still going');
+}
+
+/** A trigger that found no owner for minutes is no longer wanted. Waiting for a run is different. */
+export function dropStaleTriggers(draft: Draft<JobRecord>, serverMs: number): void {
+  const { triggers = [], history } = draft.record;
+  const { startedAt = 0, durationMs = 0 } = history.find((entry) => entry.startedAt) ?? {};
+  const stale = triggers.filter(
+    ({ at }) => serverMs - Math.max(at, startedAt + durationMs) > TRIGGER_LIFE_MS,
+  );
+  for (const { id, at } of stale)
+    draft.add({ tick: at, trigger: id, outcome: 'missed', error: NOT_IN_TIME });
+  if (stale.length > 0)
+    draft.set({ triggers: triggers.filter((trigger) => !stale.includes(trigger)) });
 }
 
 function passOverPauses(

@@ -109,8 +109,13 @@ export class RunLock<T extends RunRecord> {
     return { ...attemptOf(attempt), id, session, replica: memberId, startedAt };
   }
 
-  /** Claims the attempt, runs it, and stores the outcome. */
-  async run(base: Reading<T>, draft: Draft<T>, session: string, terms: RunTerms<T>): Promise<void> {
+  /** Claims the attempt, runs it, and stores the outcome. True if the handler was called. */
+  async run(
+    base: Reading<T>,
+    draft: Draft<T>,
+    session: string,
+    terms: RunTerms<T>,
+  ): Promise<boolean> {
     const { runs, link, closed } = this.context;
     const live = runs.begin(session);
     try {
@@ -118,7 +123,7 @@ export class RunLock<T extends RunRecord> {
       draft.set({ claim, pending: undefined } as Partial<T>);
       await this.commit(base, draft);
       const { record, stat } = await link.client.persist(() => this.node.read(), closed);
-      if (record?.claim?.id !== claim.id) return;
+      if (record?.claim?.id !== claim.id) return false;
 
       let result: HandlerResult | undefined;
       if (runs.isSafe(live) && terms.mayStart()) {
@@ -128,6 +133,7 @@ export class RunLock<T extends RunRecord> {
         stopWatch();
       }
       await this.finish(claim, terms, result);
+      return result !== undefined;
     } finally {
       live.finish();
     }

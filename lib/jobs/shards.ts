@@ -74,6 +74,11 @@ export class Shards {
     return { entries: entries.length === shards ? entries : undefined, awaited };
   }
 
+  /** Serials start again on a server that has lost its data. */
+  forget(): void {
+    for (const { lock } of this.loops.values()) lock.node.forget();
+  }
+
   async idle(): Promise<void> {
     await Promise.all([...this.loops.values()].map(({ loop }) => loop.idle()));
   }

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { printable } from '../support/text';
 import type { Launcher, ToApp } from './messages';
 
-/** The keeper allocates little and computes less; these keep it small. */
-const NODE_FLAGS = ['--max-semi-space-size=1', '--v8-pool-size=1', '--no-opt'];
+/** The keeper holds on to little; these keep it small. */
+const NODE_FLAGS = ['--max-semi-space-size=4', '--v8-pool-size=1'];
 
 /** What would make it open a debugger, load a tracer or join a cluster, and the secret. */
 const NOT_INHERITED = /^(NODE_(?!PATH$)|WATCH_REPORT_DEPENDENCIES$|ZK_AUTH$)/;

@@ -65,6 +65,8 @@ export class CronMirror {
     if (!timer.isActive && !isOver(job)) replica.jobs.update(job.name, { enabled: false });
 
     let { cronTime } = timer;
+    // Each timer would work out its next tick anew, which costs more than claiming this one.
+    if (!cronTime.realDate) cronTime.getTimeout = () => job.schedule.next(Date.now()) - Date.now();
     const sync = (): void => {
       const current = replica.jobs.find(job.name);
       if (current?.handler !== job.handler) return;

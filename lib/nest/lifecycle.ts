@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { JobExplorer } from '../decorators/job.explorer';
+import { sessionOf } from '../election/layout';
 import type { Job } from '../jobs/job';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
@@ -97,7 +98,7 @@ export class Lifecycle {
       refuse = resolve;
       check = (): void => {
         const isIn = link.view.session !== undefined;
-        const isQueued = link.view.queue.some((entry) => entry.startsWith(`${link.sessionId}-`));
+        const isQueued = link.view.queue.some((entry) => sessionOf(entry) === link.sessionId);
         if (leadership.isCompeting ? isQueued && leadership.leader : isIn) resolve(undefined);
       };
     });

@@ -84,11 +84,14 @@ describe.concurrent('when ZooKeeper', () => {
     async (fault, { server, expect, onTestFinished }) => {
       // Its own checks: tokens start again on an empty server.
       const group = new Group(server.connect, {
-        jobs: [{ name: 'job', options: { missed: 'all' } }],
+        jobs: [
+          { name: 'job', options: { missed: 'all' } },
+          { name: 'sharded', options: { shards: 3 } },
+        ],
       });
       onTestFinished(() => group.dispose());
       const [master] = await group.addMany(3);
-      await group.nextStarts(1);
+      await group.nextStarts(12, 'sharded');
       if (fault === 'comes back empty') {
         await server.kill();
         server.wipe();
@@ -98,11 +101,12 @@ describe.concurrent('when ZooKeeper', () => {
       }
       await until(() => master.all('role').length > 1);
       const term = await until(() => group.all('role').filter(({ isLeader }) => isLeader)[1]);
-      const first = await until(() => group.all('start').find(({ at }) => at > term.at));
+      const first = await until(() => group.all('start', 'job').find(({ at }) => at > term.at));
       const termBeganAtMs = first.wallMs - (first.at - term.at);
 
       expect(first.tick).toBeGreaterThan(termBeganAtMs - 100);
       await until(async () => (await master.run(({ leader }) => leader.members())).length === 3);
+      await group.nextStarts(6, 'sharded');
       expect([twoMasters(group.events), doubledTicks(group.events)]).toEqual([[], []]);
     },
   );

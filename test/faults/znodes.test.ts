@@ -62,6 +62,34 @@ describe.concurrent('a znode', () => {
     expect(await replica.run(({ leader }) => leader.members())).toMatchObject([{ id: 'r0' }]);
   });
 
+  test('of a job that is deleted between two ticks costs no tick', async ({ group, expect }) => {
+    const master = await group.add({ jobs: [{ name: 'job', cron: '*/3 * * * * *' }] });
+    const inspector = group.inspector();
+    const path = `${group.root}/jobs/job`;
+    await until(async () => (await inspector.json(path))?.history.length);
+    await inspector.delete(path, -1);
+    await group.nextStarts(1);
+    const [first, second] = master.all('start');
+    expect(second.tick).toBe(first.tick + 3000);
+  });
+
+  test('with a trigger that is hours old does not run it beside a new one', async ({
+    group,
+    expect,
+  }) => {
+    const master = await group.add({ jobs: [{ name: 'job', cron: '0 0 1 1 *' }] });
+    const inspector = group.inspector();
+    const path = `${group.root}/jobs/job`;
+    const record = await until(() => inspector.json(path));
+    await inspector.put(path, { ...record, triggers: [{ id: 'old', at: Date.now() - 7_200_000 }] });
+    await master.run(({ jobs }) => jobs.trigger('job'));
+    await until(async () => (await inspector.json(path)).history.length === 2);
+    expect((await inspector.json(path)).history).toMatchObject([
+      { outcome: 'succeeded' },
+      { outcome: 'missed', trigger: 'old' },
+    ]);
+  });
+
   test('that was a lease is waited out for as long as its last holder counted', async ({
     group,
     expect,

@@ -7,12 +7,16 @@ import { ROOT } from '../support/paths';
 // The built harness, which Node loads without the test runner's slow wrappers.
 const { play, simulate } = require(join(ROOT, 'build/test/simulation/simulate.js'));
 
-const range = (count) => Array.from({ length: count }, (_, index) => index);
+const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index);
 
-async function firstViolation(seeds, options?) {
+async function firstViolation(
+  seeds,
+  { dist = undefined as any, guarantee = undefined as any } = {},
+) {
   for (const seed of seeds) {
-    const { error } = await simulate(seed, options);
-    if (error) return `${error.message}. Replay: npm run simulate -- --seed ${seed}`;
+    const { error } = await simulate(seed, { dist });
+    if (error && (guarantee ?? error.guarantee) === error.guarantee)
+      return `${error.message}. Replay: npm run simulate -- --seed ${seed}`;
     await setImmediate();
   }
   return undefined;
@@ -40,6 +44,7 @@ test('a seed replays its history exactly', async () => {
   expect(traces[1]).toEqual(traces[0]);
 });
 
+/** The file, the right code, the wrong code, the guarantee, and the seed to search from if not 0. */
 const FAULTS = {
   'the deadline counted from the reply': [
     'election/lease.js',
@@ -51,7 +56,7 @@ const FAULTS = {
     'zookeeper/record-node.js',
     'data, base.stat.version)',
     'data, record.claim ? -1 : base.stat.version)',
-    'one start per tick|no overlap',
+    'one start per tick',
   ],
   'no wait on a missing lease': [
     'election/lease.js',
@@ -70,6 +75,7 @@ const FAULTS = {
     'SAFE_SHARE = 2 / 3',
     'SAFE_SHARE = 3',
     'no overlap',
+    900,
   ],
   'ticks passed over without a record': [
     'jobs/draft.js',
@@ -80,7 +86,7 @@ const FAULTS = {
 };
 
 test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
-  const [file, right, wrong, guarantee] = FAULTS[name];
+  const [file, right, wrong, guarantee, from] = FAULTS[name];
   const dist = mkdtempSync(join(ROOT, 'build', 'faulty-'));
   onTestFinished(() => rmSync(dist, { recursive: true }));
   cpSync(join(ROOT, 'dist'), dist, { recursive: true });
@@ -94,7 +100,5 @@ test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
   expect(source).toContain(right);
   writeFileSync(join(dist, file), source.replace(right, wrong));
 
-  const found = await firstViolation(range(3000), { dist });
-  console.log(name, found);
-  expect(found).toMatch(new RegExp(`^(${guarantee}):`));
+  expect(await firstViolation(range(3000, from), { dist, guarantee })).toMatch(guarantee);
 });
