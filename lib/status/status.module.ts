@@ -1,0 +1,49 @@
+import { Module } from '@nestjs/common';
+import { SETTINGS } from '../nest/tokens';
+import type { Settings } from '../options';
+import { Replica } from '../replica';
+import { messageOf, printable } from '../support/text';
+import type { GroupAccess } from './group-status';
+import { StatusFeed } from './status-feed';
+
+/** The group as this app reaches it. */
+export class LocalGroup {
+  readonly access: GroupAccess;
+  readonly feed: StatusFeed;
+
+  constructor(
+    readonly replica: Replica,
+    readonly settings: Settings,
+  ) {
+    const { link, layout, clock, log } = replica;
+    this.access = { name: settings.name, client: link.client, layout, clock };
+    this.feed = new StatusFeed(this.access, (error) =>
+      log.error(`The status could not be shown: ${printable(messageOf(error))}`),
+    );
+  }
+
+  /** Whether this replica could run the job. A job that the code has dropped is no concern of it. */
+  has(job: string): boolean {
+    return this.replica.jobs.find(job)?.enabled === true;
+  }
+}
+
+function localGroup(replica?: Replica, settings?: Settings): LocalGroup {
+  if (replica && settings) return new LocalGroup(replica, settings);
+  throw new Error(
+    'The status page, health checks and metrics of nestjs-zk-leader need ZkLeaderModule.forRoot() in the same app.',
+  );
+}
+
+/** One feed for the page, the health checks and the metrics of an app. */
+@Module({
+  providers: [
+    {
+      provide: LocalGroup,
+      inject: [Replica, SETTINGS].map((token) => ({ token, optional: true })),
+      useFactory: localGroup,
+    },
+  ],
+  exports: [LocalGroup],
+})
+export class StatusModule {}
