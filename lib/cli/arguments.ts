@@ -1,0 +1,95 @@
+import { parseArgs, type ParseArgsConfig } from 'node:util';
+import { messageOf, quoted } from '../support/text';
+import { parseOptions, unquoted } from '../support/validation';
+import type { Command, Flags } from './command';
+import { COMMANDS } from './commands';
+import { CliError, EXIT, PROGRAM } from './exit';
+import { COMMON_FLAGS } from './flags';
+import { commandHelp, programHelp } from './help';
+import { Output } from './output';
+import { resolveTarget } from './target';
+
+type Task = () => Promise<number>;
+
+/** Checks everything that was typed, before anything connects. */
+export function parseInvocation(args: string[], env: NodeJS.ProcessEnv): Task {
+  try {
+    return parse(args, env);
+  } catch (error) {
+    throw new CliError('usage', messageOf(error));
+  }
+}
+
+function parse(args: string[], env: NodeJS.ProcessEnv): Task {
+  const everyFlag = [...COMMANDS.values()].reduce<Flags>(
+    (all, { flags }) => ({ ...all, ...flags }),
+    COMMON_FLAGS,
+  );
+  // Leniently at first, since the command says which flags there are.
+  const loose = parseArgs({ args, options: optionsOf(everyFlag), strict: false });
+  if ('auth' in loose.values) {
+    throw new Error('Set ZK_AUTH instead of --auth: other users can read a command line.');
+  }
+  if (loose.values.version) return print(version());
+  const words = loose.positionals.map((word) => unquoted(word).toLowerCase());
+  const wantsHelp = loose.values.help === true || words[0] === 'help';
+  const name = words[words[0] === 'help' ? 1 : 0];
+  if (name === undefined) return wantsHelp ? print(programHelp()) : demandCommand;
+  const command = COMMANDS.get(name);
+  if (!command) {
+    const known = [...COMMANDS.keys()].join(', ');
+    throw new Error(`There is no command ${quoted(name)}. The commands are ${known}.`);
+  }
+  if (wantsHelp) return print(commandHelp(name, command));
+
+  const flags = { ...COMMON_FLAGS, ...command.flags };
+  const stray = Object.keys(loose.values).find((flag) => !Object.hasOwn(flags, flag));
+  if (stray !== undefined) {
+    const known = Object.keys(flags).map((flag) => `--${flag}`);
+    throw new Error(`${name} has no option ${quoted(stray)}. It has ${known.join(', ')}.`);
+  }
+  const { values, positionals } = parseArgs({
+    args,
+    options: optionsOf(flags),
+    allowPositionals: true,
+  });
+  const job = jobOf(name, command, positionals.slice(1));
+  const schemas = Object.entries(flags).map(([flag, { schema }]) => [flag, schema] as const);
+  const given = parseOptions(name, Object.fromEntries(schemas), values);
+  const target = resolveTarget(name, given as { connect?: string; name?: string }, env);
+  return () => command.run({ target, job, flags: given, output: new Output(given.json === true) });
+}
+
+function optionsOf(flags: Flags): ParseArgsConfig['options'] {
+  const options = Object.entries(flags).map(([name, { value, short }]) => {
+    const type = value === undefined ? 'boolean' : 'string';
+    return [name, { type, ...(short && { short }) }] as const;
+  });
+  return Object.fromEntries(options);
+}
+
+function jobOf(name: string, { takesJob }: Command, operands: string[]): string {
+  const [job = ''] = operands;
+  if (!takesJob && operands.length > 0) {
+    throw new Error(`${name} takes no argument. The group is named with --name.`);
+  }
+  if (takesJob && job === '') throw new Error(`Name the job: ${PROGRAM} ${name} <job>.`);
+  if (operands.length > 1) throw new Error(`${name} takes one job. Quote a name that has spaces.`);
+  return job;
+}
+
+function version(): string {
+  return (require('../../package.json') as { version: string }).version;
+}
+
+function print(text: string): Task {
+  return async () => {
+    console.log(text);
+    return EXIT.ok;
+  };
+}
+
+async function demandCommand(): Promise<number> {
+  console.error(programHelp());
+  return EXIT.usage;
+}

@@ -1,0 +1,35 @@
+import type * as v from 'valibot';
+import type { Output } from './output';
+import type { Target } from './target';
+
+export interface Flag<T = unknown> {
+  readonly help: string;
+  /** What to call its value in the help. A flag without one is a switch. */
+  readonly value?: string;
+  readonly short?: string;
+  readonly schema: v.GenericSchema<unknown, T>;
+}
+
+export type Flags = Record<string, Flag>;
+
+export interface Invocation<F extends Flags> {
+  readonly target: Target;
+  /** Empty unless the command takes one. */
+  readonly job: string;
+  readonly flags: { [K in keyof F]: v.InferOutput<F[K]['schema']> };
+  readonly output: Output;
+}
+
+export interface Command<F extends Flags = Flags> {
+  readonly summary: string;
+  readonly details: string;
+  readonly takesJob?: boolean;
+  readonly flags: F;
+  /** Gives the exit code. */
+  run(invocation: Invocation<F>): Promise<number>;
+}
+
+/** Types `run` by the flags. */
+export function command<F extends Flags>(definition: Command<F>): Command {
+  return definition;
+}

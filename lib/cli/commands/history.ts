@@ -1,0 +1,51 @@
+import { MAX_SHARDS } from '../../jobs/job';
+import type { JobHistoryEntry } from '../../jobs/job.types';
+import { adminOf } from '../../status/group-status';
+import { printable, quoted } from '../../support/text';
+import { integer } from '../../support/validation';
+import { command } from '../command';
+import { EXIT } from '../exit';
+import { coloured, formatDuration, formatTime, table, zoneNote } from '../format';
+import { openGroup } from '../session';
+
+export const history = command({
+  summary: 'list the recent runs of a job, with their errors',
+  details: 'Lists the recent ticks of a job, newest first: those that ran and those that did not.',
+  takesJob: true,
+  flags: {
+    shard: {
+      help: 'of one part of a sharded job, counted from 0',
+      value: 'index',
+      schema: integer(0, MAX_SHARDS - 1),
+    },
+  },
+  async run({ target, job: typed, flags, output }) {
+    const session = await openGroup(target);
+    const job = await session.jobNamed(typed);
+    const entries = await session.guard(adminOf(session.access).history(job, flags.shard));
+    output.print(entries, () => {
+      if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];
+      const header = ['TICK', 'OUTCOME', 'TOOK', 'REPLICA', 'NOTE'];
+      return [...table([header, ...entries.map(rowOf)]), '', zoneNote()];
+    });
+    return EXIT.ok;
+  },
+});
+
+function rowOf(entry: JobHistoryEntry): string[] {
+  const { scheduledAt, lastScheduledAt = scheduledAt, attempt = 1, durationMs } = entry;
+  const notes = [
+    entry.triggered && 'triggered',
+    attempt > 1 && `attempt ${attempt}`,
+    lastScheduledAt > scheduledAt &&
+      `${entry.ticks ?? 'many'} ticks, up to ${formatTime(lastScheduledAt)}`,
+    entry.error,
+  ];
+  return [
+    formatTime(scheduledAt),
+    coloured(printable(entry.outcome)),
+    durationMs === undefined ? '-' : formatDuration(durationMs),
+    printable(entry.replica ?? '-'),
+    printable(notes.filter(Boolean).join('; ')),
+  ];
+}

@@ -1,0 +1,45 @@
+import * as v from 'valibot';
+import { flag, typed } from '../support/validation';
+import type { Flag, Flags } from './command';
+
+export function toggle(help: string, short?: string): Flag<boolean | undefined> {
+  return { help, short, schema: flag };
+}
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
+const DURATION =
+  /^(\d+(?:\.\d+)?)\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)$/;
+
+function readDuration(text: string): unknown {
+  if (text === '0') return 0;
+  const [, amount, unit] = DURATION.exec(text.toLowerCase()) ?? [];
+  if (unit === undefined) return text;
+  return Math.round(Number(amount) * (UNIT_MS[unit] ?? UNIT_MS[unit.charAt(0)]!));
+}
+
+/** In milliseconds. A bare number is refused: "30" could mean days or seconds. */
+export function duration(help: string): Flag<number | undefined> {
+  const number = v.number('not a time with a unit, such as 500ms, 90s, 15m, 12h or 30d.');
+  return { help, value: 'time', schema: typed(v.optional(number), readDuration) };
+}
+
+/** Checked with the library's own settings. */
+const setting = typed(v.optional(v.string()));
+
+export const COMMON_FLAGS = {
+  connect: {
+    help: 'the servers, such as zk1:2181,zk2:2181 (default: ZK_CONNECT)',
+    value: 'servers',
+    short: 'c',
+    schema: setting,
+  },
+  name: {
+    help: 'the group (default: ZK_LEADER_NAME)',
+    value: 'group',
+    short: 'n',
+    schema: setting,
+  },
+  json: toggle('print JSON'),
+  help: toggle('explain the program, or one command', 'h'),
+  version: toggle('print the version', 'v'),
+} satisfies Flags;

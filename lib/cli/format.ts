@@ -1,0 +1,66 @@
+/** Text for a terminal. Users' text has to go through `printable` before it comes here. */
+import { stripVTControlCharacters, styleText } from 'node:util';
+import { DateTime, Duration } from 'luxon';
+
+const LOCALE = 'en-US';
+const WIDE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}]/gu;
+
+const COLOURS: Record<string, 'green' | 'yellow' | 'red'> = {
+  ok: 'green',
+  succeeded: 'green',
+  paused: 'yellow',
+  unowned: 'yellow',
+  warning: 'yellow',
+  missed: 'yellow',
+  interrupted: 'yellow',
+  overdue: 'red',
+  failing: 'red',
+  failed: 'red',
+};
+
+/** A state or an outcome, in its colour if the terminal has any. */
+export function coloured(word: string): string {
+  const hasColours = process.stdout.isTTY && process.stdout.hasColors();
+  return hasColours && Object.hasOwn(COLOURS, word) ? styleText(COLOURS[word]!, word) : word;
+}
+
+/** Lines with the cells in columns. */
+export function table(rows: string[][]): string[] {
+  const widths: number[] = [];
+  for (const row of rows) {
+    for (const [column, cell] of row.entries()) {
+      widths[column] = Math.max(widths[column] ?? 0, widthOf(cell));
+    }
+  }
+  const padded = (cell: string, column: number): string =>
+    cell + ' '.repeat(widths[column]! - widthOf(cell));
+  return rows.map((row) => row.map(padded).join('  ').trimEnd());
+}
+
+function widthOf(cell: string): number {
+  return stripVTControlCharacters(cell).replace(WIDE, '..').replace(/\p{M}/gu, '').length;
+}
+
+/** On this host's clock and in its zone. */
+export function formatTime(time: Date): string {
+  return DateTime.fromMillis(time.getTime(), { locale: LOCALE }).toFormat('yyyy-MM-dd HH:mm:ss');
+}
+
+export function formatRelative(time: Date): string {
+  if (Math.abs(time.getTime() - Date.now()) < 1000) return 'now';
+  return (
+    DateTime.fromMillis(time.getTime(), { locale: LOCALE }).toRelative({ style: 'narrow' }) ?? ''
+  );
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 10_000) return `${Math.round(ms)}ms`;
+  return Duration.fromObject({ seconds: Math.round(ms / 1000) }, { locale: LOCALE })
+    .shiftTo('days', 'hours', 'minutes', 'seconds')
+    .toHuman({ unitDisplay: 'narrow', listStyle: 'narrow', showZeros: false })
+    .replaceAll(',', '');
+}
+
+export function zoneNote(): string {
+  return `Times are in ${DateTime.local().zoneName}.`;
+}

@@ -1,0 +1,29 @@
+#!/usr/bin/env node
+/** The command line. It has a session of its own, never joins the election, and loads no Nest. */
+import { keepAlive } from '../support/clock';
+import { messageOf, printable } from '../support/text';
+import { parseInvocation } from './arguments';
+import { EXIT, exitCodeOf, PROGRAM } from './exit';
+import { closeSessions } from './session';
+
+async function main(): Promise<number> {
+  try {
+    return await parseInvocation(process.argv.slice(2), process.env)();
+  } catch (error) {
+    console.error(`${PROGRAM}: ${printable(messageOf(error))}`);
+    return exitCodeOf(error);
+  }
+}
+
+async function exit(code: number): Promise<void> {
+  await closeSessions();
+  // After the last of a long output has been taken.
+  process.stdout.write('', () => process.exit(code));
+}
+
+// A reader such as `head` may stop early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  void closeSessions().then(() => process.exit(error.code === 'EPIPE' ? EXIT.ok : EXIT.failed));
+});
+keepAlive();
+void main().then(exit);

@@ -1,0 +1,15 @@
+import { printable } from '../support/text';
+
+/** Results go to standard output, as lines for people or as JSON. */
+export class Output {
+  constructor(readonly isJson: boolean) {}
+
+  print(data: unknown, lines: () => string[]): void {
+    console.log(this.isJson ? toJson(data, 2) : lines().join('\n'));
+  }
+}
+
+/** JSON leaves some control characters as they are. The escapes of `printable` are JSON too. */
+export function toJson(data: unknown, indent?: number): string {
+  return JSON.stringify(data, undefined, indent).split('\n').map(printable).join('\n');
+}

@@ -1,0 +1,124 @@
+import { once } from 'node:events';
+import { posix } from 'node:path';
+import { layoutOf } from '../election/layout';
+import type { GroupAccess } from '../status/group-status';
+import { type Cancel, systemClock as clock } from '../support/clock';
+import { quoted } from '../support/text';
+import { unquoted } from '../support/validation';
+import { ZkClient } from '../zookeeper/client';
+import { groupSession } from '../zookeeper/group-session';
+import { nativeConnector } from '../zookeeper/native-connector';
+import { nodeName } from '../zookeeper/node-name';
+import { formatAddress, type SessionTicket } from '../zookeeper/protocol';
+import type { Session } from '../zookeeper/session';
+import { CliError } from './exit';
+import type { Target } from './target';
+
+/** With Node's own start and the wait for a silent server, the answer comes within 5 s. */
+const GIVE_UP_MS = 3500;
+const MAX_GROUPS_LISTED = 50;
+
+const opened: Session[] = [];
+
+export async function closeSessions(): Promise<void> {
+  await Promise.all(opened.splice(0).map((session) => session.close()));
+}
+
+/** A session that reads and edits a group, but leaves no node of its own. */
+export class OperatorSession {
+  readonly access: GroupAccess;
+  /** Whether the group's znodes are closed to strangers. Known after `findGroup`. */
+  isSealed = false;
+  private readonly session: Session;
+  /** Rejects once no server has answered for too long. */
+  private readonly lost: Promise<never>;
+
+  constructor(private readonly target: Target) {
+    const host = { connector: nativeConnector(), clock, random: Math.random };
+    const { session, send } = groupSession(host, target);
+    // A member's client seals what it reads. If this one did, a stray ZK_AUTH in an operator's
+    // shell would lock the app out of an open group.
+    const client = new ZkClient((request) =>
+      request.op === 'create' && this.isSealed ? send(request) : session.send(request),
+    );
+    session.on('connected', () => client.setConnected(true));
+    session.on('disconnected', () => client.setConnected(false));
+    session.on('changed', (path) => client.notify(path));
+    this.session = session;
+    this.access = { name: target.name, client, layout: layoutOf(target.root), clock };
+    this.lost = this.awaitLoss();
+    this.lost.catch(() => {});
+  }
+
+  async open(): Promise<SessionTicket> {
+    const connected = once(this.session, 'connected');
+    opened.push(this.session);
+    this.session.open();
+    const [ticket] = await Promise.race([connected, this.lost]);
+    return ticket as SessionTicket;
+  }
+
+  /** Runs `work`, and gives up on it if ZooKeeper stays away. */
+  guard<T>(work: Promise<T>): Promise<T> {
+    return Promise.race([work, this.lost]);
+  }
+
+  /** Runs `work`, which must be safe to repeat, again after a change of server. */
+  persist<T>(work: () => Promise<T>): Promise<T> {
+    return this.guard(this.access.client.persist(work, new AbortController().signal));
+  }
+
+  /** Throws unless the group exists. */
+  async findGroup(): Promise<void> {
+    const { client } = this.access;
+    const { root, name, isNamed } = this.target;
+    const stat = isNamed && (await this.persist(() => client.stat(root)));
+    if (stat) {
+      this.isSealed = stat.aclVersion > 0;
+      return;
+    }
+    const parent = posix.dirname(root);
+    const groups = (await this.persist(() => client.children(parent)))?.toSorted() ?? [];
+    const listed = groups.slice(0, MAX_GROUPS_LISTED).map(quoted).join(', ') || 'none';
+    const more = groups.length > MAX_GROUPS_LISTED ? ` (${groups.length} in all)` : '';
+    const known = `Known groups, under ${parent}: ${listed}${more}.`;
+    if (isNamed) throw new CliError('unknown', `There is no group ${quoted(name)}. ${known}`);
+    throw new CliError('usage', `Pass --name or set ZK_LEADER_NAME. ${known}`);
+  }
+
+  /** The name as typed if there is such a job, and otherwise without stray spaces and quotes. */
+  async jobNamed(typed: string): Promise<string> {
+    const { client, layout } = this.access;
+    const exists = await this.persist(() => client.stat(`${layout.jobs}/${nodeName(typed)}`));
+    return exists ? typed : unquoted(typed);
+  }
+
+  private awaitLoss(): Promise<never> {
+    const { session, target } = this;
+    const servers = target.servers.map(formatAddress).join(',');
+    return new Promise((_, reject) => {
+      let lastFailure = 'no answer';
+      const giveUp = (): void =>
+        reject(
+          new CliError('unreachable', `ZooKeeper at ${servers} is unreachable (${lastFailure}).`),
+        );
+      let cancel: Cancel | undefined = clock.after(GIVE_UP_MS, giveUp);
+      session.on('disconnected', (reason) => {
+        lastFailure = reason;
+        cancel ??= clock.after(GIVE_UP_MS, giveUp);
+      });
+      session.on('connected', () => {
+        cancel?.();
+        cancel = undefined;
+      });
+    });
+  }
+}
+
+/** Connects, and makes sure that the group exists. */
+export async function openGroup(target: Target): Promise<OperatorSession> {
+  const session = new OperatorSession(target);
+  await session.open();
+  await session.findGroup();
+  return session;
+}
