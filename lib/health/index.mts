@@ -1,0 +1,4 @@
+import '../index.mjs';
+import '@nestjs/terminus';
+
+export * from './index.js';

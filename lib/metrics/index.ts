@@ -1,0 +1,1 @@
+export { ZkLeaderMetricsModule, type ZkLeaderMetricsOptions } from './zk-leader-metrics.module';
