@@ -1,6 +1,7 @@
 import { Module } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import { ZkLeaderModule } from 'nestjs-zk-leader';
+import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { PORT, REPLICA_ID } from './address';
 import { Billing } from './billing';
 import { Ledger } from './ledger';
@@ -11,6 +12,8 @@ import { PointController } from './point.controller';
     ScheduleModule.forRoot(),
     // The connect string comes from ZK_CONNECT.
     ZkLeaderModule.forRoot({ name: 'sample', id: REPLICA_ID, metadata: { port: PORT } }),
+    // The status page, for this machine alone, whichever address the app listens on.
+    ZkLeaderDashboardModule.forRoot({ path: 'status', guard: LoopbackGuard, actions: true }),
   ],
   controllers: [PointController],
   providers: [Billing, Ledger],

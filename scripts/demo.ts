@@ -73,6 +73,10 @@ async function ticks(count: number): Promise<void> {
   for (let tick = 0; tick < count; tick++) await next(/^Invoices/);
 }
 
+function pageOf(port: number): string {
+  return `http://127.0.0.1:${port}/status`;
+}
+
 async function showPoints(): Promise<void> {
   for (const port of ports) {
     const url = `http://127.0.0.1:${port}/point/master`;
@@ -92,6 +96,8 @@ async function main(): Promise<void> {
   const { port: master } = await next(/^Now master/);
   await ticks(3);
   await showPoints();
+  const standby = ports.find((port) => port !== master) ?? master;
+  say(`Each replica serves the status page. One is at ${pageOf(standby)} (--stay keeps it up).`);
 
   say(`kill -9 of the master, on port ${master}.`);
   const takeover = next(/^Now master/);
@@ -109,6 +115,8 @@ async function main(): Promise<void> {
 
   if (values.stay) {
     const pids = [...replicas].map(([each, { pid }]) => `:${each} has pid ${pid}`).join(', ');
+    say(`Status page: ${pageOf(port)}`);
+    console.log(`Command line: npx nestjs-zk-leader status --connect ${connect} --name sample`);
     return say(`Left running: ${pids}. Ctrl-C cleans up.`);
   }
   say('Cleaning up.');

@@ -1,0 +1,3 @@
+import '../index.mjs';
+
+export * from './index.js';

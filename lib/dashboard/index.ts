@@ -1,0 +1,3 @@
+export type { DashboardGuard, ZkLeaderDashboardOptions } from './dashboard.options';
+export { LoopbackGuard } from './loopback.guard';
+export { ZkLeaderDashboardModule } from './zk-leader-dashboard.module';

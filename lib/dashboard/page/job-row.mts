@@ -1,0 +1,105 @@
+import { button } from './button.mjs';
+import { type Child, h } from './dom.mjs';
+import { duration, relativeTime, verbatim } from './format.mjs';
+import { historyTable, timeline } from './history-view.mjs';
+import { isStale, type Job, nowMsOf, type PageState } from './state.mjs';
+
+export const STATE_NAMES: Record<Job['state'], string> = {
+  failing: 'Failing',
+  overdue: 'Overdue',
+  unowned: 'Unowned',
+  paused: 'Paused',
+  running: 'Running',
+  ok: 'OK',
+};
+
+export function columnsOf({ overview }: PageState): string[] {
+  const columns = ['Job', 'State', 'Owner', 'Last run', 'Next run', 'Recent runs'];
+  return overview?.actions ? [...columns, 'Actions'] : columns;
+}
+
+/** A job's row, with what is wrong and, once expanded, its history below it. */
+export function jobRows(job: Job, state: PageState): HTMLElement {
+  const { name, lastRun, nextRunAt, owner, running } = job;
+  const nowMs = nowMsOf(state);
+  const expanded = state.expanded.has(name);
+  const trouble = troubleOf(job);
+  const cell = (className: string, ...children: Child[]): HTMLElement =>
+    h('td', { class: className }, ...children);
+  const wide = (key: string, ...children: Child[]): HTMLElement =>
+    h(
+      'tr',
+      { class: key, 'data-key': key },
+      h('td', { colspan: String(columnsOf(state).length) }, ...children),
+    );
+
+  const row = h(
+    'tr',
+    { class: 'job' },
+    h(
+      'th',
+      { scope: 'row' },
+      button({ type: 'expand', job: name }, { class: 'name', expanded }, verbatim(name)),
+      h('div', { class: 'schedule' }, h('code', {}, job.schedule), ` ${remarksOn(job)}`),
+    ),
+    cell('state', h('span', { class: `badge ${job.state}` }, STATE_NAMES[job.state])),
+    cell('owner', owner === undefined ? '–' : verbatim(owner)),
+    cell(
+      'last',
+      lastRun?.startedAt ? relativeTime(lastRun.startedAt, nowMs) : '–',
+      lastRun && h('div', { class: 'muted' }, outcomeOf(lastRun)),
+    ),
+    cell('next', nextRunAt ? relativeTime(nextRunAt, nowMs) : '–'),
+    cell('recent', timeline(job)),
+    state.overview?.actions === true && cell('actions', ...actionsOn(job, isStale(state))),
+  );
+  const current =
+    running?.startedAt !== undefined &&
+    h(
+      'p',
+      {},
+      'Running on ',
+      verbatim(running.replica ?? ''),
+      ', started ',
+      relativeTime(running.startedAt, nowMs),
+      '.',
+    );
+  return h(
+    'tbody',
+    { 'data-key': name },
+    row,
+    trouble && wide('trouble', h('p', { class: job.state }, ...trouble)),
+    expanded && wide('details', historyTable(job), current),
+  );
+}
+
+function remarksOn({ timeZone, placement, shards }: Job): string {
+  const remarks = [timeZone, placement === 'spread' && 'spread', shards && `${shards} shards`];
+  return remarks.filter(Boolean).join(' · ');
+}
+
+function outcomeOf({ outcome, durationMs }: NonNullable<Job['lastRun']>): string {
+  return durationMs === undefined ? outcome : `${outcome}, ${duration(durationMs)}`;
+}
+
+function troubleOf({ state, failures, lastFailure, overdueMs, running }: Job): Child[] | undefined {
+  if (state === 'unowned')
+    return ['No member can run it: it is switched off, or gone from the code.'];
+  if (state === 'overdue') {
+    return [`A tick has waited for ${duration(overdueMs)}${running ? ', behind a run' : ''}.`];
+  }
+  if (state !== 'failing' || !lastFailure) return undefined;
+  const times = failures > 1 ? ` (${failures} in a row)` : '';
+  return [
+    h('strong', {}, `${lastFailure.outcome}${times}: `),
+    verbatim(lastFailure.error ?? '', 'error'),
+  ];
+}
+
+function actionsOn({ name: job, paused }: Job, disabled: boolean): Child[] {
+  const [type, verb] = paused ? (['resume', 'Resume'] as const) : (['pause', 'Pause'] as const);
+  return [
+    button({ type: 'trigger', job }, { disabled, label: `Run now: ${job}` }, 'Run now'),
+    button({ type, job }, { disabled, label: `${verb}: ${job}` }, verb),
+  ];
+}

@@ -1,0 +1,90 @@
+import type { ServerResponse } from 'node:http';
+import {
+  Inject,
+  Injectable,
+  type OnModuleDestroy,
+  ServiceUnavailableException,
+} from '@nestjs/common';
+import type { JobReport } from '../status/job-report';
+import type { StatusView } from '../status/status-feed';
+import { LocalGroup } from '../status/status.module';
+import type { Cancel } from '../support/clock';
+import { DASHBOARD_SETTINGS, type DashboardSettings } from './dashboard.options';
+import type { Overview } from './update';
+
+/** A page that hears nothing for some of these says that it is stale. */
+const HEARTBEAT_MS = 1000;
+/** The page then opens another, which has to pass the guard again. */
+const STREAM_LIFE_MS = 300_000;
+const NO_JOBS: JobReport[] = [];
+
+/** The server-sent events of every open page, all from one feed. */
+@Injectable()
+export class UpdateStreams implements OnModuleDestroy {
+  private readonly open = new Set<ServerResponse>();
+  /** So that a job is turned into JSON once, however many pages there are. */
+  private readonly encoded = new WeakMap<JobReport[], Map<string, string>>();
+  private isClosed = false;
+
+  constructor(
+    private readonly group: LocalGroup,
+    @Inject(DASHBOARD_SETTINGS) private readonly settings: DashboardSettings,
+  ) {}
+
+  serve(begin: () => ServerResponse): void {
+    if (this.isClosed) throw new ServiceUnavailableException('This replica is shutting down.');
+    const { feed, access } = this.group;
+    const response = begin();
+    // It may have hung up while the guard was deciding, and would then never emit 'close'.
+    if (response.destroyed) return;
+    let sent = new Map<string, string>();
+    let cancelHeartbeat: Cancel | undefined;
+
+    const send = (view: StatusView): void => {
+      cancelHeartbeat?.();
+      cancelHeartbeat = access.clock.after(HEARTBEAT_MS, () => send(view));
+      // A slow reader skips views, and so nothing piles up here.
+      if (response.writableNeedDrain || response.writableEnded) return;
+      const jobs = this.encode(view.status?.jobs ?? NO_JOBS);
+      const changed = [...jobs].filter(([name, json]) => sent.get(name) !== json);
+      const removed = [...sent.keys()].filter((name) => !jobs.has(name));
+      const rest = JSON.stringify({ overview: this.overviewOf(view), removed });
+      const list = changed.map(([, json]) => json).join(',');
+      response.write(`data: {"changed":[${list}],${rest.slice(1)}\n\n`);
+      sent = jobs;
+    };
+    const unfollow = feed.follow(send);
+    const cancelEnd = access.clock.after(STREAM_LIFE_MS, () => response.end());
+    this.open.add(response);
+    response.on('close', () => {
+      this.open.delete(response);
+      for (const cancel of [unfollow, cancelEnd, cancelHeartbeat]) cancel?.();
+    });
+  }
+
+  /** An HTTP server does not close while a response is open. */
+  onModuleDestroy(): void {
+    this.isClosed = true;
+    for (const response of this.open) response.destroy();
+  }
+
+  private encode(jobs: JobReport[]): Map<string, string> {
+    const encoded =
+      this.encoded.get(jobs) ?? new Map(jobs.map((job) => [job.name, JSON.stringify(job)]));
+    this.encoded.set(jobs, encoded);
+    return encoded;
+  }
+
+  private overviewOf({ status, readAt, stale }: StatusView): Overview {
+    const { settings, access } = this.group;
+    return {
+      group: settings.name,
+      servedBy: settings.member.id,
+      actions: this.settings.actions,
+      now: new Date(access.clock.wallMs()),
+      membership: status && { master: status.master, members: status.members },
+      readAt,
+      stale,
+    };
+  }
+}

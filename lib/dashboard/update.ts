@@ -1,0 +1,34 @@
+/** What the server tells the page. Types only: both sides import it. */
+import type { Membership } from '../status/group-status';
+import type { JobReport } from '../status/job-report';
+
+export interface Overview {
+  readonly group: string;
+  /** The id of the replica that sends it. */
+  readonly servedBy: string;
+  readonly actions: boolean;
+  /** That replica's clock, since the browser's may be off. */
+  readonly now: Date;
+  /** Absent until the group has been read once. */
+  readonly membership?: Membership;
+  readonly readAt?: Date;
+  readonly stale?: string;
+}
+
+export interface Update {
+  readonly overview: Overview;
+  /** The jobs that differ from the last update of this stream: all of them in its first. */
+  readonly changed: JobReport[];
+  readonly removed: string[];
+}
+
+export type Action =
+  | { readonly type: 'trigger' | 'pause' | 'resume'; readonly job: string }
+  | { readonly type: 'handover'; readonly term: number };
+
+/** A value after its way through JSON. */
+export type Sent<T> = T extends Date
+  ? string
+  : T extends object
+    ? { [K in keyof T]: Sent<T[K]> }
+    : T;
