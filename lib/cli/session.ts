@@ -18,7 +18,7 @@ import type { Target } from './target';
 const GIVE_UP_MS = 3500;
 const MAX_GROUPS_LISTED = 50;
 
-const opened: Session[] = [];
+const opened: OperatorSession[] = [];
 
 export async function closeSessions(): Promise<void> {
   await Promise.all(opened.splice(0).map((session) => session.close()));
@@ -52,10 +52,16 @@ export class OperatorSession {
 
   async open(): Promise<SessionTicket> {
     const connected = once(this.session, 'connected');
-    opened.push(this.session);
+    opened.push(this);
     this.session.open();
     const [ticket] = await Promise.race([connected, this.lost]);
     return ticket as SessionTicket;
+  }
+
+  close(): Promise<void> {
+    // Calls still under way fail with the close, and would otherwise be repeated without end.
+    this.access.client.setConnected(false);
+    return this.session.close();
   }
 
   /** Runs `work`, and gives up on it if ZooKeeper stays away. */

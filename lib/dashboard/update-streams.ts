@@ -76,12 +76,11 @@ export class UpdateStreams implements OnModuleDestroy {
   }
 
   private overviewOf({ status, readAt, stale }: StatusView): Overview {
-    const { settings, access } = this.group;
+    const { settings } = this.group;
     return {
       group: settings.name,
       servedBy: settings.member.id,
       actions: this.settings.actions,
-      now: new Date(access.clock.wallMs()),
       membership: status && { master: status.master, members: status.members },
       readAt,
       stale,

@@ -7,8 +7,6 @@ export interface Overview {
   /** The id of the replica that sends it. */
   readonly servedBy: string;
   readonly actions: boolean;
-  /** That replica's clock, since the browser's may be off. */
-  readonly now: Date;
   /** Absent until the group has been read once. */
   readonly membership?: Membership;
   readonly readAt?: Date;

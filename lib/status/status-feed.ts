@@ -1,4 +1,4 @@
-import type { Cancel } from '../support/clock';
+import { type Cancel, within } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { messageOf } from '../support/text';
 import { type GroupAccess, type GroupStatus, readStatus } from './group-status';
@@ -18,6 +18,8 @@ const IDLE_REFRESH_MS = 1000;
 const REST_PER_WORK = 9;
 const MIN_REST_MS = 250;
 const MAX_REST_MS = 3000;
+/** For a keeper that is stuck. What a slow reading does get serves the next one. */
+const MAX_READ_MS = 4000;
 
 /** A group's status for any number of readers, at the cost of one. Unread, it costs nothing. */
 export class StatusFeed {
@@ -41,15 +43,7 @@ export class StatusFeed {
 
   /** Never rejects, and never waits for a connection. */
   read(): Promise<StatusView> {
-    return (this.reading ??= readStatus(this.watched)
-      .then(
-        (status): StatusView => ({ status, readAt: new Date(this.watched.clock.wallMs()) }),
-        (error: unknown): StatusView => ({ ...this.view, stale: messageOf(error) }),
-      )
-      .then((view) => {
-        this.reading = undefined;
-        return (this.view = view);
-      }));
+    return (this.reading ??= this.refresh().finally(() => (this.reading = undefined)));
   }
 
   /** Calls back soon, after each change, and every few seconds at the least. */
@@ -58,6 +52,17 @@ export class StatusFeed {
     else if (this.view.status ?? this.view.stale) follower(this.view);
     this.followers.add(follower);
     return () => void this.followers.delete(follower);
+  }
+
+  private async refresh(): Promise<StatusView> {
+    const { clock } = this.watched;
+    try {
+      const status = await within(clock, MAX_READ_MS, readStatus(this.watched));
+      if (!status) throw new Error(`no answer for ${MAX_READ_MS} ms`);
+      return (this.view = { status, readAt: new Date(clock.wallMs()) });
+    } catch (error) {
+      return (this.view = { ...this.view, stale: messageOf(error) });
+    }
   }
 
   private async step(): Promise<NextStep> {

@@ -91,7 +91,11 @@ function troubleOf({ state, failures, lastFailure, overdueMs, running }: Job): C
   if (state !== 'failing' || !lastFailure) return undefined;
   const times = failures > 1 ? ` (${failures} in a row)` : '';
   return [
-    h('strong', {}, `${lastFailure.outcome}${times}: `),
+    h(
+      'strong',
+      {},
+      `${lastFailure.outcome.replace(/^./, (first) => first.toUpperCase())}${times}: `,
+    ),
     verbatim(lastFailure.error ?? '', 'error'),
   ];
 }

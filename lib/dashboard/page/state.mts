@@ -26,7 +26,7 @@ export function isStale({ isCutOff, overview }: PageState): boolean {
   return isCutOff || overview?.stale !== undefined;
 }
 
-/** The time of the last update: a page that is cut off stands still. */
+/** The replica's clock at its last reading: the browser's may be off, and a stale view stands still. */
 export function nowMsOf({ overview }: PageState): number {
-  return overview ? Date.parse(overview.now) : Date.now();
+  return overview?.readAt ? Date.parse(overview.readAt) : Date.now();
 }

@@ -1,0 +1,145 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { metrics, SpanStatusCode, trace } from '@opentelemetry/api';
+import { PrometheusExporter, PrometheusSerializer } from '@opentelemetry/exporter-prometheus';
+import { MeterProvider } from '@opentelemetry/sdk-metrics';
+import {
+  InMemorySpanExporter,
+  NodeTracerProvider,
+  SimpleSpanProcessor,
+} from '@opentelemetry/sdk-trace-node';
+import { ZkLeaderMetricsModule } from 'nestjs-zk-leader/metrics';
+import { expect } from 'vitest';
+import { ROOT } from '../support/paths';
+import { test, until } from '../support/test';
+import { HOSTILE_NAME, RARELY } from './jobs';
+
+/** The real SDK, read as Prometheus would read it. */
+function prometheus() {
+  const reader = new PrometheusExporter({ preventServerStart: true });
+  const meterProvider = new MeterProvider({ readers: [reader] });
+  const scrape = async () =>
+    new PrometheusSerializer().serialize((await reader.collect()).resourceMetrics);
+  const value = async (name, ...labels) => {
+    const line = (await scrape())
+      .split('\n')
+      .find(
+        (each) =>
+          each.startsWith(`zk_leader_${name}{`) && labels.every((label) => each.includes(label)),
+      );
+    return line && Number(line.split(' ').at(-1));
+  };
+  return {
+    meterProvider,
+    scrape,
+    value,
+    imports: [ZkLeaderMetricsModule.forRoot({ meterProvider })],
+  };
+}
+
+test('the metrics follow the role, the changes of master and the renewals', async ({ boot }) => {
+  const [a, b] = [prometheus(), prometheus()];
+  const first = await boot({ imports: a.imports });
+  await first.leader.awaitLeadership();
+  const second = await boot({ imports: b.imports });
+  await until(() => second.leader.leader);
+  const both = (name) =>
+    Promise.all([a, b].map(({ value }) => value(name, `zk_leader_group="${first.name}"`)));
+
+  expect(await both('master')).toEqual([1, 0]);
+  expect(await both('connected')).toEqual([1, 1]);
+  expect(await both('master_changes_total')).toEqual([0, 0]);
+  await until(async () => (await a.value('lease_renewal_seconds_count'))! >= 2);
+
+  await first.leader.stepDown();
+  await until(() => second.leader.isLeader && first.leader.leader?.id === 'app1');
+  expect(await both('master')).toEqual([0, 1]);
+  expect(await both('master_changes_total')).toEqual([1, 1]);
+});
+
+test('runs are counted where they ran, and the last success is known everywhere', async ({
+  boot,
+}) => {
+  const [a, b] = [prometheus(), prometheus()];
+  const addJobs = ({ jobs }) => {
+    jobs.add('good', RARELY, () => new Promise((end) => setTimeout(end, 30)));
+    jobs.add('parts', RARELY, () => {}, { shards: 3 });
+    jobs.add(HOSTILE_NAME, RARELY, () => Promise.reject(new Error('no')), { retries: 1 });
+  };
+  const master = await boot({ imports: a.imports });
+  addJobs(master);
+  const beforeMs = Date.now();
+  for (const job of ['good', 'parts', HOSTILE_NAME]) await master.jobs.trigger(job);
+  await until(async () => (await a.value('job_failures', 'onerror')) === 2);
+  await until(() => a.value('job_last_success_seconds', '"parts"'));
+
+  expect(await a.value('job_runs_total', '"good"', 'outcome="succeeded"')).toBe(1);
+  expect(await a.value('job_runs_total', '"parts"')).toBe(1);
+  expect(await a.value('job_runs_total', 'onerror', 'outcome="failed"')).toBe(2);
+  expect(await a.value('job_duration_seconds_sum', '"good"')).toBeGreaterThan(0.02);
+  expect(await a.value('job_lateness_seconds_count', 'onerror')).toBe(1);
+  expect(await a.value('job_last_success_seconds', 'onerror')).toBeUndefined();
+  const scraped = await a.scrape();
+  expect(scraped.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
+
+  const documented = readFileSync(join(ROOT, 'docs/monitoring.md'), 'utf8').match(
+    /\bzk_leader_\w+/g,
+  )!;
+  expect(documented.filter((name) => !scraped.includes(name))).toEqual([]);
+
+  await master.jobs.pause('good');
+  await master.app.close();
+  addJobs(await boot({ imports: b.imports }));
+  expect(await b.value('job_last_success_seconds', '"good"')).toBeGreaterThan(beforeMs / 1000);
+  expect(await b.value('job_paused', '"good"')).toBe(1);
+  expect(await b.value('job_runs_total', '"good"')).toBeUndefined();
+});
+
+test('with the global SDK, each run is a trace that its handler continues', async ({ boot }) => {
+  const exporter = new InMemorySpanExporter();
+  new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+  const { meterProvider, value } = prometheus();
+  metrics.setGlobalMeterProvider(meterProvider);
+  const tracer = trace.getTracer('app');
+  const { jobs } = await boot({ imports: [ZkLeaderMetricsModule.forRoot()] });
+  let token;
+  await tracer.startActiveSpan('request', async () => {
+    jobs.add('good', RARELY, async ({ fencingToken }) => {
+      token = await Promise.resolve(fencingToken);
+      tracer.startSpan('query').end();
+    });
+    jobs.add('throws', RARELY, () => Promise.reject('plain text'));
+    jobs.add(
+      'slow',
+      RARELY,
+      ({ signal }) => new Promise((end) => signal.addEventListener('abort', end)),
+      { timeoutMs: 20 },
+    );
+    for (const job of ['good', 'throws', 'slow']) await jobs.trigger(job);
+  });
+  const span = (name) =>
+    until(() => exporter.getFinishedSpans().find((each) => each.name === name));
+
+  const good = await span('good');
+  expect(good.parentSpanContext).toBeUndefined();
+  expect(good.status.code).toBe(SpanStatusCode.UNSET);
+  expect(good.attributes).toMatchObject({
+    'zk_leader.attempt': 1,
+    'zk_leader.fencing_token': token,
+  });
+  expect((await span('query')).parentSpanContext?.spanId).toBe(good.spanContext().spanId);
+  expect((await span('throws')).status).toEqual({
+    code: SpanStatusCode.ERROR,
+    message: 'plain text',
+  });
+  expect((await span('slow')).status.message).toBe('timed out after 20 ms');
+  expect(await value('job_runs_total', '"good"')).toBe(1);
+});
+
+test('a wrong provider, or a second import, is a boot error', async ({ boot }) => {
+  expect(() => ZkLeaderMetricsModule.forRoot({ meterProvider: {} as any })).toThrow(
+    'no getMeter()',
+  );
+  const imports = [ZkLeaderMetricsModule.forRoot(), ZkLeaderMetricsModule.forRoot()];
+  await expect(boot({ imports })).rejects.toThrow('more than once');
+});
