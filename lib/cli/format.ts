@@ -3,6 +3,14 @@ import { stripVTControlCharacters, styleText } from 'node:util';
 import { DateTime, Duration } from 'luxon';
 
 const LOCALE = 'en-US';
+/** Luxon's `toRelative` takes half a second for a thousand jobs. */
+const RELATIVE = new Intl.RelativeTimeFormat(LOCALE, { style: 'short' });
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+  ['second', 1000],
+] as const;
 const WIDE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}]/gu;
 
 const COLOURS: Record<string, 'green' | 'yellow' | 'red'> = {
@@ -47,10 +55,9 @@ export function formatTime(time: Date): string {
 }
 
 export function formatRelative(time: Date): string {
-  if (Math.abs(time.getTime() - Date.now()) < 1000) return 'now';
-  return (
-    DateTime.fromMillis(time.getTime(), { locale: LOCALE }).toRelative({ style: 'narrow' }) ?? ''
-  );
+  const aheadMs = time.getTime() - Date.now();
+  const unit = UNITS.find(([, ms]) => Math.abs(aheadMs) >= ms);
+  return unit ? RELATIVE.format(Math.trunc(aheadMs / unit[1]), unit[0]) : 'now';
 }
 
 export function formatDuration(ms: number): string {

@@ -48,7 +48,7 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
     events(@Req() request: HttpRequest, @Res() response: HttpResponse): void {
       demandSameOrigin(request);
       const headers = { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' };
-      this.streams.serve(() => begin(response, headers));
+      this.streams.serve(begin(response, headers));
     }
 
     /** The action is in the query, since the app may have no parser for a body. */

@@ -1,10 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import {
-  Inject,
-  Injectable,
-  type OnModuleDestroy,
-  ServiceUnavailableException,
-} from '@nestjs/common';
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
 import type { JobReport } from '../status/job-report';
 import type { StatusView } from '../status/status-feed';
 import { LocalGroup } from '../status/status.module';
@@ -31,10 +26,10 @@ export class UpdateStreams implements OnModuleDestroy {
     @Inject(DASHBOARD_SETTINGS) private readonly settings: DashboardSettings,
   ) {}
 
-  serve(begin: () => ServerResponse): void {
-    if (this.isClosed) throw new ServiceUnavailableException('This replica is shutting down.');
+  serve(response: ServerResponse): void {
     const { feed, access } = this.group;
-    const response = begin();
+    // No polite refusal: the page would ask again on the same connection, and keep the server open.
+    if (this.isClosed) return void response.destroy();
     // It may have hung up while the guard was deciding, and would then never emit 'close'.
     if (response.destroyed) return;
     let sent = new Map<string, string>();

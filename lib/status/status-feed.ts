@@ -1,7 +1,7 @@
 import { type Cancel, within } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { messageOf } from '../support/text';
-import { type GroupAccess, type GroupStatus, readStatus } from './group-status';
+import { type GroupAccess, type GroupStatus, readMembership, readStatus } from './group-status';
 import { WatchedReads } from './watched-reads';
 
 export interface StatusView {
@@ -14,7 +14,7 @@ export interface StatusView {
 
 /** Next runs and lateness move with the clock, and a lost link shows only when it is used. */
 const IDLE_REFRESH_MS = 1000;
-/** Busy jobs get a tenth of the time at most, within these bounds on the rest between readings. */
+/** Readings take a tenth of the time at most, within these bounds on the rest between them. */
 const REST_PER_WORK = 9;
 const MIN_REST_MS = 250;
 const MAX_REST_MS = 3000;
@@ -28,57 +28,85 @@ export class StatusFeed {
   private readonly followers = new Set<(view: StatusView) => void>();
   private view: StatusView = {};
   private reading: Promise<StatusView> | undefined;
-  private restUntilMs = 0;
-  /** Set by a change of master or members, which never waits for the rest to end. */
-  private isUrgent = false;
+  private restUntilMs = -Infinity;
+  /** A change of master or members is shown at once, even during the rest. */
+  private hasMembershipChanged = false;
 
   constructor(source: GroupAccess, onError: (error: unknown) => void) {
     this.loop = new SerialLoop(source.clock, () => this.step(), onError);
     const { client } = new WatchedReads(source, (path) => {
-      this.isUrgent ||= !path.startsWith(source.layout.jobs);
+      this.hasMembershipChanged ||= !path.startsWith(source.layout.jobs);
       this.loop.wake();
     });
     this.watched = { ...source, client };
   }
 
-  /** Never rejects, and never waits for a connection. */
-  read(): Promise<StatusView> {
-    return (this.reading ??= this.refresh().finally(() => (this.reading = undefined)));
+  /** A view that is a few seconds old at most. Never rejects, and never waits for a connection. */
+  async read(): Promise<StatusView> {
+    return this.reading ?? (this.restMs > 0 ? this.view : this.refresh());
   }
 
   /** Calls back soon, after each change, and every few seconds at the least. */
   follow(follower: (view: StatusView) => void): Cancel {
     if (this.followers.size === 0) this.loop.wake();
-    else if (this.view.status ?? this.view.stale) follower(this.view);
+    const isKeptUp = this.followers.size > 0 && (this.view.status ?? this.view.stale);
+    if (isKeptUp || this.restMs > 0) follower(this.view);
     this.followers.add(follower);
     return () => void this.followers.delete(follower);
   }
 
-  private async refresh(): Promise<StatusView> {
+  private get restMs(): number {
+    return this.restUntilMs - this.watched.clock.monoMs();
+  }
+
+  private refresh(): Promise<StatusView> {
     const { clock } = this.watched;
+    const startMs = clock.monoMs();
+    const reading = this.attempt(async () => {
+      const status = await readStatus(this.watched);
+      return { status, readAt: new Date(clock.wallMs()) };
+    });
+    return (this.reading = reading.finally(() => {
+      const restMs = (clock.monoMs() - startMs) * REST_PER_WORK;
+      this.restUntilMs = clock.monoMs() + Math.min(Math.max(restMs, MIN_REST_MS), MAX_REST_MS);
+      this.reading = undefined;
+    }));
+  }
+
+  /** The master and the queue alone, which take no longer for having many jobs. */
+  private refreshMembership(): Promise<StatusView> {
+    return this.attempt(async () => {
+      const membership = await readMembership(this.watched);
+      const { status } = this.view;
+      return { ...this.view, status: status && { ...status, ...membership } };
+    });
+  }
+
+  private async attempt(read: () => Promise<StatusView>): Promise<StatusView> {
     try {
-      const status = await within(clock, MAX_READ_MS, readStatus(this.watched));
-      if (!status) throw new Error(`no answer for ${MAX_READ_MS} ms`);
-      return (this.view = { status, readAt: new Date(clock.wallMs()) });
+      const view = await within(this.watched.clock, MAX_READ_MS, read());
+      if (!view) throw new Error(`no answer for ${MAX_READ_MS} ms`);
+      return (this.view = view);
     } catch (error) {
       return (this.view = { ...this.view, stale: messageOf(error) });
     }
   }
 
   private async step(): Promise<NextStep> {
-    const { clock } = this.watched;
     if (this.followers.size === 0) return undefined;
-    // One that is under way may have begun before the change that woke the loop.
-    await this.reading;
-    const startMs = clock.monoMs();
-    if (!this.isUrgent && startMs < this.restUntilMs) return this.restUntilMs - startMs;
-    this.isUrgent = false;
+    // One that another reader began may be older than the change that woke the loop.
+    if (this.reading) this.publish(await this.reading);
+    if (this.hasMembershipChanged) {
+      this.hasMembershipChanged = false;
+      this.publish(await this.refreshMembership());
+    }
+    const { restMs } = this;
+    if (restMs > 0) return restMs;
+    this.publish(await this.read());
+    return Math.max(this.restMs, IDLE_REFRESH_MS);
+  }
 
-    const view = await this.read();
+  private publish(view: StatusView): void {
     for (const follower of this.followers) follower(view);
-    const workMs = clock.monoMs() - startMs;
-    const restMs = Math.min(Math.max(workMs * REST_PER_WORK, MIN_REST_MS), MAX_REST_MS);
-    this.restUntilMs = clock.monoMs() + restMs;
-    return Math.max(restMs, IDLE_REFRESH_MS);
   }
 }

@@ -52,6 +52,17 @@ describe.concurrent.for(['express', 'fastify'])('the status page on %s', (platfo
     await stream.ended;
   });
 
+  test('hangs up on a page that comes back during the shutdown', async ({ web, expect }) => {
+    let answer;
+    const comeBack = async () => (answer = await fetch(`${url}/events`).catch(() => 'hung up'));
+    const providers = [
+      { provide: 'PAGE', useValue: { beforeApplicationShutdown: () => answer ?? comeBack() } },
+    ];
+    const { url, app } = await web({ platform, providers, zk: { standalone: true } });
+    await app.close();
+    expect(answer).toBe('hung up');
+  });
+
   test('asks the guard, with what it injects, on every route', async ({ web, expect }) => {
     @Module({ providers: [{ provide: 'KEY', useValue: 'open sesame' }], exports: ['KEY'] })
     class KeyModule {}

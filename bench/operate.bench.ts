@@ -1,0 +1,217 @@
+/** How fast the command line and the status page answer, and what open pages cost ZooKeeper. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Browser, Page } from 'playwright-core';
+import { HISTORY_LENGTH } from '#lib/jobs/draft';
+import { resolveSettings } from '#lib/options';
+import { processLauncher } from '#lib/keeper/process-launcher';
+import { defineJob } from '#lib/jobs/define-job';
+import type { Job } from '#lib/jobs/job';
+import { newJobRecord } from '#lib/jobs/records';
+import { Replica } from '#lib/replica';
+import { systemClock } from '#lib/support/clock';
+import { encode } from '#lib/zookeeper/record';
+import { until } from '../scripts/wait';
+import { freePort, type ZooKeeperServer } from '../scripts/zookeeper';
+import { launchChromium } from '../test/operate/chromium';
+import { cli } from '../test/operate/cli';
+import { startWebApp } from '../test/operate/web-app';
+import { Group } from '../test/support/group';
+import { Link } from '../test/support/link';
+import { figure, medianAndWorst, printTable, verdict } from './report';
+import type { Bench, Suite } from './suite';
+
+type Row = (string | number)[];
+
+const WINDOW_MS = 6000;
+const DAY_MS = 86_400_000;
+
+export const run: Suite = async (bench) => {
+  const header = ['median / worst, ms', 'target, ms', ''];
+  printTable(
+    'The command line, from its start to its exit',
+    ['case', ...header],
+    [
+      await timeStatus(bench, { jobs: 10, members: 3 }, 500),
+      await timeStatus(bench, { jobs: 1000, members: 50 }, 2000),
+      await timeGivingUp(bench.server),
+    ],
+  );
+
+  const browser = await launchChromium();
+  try {
+    printTable(
+      "From a new master's first moment until a page in Chromium names it, after kill -9",
+      ['jobs', ...header],
+      [await timeFailover(bench, browser, 10), await timeFailover(bench, browser, 1000)],
+    );
+    await countRequests(bench.server, browser);
+  } finally {
+    await browser.close();
+  }
+};
+
+function rowOf(name: string, timesMs: number[], targetMs: number): Row {
+  return [
+    name,
+    medianAndWorst(timesMs),
+    figure(targetMs),
+    verdict(Math.max(...timesMs) <= targetMs),
+  ];
+}
+
+async function timeCli(group: object, exitCode: number, expected: string): Promise<number> {
+  const startMs = performance.now();
+  const { code, out, err } = await cli(group, ['status']);
+  if (code !== exitCode || !(out + err).includes(expected)) throw new Error(`status: ${out}${err}`);
+  return performance.now() - startMs;
+}
+
+/** Nightly jobs, each at a minute of its own, some hours from now. */
+function nightlyJobs(count: number): Job[] {
+  const hourOf = (index: number): number =>
+    (new Date().getHours() + 2 + Math.floor(index / 60)) % 24;
+  return Array.from({ length: count }, (_, index) =>
+    defineJob('bench', `${index % 60} ${hourOf(index)} * * *`, { name: `job-${index}` }, () => {}),
+  );
+}
+
+/** Stores each job with a full history, as after weeks of runs. */
+async function seed(group: Group, jobs: Job[]): Promise<void> {
+  const inspector = group.inspector();
+  const history = Array.from({ length: HISTORY_LENGTH }, (_, age) => {
+    const tick = Date.now() - (age + 1) * DAY_MS;
+    return {
+      tick,
+      attempt: 1,
+      outcome: 'succeeded',
+      replica: 'r0',
+      startedAt: tick,
+      durationMs: 9,
+    };
+  });
+  await inspector.ensure(`${group.root}/jobs`);
+  const recordOf = (job: Job): string => encode({ ...newJobRecord(job, Date.now()), history });
+  await Promise.all(
+    jobs.map((job) => inspector.put(`${group.root}/jobs/${job.name}`, recordOf(job))),
+  );
+}
+
+/** Members with a keeper and a session each, but without Nest: fifty apps would take minutes. */
+async function timeStatus(
+  { server, trials }: Bench,
+  size: { jobs: number; members: number },
+  targetMs: number,
+): Promise<Row> {
+  const group = new Group(server.connect);
+  const jobs = nightlyJobs(size.jobs);
+  await seed(group, jobs);
+  const members: Replica[] = [];
+  try {
+    while (members.length < size.members) members.push(await join(group, jobs, members.length));
+    await until(() => members[0]!.link.view.master);
+    const timesMs: number[] = [];
+    while (timesMs.length < trials) timesMs.push(await timeCli(group, 0, `${size.members - 1}. `));
+    return rowOf(`status: ${figure(size.jobs)} jobs, ${size.members} members`, timesMs, targetMs);
+  } finally {
+    await Promise.all([group.dispose(), ...members.map((member) => member.close(0))]);
+  }
+}
+
+async function join({ name, connect }: Group, jobs: Job[], index: number): Promise<Replica> {
+  const settings = resolveSettings({ name, connect, id: `member-${index}` }, {});
+  const quiet = (): void => {};
+  const log = { debug: quiet, log: quiet, warn: quiet, error: console.error };
+  const replica = new Replica(settings, { launcher: processLauncher, clock: systemClock }, log);
+  for (const job of jobs) replica.jobs.add(job);
+  replica.leadership.join();
+  replica.open();
+  replica.jobs.start();
+  await until(() => replica.link.view.queue.length > index);
+  return replica;
+}
+
+async function timeGivingUp(server: ZooKeeperServer): Promise<Row> {
+  const link = await new Link(server.port).open();
+  link.silence();
+  const timesMs: number[] = [];
+  for (const connect of [link.connect, `127.0.0.1:${await freePort()}`]) {
+    timesMs.push(await timeCli({ connect, name: 'any' }, 3, 'unreachable'));
+  }
+  link.close();
+  return rowOf('giving up: a silent server, a closed port', timesMs, 5000);
+}
+
+async function openPage(browser: Browser, url: string): Promise<Page> {
+  const page = await browser.newPage();
+  await page.goto(url);
+  await page.locator('.job').first().waitFor();
+  return page;
+}
+
+/** Runs in the page, and ends with the frame that names the master. */
+async function untilMasterIs(id: string): Promise<void> {
+  const { document, requestAnimationFrame } = globalThis as any;
+  while (document.querySelector('.master-id').textContent !== id) {
+    await new Promise((resolve) => requestAnimationFrame(resolve));
+  }
+}
+
+async function timeFailover(
+  { server, trials }: Bench,
+  browser: Browser,
+  count: number,
+): Promise<Row> {
+  const jobs = nightlyJobs(count);
+  const declared = jobs.map(({ name, schedule }) => ({ name, cron: schedule.source.time }));
+  const group = new Group(server.connect, { jobs: declared, probeMs: 0 });
+  await seed(group, jobs);
+  await group.addMany(1);
+  // It does not compete, so that the page is never served by the replica that knows first.
+  const { app, url } = await startWebApp(group, { zk: { autoJoin: false } });
+  try {
+    const page = await openPage(browser, url);
+    const timesMs: number[] = [];
+    while (timesMs.length < trials) {
+      const master = await group.master();
+      const [next] = await group.addMany(1);
+      await page.locator('#queue .member').getByText(next!.id, { exact: true }).waitFor();
+      const shown = page.evaluate(untilMasterIs, next!.id).then(() => systemClock.monoMs());
+      master.signal('SIGKILL');
+      const [shownAtMs] = await Promise.all([shown, until(() => next!.isLeader), master.exited]);
+      timesMs.push(shownAtMs - next!.last('role').at);
+    }
+    await page.close();
+    return rowOf(figure(count), timesMs, 1000);
+  } finally {
+    await app.close();
+    await group.dispose();
+  }
+}
+
+async function countRequests(server: ZooKeeperServer, browser: Browser): Promise<void> {
+  const group = new Group(server.connect);
+  await group.addMany(1, { jobs: [{ name: 'job', copies: 10 }], probeMs: 0 });
+  const link = await new Link(server.port).open();
+  const { app, url } = await startWebApp(group, { zk: { connect: link.connect, autoJoin: false } });
+  const pages: Page[] = [];
+  const rates: number[] = [];
+  const counts = [0, 1, 10];
+  for (const count of counts) {
+    while (pages.length < count) pages.push(await openPage(browser, url));
+    await sleep(1000);
+    link.requests = [];
+    await sleep(WINDOW_MS);
+    rates.push(link.requests.length / (WINDOW_MS / 1000));
+  }
+  await app.close();
+  await group.dispose();
+  link.close();
+
+  // A reading falls before or after the end of a run by chance, so two windows differ a little.
+  const isMet = rates[2]! <= rates[1]! * 1.1;
+  printTable(
+    'Requests to ZooKeeper by the replica that serves the page, with 10 jobs that run every second',
+    ['open pages', 'requests a second', 'no more than for one, within 10%'],
+    counts.map((count, index) => [count, figure(rates[index]!), count > 1 ? verdict(isMet) : '']),
+  );
+}
