@@ -29,6 +29,8 @@ export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 export function reportOn(job: JobStatus, at: { nowMs: number; hasMaster: boolean }): JobReport {
   // A skip says nothing either way: the job was paused, or busy.
   const entries = job.history.filter(({ outcome }) => outcome !== 'skipped');
+  // After a gap the older ticks are recorded as missed, and the run under way makes up for them.
+  if (job.running && entries[0]?.outcome === 'missed') entries.shift();
   const success = entries.find(({ outcome }) => outcome === 'succeeded');
   const failures = success ? entries.indexOf(success) : entries.length;
   const overdueMs = job.dueSince ? at.nowMs - job.dueSince.getTime() : 0;

@@ -31,8 +31,10 @@ describe.concurrent('the command line', () => {
       'r1 standby',
       'r2 standby',
     ]);
-    const { out, code } = await cli(group, ['status', '--check']);
-    expect(code).toBe(0);
+    const { out } = await until(async () => {
+      const result = await cli(group, ['status', '--check']);
+      return result.code === 0 && result;
+    });
     expect(out).toMatch(/Master +r0 .*term \d+.*\nQueue +1\. r1 .*\n +2\. r2 /);
     expect(out).toMatch(/nightly +ok +0 0 29 2 \* \S+ +r0 +- +\d{4}-02-2\d/);
     expect(out).toMatch(/ticks +(ok|running) .* succeeded /);

@@ -18,6 +18,7 @@ describe('the state of a job', () => {
     ['ok after a success that followed a failure', ran('succeeded', 'failed')],
     ['ok while a tick waits for a failover', dueFor(60_000)],
     ['running under a claim', { running: {} }],
+    ['running while it makes up for missed ticks', { ...ran('missed', 'succeeded'), running: {} }],
     ['failing after an interrupted run', ran('interrupted', 'succeeded')],
     ['failing after a missed tick', ran('missed', 'succeeded')],
     ['failing still after a skipped tick', ran('skipped', 'failed')],
