@@ -48,11 +48,15 @@ export class StatusFeed {
 
   /** Calls back soon, after each change, and every few seconds at the least. */
   follow(follower: (view: StatusView) => void): Cancel {
+    if (this.isRecent) follower(this.view);
     if (this.followers.size === 0) this.loop.wake();
-    const isKeptUp = this.followers.size > 0 && (this.view.status ?? this.view.stale);
-    if (isKeptUp || this.restMs > 0) follower(this.view);
     this.followers.add(follower);
     return () => void this.followers.delete(follower);
+  }
+
+  /** What is left from an earlier reader may be hours old, and must not pass for current. */
+  private get isRecent(): boolean {
+    return this.restMs > -IDLE_REFRESH_MS;
   }
 
   private get restMs(): number {
@@ -98,7 +102,7 @@ export class StatusFeed {
     if (this.reading) this.publish(await this.reading);
     if (this.hasMembershipChanged) {
       this.hasMembershipChanged = false;
-      this.publish(await this.refreshMembership());
+      if (this.isRecent) this.publish(await this.refreshMembership());
     }
     const { restMs } = this;
     if (restMs > 0) return restMs;

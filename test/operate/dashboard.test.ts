@@ -1,4 +1,5 @@
 import { get } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, Module, VersioningType } from '@nestjs/common';
 import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { map } from 'rxjs';
@@ -191,6 +192,24 @@ describe.concurrent('the status page', () => {
     const run = { outcome: 'succeeded', replica: 'r0', triggered: true, attempt: 1 };
     expect(await jobs.history('nightly')).toMatchObject([run, run, run]);
     await until(() => master.all('start').length === 3);
+  });
+
+  test('does not show a new page what an earlier one left behind', async ({
+    group,
+    web,
+    expect,
+  }) => {
+    const { url, jobs } = await web();
+    const earlier = await openStream(url);
+    await until(() => earlier.updates.length > 0);
+    earlier.close();
+    jobs.add('nightly', RARELY, () => {});
+    await Promise.all([group.add(), registered(group, 1)]);
+    // The longest rest between two readings, and the second for which a view counts as recent.
+    await sleep(4500);
+
+    const { updates } = await openStream(url);
+    expect((await until(() => updates[0])).changed).toMatchObject([{ name: 'nightly' }]);
   });
 
   test('reads each znode once for ten pages, and sends only what changes', async ({
