@@ -5,8 +5,7 @@ import type { GroupAccess } from '../status/group-status';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { quoted } from '../support/text';
 import { unquoted } from '../support/validation';
-import { ZkClient } from '../zookeeper/client';
-import { groupSession } from '../zookeeper/group-session';
+import { clientOn, groupSession } from '../zookeeper/group-session';
 import { nativeConnector } from '../zookeeper/native-connector';
 import { nodeName } from '../zookeeper/node-name';
 import { formatAddress, type SessionTicket } from '../zookeeper/protocol';
@@ -38,12 +37,9 @@ export class OperatorSession {
     const { session, send } = groupSession(host, target);
     // A member's client seals what it reads. If this one did, a stray ZK_AUTH in an operator's
     // shell would lock the app out of an open group.
-    const client = new ZkClient((request) =>
+    const client = clientOn(session, (request) =>
       request.op === 'create' && this.isSealed ? send(request) : session.send(request),
     );
-    session.on('connected', () => client.setConnected(true));
-    session.on('disconnected', () => client.setConnected(false));
-    session.on('changed', (path) => client.notify(path));
     this.session = session;
     this.access = { name: target.name, client, layout: layoutOf(target.root), clock };
     this.lost = this.awaitLoss();
@@ -59,8 +55,6 @@ export class OperatorSession {
   }
 
   close(): Promise<void> {
-    // Calls still under way fail with the close, and would otherwise be repeated without end.
-    this.access.client.setConnected(false);
     return this.session.close();
   }
 

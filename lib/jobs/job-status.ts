@@ -19,8 +19,8 @@ export function describeJobs(records: JobRecord[], group: Group, nowMs: number):
     const { time, zone } = record.schedule;
     const placement = record.placement === 'spread' ? 'spread' : 'master';
     const schedule = paused ? undefined : tryParse(record.schedule);
-    const nextMs = schedule?.next(nowMs) ?? Infinity;
     const dueMs = schedule?.next(Math.min(Math.max(through, resumedAt), nowMs)) ?? Infinity;
+    const nextMs = schedule?.next(nowMs) ?? Infinity;
     const history = record.history.map(toHistoryEntry);
     return {
       name,

@@ -6,6 +6,7 @@
  */
 import { CronTime } from 'cron';
 import { Info, type Zone } from 'luxon';
+import { MAX_JOBS } from './job';
 
 /** A cron expression in a zone, or one instant in epoch milliseconds. */
 export interface ScheduleSource {
@@ -21,9 +22,9 @@ const MAX_REMEMBERED = 512;
 const MAX_COUNTED = 100;
 
 /** Computing a tick takes 0.1 ms, and many jobs share a schedule. */
-function remembered<K, V>(cache: Map<K, V>, key: K, compute: () => V): V {
+function remembered<K, V>(cache: Map<K, V>, limit: number, key: K, compute: () => V): V {
   if (!cache.has(key)) {
-    if (cache.size >= MAX_REMEMBERED) cache.clear();
+    if (cache.size >= limit) cache.clear();
     cache.set(key, compute());
   }
   return cache.get(key)!;
@@ -35,10 +36,13 @@ export class Schedule {
   private readonly zone: Zone;
   private readonly hasFixedHours: boolean;
   private readonly ticks = new Map<number, number>();
+  /** No tick lies between these two, so `tick` is the answer for any time from `fromMs` up to it. */
+  private gap = { fromMs: 0, tick: 0 };
 
   /** Throws for a bad expression or zone. */
   static of({ time, zone }: ScheduleSource): Schedule {
-    return remembered(Schedule.known, `${zone} ${time}`, () => new Schedule({ time, zone }));
+    const key = `${zone} ${time}`;
+    return remembered(Schedule.known, MAX_JOBS, key, () => new Schedule({ time, zone }));
   }
 
   private constructor(readonly source: ScheduleSource) {
@@ -53,7 +57,13 @@ export class Schedule {
     const { cron, source } = this;
     if (!cron) return Number(source.time) > afterMs ? Number(source.time) : Infinity;
     const secondMs = Math.floor(afterMs / 1000) * 1000;
-    return remembered(this.ticks, secondMs, () => this.compute(cron, secondMs));
+    if (this.gap.fromMs <= secondMs && secondMs < this.gap.tick) return this.gap.tick;
+    const compute = (): number => this.compute(cron, secondMs);
+    this.gap = {
+      fromMs: secondMs,
+      tick: remembered(this.ticks, MAX_REMEMBERED, secondMs, compute),
+    };
+    return this.gap.tick;
   }
 
   /** The last tick in (afterMs, untilMs], found without walking a long gap. */

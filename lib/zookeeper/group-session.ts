@@ -18,9 +18,14 @@ export function groupSession(
 ): GroupSession {
   const session = new Session(connector, clock, settings, random, resume);
   const send = settings.auth === undefined ? session.send : sealing(session.send, settings.root);
+  return { session, client: clientOn(session, send), send };
+}
+
+export function clientOn(session: Session, send: Send): ZkClient {
   const client = new ZkClient(send);
   session.on('connected', () => client.setConnected(true));
   session.on('disconnected', () => client.setConnected(false));
+  session.on('closed', () => client.setConnected(false));
   session.on('changed', (path) => client.notify(path));
-  return { session, client, send };
+  return client;
 }

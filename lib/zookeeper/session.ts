@@ -23,6 +23,7 @@ interface SessionEvents {
   connected: [ticket: SessionTicket, server: string];
   disconnected: [reason: string];
   expired: [];
+  closed: [];
   changed: [path: string];
   /** The ensemble accepted a write that was sent then, so the session was alive then. */
   proven: [sentAt: Instant];
@@ -107,6 +108,7 @@ export class Session extends EventEmitter<SessionEvents> {
   async close(): Promise<void> {
     const { connection, connected } = this;
     this.hangUp();
+    this.emit('closed');
     if (connected) await connection?.close();
     else connection?.drop();
   }
