@@ -6,6 +6,8 @@ import { setImmediate } from 'node:timers/promises';
 import { simulate } from './simulate';
 
 async function work({ from, to, step }) {
+  // Errors are everyday here, and a replay has their stacks.
+  Error.stackTraceLimit = 0;
   for (let seed = from; seed < to; seed += step) {
     const { error, ...totals } = await simulate(seed);
     parentPort.postMessage({ seed, ...totals, failure: error?.message });
