@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import type { FaultName } from './faults';
+
+export interface Contender {
+  readonly label: string;
+  readonly settings: string;
+  readonly command: string[];
+  /** Of its server, on loopback. */
+  readonly port: number;
+  /** After this long its renewals, or its pings and the server's ticks, repeat. */
+  readonly cycleMs: number;
+  /** The faults in which it releases, so that nothing has to expire. This only plans the run. */
+  readonly releasesOn: FaultName[];
+  /** How many groups share the trials in which it waits for an expiry. */
+  readonly groups: number;
+}
+
+export type ContenderName = 'ours' | 'curator' | 'tunedCurator' | 'redlock' | 'tunedRedlock';
+
+export function contendersOn(
+  ports: { zookeeper: number; redis: number },
+  classPath: string,
+): Record<ContenderName, Contender> {
+  const node = (app: string): string[] => [process.execPath, join(__dirname, `${app}.app.js`)];
+
+  const curator = (...flags: string[]): Pick<Contender, 'command' | 'port' | 'releasesOn'> => ({
+    command: ['java', ...flags, '-cp', classPath, 'CuratorContender'],
+    port: ports.zookeeper,
+    releasesOn: ['close', 'term', 'exception'],
+  });
+
+  /**
+   * No Redis leader package for Nest is kept up. Of the lock packages this one is the most
+   * downloaded that still has releases, and it is not tied to Nest 11 or to Node 22.
+   */
+  const redlock = (label: string, durationMs: number, why: string): Contender => ({
+    label,
+    settings: `@anchan828/nest-redlock on one Redis without persistence; a ${durationMs} ms lock (${why}), extended 500 ms before its end; a standby tries every 200 ± 100 ms`,
+    command: [...node('redlock'), String(durationMs)],
+    port: ports.redis,
+    cycleMs: durationMs - 500,
+    releasesOn: ['close', 'term'],
+    groups: 4,
+  });
+
+  return {
+    ours: {
+      label: 'nestjs-zk-leader',
+      settings: 'its defaults: a 2000 ms lease, renewed every 500 ms',
+      command: node('zk-leader'),
+      port: ports.zookeeper,
+      cycleMs: 500,
+      releasesOn: ['close', 'term', 'bareTerm', 'kill', 'exception'],
+      groups: 3,
+    },
+    curator: {
+      ...curator(),
+      label: 'Curator, default',
+      settings: 'LeaderLatch; it asks for a 60 s session, and a stock server grants 40 s',
+      cycleMs: 40_000 / 3,
+      groups: 17,
+    },
+    tunedCurator: {
+      ...curator('-Dcurator-default-session-timeout=4000'),
+      label: 'Curator, 4 s session',
+      settings: 'LeaderLatch with the shortest session that a stock server grants',
+      cycleMs: 4000,
+      groups: 4,
+    },
+    redlock: redlock('Redlock, default', 5000, 'its default'),
+    tunedRedlock: redlock('Redlock, 2 s lock', 2000, "this library's lease"),
+  };
+}
