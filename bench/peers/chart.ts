@@ -4,7 +4,7 @@ import { FAULT_NAMES, type FaultName, FAULTS } from './faults';
 import type { Results } from './results';
 
 const WIDTH = 840;
-const PLOT = { left: 330, right: 790, top: 84 };
+const PLOT = { left: 330, right: 780, top: 84 };
 const ROW = 16;
 const GAP = 14;
 const DECADES = ['1 ms', '10 ms', '100 ms', '1 s', '10 s', '100 s'];

@@ -34,17 +34,24 @@ export interface NativeCalls {
 /** Calls go to `native`, since the wrapper formats the arguments of each for a log that is off. */
 export type Binding = new () => EventEmitter & { readonly native: NativeCalls };
 
+/** Both managers need the script approved, or their `rebuild` can succeed and build nothing. */
+const FIXES = {
+  npm: 'run `npm pkg set allowScripts.zookeeper=true --json && npm rebuild zookeeper --ignore-scripts=false`',
+  pnpm: 'put `allowBuilds: { zookeeper: true }` in pnpm-workspace.yaml and run `pnpm rebuild zookeeper --config.ignore-scripts=false`',
+};
+
 export function loadBinding(): Binding {
   try {
     return require('zookeeper') as Binding;
   } catch (error) {
+    // pnpm keeps packages under `.pnpm`, or in its store.
+    const manager = /[\\/]\.?pnpm[\\/]/.test(__dirname) ? 'pnpm' : 'npm';
     throw new Error(
       [
-        `The native "zookeeper" binding cannot be loaded (${messageOf(error).split('\n')[0]}).`,
-        'It is compiled on install, which needs make, a C++ compiler and Python',
-        '(Debian: apt-get install build-essential python3), and install scripts allowed. Then run',
-        'with npm: npm rebuild zookeeper --ignore-scripts=false;',
-        'with pnpm: pnpm approve-builds, then pnpm rebuild zookeeper.',
+        `The native "zookeeper" binding cannot be loaded (${messageOf(error).split('\n')[0]?.trim()}).`,
+        'Its install script compiles it, with make, a C++ compiler and Python',
+        '(Debian: apt-get install build-essential python3).',
+        `With ${manager}, ${FIXES[manager]}.`,
       ].join(' '),
       { cause: error },
     );

@@ -1,0 +1,92 @@
+import { beforeAll, expect, test } from 'vitest';
+import { until } from '../../../scripts/wait';
+import { isAlive } from '../../support/replica-process';
+import { Consumer, newGroup, NPM_INSTALL, type Recipe } from './consumer';
+import type { Major } from './majors';
+
+const PACKAGES = [
+  '@nestjs/cli',
+  '@nestjs/platform-express',
+  '@nestjs/platform-fastify',
+  '@nestjs/terminus',
+  '@opentelemetry/api',
+];
+const PLATFORMS = ['Express', 'Fastify'];
+
+/** Declares the tests that hold on each major of Nest, on one install, which it gives. */
+export function testMajor(major: Major, { packages = [], manifest }: Partial<Recipe> = {}) {
+  const consumer = new Consumer(major, {
+    packages: [...PACKAGES, ...packages],
+    manifest: { allowScripts: { zookeeper: true }, ...manifest },
+    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types'],
+  });
+
+  beforeAll(async () => {
+    await consumer.run(NPM_INSTALL);
+    await consumer.compile();
+  });
+
+  test('a strict compiler accepts the declarations themselves', async () => {
+    const files = ['src/types.ts'];
+    consumer.write('tsconfig.types.json', { extends: './tsconfig.json', files });
+    const flags = '--noEmit --skipLibCheck false --exactOptionalPropertyTypes';
+    expect(await consumer.compile(`-p tsconfig.types.json ${flags}`)).toBe('');
+  });
+
+  test('an application context elects a master, runs a job and fails over', () =>
+    consumer.expectFailover('node out/main.js'));
+
+  test.each(PLATFORMS)('an app on %s elects a master and runs a job', async (PLATFORM) => {
+    const app = consumer.start('node out/http.js', { PLATFORM });
+    const { url, pid } = await app.event('ready');
+    await app.event('start');
+    await expect
+      .poll(async () => (await fetch(`${url}/role`)).json(), { timeout: 60_000 })
+      .toEqual({ isLeader: true, masterPid: pid });
+  });
+
+  test('a job runs once a tick, in either order of decorators and with an alias', async () => {
+    const group = newGroup();
+    const apps = [1, 2].map(() => consumer.start('node out/main.js', group));
+    await Promise.all(apps.map((app) => app.event('ready')));
+    for (const name of ['invoices', 'gateAbove', 'gateBelow']) {
+      const ticks = () =>
+        apps.flatMap((app) => app.all('start', ({ job }) => job === name)).map(({ tick }) => tick);
+      await until(() => ticks().length >= 4);
+      expect(ticks()).not.toContain(undefined);
+      expect(ticks()).toEqual([...new Set(ticks())]);
+    }
+  });
+
+  test('jobs start after every module has bootstrapped, and end before any is destroyed', async () => {
+    const app = consumer.start('node out/hooks.js');
+    await app.event('ready');
+    await app.event('working');
+    app.child.kill('SIGTERM');
+    await app.exited;
+    const types = app.events.map(({ type }) => type);
+    expect(types.slice(0, 3)).toEqual(['opened', 'opened', 'opened']);
+    expect(types.slice(-4)).toEqual(['worked', 'closed', 'closed', 'closed']);
+  });
+
+  test('the workers of a cluster are replicas, and one takes over from another', async () => {
+    const app = consumer.start('node out/cluster.js');
+    const first = await app.event('start');
+    const other = await app.event('ready', ({ pid }) => pid !== first.pid);
+    process.kill(first.pid, 'SIGKILL');
+    const next = await app.event('start', ({ pid, job }) => pid === other.pid && job === first.job);
+    expect(next.tick).toBeGreaterThan(first.tick);
+  });
+
+  test('under nest start --watch the edited app takes over from the old one', async () => {
+    const app = consumer.start('node_modules/.bin/nest start --watch');
+    const before = await app.event('start');
+    const source = consumer.read('src/jobs.ts');
+    consumer.write('src/jobs.ts', source.replace('REVISION = 1', 'REVISION = 2'));
+    const after = await app.event('start', ({ revision }) => revision === 2);
+    expect(after.token).toBeGreaterThan(before.token);
+    await until(() => !isAlive(before.pid));
+  });
+
+  return consumer;
+}
