@@ -80,6 +80,12 @@ export class Consumer {
     return shell(this.folder, command, env);
   }
 
+  /** The names in what the expression loads, in a process that has loaded nothing else. */
+  async exportsOf(expression: string, type: Major['type']): Promise<string[]> {
+    const script = `console.log(JSON.stringify(Object.keys(${expression})))`;
+    return JSON.parse(await this.run(`node --no-warnings --input-type=${type} -e "${script}"`));
+  }
+
   /** Into `out`, which leaves `dist` to the Nest CLI. */
   compile(flags = ''): Promise<string> {
     return this.run(`node_modules/.bin/tsc --outDir out ${flags}`);

@@ -11,14 +11,22 @@ const PACKAGES = [
   '@nestjs/terminus',
   '@opentelemetry/api',
 ];
+const ENTRY_POINTS = ['', '/testing', '/dashboard', '/health', '/metrics'].map(
+  (path) => `nestjs-zk-leader${path}`,
+);
 const PLATFORMS = ['Express', 'Fastify'];
+const PATIENT = { timeout: 60_000 };
+
+function pollJson(url: string) {
+  return expect.poll(async () => (await fetch(url)).json(), PATIENT);
+}
 
 /** Declares the tests that hold on each major of Nest, on one install, which it gives. */
 export function testMajor(major: Major, { packages = [], manifest }: Partial<Recipe> = {}) {
   const consumer = new Consumer(major, {
     packages: [...PACKAGES, ...packages],
     manifest: { allowScripts: { zookeeper: true }, ...manifest },
-    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types'],
+    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types', 'operate'],
   });
 
   beforeAll(async () => {
@@ -27,10 +35,20 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
   });
 
   test('a strict compiler accepts the declarations themselves', async () => {
-    const files = ['src/types.ts'];
-    consumer.write('tsconfig.types.json', { extends: './tsconfig.json', files });
+    const exports = ENTRY_POINTS.map((entry, index) => `export * as e${index} from '${entry}';`);
+    consumer.write('src/all.ts', exports.join('\n'));
+    consumer.write('tsconfig.types.json', { extends: './tsconfig.json', files: ['src/all.ts'] });
     const flags = '--noEmit --skipLibCheck false --exactOptionalPropertyTypes';
     expect(await consumer.compile(`-p tsconfig.types.json ${flags}`)).toBe('');
+  });
+
+  test.each(ENTRY_POINTS)('%s loads alone, with the same names in both ways', async (entry) => {
+    const [imported, required] = await Promise.all([
+      consumer.exportsOf(`await import('${entry}')`, 'module'),
+      consumer.exportsOf(`require('${entry}')`, 'commonjs'),
+    ]);
+    expect(required).not.toEqual([]);
+    expect(imported).toEqual(expect.arrayContaining(required));
   });
 
   test('an application context elects a master, runs a job and fails over', () =>
@@ -40,9 +58,32 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
     const app = consumer.start('node out/http.js', { PLATFORM });
     const { url, pid } = await app.event('ready');
     await app.event('start');
-    await expect
-      .poll(async () => (await fetch(`${url}/role`)).json(), { timeout: 60_000 })
-      .toEqual({ isLeader: true, masterPid: pid });
+    await pollJson(`${url}/role`).toEqual({ isLeader: true, masterPid: pid });
+  });
+
+  test.each(PLATFORMS)('the health check, status page and metrics boot on %s', async (PLATFORM) => {
+    const app = consumer.start('node out/operate.js', { PLATFORM });
+    const { url } = await app.event('ready');
+    await app.event('start');
+    expect(await app.event('meter')).toMatchObject({ name: 'nestjs-zk-leader' });
+    await pollJson(`${url}/health`).toMatchObject({
+      status: 'ok',
+      info: { group: { role: 'master' }, jobs: { checked: 3 } },
+    });
+    expect(await (await fetch(`${url}/status`)).text()).toContain('<style>');
+    const script = await fetch(`${url}/status/scripts/main.mjs`);
+    expect(script.headers.get('content-type')).toContain('text/javascript');
+  });
+
+  test('the command line shows the master and its jobs', async () => {
+    const group = newGroup();
+    const { pid } = await consumer.start('node out/main.js', group).event('start');
+    const status = async () =>
+      JSON.parse(await consumer.run('node_modules/.bin/nestjs-zk-leader status --json', group));
+    await expect.poll(status, PATIENT).toMatchObject({
+      master: { pid },
+      jobs: expect.arrayContaining([expect.objectContaining({ name: 'invoices' })]),
+    });
   });
 
   test('a job runs once a tick, in either order of decorators and with an alias', async () => {
