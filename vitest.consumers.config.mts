@@ -6,7 +6,7 @@ export default defineConfig({
     include: ['test/consumers/*.consumer.ts'],
     globalSetup: ['test/support/global-setup.ts', 'test/consumers/support/pack.ts'],
     env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_LEADER_NAME: '' },
-    maxWorkers: 3,
+    maxWorkers: 4,
     testTimeout: 600_000,
     hookTimeout: 600_000,
   },

@@ -24,8 +24,8 @@ test('the tarball holds the build of lib, the assets and the papers, and nothing
     .replaceAll(/^package\//gm, '')
     .split('\n');
   const isBuilt = (file) => {
-    const [, name, m] = /^dist\/(.+)\.(?:(m?)js|d\.m?ts)$/.exec(file) ?? [];
-    return name && existsSync(join(ROOT, 'lib', `${name}.${m ?? ''}ts`));
+    const [, name, m] = /^dist\/(.+?)(?:\.d)?\.(m?)[jt]s$/.exec(file) ?? [];
+    return name && existsSync(join(ROOT, 'lib', `${name}.${m}ts`));
   };
   const isPaper = (file) => /^(package\.json|LICENSE|README\.md|CHANGELOG\.md)$/.test(file);
   expect(files).toEqual(expect.arrayContaining(['LICENSE', 'dist/index.js', 'dist/index.d.mts']));

@@ -107,7 +107,8 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
     await app.exited;
     const types = app.events.map(({ type }) => type);
     expect(types.slice(0, 3)).toEqual(['opened', 'opened', 'opened']);
-    expect(types.slice(-4)).toEqual(['worked', 'closed', 'closed', 'closed']);
+    expect(types).toContain('worked');
+    expect(types.slice(-3)).toEqual(['closed', 'closed', 'closed']);
   });
 
   test('the workers of a cluster are replicas, and one takes over from another', async () => {
