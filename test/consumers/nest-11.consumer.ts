@@ -1,4 +1,7 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { ROOT } from '../support/paths';
 import { newGroup } from './support/consumer';
 import { testMajor } from './support/every-major';
 import { NEST_11 } from './support/majors';
@@ -26,6 +29,19 @@ test('a bundle from nest build --webpack elects a master, runs a job and fails o
   await consumer.run('node_modules/.bin/nest build --webpack');
   expect(consumer.read('dist/main.js')).toContain('__webpack_require__');
   await consumer.expectFailover('node dist/main.js');
+});
+
+test('the webpack setting in the docs keeps it out of a bundle that would take it in', async () => {
+  const docs = readFileSync(join(ROOT, 'docs/install.md'), 'utf8');
+  consumer.write('documented.js', /^\/\/ webpack\.config\.js$[^`]+/m.exec(docs)![0]);
+  consumer.write(
+    'hoisted.js',
+    `const externals = [require('webpack-node-externals')({ allowlist: ['nestjs-zk-leader'] })];
+    module.exports = (options) => require('./documented')({ ...options, externals });`,
+  );
+  await consumer.run('node_modules/.bin/nest build --webpack --webpackPath hoisted.js');
+  expect(consumer.read('dist/main.js')).toContain('require("nestjs-zk-leader")');
+  await consumer.start('node dist/main.js').event('start');
 });
 
 test('a tsconfig from before "exports" finds the types of every entry point', async () => {
