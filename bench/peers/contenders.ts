@@ -30,8 +30,8 @@ export function contendersOn(
   });
 
   /**
-   * No Redis leader package for Nest is kept up. Of the lock packages this one is the most
-   * downloaded that still has releases, and it is not tied to Nest 11 or to Node 22.
+   * The most downloaded of the Redis lock packages for Nest. It still has releases, and unlike
+   * `@nestjs-redis/lock` and `nestjs-redlock-universal` it installs beside Nest 12.
    */
   const redlock = (label: string, durationMs: number, why: string): Contender => ({
     label,
