@@ -1,4 +1,5 @@
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { ROOT } from '../../support/paths';
@@ -36,5 +37,5 @@ export default async function setup(project) {
   project.provide('scratch', scratch);
   project.provide('tarball', join(scratch, name));
   project.provide('gitUrl', `git+file://${copy}`);
-  return () => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 });
+  return () => rm(scratch, { recursive: true, force: true, maxRetries: 5 });
 }
