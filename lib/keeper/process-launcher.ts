@@ -14,6 +14,12 @@ const STDERR_TAIL_LENGTH = 500;
 
 /** Runs the keeper as a child process, which does not keep the app alive. */
 export const processLauncher: Launcher = (listener) => {
+  // In a bundle, `main.js` would be the app itself, which would start another in turn.
+  if (!__filename.endsWith(join('keeper', 'process-launcher.js'))) {
+    throw new Error(
+      'ZkLeaderModule: nestjs-zk-leader is inside a bundle, where its keeper cannot start. Mark it as external.',
+    );
+  }
   const env = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
   const child = spawn(process.execPath, [...NODE_FLAGS, join(__dirname, 'main.js')], {
     env: Object.fromEntries(env),

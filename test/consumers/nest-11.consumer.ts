@@ -44,6 +44,18 @@ test('the webpack setting in the docs keeps it out of a bundle that would take i
   await consumer.start('node dist/main.js').event('start');
 });
 
+test('a bundle that has taken it in fails the boot, and does not start itself as its keeper', async () => {
+  consumer.write(
+    'inside.js',
+    `const externals = [require('webpack-node-externals')({ allowlist: ['nestjs-zk-leader'] })];
+    module.exports = (options) => ({ ...options, externals });`,
+  );
+  await consumer.run('node_modules/.bin/nest build --webpack --webpackPath inside.js');
+  const app = consumer.start('node dist/main.js');
+  await app.exited;
+  expect(app.output).toMatch('inside a bundle');
+});
+
 test('a tsconfig from before "exports" finds the types of every entry point', async () => {
   const flags = '--noEmit --module commonjs --moduleResolution node10 --esModuleInterop';
   expect(await consumer.compile(flags)).toBe('');
