@@ -7,7 +7,7 @@ import { Replica } from '../replica';
 import { soon } from '../support/clock';
 import { quoted } from '../support/text';
 
-type RegisteredJob = ReturnType<SchedulerRegistry['getCronJob']>;
+type Timer = ReturnType<SchedulerRegistry['getCronJob']>;
 
 /** A provider whose methods Nest's scheduler discovers. Each app's has a prototype of its own. */
 export const TIMER_BOARD = Symbol('timer board');
@@ -18,65 +18,102 @@ export const TIMER_BOARD = Symbol('timer board');
  */
 @Injectable()
 export class CronMirror {
+  /** The jobs whose timers the registry has yet to be given. */
+  private readonly awaited = new Map<string, Job & TimerOptions>();
+
   constructor(
     private readonly replica: Replica,
     @Inject(TIMER_BOARD) private readonly board: object,
     @Optional() @Inject(SchedulerRegistry) private readonly registry?: SchedulerRegistry,
-  ) {}
+  ) {
+    if (!registry) return;
+    // The one moment that comes before any start-up hook of the app can touch a timer.
+    const register = registry.addCronJob.bind(registry);
+    registry.addCronJob = (name, timer): void => {
+      register(name, timer);
+      const job = this.awaited.get(name);
+      this.awaited.delete(name);
+      if (job) this.follow(job, timer);
+    };
+  }
 
-  /** For a decorated method. Call before the scheduler's `onModuleInit`, and `follow` after boot. */
+  /** For a decorated method. Call before the scheduler's `onModuleInit`. */
   declare(job: Job & TimerOptions): void {
-    this.requireRegistry(job);
-    this.replica.jobs.add(job);
-    const { cronTime, ...options } = timerOf(job);
+    const { cronTime, onTick, ...options } = this.admit(job);
+    const { initialDelay, enabled } = job;
     const prototype = Reflect.getPrototypeOf(this.board)!;
     const key = `wake ${job.name}`;
-    const descriptor = { value: (): void => this.replica.jobs.wake(job.name) };
-    Cron(cronTime, { ...options, initialDelay: job.initialDelay })(prototype, key, descriptor);
+    const descriptor = { value: onTick };
+    // The scheduler starts only a timer with a delay; `follow` starts the others.
+    const disabled = !initialDelay || !enabled || isOver(job);
+    Cron(cronTime, { ...options, initialDelay, disabled })(prototype, key, descriptor);
     Object.defineProperty(prototype, key, descriptor);
+  }
+
+  /** Call after the boot. Under `cronJobs: false` the scheduler has made no timers. */
+  disableUnregistered(): void {
+    for (const name of this.awaited.keys()) this.replica.jobs.update(name, { enabled: false });
+    this.awaited.clear();
   }
 
   /** For a job that is known only at run time. */
   add(job: Job & TimerOptions): void {
-    const registry = this.requireRegistry(job);
-    if (registry.doesExist('cron', job.name)) {
-      throw new Error(`A job named ${quoted(job.name)} exists already.`);
-    }
-    if (job.initialDelay)
-      throw new Error(`Job ${quoted(job.name)}: add it later, in place of "initialDelay".`);
-    this.replica.jobs.add(job);
-    const { disabled, ...options } = timerOf(job);
-    const onTick = (): void => this.replica.jobs.wake(job.name);
-    registry.addCronJob(job.name, CronJob.from({ ...options, onTick, start: !disabled }) as never);
-    this.follow(job);
+    const name = quoted(job.name);
+    if (this.registry?.doesExist('cron', job.name))
+      throw new Error(`A job named ${name} exists already.`);
+    if (job.initialDelay) throw new Error(`Job ${name}: add it later, in place of "initialDelay".`);
+    const timer = CronJob.from(this.admit(job));
+    this.registry?.addCronJob(job.name, timer as never);
   }
 
   remove(name: string): void {
     this.replica.jobs.remove(name);
+    this.awaited.delete(name);
     if (this.registry?.doesExist('cron', name)) this.registry.deleteCronJob(name);
   }
 
-  follow(job: Job): void {
-    const { registry, replica } = this;
-    // Not there under `cronJobs: false`.
-    if (!registry?.doesExist('cron', job.name))
-      return replica.jobs.update(job.name, { enabled: false });
-    const timer = registry.getCronJob(job.name);
-    if (!timer.isActive && !isOver(job)) replica.jobs.update(job.name, { enabled: false });
+  /** Gives the options of the job's timer. */
+  private admit(job: Job & TimerOptions): {
+    cronTime: string | Date;
+    timeZone: string;
+    name: string;
+    unrefTimeout?: boolean;
+    onTick: () => void;
+  } {
+    const { name, schedule, unrefTimeout } = job;
+    if (!this.registry)
+      throw new Error(`Job ${quoted(name)} needs ScheduleModule.forRoot() in the app's imports.`);
+    this.replica.jobs.add(job);
+    this.awaited.set(name, job);
+    const { time, zone: timeZone } = schedule.source;
+    const cronTime = typeof time === 'string' ? time : new Date(time);
+    return { cronTime, timeZone, name, unrefTimeout, onTick: () => this.replica.jobs.wake(name) };
+  }
 
+  private follow(job: Job & TimerOptions, timer: Timer): void {
+    const { jobs } = this.replica;
     let { cronTime } = timer;
     // Each timer would work out its next tick anew, which costs more than claiming this one.
-    if (!cronTime.realDate) cronTime.getTimeout = () => job.schedule.next(Date.now()) - Date.now();
+    cronTime.getTimeout = (): number => {
+      const nowMs = Date.now();
+      const tick = job.schedule.next(nowMs);
+      return tick === Infinity ? 0 : tick - nowMs;
+    };
+    if (job.enabled && !isOver(job)) {
+      if (job.initialDelay) jobs.update(job.name, { enabled: false });
+      else timer.start();
+    }
+
     const sync = (): void => {
-      const current = replica.jobs.find(job.name);
-      if (current?.handler !== job.handler) return;
-      if (registry.doesExist('cron', job.name) && registry.getCronJob(job.name) !== timer) return;
+      const current = jobs.find(job.name);
+      const registered = this.registry?.getCronJobs().get(job.name) ?? timer;
+      if (!current || registered !== timer) return;
       if (timer.cronTime !== cronTime) {
         ({ cronTime } = timer);
-        replica.jobs.update(job.name, changedSchedule(job, timer));
+        jobs.update(job.name, changedSchedule(job, timer));
       }
       if (timer.isActive === current.enabled) return;
-      replica.jobs.update(job.name, { enabled: timer.isActive, enabledAtMs: Date.now() });
+      jobs.update(job.name, { enabled: timer.isActive, enabledAtMs: Date.now() });
     };
     // `setTime` stops and starts, and each tick starts: only the state after all that counts.
     for (const method of ['start', 'stop'] as const) {
@@ -87,36 +124,14 @@ export class CronMirror {
       }) as never;
     }
   }
-
-  private requireRegistry(job: Job): SchedulerRegistry {
-    if (this.registry) return this.registry;
-    throw new Error(`Job ${quoted(job.name)} needs ScheduleModule.forRoot() in the app's imports.`);
-  }
 }
 
-/** `cron` refuses to start a timer for a date in the past, whose tick may still be owed. */
+/** A single tick that is past, or nearly, gets no timer. It may still be owed. */
 function isOver({ schedule }: Job): boolean {
   return schedule.next(Date.now() + 1000) === Infinity;
 }
 
-function timerOf(job: Job & TimerOptions): {
-  cronTime: string | Date;
-  timeZone: string;
-  name: string;
-  disabled: boolean;
-  unrefTimeout?: boolean;
-} {
-  const { time, zone } = job.schedule.source;
-  return {
-    cronTime: typeof time === 'string' ? time : new Date(time),
-    timeZone: zone,
-    name: job.name,
-    disabled: !job.enabled || isOver(job),
-    unrefTimeout: job.unrefTimeout,
-  };
-}
-
-function changedSchedule({ name }: Job, { cronTime }: RegisteredJob): Partial<Job> {
+function changedSchedule({ name }: Job, { cronTime }: Timer): Partial<Job> {
   // `CronTime` fills in the host's zone when it was given none.
   const timeZone = cronTime.timeZone === hostZone() ? undefined : cronTime.timeZone;
   const { source, utcOffset } = cronTime;

@@ -2,7 +2,6 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { JobExplorer } from '../decorators/job.explorer';
 import { sessionOf } from '../election/layout';
-import type { Job } from '../jobs/job';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
 import { type Cancel, keepAlive, within } from '../support/clock';
@@ -19,7 +18,6 @@ const VERDICT_WAIT_MS = 5000;
 export class Lifecycle {
   /** Completes when the app has shut down. */
   readonly closed$ = new Subject<never>();
-  private declared: Job[] = [];
   private readonly cleanups: Cancel[] = [];
   private cancelWithdrawal: Cancel | undefined;
   private closing: Promise<void> | undefined;
@@ -44,8 +42,7 @@ export class Lifecycle {
   /** Before any other module's hooks, so that those find the verdict in. */
   async init(): Promise<void> {
     const { replica, settings } = this;
-    this.declared = this.explorer.explore();
-    for (const job of this.declared) this.mirror.declare(job);
+    for (const job of this.explorer.explore()) this.mirror.declare(job);
     if (settings.autoJoin) replica.leadership.join();
     replica.open();
     this.cleanups.push(releaseOnExit(replica));
@@ -68,7 +65,7 @@ export class Lifecycle {
   bootstrap(): void {
     this.cancelWithdrawal?.();
     if (this.closing) return;
-    for (const job of this.declared) this.mirror.follow(job);
+    this.mirror.disableUnregistered();
     this.replica.jobs.start();
     if (this.settings.autoJoin && !this.settings.standalone) this.cleanups.push(keepAlive());
   }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Global, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
 import { Cron, Interval, SchedulerRegistry, Timeout } from '@nestjs/schedule';
+import { CronTime } from 'cron';
 import {
   currentJobRun,
   LeaderService,
@@ -244,6 +245,32 @@ describe.concurrent('a job', () => {
     await boot({ providers: [Slow, provider([MasterCron(EVERY_SECOND)], ticks)], zk: standalone });
     await until(() => ticks.length > 0);
     expect(ticksAtBootstrap).toBe(0);
+  });
+
+  test('follows what a start-up hook does in SchedulerRegistry, and its initialDelay', async ({
+    boot,
+    expect,
+  }) => {
+    const ticks = { moved: [], stopped: [], delayed: [] };
+    @Injectable()
+    class Setup {
+      @Inject(SchedulerRegistry) registry;
+
+      onApplicationBootstrap() {
+        this.registry.getCronJob('moved').setTime(new CronTime(EVERY_SECOND));
+        this.registry.getCronJob('stopped').stop();
+      }
+    }
+    const jobs = [
+      provider([MasterCron('0 0 1 1 *', { name: 'moved' })], ticks.moved),
+      provider([MasterCron(EVERY_SECOND, { name: 'stopped' })], ticks.stopped),
+      provider([MasterCron(EVERY_SECOND, { name: 'delayed', initialDelay: 2000 })], ticks.delayed),
+    ];
+    const startMs = Date.now();
+    await boot({ providers: [Setup, ...jobs], zk: standalone });
+    await until(() => ticks.moved.length > 0 && ticks.delayed.length > 0);
+    expect(ticks.stopped).toEqual([]);
+    expect(ticks.delayed[0].tick).toBeGreaterThan(startMs + 2000);
   });
 
   test('drains before a global module that came first is torn down', async ({ boot, expect }) => {

@@ -104,7 +104,11 @@ describe.concurrent('when ZooKeeper', () => {
       const first = await until(() => group.all('start', 'job').find(({ at }) => at > term.at));
       const termBeganAtMs = first.wallMs - (first.at - term.at);
 
-      expect(first.tick).toBeGreaterThan(termBeganAtMs - 100);
+      // After a delete, the old master may have registered the job anew before its term ended.
+      const lastBefore = group.all('start', 'job').findLast(({ at }) => at < term.at);
+      expect(first.tick).toBeGreaterThan(
+        fault === 'comes back empty' ? termBeganAtMs - 100 : lastBefore.tick,
+      );
       await until(async () => (await master.run(({ leader }) => leader.members())).length === 3);
       await group.nextStarts(6, 'sharded');
       expect([twoMasters(group.events), doubledTicks(group.events)]).toEqual([[], []]);

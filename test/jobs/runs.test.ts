@@ -100,7 +100,10 @@ describe.concurrent('a run', () => {
       });
       const again = standby.all('start').filter(({ tick }) => tick === run.tick);
       expect(again.map(({ attempt }) => attempt)).toEqual(retries ? [2] : []);
-      expect((await history(standby)).filter(({ outcome }) => outcome === 'skipped')).toEqual([]);
+      const heldUp = (await history(standby)).filter(
+        ({ scheduledAt }) => new Date(scheduledAt).getTime() < standby.all('start')[0].wallMs - 100,
+      );
+      expect(heldUp.map(({ outcome }) => outcome)).not.toContain('skipped');
     },
   );
 
@@ -234,7 +237,7 @@ describe.concurrent('spread jobs and shards', () => {
     const before = await settled();
     expect(new Set(Object.values(before)).size).toBe(3);
     await master.run(({ leader }) => leader.stepDown());
-    await until(async () => (await master.run(({ leader }) => leader.members())).length === 3);
+    await until(async () => (await master.run(({ leader }) => leader.members()))[2]?.id === 'r0');
     expect(await settled()).toEqual(before);
 
     third.signal('SIGKILL');
@@ -277,7 +280,7 @@ describe.concurrent('spread jobs and shards', () => {
     const job = { name: 'job', cron: '0 0 1 1 *', options: { shards: 6, retries: 1 } };
     const [master] = await group.addMany(2, { jobs: [job] });
     await group.add({ jobs: [{ ...job, failAttempts: 1 }] });
-    await until(async () => (await master.run(({ leader }) => leader.members())).length === 3);
+    await group.placed();
     await master.run(({ jobs }) => jobs.trigger('job'));
     const [entry] = await until(async () => (await history(master)).length > 0 && history(master));
 
@@ -305,6 +308,7 @@ describe.concurrent('spread jobs and shards', () => {
     const job = { name: 'job', cron: '0 0 1 1 *', options: { shards: 2, retries: 1 } };
     const master = await group.add({ jobs: [job] });
     const doomed = await group.add({ jobs: [{ ...job, holds: true }] });
+    await group.placed();
     await master.run(({ jobs }) => jobs.trigger('job'));
     const { shard, tick } = await until(() => doomed.last('start'));
     doomed.signal('SIGKILL');

@@ -47,6 +47,13 @@ export class Group {
     return added;
   }
 
+  /** Waits until each replica places shards among them all. */
+  async placed() {
+    const count = ({ jobs }) => jobs.replica.jobs.context.view.placement.members.size;
+    for (const replica of this.replicas)
+      await until(async () => (await replica.run(count)) === this.replicas.length);
+  }
+
   /** Waits for a master other than the given ones. */
   master(...not: ReplicaProcess[]): Promise<ReplicaProcess> {
     return until(() => this.replicas.find((replica) => replica.isLeader && !not.includes(replica)));
