@@ -158,11 +158,14 @@ export class JobAdmin {
   ): Promise<void> {
     const { client, layout } = this;
     return this.patiently(async (signal) => {
-      const known = await this.require(name);
+      await this.require(name);
       const serverMs = await serverTimeMs(client, layout);
       await new RecordNode(client, this.pathOf(name), JobRecord).update(({ kind, record }) => {
         if (kind === 'newer') throw newerFormat(name);
-        return change(record ?? known, serverMs);
+        // Not the record that was just read: if it is gone, its claim must not come back.
+        const current = record ?? this.local?.find(name);
+        if (!current) throw new Error(`Job ${quoted(name)} has just been deleted.`);
+        return change(current, serverMs);
       }, signal);
       await sendCommand(client, layout, { job: name }, signal);
     });

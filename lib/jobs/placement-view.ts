@@ -9,6 +9,9 @@ import { parseKeys, Placement } from './placement';
 
 type Keys = ReadonlySet<string> | undefined;
 
+/** A member's node may be recreated after its entry, and a watch on a missing one would leak. */
+const MISSING_RETRY_MS = 500;
+
 export interface PlacementUser {
   /** Whose records matter, given the master's keys if they are known. */
   needs(masterKeys: Keys): 'nobody' | 'master' | 'all';
@@ -58,7 +61,7 @@ export class PlacementView {
     this.placement = new Placement(new Map(members), master);
     this.isComplete = isComplete;
     this.user.changed();
-    return undefined;
+    return keys.includes(undefined) ? MISSING_RETRY_MS : undefined;
   }
 
   private keysOf(session: string): Promise<Keys> {

@@ -4,7 +4,7 @@
  * Invariant: a handler is called only after a versioned write has put this replica's claim there,
  * and a claim is removed only by its runner, or once the runner's session is seen to be gone.
  */
-import type { Cancel } from '../support/clock';
+import { type Cancel, sleep } from '../support/clock';
 import type { NextStep } from '../support/serial-loop';
 import { complaintAbout } from '../zookeeper/record';
 import type { Reading, RecordNode } from '../zookeeper/record-node';
@@ -156,10 +156,10 @@ export class RunLock<T extends RunRecord> {
     const { thrown, ...outcome } = result ?? {};
     const entry = result && ({ ...entryOf(claim), ...outcome } as Entry);
     if (entry) this.report([entry], thrown);
-    for (;;) {
-      const { link, closed } = this.context;
+    const { link, closed, clock } = this.context;
+    const store = async (): Promise<boolean> => {
       const reading = await link.client.persist(() => this.node.read(), closed);
-      if (reading.record?.claim?.id !== claim.id) return;
+      if (reading.record?.claim?.id !== claim.id) return true;
       const draft = new Draft(reading.record);
       if (entry) {
         end(draft, terms.job, entry);
@@ -169,7 +169,16 @@ export class RunLock<T extends RunRecord> {
       } else {
         draft.set({ claim: undefined, pending: attemptOf(claim) } as Partial<T>);
       }
-      if (await this.commit(reading, draft)) return;
+      return this.commit(reading, draft);
+    };
+    // Whatever the error, since nobody else removes the claim of a member that is alive.
+    while (!closed.aborted) {
+      try {
+        if (await store()) return;
+      } catch (error) {
+        this.context.onError(error);
+        await sleep(clock, FIRST_BACKOFF_MS);
+      }
     }
   }
 

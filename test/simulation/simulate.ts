@@ -26,6 +26,7 @@ export async function simulate(
     numRuns: 1,
     unbiased: true,
     endOnFailure: !print,
+    ...(print && { interruptAfterTimeLimit: 15_000 }),
   });
   const [scenario] =
     result.counterexample ?? fc.sample(scenarios, { seed, numRuns: print ? 1 : 0, unbiased: true });

@@ -23,8 +23,8 @@ async function firstViolation(
 }
 
 test('the guarantees hold in the fixed histories', async () => {
-  // In the last, the members' znode is deleted while a job asks for the server's time.
-  expect(await firstViolation([...range(300), 9606])).toBeUndefined();
+  // The last ones have rare coincidences around deleted znodes.
+  expect(await firstViolation([...range(300), 9606, 17_899, 18_541])).toBeUndefined();
 });
 
 test('a job carries on after the clock was ahead for less than a renewal', async () => {
