@@ -63,7 +63,10 @@ export class ShardLoop {
     const reading = await lock.read();
     if (!reading) return undefined;
     const record = reading.record ?? { serial: 0, history: [] };
-    if (record.serial > serial || hasEnded(record, serial)) return undefined;
+    // Watched until the deal ends, since the dealer would wait for ever on a record that is lost.
+    if (record.serial > serial || hasEnded(record, serial)) {
+      return (await lock.read(true))?.stat.mzxid === reading.stat.mzxid ? undefined : 0;
+    }
     if (record.claim) return lock.awaitRunner(job);
 
     const attempt = (record.serial === serial && record.pending) || { ...deal.attempt, attempt: 1 };

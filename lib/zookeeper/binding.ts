@@ -29,6 +29,8 @@ export interface NativeCalls {
   readonly client_id: string;
   readonly client_password: string;
   readonly timeout: number;
+  /** Reliable only when it says that there is no connection. */
+  readonly state: number;
 }
 
 /** Calls go to `native`, since the wrapper formats the arguments of each for a log that is off. */

@@ -27,6 +27,7 @@ const ERROR_CODES: Partial<Record<number, ZkErrorCode>> = {
   [-114]: 'refused', // invalid ACL
   [-125]: 'refused', // quota
 };
+const SOCKET_CLOSED = 999;
 const ALREADY_CLOSED = -9;
 const SESSION_EXPIRED = -112;
 const CREATE_FLAGS: Record<CreateMode, number> = {
@@ -108,6 +109,7 @@ class NativeConnection implements Connection {
         else fail(result);
       });
       if (code !== 0) fail(code);
+      if (this.native?.state === SOCKET_CLOSED) this.abandon(this.native);
     });
 
   drop(): void {
@@ -123,6 +125,16 @@ class NativeConnection implements Connection {
 
   close(): Promise<void> {
     return this.release();
+  }
+
+  /**
+   * After a send that failed, the C client closes its socket and tells nobody. The event loop would
+   * go on to poll that socket and abort the process, so this cannot wait for the next turn.
+   */
+  private abandon(native: NativeCalls): void {
+    this.native = undefined;
+    this.end('broken', 'the connection broke');
+    native.close();
   }
 
   private fail(code: number): void {

@@ -1,7 +1,7 @@
 import type { GenericSchema } from 'valibot';
 import type { Cancel } from '../support/clock';
 import type { ZkClient } from './client';
-import { hasCode, ignoring, type Znode } from './protocol';
+import { hasCode, ignoring, type Stat, type Znode } from './protocol';
 import { type Content, decode, encode } from './record';
 
 export type Reading<T> = Znode & Content<T>;
@@ -46,25 +46,13 @@ export class RecordNode<T extends object> {
    * when its reply was lost, it cannot happen later.
    */
   async write(base: Znode, record: T, signal: AbortSignal): Promise<Reading<T> | undefined> {
-    const { client, path } = this;
-    const data = encode(record);
-    try {
-      const stat = await client.set(path, data, base.stat.version);
-      return (this.last = { data, stat, kind: 'record', record });
-    } catch (error) {
-      this.forget();
-      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
-      const current = await client.persist(async () => {
-        if (error.code === 'disconnected') {
-          // The write may still be on its way. Using up its version shuts it out.
-          const rewrite = client.set(path, base.data, base.stat.version);
-          await rewrite.catch(ignoring('bad-version', 'no-node'));
-        }
-        await client.sync(path);
-        return this.read();
-      }, signal);
-      return current.data === data ? current : undefined;
-    }
+    const stored = await this.store(base, record, signal);
+    if (!stored || stored.stat.czxid === base.stat.czxid) return stored;
+    // Versions start again in a recreated node, so this has hit one that it was not meant for.
+    this.forget();
+    const erase = (): Promise<unknown> => this.setUnlessChanged('', stored);
+    await this.client.persist(erase, signal);
+    return undefined;
   }
 
   /** Applies `change` to the current content until it is stored or gives undefined. */
@@ -80,5 +68,37 @@ export class RecordNode<T extends object> {
     this.stale = true;
     this.unwatch?.();
     this.unwatch = undefined;
+  }
+
+  private async store(
+    base: Znode,
+    record: T,
+    signal: AbortSignal,
+  ): Promise<Reading<T> | undefined> {
+    const { client, path } = this;
+    const data = encode(record);
+    try {
+      const stat = await client.set(path, data, base.stat.version);
+      return (this.last = { data, stat, kind: 'record', record });
+    } catch (error) {
+      this.forget();
+      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
+      const current = await client.persist(async () => {
+        // The write may still be on its way. Using up its version shuts it out.
+        if (error.code === 'disconnected') await this.shutOut(base);
+        await client.sync(path);
+        return this.read();
+      }, signal);
+      return current.data === data ? current : undefined;
+    }
+  }
+
+  private async shutOut(base: Znode): Promise<void> {
+    const stat = await this.setUnlessChanged(base.data, base);
+    if (stat && stat.czxid !== base.stat.czxid) await this.setUnlessChanged('', { stat });
+  }
+
+  private setUnlessChanged(data: string, { stat }: { stat: Stat }): Promise<Stat | undefined> {
+    return this.client.set(this.path, data, stat.version).catch(ignoring('bad-version', 'no-node'));
   }
 }

@@ -7,12 +7,13 @@ import { ZkClient } from '#lib/zookeeper/client';
 import { MemoryServer } from '#lib/zookeeper/memory-server';
 import { nativeConnector } from '#lib/zookeeper/native-connector';
 import { until } from '../../scripts/wait';
+import { Link } from '../support/link';
 
 // Each test file has a process of its own, so here the binding can be loaded in it.
 describe.for([
   ['ZooKeeper', () => nativeConnector()],
   ['the in-memory twin', () => new MemoryServer(systemClock).connector],
-] as const)('%s', ([, makeConnector]) => {
+] as const)('%s', ([name, makeConnector]) => {
   const connector = makeConnector();
 
   async function open(parameters = {}) {
@@ -166,6 +167,19 @@ describe.for([
       [],
     ]);
   });
+
+  test.runIf(name === 'ZooKeeper')(
+    'reports a send that fails at once, before the closed socket is polled',
+    async () => {
+      const link = await new Link(Number(inject('connect').split(':')[1])).open();
+      const { client, seen } = await open({ server: { host: '127.0.0.1', port: link.port } });
+      link.close();
+      const calls = [];
+      while (!seen.ended && calls.length < 10_000) calls.push(codeOf(client.get('/')));
+      expect(seen.ended).toBe('broken');
+      expect(new Set(await Promise.all(calls))).toEqual(new Set(['disconnected']));
+    },
+  );
 
   test('breaks the old connection when a session moves', async () => {
     const { seen } = await open();
