@@ -5,7 +5,7 @@
  *
  * Assumption: clocks tick at rates within MAX_CLOCK_DRIFT of each other. They need not agree.
  */
-import { now, plus } from '../support/clock';
+import { now, plus, sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { ANY_VERSION, ignoring, type Stat } from '../zookeeper/protocol';
@@ -20,6 +20,7 @@ const RENEWALS_PER_LEASE = 4;
 const STAGGER = 1 / 8;
 /** The others poll, so that a renewal wakes no herd. */
 const WATCHERS = 3;
+const SUCCESSOR_MS = 25;
 /** Three of the app's pulses. */
 const BLOCKED_MS = 1500;
 
@@ -195,6 +196,8 @@ export class Lease {
       ...held,
       released: this.context.app === 'dead' ? 'died' : 'handover',
     });
+    // Leaving the queue wakes every member, which would slow the one that is taking over.
+    if (this.queue.entries.length > 1) await sleep(this.context.clock, SUCCESSOR_MS);
     return 0;
   }
 
