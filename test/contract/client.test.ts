@@ -174,7 +174,7 @@ describe.for([
       const link = await new Link(Number(inject('connect').split(':')[1])).open();
       const { client, seen } = await open({ server: { host: '127.0.0.1', port: link.port } });
       link.close();
-      const calls = [];
+      const calls: Promise<string>[] = [];
       while (!seen.ended && calls.length < 10_000) calls.push(codeOf(client.get('/')));
       expect(seen.ended).toBe('broken');
       expect(new Set(await Promise.all(calls))).toEqual(new Set(['disconnected']));
