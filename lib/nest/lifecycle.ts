@@ -101,6 +101,7 @@ export class Lifecycle {
     });
     link.on('change', check).on('misconfigured', refuse);
     leadership.on('change', check);
+    check();
     const problem = await within(clock, VERDICT_WAIT_MS, verdict);
     link.off('change', check).off('misconfigured', refuse);
     leadership.off('change', check);

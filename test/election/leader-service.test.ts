@@ -85,6 +85,13 @@ describe.concurrent('LeaderService', () => {
     expect(leader.fencingToken).toBeGreaterThan(before);
   });
 
+  test('join() has nothing to wait for on a replica that has joined', async ({ boot, expect }) => {
+    const { leader } = await boot();
+    await leader.awaitLeadership();
+    const joined = leader.join().then(() => 'joined');
+    expect(await Promise.race([joined, setImmediate('still waiting')])).toBe('joined');
+  });
+
   test('competes only between join() and leave()', async ({ boot, expect }) => {
     const { leader } = await boot({ zk: { autoJoin: false } });
     expect(await leader.members()).toEqual([]);
