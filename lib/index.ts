@@ -3,16 +3,17 @@ export {
   MasterCron,
   type MasterCronOptions,
 } from './decorators/master-cron.decorator';
-export { OnlyOnMaster } from './decorators/only-on-master.decorator';
+export { OnlyOnMaster, type OnlyOnMasterOptions } from './decorators/only-on-master.decorator';
 export type { Member } from './election/member';
 export { JobsService } from './jobs.service';
 export type * from './jobs/job.types';
 export type { ConnectionState } from './keeper/connection-state';
-export { LeaderService, type LeaderState, type LeaderTerm } from './leader.service';
+export { LeaderService, type LeaderState } from './leader.service';
 export { currentJobRun } from './nest/activity';
+export { NotMasterError } from './nest/not-master.error';
 export {
   type ZkLeaderAsyncOptions,
   ZkLeaderModule,
   type ZkLeaderOptionsFactory,
 } from './zk-leader.module';
-export type { ZkLeaderOptions } from './zk-leader.options';
+export type { AroundRun, LeaderTerm, ZkLeaderOptions } from './zk-leader.options';

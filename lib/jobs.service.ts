@@ -3,7 +3,7 @@ import { type Observable, Subject } from 'rxjs';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
 import { defineJob } from './jobs/define-job';
 import type { JobEvent, JobHandler, JobHistoryEntry, JobStatus } from './jobs/job.types';
-import { CronMirror } from './nest/cron-mirror';
+import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { milliseconds, parseOptions, show } from './support/validation';
@@ -22,7 +22,7 @@ export class JobsService {
   /** @internal */
   constructor(
     private readonly replica: Replica,
-    private readonly mirror: CronMirror,
+    private readonly registry: JobRegistry,
     lifecycle: Lifecycle,
   ) {
     const events = new Subject<JobEvent>();
@@ -36,7 +36,7 @@ export class JobsService {
     return this.replica.admin.list();
   }
 
-  /** Recent ticks, newest first: of the job, or of one of its shards. */
+  /** Recent ticks, newest first: of the job, or of one of its shards. The last failure has its stack. */
   history(job: string, { shard }: { shard?: number } = {}): Promise<JobHistoryEntry[]> {
     return this.replica.admin.history(job, shard);
   }
@@ -68,12 +68,15 @@ export class JobsService {
     handler: JobHandler,
     options: Omit<MasterCronOptions, 'name' | 'initialDelay'> = {},
   ): void {
-    this.mirror.add(defineJob(`Job ${show(name)}`, cronTime, { ...options, name }, handler));
+    const subject = `Job ${show(name)}`;
+    const job = defineJob(subject, cronTime, { ...options, name }, handler);
+    if (job.initialDelay) throw new Error(`${subject}: add it later, in place of "initialDelay".`);
+    this.registry.add(job);
   }
 
   /** Removes a job from this replica, if it is there. A run under way finishes. */
   remove(name: string): void {
-    if (this.replica.jobs.find(name)) this.mirror.remove(name);
+    this.registry.remove(name);
   }
 
   /** Deletes the znodes of jobs that no replica knows, 30 days after their last write by default. */

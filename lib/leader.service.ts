@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Injectable } from '@nestjs/common';
+import { Inject, Injectable } from '@nestjs/common';
 import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
 import { readGroup } from './election/group';
 import type { Member } from './election/member';
@@ -7,20 +7,17 @@ import { toMember } from './election/records';
 import type { ConnectionState } from './keeper/connection-state';
 import { Gate } from './nest/gate';
 import { Lifecycle } from './nest/lifecycle';
+import { TermTask } from './nest/term-task';
+import { SETTINGS } from './nest/tokens';
+import type { Settings } from './options';
 import { Replica } from './replica';
 import { keepAlive } from './support/clock';
-import { messageOf, printable } from './support/text';
+import type { LeaderTerm } from './zk-leader.options';
 
 export interface LeaderState {
   readonly role: 'master' | 'standby';
   readonly connection: ConnectionState;
   readonly leader: Member | undefined;
-}
-
-export interface LeaderTerm {
-  /** Aborted when the term ends. */
-  readonly signal: AbortSignal;
-  readonly fencingToken: number;
 }
 
 /** This replica's place in its group. */
@@ -42,6 +39,7 @@ export class LeaderService {
     private readonly replica: Replica,
     private readonly gate: Gate,
     private readonly lifecycle: Lifecycle,
+    @Inject(SETTINGS) private readonly settings: Settings,
   ) {
     const { leadership, link } = replica;
     const current = (): LeaderState => ({
@@ -61,7 +59,7 @@ export class LeaderService {
     lifecycle.closed$.subscribe({ complete: () => state.complete() });
   }
 
-  /** Never true on two replicas at once. It is computed when read, with no I/O. */
+  /** Never true on two replicas at once. It is computed when read, and asks no server. */
   get isLeader(): boolean {
     return this.replica.leadership.isLeader;
   }
@@ -115,7 +113,8 @@ export class LeaderService {
 
   /**
    * Runs `task` in each term of this replica, and aborts it when the term ends. A voluntary
-   * handover waits for it to return. Gives a function that stops it for good.
+   * handover waits for it to return. If it throws, it starts again after 1 s, doubling to 60 s.
+   * Gives a function that stops it for good.
    *
    * @example
    * leader.whileLeader(async ({ signal }) => {
@@ -123,29 +122,7 @@ export class LeaderService {
    * });
    */
   whileLeader(task: (term: LeaderTerm) => unknown): () => void {
-    const { leadership, log } = this.replica;
-    let running: { readonly token: number; readonly controller: AbortController } | undefined;
-    const follow = (): void => {
-      const { token } = leadership;
-      if (running?.token === token) return;
-      running?.controller.abort();
-      running = undefined;
-      if (token === undefined || !leadership.isLeader) return;
-      running = { token, controller: new AbortController() };
-      const { signal } = running.controller;
-      this.gate
-        .pass(async () => task({ signal, fencingToken: token }), undefined)
-        .catch((error: unknown) => {
-          if (signal.aborted && (error as Error | undefined)?.name === 'AbortError') return;
-          log.error(`A whileLeader task failed: ${printable(messageOf(error))}`);
-        });
-    };
-    leadership.on('change', follow);
-    follow();
-    return () => {
-      leadership.off('change', follow);
-      running?.controller.abort();
-    };
+    return new TermTask(this.replica, this.gate, this.settings.aroundRun, task).stop;
   }
 
   /** Hands over, once gated calls in flight have ended, and goes to the back of the queue. */

@@ -6,16 +6,17 @@ import { MAX_TIMER_MS } from './support/clock';
 import { choice, flag, milliseconds, parseOptions, text, typed } from './support/validation';
 import { ConnectString } from './zookeeper/connect-string';
 import { nodeName } from './zookeeper/node-name';
-import type { ZkLeaderOptions } from './zk-leader.options';
+import type { AroundRun, ZkLeaderOptions } from './zk-leader.options';
 
 export interface Settings extends KeeperSettings {
   readonly name: string;
   readonly autoJoin: boolean;
   readonly drainTimeoutMs: number;
   readonly standalone: boolean;
+  readonly aroundRun?: AroundRun;
 }
 
-export const GROUPS_PATH = '/zk-leader';
+const GROUPS_PATH = '/zk-leader';
 const MAX_METADATA_BYTES = 4096;
 const HOUR_MS = 3_600_000;
 
@@ -46,6 +47,9 @@ const FIELDS = {
     v.optional(v.pipe(v.string('not text.'), v.regex(/^[^:]+:./s, 'not user:password.'))),
   ),
   standalone: flag,
+  aroundRun: v.nullish(
+    v.custom<AroundRun>((value) => typeof value === 'function', 'not a function.'),
+  ),
 } satisfies Record<keyof ZkLeaderOptions, unknown>;
 
 const VARIABLES = { name: 'ZK_LEADER_NAME', connect: 'ZK_CONNECT', auth: 'ZK_AUTH' } as const;
@@ -106,5 +110,6 @@ export function resolveSettings(
     autoJoin: given.autoJoin ?? true,
     drainTimeoutMs: given.drainTimeoutMs ?? 20_000,
     standalone,
+    aroundRun: given.aroundRun ?? undefined,
   };
 }

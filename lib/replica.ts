@@ -4,7 +4,6 @@ import { JobAdmin } from './jobs/job-admin';
 import { JobRunner } from './jobs/job-runner';
 import { JobTime } from './jobs/job-time';
 import type { JobRun } from './jobs/job.types';
-import { newJobRecord } from './jobs/records';
 import { Leadership } from './keeper/leadership';
 import { KeeperLink } from './keeper/link';
 import type { KeeperSettings, Launcher } from './keeper/messages';
@@ -51,11 +50,8 @@ export class Replica {
     this.leadership = leadership;
     this.jobs = jobs;
     this.admin = new JobAdmin(link.client, layout, clock, {
-      all: () => jobs.jobs.map((job) => newJobRecord(job, time.nowMs(job.name))),
-      find: (name) => {
-        const job = jobs.find(name);
-        return job && newJobRecord(job, time.nowMs(name));
-      },
+      all: () => jobs.jobs.map(({ name }) => jobs.firstRecord(name)!),
+      find: (name) => jobs.firstRecord(name),
     });
 
     // The keeper reports whatever keeps this member from reading.

@@ -1,3 +1,18 @@
+import type { JobRun } from './jobs/job.types';
+
+/** What a `whileLeader` task is given. */
+export interface LeaderTerm {
+  /** Aborted when the term ends, and after the task has thrown. */
+  readonly signal: AbortSignal;
+  readonly fencingToken: number;
+}
+
+/** `run` is a `JobRun`, or a `whileLeader` task's term, which has no `job`. Call `next` once. */
+export type AroundRun = (
+  run: LeaderTerm & Partial<JobRun>,
+  next: () => Promise<unknown>,
+) => unknown;
+
 /** Numbers and booleans may be given as text, as they come from `ConfigService`. */
 export interface ZkLeaderOptions {
   /** The group; case does not matter. Default: `ZK_LEADER_NAME`. */
@@ -26,4 +41,11 @@ export interface ZkLeaderOptions {
   auth?: string;
   /** For a laptop: no ZooKeeper, a group of one in memory. */
   standalone?: boolean | string;
+  /**
+   * Wraps every run, and every start of a `whileLeader` task.
+   *
+   * @example
+   * aroundRun: (run, next) => cls.run(next)
+   */
+  aroundRun?: AroundRun;
 }

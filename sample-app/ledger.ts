@@ -5,8 +5,8 @@ import { Injectable } from '@nestjs/common';
 
 /**
  * A store that refuses late writes, shared by the replicas of one host. In SQL this is
- * `UPDATE ledger SET entry = $1, token = $2 WHERE token < $2`. Here it is a log in which a line
- * counts only if no line before it has as large a token, so the check and the write are one step.
+ * `UPDATE ledger SET entry = $1, token = $2 WHERE token <= $2`. Here it is a log in which a line
+ * counts only if no line before it has a larger token, so the check and the write are one step.
  */
 @Injectable()
 export class Ledger {
@@ -23,7 +23,7 @@ export class Ledger {
     await appendFile(this.file, `${line}\n`);
     const lines = (await readFile(this.file, 'utf8')).split('\n');
     const before = lines.slice(0, lines.lastIndexOf(line));
-    if (before.some((earlier) => parseInt(earlier) >= fencingToken)) {
+    if (before.some((earlier) => parseInt(earlier) > fencingToken)) {
       throw new Error(`The ledger refused token ${fencingToken}: a later run has written.`);
     }
   }

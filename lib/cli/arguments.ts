@@ -1,5 +1,6 @@
 import { parseArgs, type ParseArgsConfig } from 'node:util';
-import { messageOf, quoted } from '../support/text';
+import { messageOf } from '../support/errors';
+import { quoted } from '../support/text';
 import { parseOptions, unquoted } from '../support/validation';
 import type { Command, Flags } from './command';
 import { COMMANDS } from './commands';

@@ -1,7 +1,7 @@
 /** The measurements of `doctor`. Its only writes are to a node that nobody watches. */
 import { serverTimeMs } from '../election/server-time';
 import { readMembership } from '../status/group-status';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
 import { formatAddress } from '../zookeeper/protocol';
 import { CliError, exitCodeOf } from './exit';
 import {

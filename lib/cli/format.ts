@@ -21,6 +21,7 @@ const COLOURS: Record<string, 'green' | 'yellow' | 'red'> = {
   warning: 'yellow',
   missed: 'yellow',
   interrupted: 'yellow',
+  stuck: 'red',
   overdue: 'red',
   failing: 'red',
   failed: 'red',

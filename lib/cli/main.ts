@@ -1,7 +1,8 @@
 #!/usr/bin/env node
 /** The command line. It has a session of its own, never joins the election, and loads no Nest. */
 import { keepAlive } from '../support/clock';
-import { messageOf, printable } from '../support/text';
+import { messageOf } from '../support/errors';
+import { printable } from '../support/text';
 import { parseInvocation } from './arguments';
 import { EXIT, exitCodeOf, PROGRAM } from './exit';
 import { closeSessions } from './session';

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { layoutOf } from '../election/layout';
 import type { GroupAccess } from '../status/group-status';
 import { type Cancel, systemClock as clock } from '../support/clock';
-import { quoted } from '../support/text';
+import { listed, quoted } from '../support/text';
 import { unquoted } from '../support/validation';
 import { clientOn, groupSession } from '../zookeeper/group-session';
 import { nativeConnector } from '../zookeeper/native-connector';
@@ -15,7 +15,6 @@ import type { Target } from './target';
 
 /** With Node's own start and the wait for a silent server, the answer comes within 5 s. */
 const GIVE_UP_MS = 3500;
-const MAX_GROUPS_LISTED = 50;
 
 const opened: OperatorSession[] = [];
 
@@ -79,9 +78,7 @@ export class OperatorSession {
     }
     const parent = posix.dirname(root);
     const groups = (await this.persist(() => client.children(parent)))?.toSorted() ?? [];
-    const listed = groups.slice(0, MAX_GROUPS_LISTED).map(quoted).join(', ') || 'none';
-    const more = groups.length > MAX_GROUPS_LISTED ? ` (${groups.length} in all)` : '';
-    const known = `Known groups, under ${parent}: ${listed}${more}.`;
+    const known = `Known groups, under ${parent}: ${listed(groups)}.`;
     if (isNamed) throw new CliError('unknown', `There is no group ${quoted(name)}. ${known}`);
     throw new CliError('usage', `Pass --name or set ZK_LEADER_NAME. ${known}`);
   }

@@ -53,6 +53,11 @@ function rowOf(job: JobReport): string[] {
 function notesOn({ name, state, overdueMs, running, lastFailure }: JobReport): string[] {
   const subject = `Job ${quoted(name)}`;
   if (state === 'unowned') return [`${subject}: no member can run it.`];
+  if (state === 'stuck') {
+    return [
+      `${subject}: its run was aborted, and has not returned. Restart the replica that runs it.`,
+    ];
+  }
   if (state === 'overdue') {
     const cause = running ? `, behind a run on ${quoted(running.replica ?? '')}` : '';
     return [`${subject}: a tick has waited for ${formatDuration(overdueMs)}${cause}.`];

@@ -1,94 +1,113 @@
 import { isAsyncFunction } from 'node:util/types';
 import { Inject } from '@nestjs/common';
 import type { JobOptions } from '../jobs/job.types';
-import { currentActivities } from '../nest/activity';
-import { Gate } from '../nest/gate';
-import { type CronDeclaration, takeCronDeclaration } from './cron-metadata';
+import { Gate, type GatedMethod } from '../nest/gate';
+import { type Declaration, declare, ownDeclaration, takeCron } from './declarations';
+import { firstParameterOf } from './run-parameter';
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
-
-export interface Declaration {
-  readonly options: JobOptions;
-  readonly cron?: CronDeclaration;
-}
 
 /** Nest fills this property, and quotes its name in the boot error when the module is missing. */
 export const GATE = Symbol('ZkLeaderModule.forRoot(), which @OnlyOnMaster and @MasterCron need');
 
-/** Kept on the prototype, where a wrapping decorator cannot drop it. */
-const DECLARATIONS = Symbol('gated methods');
+/** Makes the object's gated methods obey the gate. */
+export function attachGate(instance: object, gate: Gate): void {
+  Object.defineProperty(instance, GATE, { value: gate, configurable: true, writable: true });
+}
 
-export function gateMethod(decorator: string, declaration: Declaration): MethodDecorator {
+/** `schedule` is a `@Cron` to put inside the gate. */
+export function gateMethod(
+  decorator: string,
+  { onStandby, ...options }: JobOptions & Pick<GatedMethod, 'onStandby'>,
+  schedule?: MethodDecorator,
+): MethodDecorator {
   return (prototype, key, descriptor: PropertyDescriptor) => {
-    const original: unknown = descriptor?.value;
-    const label = `${prototype.constructor.name}.${String(key)}`;
-    if (typeof original !== 'function' || typeof prototype === 'function') {
+    if (typeof descriptor?.value !== 'function' || typeof prototype === 'function') {
       throw new Error(`@${decorator}() goes on an instance method, which ${String(key)} is not.`);
     }
-    if (!Reflect.hasMetadata(DECLARATIONS, prototype)) Inject(Gate)(prototype, GATE);
-    const declarations = new Map(ownDeclarations(prototype));
-    const earlier = declarations.get(key);
-    declarations.set(key, {
-      options: { ...earlier?.options, ...declaration.options },
-      cron: declaration.cron ?? earlier?.cron ?? takeCronDeclaration(original),
-    });
-    Reflect.defineMetadata(DECLARATIONS, declarations, prototype);
-    if (earlier) return;
+    const given = descriptor.value as Method;
+    const declaration = ownDeclaration(prototype, key) ?? newDeclaration(prototype, key, given);
+    Object.assign(declaration.options, options);
+    declaration.onStandby = onStandby ?? declaration.onStandby;
+    takeCron(declaration, given);
 
-    const returnType: unknown = Reflect.getMetadata('design:returntype', prototype, key);
-    const isAsync = isAsyncFunction(original) || returnType === Promise;
-    descriptor.value = imitate(original as Method, gated(original as Method, key, label, isAsync));
+    if (schedule) {
+      // Monitors such as Sentry wrap what `@Cron` is given. It gets a function of its own, so that
+      // its marks do not replace those of an `@Interval`.
+      const scheduled = { value: imitate(given, passOn(given)) };
+      schedule(prototype, key, scheduled);
+      takeCron(declaration, scheduled.value);
+      descriptor.value = imitate(given, scheduled.value);
+    }
+    if (declaration.wrapper) return;
+    const inner = descriptor.value as Method;
+    descriptor.value = declaration.wrapper = imitate(inner, gated(inner, declaration));
   };
 }
 
-/** The gated methods of an instance, each with the prototype that declares it. */
-export function declarationsOf(start: object | null): [string | symbol, Declaration, object][] {
-  const found: [string | symbol, Declaration, object][] = [];
-  const below: object[] = [];
-  for (let prototype = start; prototype; prototype = Reflect.getPrototypeOf(prototype)) {
-    for (const [key, declaration] of ownDeclarations(prototype) ?? []) {
-      // As with `@Cron`, an override without the decorator is a plain method.
-      if (!below.some((sub) => Object.hasOwn(sub, key))) found.push([key, declaration, prototype]);
-    }
-    below.push(prototype);
-  }
-  return found;
+function newDeclaration(prototype: object, key: string | symbol, given: Method): Declaration {
+  if (!(GATE in prototype)) injectGate(prototype);
+  // Until all its decorators have run, the prototype has the method as it was written.
+  const written = (Reflect.getOwnPropertyDescriptor(prototype, key)?.value ?? given) as Method;
+  const types = Reflect.getMetadata('design:paramtypes', prototype, key) as unknown[] | undefined;
+  const returnType: unknown = Reflect.getMetadata('design:returntype', prototype, key);
+  const declaration: Declaration = {
+    prototype,
+    key,
+    label: `${prototype.constructor.name}.${String(key)}`,
+    isAsync: isAsyncFunction(written) || isAsyncFunction(given) || returnType === Promise,
+    options: {},
+    crons: new Set(),
+    firstParameter: firstParameterOf(written, types?.[0]),
+  };
+  declare(declaration);
+  return declaration;
 }
 
-export function hasGatedMethods(prototype: object): boolean {
-  return Reflect.hasMetadata(DECLARATIONS, prototype);
+function injectGate(prototype: object): void {
+  Inject(Gate)(prototype, GATE);
+  Object.defineProperty(prototype, GATE, {
+    configurable: true,
+    get: () => undefined,
+    set(this: object, gate: Gate): void {
+      attachGate(this, gate);
+      gate.onInjected?.(this);
+    },
+  });
 }
 
-function ownDeclarations(prototype: object): Map<string | symbol, Declaration> | undefined {
-  return Reflect.getOwnMetadata(DECLARATIONS, prototype) as ReturnType<typeof ownDeclarations>;
-}
-
-function gated(original: Method, key: string | symbol, label: string, isAsync: boolean): Method {
+function gated(inner: Method, method: Declaration): Method {
   return function (this: unknown, ...args: unknown[]): unknown {
     const gate = (this as { [GATE]?: Gate } | undefined)?.[GATE];
     if (!(gate instanceof Gate)) {
       const error = new Error(
-        `${label} runs only on the master, but its object belongs to no app with ZkLeaderModule. Import ZkLeaderModule.forRoot(), and let Nest provide the class.`,
+        `${method.label} runs only on the master, but its object belongs to no app with ZkLeaderModule. Import ZkLeaderModule.forRoot(), let Nest provide the class, and wait for init(). In a unit test, use asMaster() from nestjs-zk-leader/testing.`,
       );
-      if (isAsync) return Promise.reject(error);
+      if (method.isAsync) return Promise.reject(error);
       throw error;
     }
-    const [activity] = currentActivities();
-    if (activity?.pass?.key === key && activity.pass.gate === gate) {
-      activity.pass = undefined;
-      return original.apply(this, args);
-    }
-    if (gate.isOpen) return gate.pass(() => original.apply(this, args), activity);
-    return isAsync ? Promise.resolve(undefined) : undefined;
+    const enter = method.crons.size > 0 ? gate.takeEntry(method.key, args[0]) : undefined;
+    if (enter) return enter(() => inner.apply(this, method.firstParameter === 'run' ? args : []));
+    return gate.call(method, () => inner.apply(this, args));
   };
 }
 
+function passOn(inner: Method): Method {
+  return function (this: unknown, ...args: unknown[]): unknown {
+    return inner.apply(this, args);
+  };
+}
+
+/** Gives `wrapper` the name, the length, the properties and the metadata of `original`. */
 function imitate(original: Method, wrapper: Method): Method {
-  for (const property of ['name', 'length'] as const) {
-    Object.defineProperty(wrapper, property, { value: original[property] });
+  for (const key of Reflect.ownKeys(original)) {
+    const property = Reflect.getOwnPropertyDescriptor(original, key)!;
+    if (property.enumerable || key === 'name' || key === 'length') {
+      Reflect.defineProperty(wrapper, key, { ...property, configurable: true });
+    }
   }
   for (const key of Reflect.getOwnMetadataKeys(original)) {
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
   }
-  return Object.assign(wrapper, original);
+  return wrapper;
 }

@@ -1,19 +1,19 @@
 import { Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { defineJob, type TimerOptions } from '../jobs/define-job';
+import { defineJob } from '../jobs/define-job';
 import type { Job } from '../jobs/job';
 import type { JobRun } from '../jobs/job.types';
-import { currentActivities } from '../nest/activity';
 import { Gate } from '../nest/gate';
+import { checkCronMetadata } from '../nest/scheduler-internals';
+import { Replica } from '../replica';
 import { quoted } from '../support/text';
-import { takeCronDeclaration } from './cron-metadata';
-import { declarationsOf, GATE, hasGatedMethods } from './gated-method';
+import { type Declaration, declarationsOf, finishDeclarations } from './declarations';
+import { attachGate, GATE } from './gated-method';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
-type Instance = Record<string | symbol, unknown>;
 
 interface Found {
-  readonly job: Job & TimerOptions;
+  readonly job: Job;
   readonly place: string;
   readonly instance: object;
   readonly key: string | symbol;
@@ -21,15 +21,29 @@ interface Found {
   readonly source: object;
 }
 
+const SHUTDOWN_HOOKS: unknown[] = [
+  'onModuleDestroy',
+  'beforeApplicationShutdown',
+  'onApplicationShutdown',
+];
+
 /** Finds the app's gated methods, connects them to its gate, and makes jobs of the scheduled ones. */
 @Injectable()
 export class JobExplorer {
+  /** The prototypes of the objects that have been looked at. */
+  private readonly known = new WeakSet<object>();
+
   constructor(
     private readonly discovery: DiscoveryService,
     private readonly gate: Gate,
-  ) {}
+    private readonly replica: Replica,
+  ) {
+    checkCronMetadata();
+    finishDeclarations();
+  }
 
-  explore(): (Job & TimerOptions)[] {
+  explore(): Job[] {
+    finishDeclarations();
     const wrappers = [...this.discovery.getControllers(), ...this.discovery.getProviders()];
     // An alias, or a factory that passes a provider on, yields the same instance again.
     const instances = new Set<unknown>();
@@ -38,44 +52,68 @@ export class JobExplorer {
       const instance: unknown = wrapper.instance;
       if (wrapper.isAlias || typeof instance !== 'object' || !instance) continue;
       const prototype = Reflect.getPrototypeOf(instance);
-      if (!prototype || !hasGatedMethods(prototype) || instances.has(instance)) continue;
+      if (!prototype || !(GATE in prototype) || instances.has(instance)) continue;
       instances.add(instance);
+      this.known.add(prototype);
       // Nest injects only into what it constructs, not into a value or a factory's result.
-      (instance as Instance)[GATE] = this.gate;
-      found.push(...this.jobsOf(wrapper, instance as Instance, prototype));
+      attachGate(instance, this.gate);
+      found.push(...declarationsOf(prototype).flatMap((each) => this.jobOf(wrapper, each)));
     }
     refuseDuplicates(found);
+    this.gate.onInjected = (instance) => this.reportLatecomer(instance);
     return found.map(({ job }) => job);
   }
 
-  private jobsOf(wrapper: Wrapper, instance: Instance, prototype: object): Found[] {
-    return declarationsOf(prototype).flatMap(([key, declaration, source]) => {
-      const label = `${instance.constructor.name}.${String(key)}`;
-      const cron = takeCronDeclaration(Reflect.get(source, key) as object) ?? declaration.cron;
-      if (!cron) {
-        if (Object.keys(declaration.options).length === 0) return [];
-        throw new Error(`${label}: the options of @OnlyOnMaster() are for a job; add @Cron().`);
-      }
-      if (!wrapper.isDependencyTreeStatic() || wrapper.isTransient) {
-        throw new Error(
-          `${label} is a job, but its provider is request-scoped or transient, itself or through a dependency. Move the job to a provider with the default scope.`,
-        );
-      }
-      const handler = (run: JobRun): unknown => {
-        const [activity] = currentActivities();
-        if (activity) activity.pass = { gate: this.gate, key };
-        return (instance[key] as (run: JobRun) => unknown)(run);
-      };
-      const { cronTime, ...cronOptions } = cron;
-      const name = declaration.options.name ?? cronOptions.name ?? label;
-      const job = defineJob(
-        label,
-        cronTime,
-        { ...cronOptions, ...declaration.options, name },
-        handler,
+  private jobOf(wrapper: Wrapper, declaration: Declaration): Found[] {
+    const instance = wrapper.instance as Record<string | symbol, (run: JobRun) => unknown>;
+    const { key, options, crons, firstParameter, prototype: source } = declaration;
+    const label = `${instance.constructor.name}.${String(key)}`;
+    if (SHUTDOWN_HOOKS.includes(key)) {
+      this.replica.log.warn(
+        `${label} will run on no replica: a master hands over before its shutdown hooks. Remove @OnlyOnMaster(), or clean up in a whileLeader task.`,
       );
-      return [{ job, place: `${label} in ${wrapper.host?.name}`, instance, key, source }];
-    });
+    }
+    const [cron] = crons;
+    if (!cron) {
+      if (Object.keys(options).length === 0) return [];
+      throw new Error(`${label}: the options of @OnlyOnMaster() are for a job; add @Cron().`);
+    }
+    if (crons.size > 1) {
+      throw new Error(
+        `${label} has ${crons.size} schedules, and a job has one. Give each schedule a method of its own.`,
+      );
+    }
+    if (firstParameter === 'unclear') {
+      throw new Error(
+        `${label} is a job, and its first parameter has a default. If it is for the JobRun, name it "run". If not, schedule a method without parameters that calls this one.`,
+      );
+    }
+    if (!wrapper.isDependencyTreeStatic() || wrapper.isTransient) {
+      throw new Error(
+        `${label} is a job, but its provider is request-scoped or transient, itself or through a dependency. Move the job to a provider with the default scope.`,
+      );
+    }
+    const handler = (run: JobRun): unknown => {
+      this.gate.expectEntry(run, key);
+      return instance[key]!(run);
+    };
+    const { cronTime, ...cronOptions } = cron;
+    const name = options.name ?? cronOptions.name ?? label;
+    const job = defineJob(label, cronTime, { ...cronOptions, ...options, name }, handler);
+    return [{ job, place: `${label} in ${wrapper.host?.name}`, instance, key, source }];
+  }
+
+  private reportLatecomer(instance: object): void {
+    const prototype = Reflect.getPrototypeOf(instance)!;
+    if (this.known.has(prototype)) return;
+    this.known.add(prototype);
+    finishDeclarations();
+    for (const { label, crons } of declarationsOf(prototype)) {
+      if (crons.size === 0) continue;
+      this.replica.log.error(
+        `${label} is not scheduled: its provider was created after the boot, as in a lazily loaded module. Provide it at boot, or use JobsService.add().`,
+      );
+    }
   }
 }
 

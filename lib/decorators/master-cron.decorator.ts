@@ -1,4 +1,4 @@
-import type { Cron, CronOptions } from '@nestjs/schedule';
+import { Cron, type CronOptions } from '@nestjs/schedule';
 import type { JobOptions } from '../jobs/job.types';
 import { gateMethod } from './gated-method';
 
@@ -15,5 +15,5 @@ export type MasterCronOptions = CronOptions & JobOptions;
  * async send({ scheduledAt, signal }: JobRun) {}
  */
 export function MasterCron(cronTime: CronTime, options: MasterCronOptions = {}): MethodDecorator {
-  return gateMethod('MasterCron', { options, cron: { cronTime } });
+  return gateMethod('MasterCron', options, Cron(cronTime, options));
 }

@@ -1,15 +1,25 @@
 import type { JobOptions } from '../jobs/job.types';
+import { choice, parseOptions } from '../support/validation';
 import { gateMethod } from './gated-method';
 
+export interface OnlyOnMasterOptions extends JobOptions {
+  /** What a call that does not pass comes to, whoever makes it: `NotMasterError`, or `undefined`. */
+  onStandby?: 'throw' | 'skip';
+}
+
+const FIELDS = { onStandby: choice('throw', 'skip') };
+
 /**
- * Skips the method on a standby: the call then gives `undefined`, or a promise of it. Together with
- * `@Cron`, in either order, it makes the method a job, and takes the job's options.
+ * Runs the method only on the master. On a standby a plain call gives `undefined`, or a promise of
+ * it, and a route answers 503. Together with `@Cron`, in either order, it makes the method a job,
+ * and takes the job's options.
  *
  * @example
  * \@OnlyOnMaster()
  * \@Interval(30_000)
  * poll() {}
  */
-export function OnlyOnMaster(options: JobOptions = {}): MethodDecorator {
-  return gateMethod('OnlyOnMaster', { options });
+export function OnlyOnMaster({ onStandby, ...options }: OnlyOnMasterOptions = {}): MethodDecorator {
+  const given = parseOptions('@OnlyOnMaster()', FIELDS, { onStandby });
+  return gateMethod('OnlyOnMaster', { ...options, ...given });
 }

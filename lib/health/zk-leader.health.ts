@@ -83,7 +83,7 @@ export class ZkLeaderHealthIndicator {
     return check.up(details);
   }
 
-  /** Down when a job is overdue or failing, on whichever replica it runs. A paused job is neither. */
+  /** Down when a job is stuck, overdue or failing, wherever it runs. A paused job can only be stuck. */
   async checkJobs<const Key extends string>(
     key: Key,
     options: JobsCheckOptions = {},
@@ -99,7 +99,9 @@ export class ZkLeaderHealthIndicator {
       return check.down({ message: `The jobs cannot be read: ${stale}.` });
     }
 
-    const jobs = status.jobs.filter(({ name }) => names?.includes(name) ?? this.group.has(name));
+    const isChecked = (name: string): boolean => names?.includes(name) ?? this.group.has(name);
+    const jobs = status.jobs.filter(({ name }) => isChecked(name));
+    const stuck = jobs.filter(({ state }) => state === 'stuck').map(({ name }) => name);
     const active = jobs.filter(({ paused }) => !paused);
     const having = (trouble: string): string[] =>
       active
@@ -109,6 +111,7 @@ export class ZkLeaderHealthIndicator {
       this.group.has(name) || jobs.some((job) => job.name === name);
     // Names only: a health route is often open, and an error's text may hold anything.
     const troubles = Object.entries({
+      stuck: [...new Set([...stuck, ...this.group.replica.jobs.stuck.filter(isChecked)])],
       overdue: having('overdue'),
       failing: having('failing'),
       unknown: names?.filter((name) => !isKnown(name)) ?? [],

@@ -8,8 +8,19 @@ import type { JobEvent, JobRun } from './job.types';
 import type { LiveRuns } from './live-runs';
 import type { PlacementView } from './placement-view';
 
+export interface RunClaim {
+  /** Whether the job is placed on the master: neither spread nor sharded. */
+  readonly isForMaster: boolean;
+  /** Whether the lock is certain to be the run's right now. */
+  isHeld(): boolean;
+}
+
 /** Wraps the call of every handler. */
-export type RunInterceptor = (run: JobRun, next: () => Promise<unknown>) => Promise<unknown>;
+export type RunInterceptor = (
+  run: JobRun,
+  next: () => Promise<unknown>,
+  claim: RunClaim,
+) => Promise<unknown>;
 
 /** What the loops of all jobs share. */
 export interface JobContext {
@@ -30,6 +41,6 @@ export interface JobContext {
   isWorking(): boolean;
   /** Has `view` read every member, from now on. */
   demandAllMembers(): void;
-  emit(event: JobEvent, error?: unknown): void;
-  onError(error: unknown): void;
+  emit(event: JobEvent): void;
+  readonly onError: (error: unknown) => void;
 }

@@ -1,7 +1,9 @@
-import { FixedOffsetZone, SystemZone } from 'luxon';
+import { isDate } from 'node:util/types';
+import { DateTime, FixedOffsetZone, SystemZone } from 'luxon';
 import * as v from 'valibot';
 import { MAX_TIMER_MS } from '../support/clock';
-import { messageOf, printable } from '../support/text';
+import { messageOf } from '../support/errors';
+import { printable } from '../support/text';
 import {
   choice,
   flag,
@@ -38,23 +40,17 @@ const FIELDS = {
   threshold: v.unknown(),
 };
 
-/** What `@nestjs/schedule` needs for the job's timer. */
-export interface TimerOptions {
-  readonly initialDelay?: number;
-  readonly unrefTimeout?: boolean;
-}
-
 /** Checks a job's options. `subject` names it in errors. */
 export function defineJob(
   subject: string,
   cronTime: unknown,
   options: { name?: string },
   handler: JobHandler,
-): Job & TimerOptions {
+): Job {
   const given = parseOptions(subject, FIELDS, options);
   if (given.name === undefined) throw new Error(`${subject}: "name" is missing.`);
   if (typeof handler !== 'function') throw new Error(`${subject}: the handler is not a function.`);
-  return {
+  const job: Job = {
     name: given.name,
     ...scheduleOf(subject, cronTime, given),
     missed: given.missed ?? 'latest',
@@ -68,6 +64,15 @@ export function defineJob(
     unrefTimeout: given.unrefTimeout,
     handler,
   };
+  assertTicks(subject, job);
+  return job;
+}
+
+/** A date that never comes, such as 30 February, is a mistake unless the job is off anyway. */
+export function assertTicks(subject: string, { schedule, enabled }: Job): void {
+  const { time } = schedule.source;
+  if (!enabled || typeof time === 'number' || schedule.next(Date.now()) < Infinity) return;
+  throw new Error(`${subject}: the schedule ${show(time)} is not valid (that date never comes).`);
 }
 
 export function scheduleOf(
@@ -80,16 +85,14 @@ export function scheduleOf(
   }
   const pinned = utcOffset === undefined ? timeZone : FixedOffsetZone.instance(utcOffset).name;
   try {
-    // A Date and a Luxon DateTime both give their epoch milliseconds.
+    const isInstant = isDate(cronTime) || DateTime.isDateTime(cronTime);
     const time =
       typeof cronTime === 'string'
         ? unquoted(cronTime).toLowerCase().split(/\s+/).join(' ')
-        : Number(cronTime ?? NaN);
+        : Number(isInstant ? cronTime : NaN);
     if (Number.isNaN(time)) throw new Error('give a cron expression or a Date');
     const zone = pinned ?? (typeof time === 'number' ? 'UTC' : hostZone());
     const schedule = Schedule.of({ time, zone });
-    // Throws for a date that never comes, such as 30 February.
-    schedule.next(Date.now());
     return { schedule, zoneIsPinned: pinned !== undefined || typeof time === 'number' };
   } catch (error) {
     const cause = printable(messageOf(error).split('\n')[0] ?? '');

@@ -5,6 +5,10 @@ import type { Schedule } from './schedule';
 export const HISTORY_LENGTH = 20;
 const MAX_ERROR_LENGTH = 300;
 
+export function storedError(text: string): string {
+  return shortened(text, MAX_ERROR_LENGTH);
+}
+
 /** The next version of a record, and the entries that it adds, to be reported once it is stored. */
 export class Draft<T extends RunRecord> {
   readonly added: Entry[] = [];
@@ -18,7 +22,7 @@ export class Draft<T extends RunRecord> {
   }
 
   add(entry: Entry): void {
-    const short = { ...entry, error: entry.error && shortened(entry.error, MAX_ERROR_LENGTH) };
+    const short = { ...entry, error: entry.error && storedError(entry.error) };
     this.added.push(short);
     const [newest, ...older] = this.record.history;
     const row = newest && joined(newest, short);
@@ -28,7 +32,11 @@ export class Draft<T extends RunRecord> {
 
   /** Records an attempt that was due and will not be made. */
   drop(attempt: Attempt, outcome: 'skipped' | 'missed', reason: string): void {
-    this.add({ ...attemptOf(attempt), outcome, error: reason });
+    const { tick, trigger } = attempt;
+    // A tick that never started is one more of a row.
+    const isUnstarted = attempt.attempt === 1 && trigger === undefined;
+    const fields = isUnstarted ? { tick, lastTick: tick, ticks: 1 } : attemptOf(attempt);
+    this.add({ ...fields, outcome, error: reason });
     this.set({ pending: undefined } as Partial<T>);
   }
 }
@@ -41,12 +49,21 @@ export function passOver(
   outcome: 'skipped' | 'missed',
   reason: string,
 ): void {
-  const { through } = draft.record;
-  const lastTick = schedule.last(through, untilMs);
-  if (lastTick === undefined) return;
-  const ticks = schedule.count(through, lastTick);
-  draft.add({ tick: schedule.next(through), lastTick, ticks, outcome, error: reason });
-  draft.set({ through: lastTick });
+  const row = rowOf(schedule, draft.record.through, untilMs);
+  if (!row) return;
+  draft.add({ ...row, outcome, error: reason });
+  draft.set({ through: row.lastTick });
+}
+
+/** The ticks in (afterMs, untilMs], if there are any. */
+export function rowOf(
+  schedule: Schedule,
+  afterMs: number,
+  untilMs: number,
+): { tick: number; lastTick: number; ticks?: number } | undefined {
+  const lastTick = schedule.last(afterMs, untilMs);
+  if (lastTick === undefined) return undefined;
+  return { tick: schedule.next(afterMs), lastTick, ticks: schedule.count(afterMs, lastTick) };
 }
 
 /** Ticks that were passed over in a row, for one reason, share an entry. */

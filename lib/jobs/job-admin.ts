@@ -7,7 +7,7 @@ import { readGroup, sendCommand } from '../election/group';
 import type { Layout } from '../election/layout';
 import { serverTimeMs } from '../election/server-time';
 import type { Clock } from '../support/clock';
-import { quoted } from '../support/text';
+import { listed, quoted } from '../support/text';
 import type { ZkClient } from '../zookeeper/client';
 import { nodeName } from '../zookeeper/node-name';
 import { ANY_VERSION, ignoring, type Stat } from '../zookeeper/protocol';
@@ -15,21 +15,19 @@ import { decode } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import { describeJobs } from './job-status';
 import type { JobHistoryEntry, JobStatus } from './job.types';
+import { failurePath, withStack } from './last-failure';
 import { keyOf, parseKeys } from './placement';
-import { JobRecord, ShardRecord, toHistoryEntry } from './records';
+import { type Entry, JobRecord, ShardRecord, toHistoryEntry } from './records';
 
 const CONNECTION_WAIT_MS = 5000;
 const MAX_WAITING_TRIGGERS = 16;
-const MAX_NAMES_LISTED = 50;
-export const DEFAULT_PRUNE_AGE_MS = 30 * 86_400_000;
+const DEFAULT_PRUNE_AGE_MS = 30 * 86_400_000;
 
 export class UnknownJobError extends Error {
   override readonly name = 'UnknownJobError';
 
   constructor(job: string, known: string[]) {
-    const listed = known.slice(0, MAX_NAMES_LISTED).map(quoted).join(', ') || 'none';
-    const more = known.length > MAX_NAMES_LISTED ? ` (${known.length} in all)` : '';
-    super(`There is no job ${quoted(job)}. Known jobs: ${listed}${more}.`);
+    super(`There is no job ${quoted(job)}. Known jobs: ${listed(known)}.`);
   }
 }
 
@@ -66,14 +64,16 @@ export class JobAdmin {
   history(name: string, shard?: number): Promise<JobHistoryEntry[]> {
     return this.patiently(async () => {
       const record = await this.require(name);
-      if (shard === undefined) return record.history.map(toHistoryEntry);
+      const present = (entries: Entry[] = []): Promise<JobHistoryEntry[]> =>
+        withStack(this.client, failurePath(this.pathOf(name), shard), entries.map(toHistoryEntry));
+      if (shard === undefined) return present(record.history);
       if (!Number.isInteger(shard) || shard < 0 || shard >= (record.shards ?? 0)) {
         throw new Error(
           `Job ${quoted(name)} has ${record.shards ?? 'no'} shards: none is ${shard}.`,
         );
       }
       const znode = await this.client.get(`${this.pathOf(name)}/${shard}`);
-      return decode(ShardRecord, znode?.data).record?.history.map(toHistoryEntry) ?? [];
+      return present(decode(ShardRecord, znode?.data).record?.history);
     });
   }
 
@@ -145,8 +145,8 @@ export class JobAdmin {
 
   private async delete({ path, stat }: StoredJob): Promise<boolean> {
     const { client } = this;
-    for (const shard of (await client.children(path)) ?? []) {
-      await client.delete(`${path}/${shard}`, ANY_VERSION).catch(ignoring('no-node'));
+    for (const child of (await client.children(path)) ?? []) {
+      await client.delete(`${path}/${child}`, ANY_VERSION).catch(ignoring('no-node'));
     }
     const deleted = client.delete(path, stat.version).then(() => true);
     return (await deleted.catch(ignoring('no-node', 'bad-version', 'not-empty'))) ?? false;

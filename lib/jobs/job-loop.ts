@@ -5,6 +5,7 @@
  * Assumption: none about ownership. Two replicas may both think that they own a job; the claim
  * decides.
  */
+import { sendCommand } from '../election/group';
 import { serverTimeMs } from '../election/server-time';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
@@ -16,6 +17,7 @@ import { type Job, maxLatenessMs, ON_TIME_MS } from './job';
 import { keyOf } from './placement';
 import { adopt, BROKEN_CLOCK_MS, dropStaleTriggers, plan, skipOverrun, tryParse } from './plan';
 import { type Attempt, attemptOf, JobRecord, newJobRecord } from './records';
+import { firstRecord, register } from './registration';
 import { entryOf, RunLock } from './run-lock';
 import type { Schedule } from './schedule';
 import type { Deal } from './shard-loop';
@@ -35,6 +37,11 @@ export class JobLoop {
   /** How far the record had come, for as long as this replica has been the owner without a break. */
   private throughMs: number | undefined;
   private ownerSinceMs = 0;
+  /** When this replica was given the job's present schedule. */
+  private declaredAtMs: number;
+  private isRegistered = false;
+  /** Until it is registered: since when this replica has wanted to run the job. */
+  private owedFromMs: number | undefined;
   private dealSeen: { readonly serial: number; readonly atMs: number } | undefined;
   private probeAtMs = Infinity;
   private freshUntilMs = 0;
@@ -45,6 +52,8 @@ export class JobLoop {
     public job: Job,
   ) {
     this.key = keyOf(job.name, job.placement);
+    this.declaredAtMs = context.time.nowMs(job.name);
+    this.noteWish();
     this.loop = new SerialLoop(
       context.clock,
       () => this.step(),
@@ -58,6 +67,30 @@ export class JobLoop {
       isDealer: () => this.isOwner(),
       wake: this.loop.wake,
     });
+  }
+
+  /** What the job's record would be if it were written now. */
+  get firstRecord(): JobRecord {
+    const { job, owedFromMs, context } = this;
+    if (owedFromMs !== undefined) return firstRecord(job, owedFromMs);
+    return newJobRecord(job, context.time.nowMs(job.name));
+  }
+
+  /** Whether a tick has fallen due that ZooKeeper has yet to hear of. */
+  get hasUnregisteredTick(): boolean {
+    const { job, context } = this;
+    if (this.owedFromMs === undefined) return false;
+    return job.schedule.next(this.firstRecord.through) <= context.time.nowMs(job.name);
+  }
+
+  update(job: Job): void {
+    const isChanged = job.schedule !== this.job.schedule;
+    this.job = job;
+    if (isChanged) {
+      this.declaredAtMs = this.context.time.nowMs(job.name);
+      this.owedFromMs = undefined;
+    }
+    this.noteWish();
   }
 
   /** The record was edited from outside. */
@@ -96,6 +129,10 @@ export class JobLoop {
   private async step(): Promise<NextStep> {
     const { context, lock } = this;
     const { session } = context.link.view;
+    this.noteWish();
+    if (this.owedFromMs !== undefined && context.isWorking() && session !== undefined) {
+      return this.register(this.owedFromMs);
+    }
     if (!this.isOwner() || session === undefined) return this.standBy();
     if (this.throughMs === undefined) this.ownerSinceMs = context.time.nowMs(this.job.name);
 
@@ -108,11 +145,11 @@ export class JobLoop {
     const draft = await this.draftFrom(reading);
     const { job } = this;
     const nowMs = context.time.nowMs(job.name);
-    const schedule = adopt(draft, job, nowMs);
+    const schedule = adopt(draft, job, this.declaredAtMs, nowMs);
     this.warnOfZone(schedule);
     this.throughMs = draft.record.through;
     const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
-    const backoffMs = attempt && lock.backoffMs(attempt);
+    const backoffMs = attempt && lock.backoffMs(attempt, draft.record);
 
     if (attempt && !backoffMs) await this.start(reading, draft, session, attempt, schedule);
     else if (draft.changed) await lock.commit(reading, draft);
@@ -120,9 +157,39 @@ export class JobLoop {
     return 0;
   }
 
-  /** The record, registered if need be, and what the server's clock has to say about it. */
-  private async draftFrom({ record, stat }: Reading<JobRecord>): Promise<Draft<JobRecord>> {
-    const { time, link, layout, clock } = this.context;
+  private noteWish(): void {
+    const { job, context } = this;
+    if (this.isRegistered || !job.enabled || !context.leadership.isCompeting) {
+      this.owedFromMs = undefined;
+    } else this.owedFromMs ??= context.time.nowMs(job.name);
+  }
+
+  private async register(owedFromMs: number): Promise<NextStep> {
+    const { job, lock, context } = this;
+    const { link, layout, time, closed } = context;
+    // A standby with nothing to add need not read the record.
+    const mayBeThere = !this.isOwner() && !this.hasUnregisteredTick;
+    const isThere = mayBeThere && (await link.client.stat(lock.node.path))?.version;
+    const reading = isThere ? undefined : await lock.read();
+    if (reading && reading.kind !== 'garbage') {
+      const draft = register(reading.record, job, owedFromMs, time.nowMs(job.name));
+      if (draft.changed && !(await lock.commit(reading, draft))) return 0;
+      if (draft.changed && reading.record) {
+        await sendCommand(link.client, layout, { job: job.name }, closed);
+      }
+    }
+    this.isRegistered = true;
+    return 0;
+  }
+
+  /** The record, made anew if it is lost, and what the server's clock has to say about it. */
+  private async draftFrom({ kind, record, stat }: Reading<JobRecord>): Promise<Draft<JobRecord>> {
+    const { time, link, layout, clock, log } = this.context;
+    if (kind === 'empty') {
+      log.warn(
+        `The record of job ${quoted(this.job.name)} is gone, with its history and any pause. Ticks that were owed are not made up for.`,
+      );
+    }
     const nowMs = time.nowMs(this.job.name);
     // A record that vanished under its owner starts again, but not past the tick that woke it.
     const startMs = Math.max(this.throughMs ?? this.ownerSinceMs, nowMs - ON_TIME_MS);
@@ -180,9 +247,14 @@ export class JobLoop {
     if (!reading?.record?.claim || !deal) return 0;
     shards.follow(deal);
 
-    const { entries, awaited } = await shards.progress(deal);
-    if (!entries) return this.chase(deal, awaited);
+    const { entries, awaited, isStuck } = await shards.progress(deal);
     const { claim } = reading.record;
+    if (!entries) {
+      if (isStuck === Boolean(claim.stuck)) return this.chase(deal, awaited);
+      const stuck = isStuck || undefined;
+      await lock.commit(reading, new Draft({ ...reading.record, claim: { ...claim, stuck } }));
+      return 0;
+    }
     const summary = summarize(entries);
     const draft = new Draft(reading.record);
     draft.add({ ...entryOf(claim), ...summary });
@@ -243,5 +315,11 @@ function dealOf(reading: Reading<JobRecord> | undefined): Deal | undefined {
   const claim = reading?.record?.claim;
   if (!reading || !claim?.deal) return undefined;
   const { serial, shards } = claim.deal;
-  return { serial, shards, attempt: attemptOf(claim), dealtAtMs: reading.stat.mtimeMs };
+  return {
+    serial,
+    shards,
+    attempt: attemptOf(claim),
+    dealtAtMs: reading.stat.mtimeMs,
+    isPaused: reading.record?.paused === true,
+  };
 }

@@ -1,6 +1,8 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { type Cancel, within } from '../support/clock';
-import { messageOf, quoted } from '../support/text';
+import { messageOf } from '../support/errors';
+import { onceInARow } from '../support/log';
+import { listed, quoted } from '../support/text';
 import { hasCode } from '../zookeeper/protocol';
 import type { JobContext, RunInterceptor } from './context';
 import { type Job, MAX_JOBS } from './job';
@@ -10,6 +12,7 @@ import type { JobEvent, JobRun } from './job.types';
 import { type LiveRun, LiveRuns } from './live-runs';
 import { keyOf } from './placement';
 import { PlacementView } from './placement-view';
+import type { JobRecord } from './records';
 
 export type RunnerParts = Pick<
   JobContext,
@@ -29,16 +32,14 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
   private needsAllMembers = false;
   private cancelPublish: Cancel | undefined;
-  private lastError = '';
 
   constructor(parts: RunnerParts) {
     super();
     setMaxListeners(0, this.closed.signal);
     const { link, leadership, layout, clock, log } = parts;
+    const logError = onceInARow((message) => log.error(message));
     const onError = (error: unknown): void => {
-      if (hasCode(error, 'disconnected') || messageOf(error) === this.lastError) return;
-      this.lastError = messageOf(error);
-      log.error(this.lastError);
+      if (!hasCode(error, 'disconnected')) logError(messageOf(error));
     };
     const view = new PlacementView(link, layout, clock, {
       needs: (masterKeys) => this.needs(masterKeys),
@@ -57,8 +58,8 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
         if (!this.needsAllMembers) view.loop.wake();
         this.needsAllMembers = true;
       },
-      emit: (event, thrown) => {
-        logEvent(log, event, thrown);
+      emit: (event) => {
+        logEvent(log, event);
         this.emit('event', event);
       },
     };
@@ -81,11 +82,26 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     return this.context.runs.all.length > 0;
   }
 
+  /** The jobs with a handler here that is stuck. ZooKeeper may not know, if this replica is cut off. */
+  get stuck(): string[] {
+    return this.context.runs.all.flatMap(({ handling }) =>
+      handling?.isStuck ? [handling.run.job] : [],
+    );
+  }
+
   find(name: string): Job | undefined {
     return this.loops.get(name)?.job;
   }
 
+  /** The record of a job, for when ZooKeeper has none yet. */
+  firstRecord(name: string): JobRecord | undefined {
+    return this.loops.get(name)?.firstRecord;
+  }
+
   add(job: Job): void {
+    if (this.phase === 'stopped') {
+      this.context.log.warn(`Job ${quoted(job.name)} will not run here: the app is shutting down.`);
+    }
     if (this.loops.has(job.name))
       throw new Error(`A job named ${quoted(job.name)} exists already.`);
     if (this.loops.size >= MAX_JOBS) {
@@ -95,10 +111,8 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     this.changed();
   }
 
-  update(name: string, change: Partial<Job>): void {
-    const loop = this.loops.get(name);
-    if (!loop) return;
-    loop.job = { ...loop.job, ...change };
+  update(job: Job): void {
+    this.loops.get(job.name)?.update(job);
     this.changed();
   }
 
@@ -107,10 +121,6 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     this.loops.get(name)?.stop();
     this.loops.delete(name);
     this.changed();
-  }
-
-  wake(name: string): void {
-    this.loops.get(name)?.loop.wake();
   }
 
   /** Has a job, or every job, read its record again. */
@@ -154,7 +164,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
    * waited for. Gives the claims that are still open because their handlers have not returned.
    */
   async drain(timeoutMs: number, caller?: JobRun): Promise<LiveRun[]> {
-    const { runs, clock, view } = this.context;
+    const { runs, clock, view, log } = this.context;
     this.phase = 'stopped';
     this.cancelPublish?.();
     view.loop.stop();
@@ -168,6 +178,15 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     }
     const outcomes = runs.all.filter(({ handling }) => !handling).map(({ settled }) => settled);
     await within(clock, OUTCOME_WAIT_MS, Promise.all(outcomes));
+    const unheard = [...this.loops.values()].filter((loop) => loop.hasUnregisteredTick);
+    if (unheard.length > 0) {
+      const names = listed(unheard.map(({ job }) => job.name));
+      log.warn(`Shutting down before ZooKeeper has heard of the ticks that are due for ${names}.`);
+    }
+    const unfinished = others.flatMap(({ handling }) => (handling ? [handling.run.job] : []));
+    if (unfinished.length > 0) {
+      log.warn(`Shutting down while runs ignore their abort: ${listed(unfinished)}.`);
+    }
     return runs.all.filter(({ handling }) => handling);
   }
 

@@ -37,6 +37,7 @@ export function describeJobs(records: JobRecord[], group: Group, nowMs: number):
         attempt: claim.attempt,
         replica: claim.replica,
         startedAt: new Date(claim.startedAt),
+        ...(claim.stuck && { stuck: true }),
       },
       lastRun: history.find(({ startedAt }) => startedAt !== undefined),
       history,

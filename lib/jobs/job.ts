@@ -22,6 +22,10 @@ export interface Job {
   readonly enabled: boolean;
   /** When it was started again here. It does not catch up on the time before. */
   readonly enabledAtMs?: number;
+  readonly initialDelay?: number;
+  /** It is not enabled only because its `initialDelay` has yet to pass. */
+  readonly startsLater?: boolean;
+  readonly unrefTimeout?: boolean;
 }
 
 /** A tick this late still counts as on time. */

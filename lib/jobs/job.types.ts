@@ -61,6 +61,8 @@ export interface JobHistoryEntry {
   readonly durationMs?: number;
   /** The error, shortened, or the reason for not running. */
   readonly error?: string;
+  /** Of the last failure, with its causes, in 8 KB. Only `JobsService.history` gives it. */
+  readonly stack?: string;
   readonly triggered?: boolean;
 }
 
@@ -77,7 +79,10 @@ export interface JobStatus {
   readonly nextRunAt?: Date;
   /** The oldest tick that is due and has been neither started nor recorded. */
   readonly dueSince?: Date;
-  readonly running?: Pick<JobHistoryEntry, 'scheduledAt' | 'attempt' | 'replica' | 'startedAt'>;
+  readonly running?: Pick<JobHistoryEntry, 'scheduledAt' | 'attempt' | 'replica' | 'startedAt'> & {
+    /** True if the handler has not returned 2 s after its abort. */
+    readonly stuck?: boolean;
+  };
   readonly lastRun?: JobHistoryEntry;
   /** Newest first. */
   readonly history: JobHistoryEntry[];
@@ -91,5 +96,17 @@ export type JobEvent = { readonly job: string; readonly shard?: Shard } & (
       readonly attempt: number;
       readonly latenessMs: number;
     }
-  | ({ readonly type: 'ended' } & JobHistoryEntry)
+  | {
+      /** The handler has not returned 2 s after its abort. */
+      readonly type: 'stuck';
+      readonly scheduledAt: Date;
+      readonly attempt: number;
+      /** Why it was aborted. */
+      readonly error: string;
+    }
+  | ({
+      readonly type: 'ended';
+      /** What the handler threw, if it did. */
+      readonly thrown?: unknown;
+    } & JobHistoryEntry)
 );

@@ -4,7 +4,7 @@
  * Invariant: a run's signal is aborted before its session can have expired.
  */
 import type { KeeperLink } from '../keeper/link';
-import type { Clock } from '../support/clock';
+import type { Clock, Instant } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import type { JobRun } from './job.types';
 
@@ -13,7 +13,7 @@ export interface LiveRun {
   readonly session: string;
   readonly controller: AbortController;
   /** Set while the handler has not returned. */
-  handling?: { readonly run: JobRun; readonly ended: Promise<unknown> };
+  handling?: { readonly run: JobRun; readonly ended: Promise<unknown>; isStuck?: boolean };
   /** Resolves when the claim has come to nothing, or its outcome is stored. */
   readonly settled: Promise<void>;
   finish(): void;
@@ -29,7 +29,13 @@ export class LiveRuns {
     clock: Clock,
     private readonly holder: string,
   ) {
-    this.deadline = new Deadline(clock, () => this.abort('the runner was cut off from ZooKeeper'));
+    const newest = (): Instant | undefined => {
+      const { session } = link.deadlines;
+      return session?.id === link.sessionId ? session?.until : undefined;
+    };
+    this.deadline = new Deadline(clock, newest, () =>
+      this.abort('the runner was cut off from ZooKeeper'),
+    );
     link.on('proven', (until) => this.deadline.extend(until));
     link.on('change', () => {
       if (link.sessionId !== undefined) return;
@@ -66,8 +72,8 @@ export class LiveRuns {
   }
 
   /** Whether the lock of this run is certain to be held right now. */
-  isSafe({ session, controller }: LiveRun): boolean {
-    return session === this.link.sessionId && this.deadline.holds && !controller.signal.aborted;
+  isHeld({ session }: LiveRun): boolean {
+    return session === this.link.sessionId && this.deadline.holds;
   }
 
   abort(reason: string, runs = this.all): void {

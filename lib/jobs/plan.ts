@@ -5,7 +5,7 @@
  * tick inside `started` is ever claimed again.
  */
 import { type Draft, passOver } from './draft';
-import { type Job, maxLatenessMs } from './job';
+import { type Job, maxLatenessMs, ON_TIME_MS } from './job';
 import type { Attempt, JobRecord } from './records';
 import { Schedule } from './schedule';
 
@@ -15,9 +15,15 @@ const MAX_RANGES = 8;
 const TRIGGER_LIFE_MS = 300_000;
 
 export const NOT_IN_TIME = 'no replica started it in time';
+const CHANGED = 'the schedule has changed';
 
 /** Brings the record in line with the job as deployed, and gives the schedule to follow. */
-export function adopt(draft: Draft<JobRecord>, job: Job, nowMs: number): Schedule {
+export function adopt(
+  draft: Draft<JobRecord>,
+  job: Job,
+  declaredAtMs: number,
+  nowMs: number,
+): Schedule {
   const { schedule: stored, placement, shards } = draft.record;
   const { zoneIsPinned } = job;
   const { time } = job.schedule.source;
@@ -26,10 +32,10 @@ export function adopt(draft: Draft<JobRecord>, job: Job, nowMs: number): Schedul
   const schedule = zone === job.schedule.source.zone ? job.schedule : tryParse({ time, zone });
   if (!schedule || time !== stored.time || zone !== stored.zone) {
     const old = tryParse(stored);
-    if (old) passOver(draft, old, nowMs, 'missed', 'the schedule has changed');
+    if (old) passOver(draft, old, nowMs, 'missed', CHANGED);
     const { source } = schedule ?? job.schedule;
-    const through = Math.max(draft.record.through, nowMs);
-    draft.set({ schedule: { ...stored, ...source, zoneIsPinned }, through });
+    draft.set({ schedule: { ...stored, ...source, zoneIsPinned }, since: undefined });
+    startSchedule(draft, schedule ?? job.schedule, declaredAtMs, nowMs);
   } else if (zoneIsPinned !== stored.zoneIsPinned) {
     draft.set({ schedule: { ...stored, zoneIsPinned } });
   }
@@ -37,6 +43,20 @@ export function adopt(draft: Draft<JobRecord>, job: Job, nowMs: number): Schedul
     draft.set({ placement: job.placement, shards: job.shards });
   }
   return schedule ?? job.schedule;
+}
+
+/** While another schedule applied, the ticks of this one were not owed. Yet none goes unrecorded. */
+function startSchedule(
+  draft: Draft<JobRecord>,
+  schedule: Schedule,
+  declaredAtMs: number,
+  nowMs: number,
+): void {
+  const { time } = schedule.source;
+  // `started` keeps a date that has had its run from having another.
+  if (typeof time === 'number') return draft.set({ through: Math.min(time - 1, nowMs) });
+  draft.set({ through: Math.max(draft.record.through, Math.min(declaredAtMs, nowMs)) });
+  if (nowMs - declaredAtMs > ON_TIME_MS) passOver(draft, schedule, nowMs, 'missed', CHANGED);
 }
 
 /** Another replica may know zones or syntax that this one does not. */
@@ -148,7 +168,7 @@ function dueTick(
     if (tick === undefined) return undefined;
     const range = draft.record.started.find(([from, to]) => from <= tick && tick <= to);
     if (!range) return tick;
-    const reason = 'a replica whose clock was ahead has started it';
+    const reason = 'it has started already, or a later tick has';
     passOver(draft, schedule, Math.min(range[1], nowMs), 'skipped', reason);
   }
 }

@@ -27,6 +27,8 @@ const Claim = v.looseObject({
   session: v.string(),
   replica: v.string(),
   startedAt: Time,
+  /** Set while its handler, or that of a part, is still running 2 s after its abort. */
+  stuck: v.optional(v.boolean()),
   /** Set when the tick is dealt out. Then the lock is held until every part has ended. */
   deal: v.optional(v.looseObject({ serial: v.number(), shards: v.number() })),
 });
@@ -79,6 +81,8 @@ export const JobRecord = v.looseObject({
   shards: v.optional(v.number()),
   /** Every tick up to here is accounted for. */
   through: Time,
+  /** Where `through` began, for a record that was made for a first declaration. */
+  since: v.optional(Time),
   /** Ranges that cover every tick ever started, for when `through` has to be set back. */
   started: v.array(v.tuple([Time, Time])),
   paused: v.optional(v.boolean()),

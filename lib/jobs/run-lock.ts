@@ -4,15 +4,19 @@
  * Invariant: a handler is called only after a versioned write has put this replica's claim there,
  * and a claim is removed only by its runner, or once the runner's session is seen to be gone.
  */
+import { posix } from 'node:path';
+import { backoffMs, MAX_BACKOFF_MS } from '../support/backoff';
 import { type Cancel, sleep } from '../support/clock';
+import { stackText } from '../support/errors';
 import type { NextStep } from '../support/serial-loop';
 import { complaintAbout } from '../zookeeper/record';
-import type { Reading, RecordNode } from '../zookeeper/record-node';
+import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { callHandler, type HandlerResult } from './call-handler';
 import type { JobContext } from './context';
-import { Draft } from './draft';
+import { Draft, storedError } from './draft';
 import type { Job } from './job';
-import type { JobRun, Shard } from './job.types';
+import type { JobEvent, JobRun, Shard } from './job.types';
+import { failurePath, FailureRecord } from './last-failure';
 import { OverrunWatch } from './overrun-watch';
 import {
   type Attempt,
@@ -23,8 +27,8 @@ import {
   toHistoryEntry,
 } from './records';
 
-const FIRST_BACKOFF_MS = 1000;
-const MAX_BACKOFF_MS = 60_000;
+const STORE_RETRY_MS = 1000;
+const RUNNER_DIED = 'its runner died or was cut off';
 
 export interface RunTerms<T extends RunRecord> {
   readonly job: Job;
@@ -41,6 +45,7 @@ export class RunLock<T extends RunRecord> {
   private readonly overrun: OverrunWatch;
   private unwatchRunner: Cancel | undefined;
   private backoff: { readonly key: string; readonly untilMs: number } | undefined;
+  private keptStack: string | undefined;
   private complained: string | undefined;
 
   constructor(
@@ -66,7 +71,7 @@ export class RunLock<T extends RunRecord> {
   /** Stores the draft, and reports its entries. False if the record had changed. */
   async commit(base: Reading<T>, draft: Draft<T>): Promise<boolean> {
     const stored = await this.node.write(base, draft.record, this.context.closed);
-    if (stored) this.report(draft.added);
+    if (stored) for (const entry of draft.added) this.context.emit(this.endedEvent(entry));
     return stored !== undefined;
   }
 
@@ -85,19 +90,22 @@ export class RunLock<T extends RunRecord> {
       if ((await link.client.stat(path)) && (await link.client.stat(path, true))) return undefined;
     }
     const draft = new Draft(reading.record);
-    const error = 'its runner died or was cut off';
-    end(draft, job, { ...entryOf(claim), outcome: 'interrupted', error });
+    end(draft, job, { ...entryOf(claim), outcome: 'interrupted', error: RUNNER_DIED });
     await this.commit(reading, draft);
     return 0;
   }
 
   /** How long a retry has yet to wait. Counted here, so that no two clocks are compared. */
-  backoffMs({ tick, attempt }: Attempt): number {
+  backoffMs({ tick, attempt, trigger }: Attempt, { history }: RunRecord): number {
     if (attempt === 1) return 0;
     const nowMs = this.context.clock.monoMs();
     const key = `${tick} ${attempt}`;
     if (this.backoff?.key !== key) {
-      const waitMs = Math.min(FIRST_BACKOFF_MS * 2 ** (attempt - 2), MAX_BACKOFF_MS);
+      const deaths = history.filter(
+        (entry) => entry.tick === tick && entry.trigger === trigger && entry.error === RUNNER_DIED,
+      );
+      // A tick that kills its process must not take one replica after another with it.
+      const waitMs = deaths.length > 1 ? MAX_BACKOFF_MS : backoffMs(attempt - 1);
       this.backoff = { key, untilMs: nowMs + waitMs };
     }
     return Math.max(this.backoff.untilMs - nowMs, 0);
@@ -126,11 +134,17 @@ export class RunLock<T extends RunRecord> {
       if (record?.claim?.id !== claim.id) return false;
 
       let result: HandlerResult | undefined;
-      if (runs.isSafe(live) && terms.mayStart()) {
+      if (runs.isHeld(live) && !live.controller.signal.aborted && terms.mayStart()) {
         const run = this.announce(claim, live.controller.signal, stat.mzxid);
         const stopWatch = this.overrun.start(terms.job);
-        result = await callHandler(this.context, terms.job, live, run);
+        let marking: Promise<void> | undefined;
+        result = await callHandler(this.context, terms.job, live, run, (reason) => {
+          marking = this.markStuck(claim, reason);
+        });
         stopWatch();
+        this.context.emit(this.endedEvent(resultEntry(claim, result), result));
+        await marking;
+        if (result.outcome === 'failed' && 'thrown' in result) await this.keepFailure(result);
       }
       await this.finish(claim, terms, result);
       return result !== undefined;
@@ -142,6 +156,7 @@ export class RunLock<T extends RunRecord> {
   release(): void {
     this.unwatchRunner?.();
     this.node.forget();
+    this.keptStack = undefined;
   }
 
   private announce({ tick, attempt }: Claim, signal: AbortSignal, fencingToken: number): JobRun {
@@ -153,17 +168,14 @@ export class RunLock<T extends RunRecord> {
 
   /** Without a result, the claim is handed back for whoever owns the job now. */
   private async finish(claim: Claim, terms: RunTerms<T>, result?: HandlerResult): Promise<void> {
-    const { thrown, ...outcome } = result ?? {};
-    const entry = result && ({ ...entryOf(claim), ...outcome } as Entry);
-    if (entry) this.report([entry], thrown);
     const { link, closed, clock } = this.context;
     const store = async (): Promise<boolean> => {
       const reading = await link.client.persist(() => this.node.read(), closed);
       if (reading.record?.claim?.id !== claim.id) return true;
       const draft = new Draft(reading.record);
-      if (entry) {
-        end(draft, terms.job, entry);
-        // Reported above, whether or not it can be stored.
+      if (result) {
+        end(draft, terms.job, resultEntry(claim, result));
+        // Reported already, whether or not it can be stored.
         draft.added.length = 0;
         terms.after?.(draft, result);
       } else {
@@ -177,20 +189,43 @@ export class RunLock<T extends RunRecord> {
         if (await store()) return;
       } catch (error) {
         this.context.onError(error);
-        await sleep(clock, FIRST_BACKOFF_MS);
+        await sleep(clock, STORE_RETRY_MS);
       }
     }
   }
 
-  private report(entries: Entry[], thrown?: unknown): void {
-    const { jobName: job, shard } = this;
-    for (const entry of entries) {
-      this.context.emit(
-        { type: 'ended', job, ...(shard && { shard }), ...toHistoryEntry(entry) },
-        thrown,
-      );
-    }
+  private async markStuck({ id, tick, attempt }: Claim, error: string): Promise<void> {
+    const { jobName: job, shard, context } = this;
+    const scheduledAt = new Date(tick);
+    context.emit({ type: 'stuck', job, ...(shard && { shard }), scheduledAt, attempt, error });
+    const mark = ({ record }: Reading<T>): T | undefined =>
+      record?.claim?.id === id ? { ...record, claim: { ...record.claim, stuck: true } } : undefined;
+    await this.node.update(mark, context.closed).catch(context.onError);
   }
+
+  private async keepFailure({ error = '', thrown }: HandlerResult): Promise<void> {
+    const { link, closed, onError } = this.context;
+    const stack = stackText(thrown);
+    if (stack === this.keptStack) return;
+    const { path } = this.node;
+    const jobPath = this.shard ? posix.dirname(path) : path;
+    await new RecordNode(link.client, failurePath(jobPath, this.shard?.index), FailureRecord)
+      .update(
+        ({ kind }) => (kind === 'newer' ? undefined : { error: storedError(error), stack }),
+        closed,
+      )
+      .then(() => (this.keptStack = stack), onError);
+  }
+
+  private endedEvent(entry: Entry, result?: HandlerResult): JobEvent {
+    const { jobName: job, shard } = this;
+    const thrown = result && 'thrown' in result && { thrown: result.thrown };
+    return { type: 'ended', job, ...(shard && { shard }), ...toHistoryEntry(entry), ...thrown };
+  }
+}
+
+function resultEntry(claim: Claim, { thrown: _thrown, ...outcome }: HandlerResult): Entry {
+  return { ...entryOf(claim), ...outcome };
 }
 
 export function entryOf(claim: Claim): Omit<Entry, 'outcome'> & Attempt {

@@ -18,6 +18,9 @@ const HOUR_MS = 3_600_000;
 /** No zone changes its offset twice within this time, nor by more than MAX_SHIFT_MS. */
 const STRIDE_MS = 5 * 24 * HOUR_MS;
 const MAX_SHIFT_MS = 3 * HOUR_MS;
+const DAY_MS = 24 * HOUR_MS;
+/** After 400 years, dates fall on the same weekdays again. */
+const CALENDAR_CYCLE_MS = 146_097 * DAY_MS;
 const MAX_REMEMBERED = 512;
 const MAX_COUNTED = 100;
 
@@ -34,7 +37,7 @@ export class Schedule {
   private static readonly known = new Map<string, Schedule>();
   private readonly cron: CronTime | undefined;
   private readonly zone: Zone;
-  private readonly hasFixedHours: boolean;
+  private isNever = false;
   private readonly ticks = new Map<number, number>();
   /** No tick lies between these two, so `tick` is the answer for any time from `fromMs` up to it. */
   private gap = { fromMs: 0, tick: 0 };
@@ -49,7 +52,6 @@ export class Schedule {
     this.zone = Info.normalizeZone(source.zone);
     if (!this.zone.isValid) throw new Error(`unknown time zone "${source.zone}"`);
     this.cron = typeof source.time === 'string' ? new CronTime(source.time, 'UTC') : undefined;
-    this.hasFixedHours = this.cron?.toJSON()[2] !== '*';
   }
 
   /** The first tick later than `afterMs`, or Infinity. */
@@ -91,23 +93,43 @@ export class Schedule {
   }
 
   private compute(cron: CronTime, afterMs: number): number {
-    const nextLocal = (localMs: number): number =>
-      cron.getNextDateFrom(new Date(localMs), 'UTC').toMillis();
     let fromMs = afterMs;
     let offsetMs = this.offsetAt(fromMs);
     for (;;) {
-      const tick = nextLocal(fromMs + offsetMs) - offsetMs;
+      const localMs = this.nextLocal(cron, fromMs + offsetMs);
+      if (localMs === Infinity) return Infinity;
+      const tick = localMs - offsetMs;
       const changeMs = this.changeBetween(fromMs, tick, offsetMs);
       if (changeMs === undefined) {
-        if (!this.hasFixedHours || !this.isRepeated(tick, offsetMs)) return tick;
+        if (!this.isRepeated(tick, offsetMs) || this.hasEveryHour(cron, localMs)) return tick;
         fromMs = tick;
         continue;
       }
       const shiftMs = this.offsetAt(changeMs) - offsetMs;
-      if (this.hasFixedHours && tick < changeMs + shiftMs) return changeMs;
+      if (tick < changeMs + shiftMs && !this.hasEveryHour(cron, localMs)) return changeMs;
       fromMs = changeMs - 1000;
       offsetMs += shiftMs;
     }
+  }
+
+  private nextLocal(cron: CronTime, localMs: number): number {
+    if (this.isNever) return Infinity;
+    // `cron` looks no further than eight years from the real clock, so a far date is asked for
+    // some cycles earlier.
+    const cycles = Math.ceil((localMs - Date.now() - 365 * DAY_MS) / CALENDAR_CYCLE_MS);
+    const backMs = Math.max(cycles, 0) * CALENDAR_CYCLE_MS;
+    try {
+      return cron.getNextDateFrom(new Date(localMs - backMs), 'UTC').toMillis() + backMs;
+    } catch {
+      this.isNever = true;
+      return Infinity;
+    }
+  }
+
+  /** `toJSON` also gives `*` for hours 0 to 22, so the last hour is tried on a day with a tick. */
+  private hasEveryHour(cron: CronTime, localTickMs: number): boolean {
+    const dayEndMs = (Math.floor(localTickMs / DAY_MS) + 1) * DAY_MS;
+    return cron.toJSON()[2] === '*' && this.nextLocal(cron, dayEndMs - HOUR_MS - 1000) < dayEndMs;
   }
 
   /** The first second in (fromMs, toMs] whose offset is not `offsetMs`. */

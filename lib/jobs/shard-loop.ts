@@ -20,6 +20,7 @@ export interface Deal {
   readonly shards: number;
   /** On the server's clock. */
   readonly dealtAtMs: number;
+  readonly isPaused: boolean;
 }
 
 export interface DealSource {
@@ -70,7 +71,12 @@ export class ShardLoop {
     if (record.claim) return lock.awaitRunner(job);
 
     const attempt = (record.serial === serial && record.pending) || { ...deal.attempt, attempt: 1 };
-    const backoffMs = lock.backoffMs(attempt);
+    if (deal.isPaused && attempt.attempt > 1 && attempt.trigger === undefined) {
+      // With no entry: the newest one is the part's outcome, and that has to stay the failure.
+      await lock.commit(reading, new Draft<ShardRecord>({ ...record, pending: undefined }));
+      return 0;
+    }
+    const backoffMs = lock.backoffMs(attempt, record);
     if (backoffMs > 0) return backoffMs;
     const draft = new Draft<ShardRecord>({ ...record, serial });
     // A handler that knows nothing of shards would do the whole job for each.

@@ -21,6 +21,7 @@ export interface Progress {
   readonly entries?: Entry[];
   /** The members that have yet to take up a part. */
   readonly awaited: Set<string>;
+  readonly isStuck: boolean;
 }
 
 /** This replica's share of one job's parts, and the dealer's view of them all. */
@@ -71,7 +72,8 @@ export class Shards {
         entries.push(record?.history[0] ?? { tick: 0, outcome: 'missed' });
       else if (!record?.claim && runner !== undefined) awaited.add(runner);
     }
-    return { entries: entries.length === shards ? entries : undefined, awaited };
+    const isStuck = readings.some(({ record }) => record?.claim?.stuck);
+    return { entries: entries.length === shards ? entries : undefined, awaited, isStuck };
   }
 
   /** Serials start again on a server that has lost its data. */

@@ -23,10 +23,12 @@ export class Heartbeat {
   constructor(
     private readonly context: ElectionContext,
     session: Session,
-    onProven: (until: Instant) => void,
+    onProven: (session: string, until: Instant) => void,
   ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
-    session.on('connected', ({ timeoutMs }) => {
+    let sessionId = '';
+    session.on('connected', ({ id, timeoutMs }) => {
+      sessionId = id;
       this.timeoutMs = timeoutMs;
       this.provenAtMs = -Infinity;
       this.loop.wake();
@@ -34,7 +36,7 @@ export class Heartbeat {
     session.on('proven', (sentAt) => {
       if (sentAt.monoMs - this.provenAtMs < this.timeoutMs / REPORTS_PER_TIMEOUT) return;
       this.provenAtMs = sentAt.monoMs;
-      onProven(plus(sentAt, this.timeoutMs * SAFE_SHARE));
+      onProven(sessionId, plus(sentAt, this.timeoutMs * SAFE_SHARE));
     });
   }
 

@@ -7,17 +7,20 @@ import type { ElectionContext } from '../election/context';
 import { Election } from '../election/election';
 import { layoutOf } from '../election/layout';
 import { type Cancel, type Clock, within } from '../support/clock';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
+import { onceInARow } from '../support/log';
 import { type GroupSession, groupSession } from '../zookeeper/group-session';
 import { type Connector, hasCode, ZkError } from '../zookeeper/protocol';
 import { Heartbeat } from './heartbeat';
-import type { Start, ToApp, ToKeeper } from './messages';
+import type { Deadlines, Start, ToApp, ToKeeper } from './messages';
 
 export interface KeeperHost {
   readonly connector: Connector;
   readonly clock: Clock;
   readonly random: () => number;
   post(message: ToApp): void;
+  /** Leaves them where the app can read them at any moment. */
+  share(deadlines: Deadlines): void;
   exit(): void;
 }
 
@@ -31,7 +34,8 @@ export class Keeper {
   private link = 0;
   private epochMs: number;
   private lastView = '';
-  private lastError = '';
+  private deadlines: Deadlines = {};
+  private readonly warnOnce = onceInARow((message) => this.context.warn(message));
   private cancelStall: Cancel | undefined;
   /** Set while closing. */
   private onSettled: (() => void) | undefined;
@@ -52,21 +56,28 @@ export class Keeper {
       intent,
       app: 'responsive',
       pulseAtMs: clock.monoMs(),
-      warn: (message) => host.post({ type: 'warning', message }),
+      warn: (message) => host.post({ type: 'log', level: 'warn', message }),
       onError: (error) => this.report(error),
     };
     this.election = new Election(
       this.context,
       {
-        granted: (granted, latencyMs) => host.post({ type: 'granted', term: granted, latencyMs }),
-        lost: (reason) => host.post({ type: 'lost', reason }),
+        granted: (granted, latencyMs) => {
+          host.post({ type: 'granted', term: granted, latencyMs });
+          this.share({ term: { token: granted.token, until: granted.until } });
+        },
+        lost: (reason) => {
+          this.share({ term: undefined });
+          host.post({ type: 'lost', reason });
+        },
         viewChanged: () => this.postView(),
       },
       term,
     );
-    this.heartbeat = new Heartbeat(this.context, this.zookeeper.session, (until) =>
-      host.post({ type: 'proven', until }),
-    );
+    this.heartbeat = new Heartbeat(this.context, this.zookeeper.session, (id, until) => {
+      host.post({ type: 'proven', until });
+      this.share({ session: { id, until } });
+    });
     this.followSession();
     this.zookeeper.session.open();
   }
@@ -94,6 +105,11 @@ export class Keeper {
     }
   }
 
+  private share(change: Deadlines): void {
+    this.deadlines = { ...this.deadlines, ...change };
+    this.host.share(this.deadlines);
+  }
+
   private halt(): void {
     this.cancelStall?.();
     this.election.stop();
@@ -112,9 +128,14 @@ export class Keeper {
     });
     session.on('disconnected', (reason) => host.post({ type: 'disconnected', reason }));
     session.on('expired', () => {
+      this.share({ session: undefined });
       election.presence.setSession(undefined);
       host.post({ type: 'expired' });
       this.postView();
+    });
+    session.on('rewound', (from, to) => {
+      const message = `ZooKeeper has lost data: fencing tokens have fallen from ${from} to ${to}. Reset the highest token that your stores have kept, or they will refuse every write. Histories and pauses may be gone too.`;
+      host.post({ type: 'log', level: 'error', message });
     });
     session.on('changed', (path) => {
       if (this.appWatches.delete(path)) host.post({ type: 'changed', path });
@@ -169,8 +190,7 @@ export class Keeper {
     if (hasCode(error, 'disconnected', 'no-node')) return;
     const message = messageOf(error);
     if (hasCode(error, 'no-auth')) return this.host.post({ type: 'misconfigured', message });
-    if (message !== this.lastError) this.context.warn(message);
-    this.lastError = message;
+    this.warnOnce(message);
   }
 
   private async close(died: boolean): Promise<void> {

@@ -1,7 +1,7 @@
 /**
  * The app's side of the election.
  *
- * Invariant: the app leads only until the last deadline that it heard, and has stopped leading
+ * Invariant: the app leads only until the last deadline that it knows of, and has stopped leading
  * before it raises its turn, which is what lets the keeper release the lease.
  */
 import { EventEmitter } from 'node:events';
@@ -9,7 +9,7 @@ import type { Term } from '../election/context';
 import { sessionOf } from '../election/layout';
 import type { Member } from '../election/member';
 import { toMember } from '../election/records';
-import type { Clock } from '../support/clock';
+import type { Clock, Instant } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import type { Log } from '../support/log';
 import { quoted } from '../support/text';
@@ -17,7 +17,7 @@ import type { KeeperLink } from './link';
 import type { KeeperSettings } from './messages';
 
 interface LeadershipEvents {
-  /** `token` has changed, or `isLeader` is true again after a blocked loop or a clock's jump. */
+  /** `token` has changed, or `isLeader` is true again after a clock's jump. */
   change: [];
 }
 
@@ -27,9 +27,11 @@ const MAX_RELEASE_WAIT_MS = 2000;
 export class Leadership extends EventEmitter<LeadershipEvents> {
   /** Waits for the work that must end before a voluntary handover. */
   drain: () => Promise<void> = async () => {};
-  /** The term that has been announced. It outlasts a blocked loop, which `isLeader` does not. */
+  /** The term that has been announced. It outlasts a jump of the clock, which `isLeader` does not. */
   token: number | undefined;
   private readonly deadline: Deadline;
+  /** The term that `deadline` is for. Unlike `token`, it lasts through a drain. */
+  private heldToken: number | undefined;
   private handover: Promise<void> | undefined;
   private wanted = false;
   /** Someone was told no within the term, and may be waiting to hear otherwise. */
@@ -44,7 +46,11 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
   ) {
     super();
     this.setMaxListeners(0);
-    this.deadline = new Deadline(clock, () => {
+    const newest = (): Instant | undefined => {
+      const { term } = link.deadlines;
+      return term?.token === this.heldToken ? term?.until : undefined;
+    };
+    this.deadline = new Deadline(clock, newest, () => {
       if (this.token !== undefined) link.setIntent({ lapsed: this.token });
       this.end('the lease could not be renewed in time', 'warn');
     });
@@ -120,6 +126,7 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
     const { intent } = this.link;
     if (turn !== intent.turn || token === intent.lapsed) return;
     if (token !== this.token) this.end('a new term has begun', 'log');
+    this.heldToken = token;
     this.deadline.extend(until);
     if (this.handover || !this.deadline.holds || (token === this.token && !this.wasDenied)) return;
     this.wasDenied = false;

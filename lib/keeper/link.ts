@@ -6,7 +6,7 @@ import type { Log } from '../support/log';
 import { ZkClient } from '../zookeeper/client';
 import type { SessionTicket } from '../zookeeper/protocol';
 import type { ConnectionState } from './connection-state';
-import type { KeeperSettings, Launcher, ToApp, ToKeeper } from './messages';
+import type { Deadlines, KeeperSettings, Launcher, ToApp, ToKeeper } from './messages';
 import { RemoteCalls } from './remote-calls';
 import { Supervisor } from './supervisor';
 
@@ -59,6 +59,11 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   /** The session that any claim of this app is made in, until it is known to have expired. */
   get sessionId(): string | undefined {
     return this.ticket?.id;
+  }
+
+  /** Newer than the last message, if the loop has been blocked. */
+  get deadlines(): Deadlines {
+    return this.supervisor.peek();
   }
 
   open(): void {
@@ -156,8 +161,8 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
         return void this.emit('lost', message.reason);
       case 'proven':
         return void this.emit('proven', message.until);
-      case 'warning':
-        return this.log.warn(message.message);
+      case 'log':
+        return this.log[message.level](message.message);
       case 'misconfigured':
         return void this.emit('misconfigured', message.message);
     }

@@ -1,7 +1,8 @@
 /** The keeper's process. It lives exactly as long as its app, and hears only from it. */
 import { keepAlive, systemClock } from '../support/clock';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
 import { nativeConnector } from '../zookeeper/native-connector';
+import { writeDeadlines } from './deadline-file';
 import { serveApp } from './keeper';
 import type { ToApp } from './messages';
 
@@ -9,6 +10,8 @@ import type { ToApp } from './messages';
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2']) {
   process.on(signal, () => {});
 }
+
+const deadlineFile = Number(process.argv[2]);
 
 function post(message: ToApp): void {
   // With a callback, a closed channel is no error. 'disconnect' deals with it.
@@ -21,6 +24,7 @@ try {
     clock: systemClock,
     random: Math.random,
     post,
+    share: (deadlines) => deadlineFile && writeDeadlines(deadlineFile, deadlines),
     exit: () => process.exit(0),
   });
   process.on('message', receive);

@@ -10,7 +10,8 @@ import type { Launcher, ToApp } from './messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
 export function memoryLauncher(clock: Clock, root: string): Launcher {
-  const server = new MemoryServer(clock);
+  // Tokens are zxids, and those of this boot have to be larger than those of the last.
+  const server = new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000);
   const ready = seedLease(server, layoutOf(root).lease);
   return (listener) => {
     const receive = serveApp({
@@ -18,9 +19,15 @@ export function memoryLauncher(clock: Clock, root: string): Launcher {
       clock,
       random: Math.random,
       post: (message) => soon(() => listener.message(withoutWallClock(message))),
+      // In the app's own loop, no deadline can be newer than its message.
+      share: () => {},
       exit: () => listener.exited('closed'),
     });
-    return { send: (message) => void ready.then(() => receive(message)), kill: () => {} };
+    return {
+      send: (message) => void ready.then(() => receive(message)),
+      peek: () => ({}),
+      kill: () => {},
+    };
   };
 }
 

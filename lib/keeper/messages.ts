@@ -54,11 +54,19 @@ export type ToApp =
       readonly error?: ZkErrorCode;
     }
   | { readonly type: 'changed'; readonly path: string }
-  | { readonly type: 'warning'; readonly message: string }
+  | { readonly type: 'log'; readonly level: 'warn' | 'error'; readonly message: string }
   /** Something that only a change of settings or installation cures. */
   | { readonly type: 'misconfigured'; readonly message: string };
 
+/** The newest of what `granted` and `proven` say. */
+export interface Deadlines {
+  readonly term?: Pick<Term, 'token' | 'until'>;
+  readonly session?: { readonly id: string; readonly until: Instant };
+}
+
 export interface KeeperHandle {
+  /** Read at once, ahead of the messages that are waiting. */
+  peek(): Deadlines;
   send(message: ToKeeper): void;
   kill(): void;
 }

@@ -1,7 +1,11 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn, type StdioOptions } from 'node:child_process';
+import { closeSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
+import { soon } from '../support/clock';
+import { messageOf } from '../support/errors';
 import { printable } from '../support/text';
+import { openDeadlineFile, readDeadlines } from './deadline-file';
 import type { Launcher, ToApp } from './messages';
 
 /** The keeper holds on to little; these keep it small. */
@@ -11,6 +15,8 @@ const NODE_FLAGS = ['--max-semi-space-size=4', '--v8-pool-size=1'];
 const NOT_INHERITED = /^(NODE_(?!PATH$)|WATCH_REPORT_DEPENDENCIES$|ZK_AUTH$)/;
 
 const STDERR_TAIL_LENGTH = 500;
+const NO_FILE =
+  'Neither /dev/shm nor the temporary folder is writable, so a master cannot confirm its term while its event loop is blocked. Set TMPDIR to a writable folder.';
 
 /** Runs the keeper as a child process, which does not keep the app alive. */
 export const processLauncher: Launcher = (listener) => {
@@ -20,27 +26,56 @@ export const processLauncher: Launcher = (listener) => {
       'ZkLeaderModule: nestjs-zk-leader is inside a bundle, where its keeper cannot start. Mark it as external.',
     );
   }
+  const file = openDeadlineFile();
+  let isOpen = file !== undefined;
+  const exited = (reason: string): void => {
+    if (isOpen) closeSync(file!);
+    isOpen = false;
+    listener.exited(printable(reason));
+  };
+  const child = start(file, exited);
+  child?.on('message', (message) => listener.message(message as ToApp));
+  if (child && file === undefined) {
+    soon(() => listener.message({ type: 'log', level: 'warn', message: NO_FILE }));
+  }
+  return {
+    // With a callback, a closed channel is no error.
+    send: (message) => void child?.send(message, () => {}),
+    peek: () => (isOpen ? readDeadlines(file!) : {}),
+    kill: () => void child?.kill('SIGKILL'),
+  };
+};
+
+/** Undefined if it cannot start, for want of memory or file descriptors. `exited` then says why. */
+function start(
+  file: number | undefined,
+  exited: (reason: string) => void,
+): ChildProcess | undefined {
   const env = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
-  const child = spawn(process.execPath, [...NODE_FLAGS, join(__dirname, 'main.js')], {
-    env: Object.fromEntries(env),
-    stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
-    windowsHide: true,
-  });
+  const stdio: StdioOptions = ['ignore', 'ignore', 'pipe', 'ipc'];
+  const args = [...NODE_FLAGS, join(__dirname, 'main.js')];
+  if (file !== undefined) args.push(String(stdio.push(file) - 1));
+  let child: ChildProcess;
+  try {
+    child = spawn(process.execPath, args, {
+      env: Object.fromEntries(env),
+      stdio,
+      windowsHide: true,
+    });
+  } catch (error) {
+    soon(() => exited(messageOf(error)));
+    return undefined;
+  }
+  child.on('error', (error) => exited(error.message));
+  if (child.pid === undefined) return undefined;
+
   let stderr = '';
   child.stderr?.on('data', (chunk: Buffer) => {
     stderr = (stderr + chunk.toString()).slice(-STDERR_TAIL_LENGTH);
   });
-  child.on('message', (message) => listener.message(message as ToApp));
-  child.on('error', (error) => listener.exited(error.message));
-  child.on('close', (code, signal) =>
-    listener.exited(printable(`${signal ?? `exit code ${code}`} ${stderr}`.trim())),
-  );
+  child.on('close', (code, signal) => exited(`${signal ?? `exit code ${code}`} ${stderr}`.trim()));
   child.unref();
   child.channel?.unref();
   (child.stderr as Socket | null)?.unref();
-  return {
-    // With a callback, a closed channel is no error.
-    send: (message) => void child.send(message, () => {}),
-    kill: () => void child.kill('SIGKILL'),
-  };
-};
+  return child;
+}

@@ -1,6 +1,6 @@
 import type { Cancel, Clock } from '../support/clock';
 import { within } from '../support/clock';
-import type { KeeperHandle, Launcher, ToApp, ToKeeper } from './messages';
+import type { Deadlines, KeeperHandle, Launcher, ToApp, ToKeeper } from './messages';
 
 export interface Supervised {
   /** What a new keeper has to be told. */
@@ -59,6 +59,10 @@ export class Supervisor {
 
   send(message: ToKeeper): void {
     this.handle?.send(message);
+  }
+
+  peek(): Deadlines {
+    return this.handle?.peek() ?? {};
   }
 
   async close(): Promise<void> {

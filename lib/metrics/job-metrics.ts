@@ -53,7 +53,7 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
     const attributes = ofJob(name, event.job);
     if (event.type === 'started') {
       if (event.attempt === 1) lateness.record(Math.max(event.latenessMs, 0) / 1000, attributes);
-    } else if (!event.shard) {
+    } else if (event.type === 'ended' && !event.shard) {
       // A sharded tick counts once, when it ends as a whole.
       runs.add(event.ticks ?? 1, { ...attributes, 'zk_leader.outcome': event.outcome });
       if (event.durationMs !== undefined) duration.record(event.durationMs / 1000, attributes);

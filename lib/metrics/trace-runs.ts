@@ -1,6 +1,7 @@
 import { type Span, SpanStatusCode, type Tracer } from '@opentelemetry/api';
 import type { RunInterceptor } from '../jobs/context';
-import { messageOf, printable, shortened } from '../support/text';
+import { errorText } from '../support/errors';
+import { printable, shortened } from '../support/text';
 import { ofJob } from './attributes';
 
 const MAX_MESSAGE_LENGTH = 1000;
@@ -15,7 +16,6 @@ export function traceRuns(tracer: Tracer, group: string): RunInterceptor {
       'zk_leader.fencing_token': fencingToken,
       ...(shard && { 'zk_leader.shard.index': shard.index, 'zk_leader.shard.count': shard.count }),
     };
-    // A root, or it would belong to whichever request happened to wake the job's loop.
     return tracer.startActiveSpan(printable(job), { root: true, attributes }, async (span) => {
       try {
         const result = await next();
@@ -33,7 +33,7 @@ export function traceRuns(tracer: Tracer, group: string): RunInterceptor {
 }
 
 function fail(span: Span, error: unknown): void {
-  const message = printable(shortened(messageOf(error), MAX_MESSAGE_LENGTH));
+  const message = printable(shortened(errorText(error), MAX_MESSAGE_LENGTH));
   span.recordException(error instanceof Error ? error : message);
   span.setStatus({ code: SpanStatusCode.ERROR, message });
 }

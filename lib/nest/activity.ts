@@ -2,32 +2,64 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { isPromise } from 'node:util/types';
 import type { JobRun } from '../jobs/job.types';
 
-/** Work that the library started or let through: a gated call, a `whileLeader` task or a run. */
-export interface Activity {
+interface Scope {
   readonly parent?: Activity;
-  readonly run?: JobRun;
   readonly onEnd?: () => void;
-  /** The job's own method, which its run may enter once on any replica. */
-  pass?: { readonly gate: object; readonly key: string | symbol };
   hasEnded?: boolean;
 }
+
+/** A gated call, or one start of a `whileLeader` task. */
+export interface CallActivity extends Scope {
+  readonly kind: 'call';
+  readonly gate: object;
+}
+
+export interface RunActivity extends Scope {
+  readonly kind: 'run';
+  readonly gate: object;
+  readonly run: JobRun;
+  /** Whether its gated calls pass, wherever the master is. */
+  readonly mayPass: () => boolean;
+  /** The job's own method, until the run has entered it. */
+  entry?: string | symbol;
+  /** The first error that the gate gave it. */
+  refusal?: Error;
+}
+
+/** An HTTP request on its way to a gated method. */
+export interface RouteActivity extends Scope {
+  readonly kind: 'route';
+  readonly key: string | symbol;
+}
+
+/** What a gated call is part of, which decides what becomes of it on a standby. */
+export type Activity = CallActivity | RunActivity | RouteActivity;
 
 /** It holds no state of any app: each activity is reachable only from its own async calls. */
 const storage = new AsyncLocalStorage<Activity>();
 let liveCount = 0;
 
-/** Calls `work` as the activity, which ends when the result settles. */
-export function perform<T>(activity: Activity, work: () => T): T {
-  const end = (): void => {
+/** Gives the function that ends it, to be called once. */
+export function begin(activity: Activity): () => void {
+  liveCount++;
+  return () => {
     activity.hasEnded = true;
     activity.onEnd?.();
     // Before Node 24, storage that is switched on slows every promise of the process.
     if (--liveCount === 0) storage.disable();
   };
-  liveCount++;
+}
+
+export function inside<T>(activity: Activity, work: () => T): T {
+  return storage.run(activity, work);
+}
+
+/** Calls `work` as the activity, which ends when the result settles. */
+export function perform<T>(activity: Activity, work: () => T): T {
+  const end = begin(activity);
   let isPending = false;
   try {
-    const result = storage.run(activity, work);
+    const result = inside(activity, work);
     if (!isPromise(result)) return result;
     isPending = true;
     // A new promise, so that a rejection which the caller ignores is still reported as unhandled.
@@ -57,5 +89,5 @@ export function currentActivities(): Activity[] {
  * }
  */
 export function currentJobRun(): JobRun | undefined {
-  return currentActivities().find(({ run }) => run)?.run;
+  return currentActivities().find((activity) => activity.kind === 'run')?.run;
 }

@@ -1,12 +1,5 @@
-import {
-  Global,
-  Logger,
-  Module,
-  type OnApplicationBootstrap,
-  type OnModuleDestroy,
-  type OnModuleInit,
-} from '@nestjs/common';
-import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
+import { Global, Logger, Module, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
+import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { JobExplorer } from '../decorators/job.explorer';
 import { JobsService } from '../jobs.service';
 import type { JobTime } from '../jobs/job-time';
@@ -16,10 +9,11 @@ import { LeaderService } from '../leader.service';
 import { resolveSettings, type Settings } from '../options';
 import { Replica } from '../replica';
 import { systemClock as clock } from '../support/clock';
+import { LOG_CONTEXT } from '../support/log';
 import type { ZkLeaderOptions } from '../zk-leader.options';
-import { CronMirror, TIMER_BOARD } from './cron-mirror';
 import { Gate } from './gate';
-import { placeHooks } from './hook-order';
+import { HookOrder } from './hook-order';
+import { JobRegistry } from './job-registry';
 import { Lifecycle } from './lifecycle';
 import { OPTIONS, OVERRIDE, SETTINGS } from './tokens';
 
@@ -39,7 +33,11 @@ const override = { token: OVERRIDE, optional: true };
       provide: SETTINGS,
       inject: [{ token: OPTIONS, optional: true }, override],
       useFactory: (options?: ZkLeaderOptions, test?: Override): Settings =>
-        resolveSettings(test?.options ?? options),
+        resolveSettings(
+          test
+            ? { ...test.options, aroundRun: test.options.aroundRun ?? options?.aroundRun }
+            : options,
+        ),
     },
     {
       provide: Replica,
@@ -48,22 +46,36 @@ const override = { token: OVERRIDE, optional: true };
         const launcher = settings.standalone
           ? memoryLauncher(clock, settings.root)
           : processLauncher;
-        return new Replica(settings, { launcher, clock, time: test?.time }, new Logger('ZkLeader'));
+        return new Replica(
+          settings,
+          { launcher, clock, time: test?.time },
+          new Logger(LOG_CONTEXT),
+        );
       },
     },
-    { provide: TIMER_BOARD, useFactory: (): object => Object.create({}) as object },
-    Gate,
+    {
+      provide: HookOrder,
+      inject: [ModulesContainer, DiscoveryService],
+      useFactory: (modules: ModulesContainer, discovery: DiscoveryService): HookOrder =>
+        new HookOrder(modules, discovery, new Logger(LOG_CONTEXT)),
+    },
+    {
+      provide: Gate,
+      inject: [override],
+      useFactory: (test?: Override): Gate => new Gate(test !== undefined),
+    },
     JobExplorer,
-    CronMirror,
+    JobRegistry,
     Lifecycle,
     LeaderService,
     JobsService,
   ],
-  exports: [LeaderService, JobsService, Gate, Replica, Lifecycle, SETTINGS],
+  exports: [LeaderService, JobsService, Gate, Replica, Lifecycle, HookOrder, SETTINGS],
 })
 export class ZkLeaderCoreModule implements OnModuleInit {
   constructor(
     modules: ModulesContainer,
+    order: HookOrder,
     private readonly lifecycle: Lifecycle,
   ) {
     if ([...modules.values()].filter((module) => module.hasProvider(OPTIONS)).length > 1) {
@@ -71,7 +83,7 @@ export class ZkLeaderCoreModule implements OnModuleInit {
         'ZkLeaderModule: forRoot() is imported more than once. An app is in one group.',
       );
     }
-    placeHooks(modules, ZkLeaderCoreModule, 'first');
+    order.place(ZkLeaderCoreModule, 'first');
   }
 
   onModuleInit(): Promise<void> {
@@ -79,18 +91,14 @@ export class ZkLeaderCoreModule implements OnModuleInit {
   }
 }
 
-/** The hooks that have to come last at start-up, and so first at shutdown. */
+/** The hook that has to come first at shutdown, which takes the last place at start-up. */
 @Module({ imports: [ZkLeaderCoreModule] })
-export class ZkLeaderHooksModule implements OnApplicationBootstrap, OnModuleDestroy {
+export class ZkLeaderHooksModule implements OnModuleDestroy {
   constructor(
-    modules: ModulesContainer,
+    order: HookOrder,
     private readonly lifecycle: Lifecycle,
   ) {
-    placeHooks(modules, ZkLeaderHooksModule, 'last');
-  }
-
-  onApplicationBootstrap(): void {
-    this.lifecycle.bootstrap();
+    order.place(ZkLeaderHooksModule, 'last');
   }
 
   onModuleDestroy(): Promise<void> {

@@ -1,28 +1,103 @@
-import type { Leadership } from '../keeper/leadership';
-import { type Activity, currentActivities, perform } from './activity';
-
 /**
- * Lets calls through on the master, and knows which are in flight. It depends on nothing, so that a
- * provider with gated methods can still feed `forRootAsync`. Until `leadership` is set it is shut.
+ * Lets calls through on the master, and knows which are in flight.
+ *
+ * Invariant: the only call that is skipped in silence is an outermost one on a standby, or one whose
+ * method asks for that. Any other passes, fails or is logged.
  */
+import { Logger } from '@nestjs/common';
+import type { RunClaim } from '../jobs/context';
+import type { JobRun } from '../jobs/job.types';
+import type { Leadership } from '../keeper/leadership';
+import { type Log, LOG_CONTEXT } from '../support/log';
+import { type Activity, currentActivities, inside, perform, type RunActivity } from './activity';
+import { NotMasterError } from './not-master.error';
+
+export interface GatedMethod {
+  readonly key: string | symbol;
+  /** `Class.method`. */
+  readonly label: string;
+  readonly isAsync: boolean;
+  readonly onStandby?: 'throw' | 'skip';
+}
+
+export type Role = Pick<Leadership, 'isLeader' | 'isDraining' | 'token'>;
+
+const WARNING_INTERVAL_MS = 10_000;
+
+/** It depends on no option, so that a provider with gated methods can still feed `forRootAsync`. */
 export class Gate {
-  leadership: Leadership | undefined;
+  /** Set when the app is initialised. Until then the gate is shut. */
+  role: Role | undefined;
+  /** Hears of each object with gated methods that Nest constructs. */
+  onInjected: ((instance: object) => void) | undefined;
+  private readonly log: Log = new Logger(LOG_CONTEXT);
   private readonly inFlight = new Set<Activity>();
+  private readonly runs = new WeakMap<object, RunActivity>();
+  private readonly warnedAtMs = new Map<string, number>();
   private onEmpty: (() => void)[] = [];
 
-  /** A call that a handover is waiting for may go on calling gated methods. */
-  get isOpen(): boolean {
-    const { leadership } = this;
-    if (!leadership) return false;
-    if (leadership.isLeader) return true;
-    return leadership.isDraining && currentActivities().some((call) => this.inFlight.has(call));
+  /** In a test, a call before `init()` is always a mistake. In an app it may be an early timer's. */
+  constructor(private readonly refusesEarlyCalls = false) {}
+
+  get inFlightCount(): number {
+    return this.inFlight.size;
+  }
+
+  /** Gives the result of `work`, or what a call that does not pass comes to. */
+  call(method: GatedMethod, work: () => unknown): unknown {
+    const { role } = this;
+    if (role?.isLeader) return this.pass(work);
+    const activities = currentActivities();
+    if (role?.isDraining && activities.some((call) => this.inFlight.has(call))) {
+      return this.pass(work);
+    }
+    const run = this.runAmong(activities);
+    if (run?.mayPass()) return work();
+
+    const error = this.errorFor(method, activities, run);
+    if (!error) return method.isAsync ? Promise.resolve(undefined) : undefined;
+    if (run) run.refusal ??= error;
+    if (!method.isAsync) throw error;
+    const rejection = Promise.reject(error);
+    // The run's outcome reports it, even if the caller never looks.
+    if (run) rejection.catch(() => {});
+    return rejection;
   }
 
   /** Calls `work` as something that a voluntary handover waits for. */
-  pass<T>(work: () => T, parent: Activity | undefined): T {
-    const activity: Activity = { parent, onEnd: () => this.leave(activity) };
-    this.inFlight.add(activity);
-    return perform(activity, work);
+  pass<T>(work: () => T): T {
+    const [parent] = currentActivities();
+    const call: Activity = { kind: 'call', gate: this, parent, onEnd: () => this.leave(call) };
+    this.inFlight.add(call);
+    return perform(call, work);
+  }
+
+  /** Calls a job's handler. The run fails if any of its gated calls was refused. */
+  async run(run: JobRun, claim: RunClaim, handle: () => Promise<unknown>): Promise<void> {
+    const mayPass = (): boolean => claim.isForMaster && claim.isHeld();
+    const activity: RunActivity = { kind: 'run', gate: this, run, mayPass };
+    this.runs.set(run, activity);
+    await perform(activity, handle);
+    if (activity.refusal) throw activity.refusal;
+  }
+
+  /** Lets the run into its job's own method once, on any replica. */
+  expectEntry(run: JobRun, key: string | symbol): void {
+    this.runs.get(run)!.entry = key;
+  }
+
+  /**
+   * If this call is that entry, gives what to make it in. A wrapping decorator may have dropped the
+   * argument or the async context, so either will do.
+   */
+  takeEntry(
+    key: string | symbol,
+    argument: unknown,
+  ): ((work: () => unknown) => unknown) | undefined {
+    const activity = this.runs.get(argument as object) ?? this.runAmong(currentActivities());
+    if (activity?.entry !== key || activity.hasEnded) return undefined;
+    activity.entry = undefined;
+    return (work) => inside(activity, work);
   }
 
   /** The caller is about to wait for a handover, which must not wait for the caller. */
@@ -32,6 +107,47 @@ export class Gate {
 
   async emptied(): Promise<void> {
     if (this.inFlight.size > 0) await new Promise<void>((resolve) => this.onEmpty.push(resolve));
+  }
+
+  private runAmong(activities: Activity[]): RunActivity | undefined {
+    return activities.find(
+      (each): each is RunActivity => each.kind === 'run' && each.gate === this,
+    );
+  }
+
+  /** Undefined for a call that is skipped. */
+  private errorFor(
+    { key, label, onStandby }: GatedMethod,
+    activities: Activity[],
+    run?: RunActivity,
+  ): Error | undefined {
+    if (!this.role && this.refusesEarlyCalls) {
+      return new Error(`${label} was called before the app was initialised. Await init() first.`);
+    }
+    if (onStandby === 'skip') return undefined;
+    if (run) {
+      const cause =
+        ' The run that called it is spread or sharded, or has lost its claim. A helper of a job needs no @OnlyOnMaster().';
+      return new NotMasterError(label, cause);
+    }
+    const [caller] = activities;
+    if (onStandby === 'throw' || (caller?.kind === 'route' && caller.key === key)) {
+      return new NotMasterError(label);
+    }
+    if (!this.role) this.warn(label, 'it was called before app.init(), when no replica is master');
+    else if (this.role.token !== undefined) this.warn(label, "this master's lease is in doubt");
+    else if (activities.some((each) => each.kind === 'call' && each.gate === this)) {
+      this.warn(label, 'the term of the gated call or whileLeader task that called it has ended');
+    }
+    return undefined;
+  }
+
+  private warn(label: string, reason: string): void {
+    const message = `${label} was skipped: ${reason}.`;
+    const nowMs = performance.now();
+    if (nowMs - (this.warnedAtMs.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
+    this.warnedAtMs.set(message, nowMs);
+    this.log.warn(message);
   }
 
   private leave(activity: Activity): void {

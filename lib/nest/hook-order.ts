@@ -1,16 +1,80 @@
 /**
- * The only use of anything private to Nest. Tested on both majors.
- *
- * Nest calls start-up hooks by falling `distance` of the modules, and shutdown hooks in reverse.
- * Global modules have the largest finite distance, so by itself one could neither come before
- * another, nor learn that the whole app is up, nor drain before the app's providers are torn down.
+ * Nest has no hook for "before every other module", for "the whole app is up", or for "before any
+ * provider is torn down". So two modules of ours are moved to the ends of its order, through private
+ * fields. Nothing is taken on trust: the order is watched during the boot, and jobs start once every
+ * module has been seen to bootstrap, wherever ours came.
  */
-import type { Type } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
+import type { OnApplicationBootstrap, Type } from '@nestjs/common';
+import type { DiscoveryService, ModulesContainer } from '@nestjs/core';
+import type { Log } from '../support/log';
+import { listed } from '../support/text';
 
-/** Call from a constructor: Nest sorts the modules once, before the first hook. */
-export function placeHooks(modules: ModulesContainer, type: Type, place: 'first' | 'last'): void {
-  for (const module of modules.values()) {
-    if (module.metatype === type) module.distance = place === 'first' ? Infinity : -1;
+type Module = NonNullable<ReturnType<ModulesContainer['get']>>;
+
+export class HookOrder {
+  /** Taken before any hook, since a module that is loaded lazily gets none. */
+  private readonly modules: Set<Module | undefined>;
+  private readonly awaited = new Set<Module>();
+  private readonly seen: Module[] = [];
+  private readonly ends: { first?: Type; last?: Type } = {};
+
+  constructor(
+    container: ModulesContainer,
+    private readonly discovery: DiscoveryService,
+    private readonly log: Log,
+  ) {
+    this.modules = new Set(container.values());
+  }
+
+  /** The modules that have yet to bootstrap. */
+  get awaitedNames(): string[] {
+    return [...this.awaited].map(({ name }) => name);
+  }
+
+  /** Call from a constructor: Nest sorts the modules once, before the first hook. */
+  place(type: Type, end: 'first' | 'last'): void {
+    this.ends[end] = type;
+    const module = [...this.modules].find((each) => each?.metatype === type)!;
+    const rank = end === 'first' ? Infinity : -1;
+    // Nest sorts by these, falling, and assigns the second just before it does.
+    for (const field of ['distance', 'hooksPriority']) {
+      Object.defineProperty(module, field, { get: () => rank, set: () => {} });
+    }
+  }
+
+  /** Call from `onModuleInit`. A module's own hook comes after those of its providers. */
+  whenBootstrapped(callback: () => void): void {
+    for (const wrapper of this.discovery.getProviders()) {
+      const { host, metatype } = wrapper;
+      if (!this.modules.has(host) || metatype !== host?.metatype) continue;
+      if (!wrapper.isDependencyTreeStatic() || this.awaited.has(host)) continue;
+      this.awaited.add(host);
+      const instance = wrapper.instance as Partial<OnApplicationBootstrap>;
+      const ownHook = instance.onApplicationBootstrap?.bind(instance);
+      instance.onApplicationBootstrap = async (): Promise<void> => {
+        await ownHook?.();
+        if (!this.awaited.delete(host)) return;
+        this.seen.push(host);
+        if (this.awaited.size > 0) return;
+        this.check();
+        callback();
+      };
+    }
+  }
+
+  /** `onModuleInit` went in the same order, and the shutdown will go in reverse. */
+  private check(): void {
+    const names = this.seen.map(({ name }) => name);
+    const indexOf = (type?: Type): number => this.seen.findIndex((each) => each.metatype === type);
+    const early = names.slice(0, indexOf(this.ends.first));
+    const late = names.slice(indexOf(this.ends.last) + 1);
+    const advice =
+      'This version of Nest orders hooks in a way that nestjs-zk-leader does not know: upgrade nestjs-zk-leader, or go back to the Nest that you had.';
+    if (early.length > 0) {
+      this.log.error(`The onModuleInit of ${listed(early)} came before the election. ${advice}`);
+    }
+    if (late.length > 0) {
+      this.log.error(`At shutdown, ${listed(late)} will be torn down while jobs run. ${advice}`);
+    }
   }
 }

@@ -5,10 +5,14 @@ import { sessionOf } from '../election/layout';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
 import { type Cancel, keepAlive, within } from '../support/clock';
-import { currentJobRun, perform } from './activity';
-import { CronMirror } from './cron-mirror';
+import { onceInARow } from '../support/log';
+import { listed } from '../support/text';
+import { currentJobRun } from './activity';
+import { callAround } from './around-run';
 import { releaseOnExit } from './exit-hook';
 import { Gate } from './gate';
+import { HookOrder } from './hook-order';
+import { JobRegistry } from './job-registry';
 import { SETTINGS } from './tokens';
 
 const VERDICT_WAIT_MS = 5000;
@@ -27,12 +31,13 @@ export class Lifecycle {
     private readonly replica: Replica,
     private readonly gate: Gate,
     private readonly explorer: JobExplorer,
-    private readonly mirror: CronMirror,
+    private readonly registry: JobRegistry,
+    private readonly order: HookOrder,
   ) {
-    const { leadership, jobs, clock } = replica;
-    gate.leadership = leadership;
-    leadership.drain = () => within(clock, settings.drainTimeoutMs, gate.emptied());
-    jobs.interceptors.push((run, next) => perform({ run }, next));
+    replica.leadership.drain = () => this.drainGate();
+    replica.jobs.interceptors.push((run, next, claim) =>
+      gate.run(run, claim, () => callAround(settings.aroundRun, run, next)),
+    );
   }
 
   get isClosing(): boolean {
@@ -42,32 +47,52 @@ export class Lifecycle {
   /** Before any other module's hooks, so that those find the verdict in. */
   async init(): Promise<void> {
     const { replica, settings } = this;
-    for (const job of this.explorer.explore()) this.mirror.declare(job);
+    this.gate.role = replica.leadership;
     if (settings.autoJoin) replica.leadership.join();
+    this.registry.declare(this.explorer.explore());
     replica.open();
-    this.cleanups.push(releaseOnExit(replica));
+    this.order.whenBootstrapped(() => this.bootstrap());
+    this.cleanups.push(releaseOnExit(replica), () => this.registry.close());
 
     const problem = await this.awaitVerdict();
     if (problem !== undefined) {
       await this.close();
       throw new Error(`ZkLeaderModule: ${problem}`);
     }
-    let lastMessage = '';
-    replica.link.on('misconfigured', (message) => {
-      if (message !== lastMessage) replica.log.error(message);
-      lastMessage = message;
-    });
+    if (settings.autoJoin && !replica.leadership.leader) {
+      replica.log.warn(
+        'No master is known yet. The boot goes on as a standby, so gated start-up hooks and @Timeout methods are skipped here.',
+      );
+    }
+    replica.link.on(
+      'misconfigured',
+      onceInARow((message) => replica.log.error(message)),
+    );
     // An app that never finishes booting must not keep the jobs from those that have.
-    this.cancelWithdrawal = replica.clock.after(settings.maxStallMs, () => replica.jobs.withdraw());
+    this.cancelWithdrawal = replica.clock.after(settings.maxStallMs, () => {
+      replica.jobs.withdraw();
+      replica.log.warn(
+        `No job runs here until the app has bootstrapped. Still to do so: ${listed(this.order.awaitedNames)}.`,
+      );
+    });
   }
 
-  /** After every other module's hooks. */
-  bootstrap(): void {
+  /** After every module's hooks. */
+  private bootstrap(): void {
     this.cancelWithdrawal?.();
     if (this.closing) return;
-    this.mirror.disableUnregistered();
+    this.registry.start();
     this.replica.jobs.start();
     if (this.settings.autoJoin && !this.settings.standalone) this.cleanups.push(keepAlive());
+  }
+
+  private async drainGate(): Promise<void> {
+    const { gate, replica, settings } = this;
+    await within(replica.clock, settings.drainTimeoutMs, gate.emptied());
+    if (gate.inFlightCount === 0) return;
+    replica.log.warn(
+      `Handing over after drainTimeoutMs, with gated calls or whileLeader tasks unfinished: ${gate.inFlightCount}.`,
+    );
   }
 
   /** Before any other module's shutdown hooks. */

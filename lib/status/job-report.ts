@@ -2,7 +2,7 @@
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
 
 /** The first of these that applies. `unowned`: there is a master, but no member has the job. */
-export type JobState = 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'ok';
+export type JobState = 'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'ok';
 
 export interface JobReport extends JobStatus {
   readonly state: JobState;
@@ -36,6 +36,7 @@ export function reportOn(job: JobStatus, at: { nowMs: number; hasMaster: boolean
   const overdueMs = job.dueSince ? at.nowMs - job.dueSince.getTime() : 0;
 
   const stateOf = (): JobState => {
+    if (job.running?.stuck) return 'stuck';
     if (job.paused) return 'paused';
     if (at.hasMaster && job.owner === undefined && !job.running) return 'unowned';
     return troubleOf({ failures, overdueMs }) ?? (job.running ? 'running' : 'ok');

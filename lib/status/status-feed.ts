@@ -1,6 +1,6 @@
 import { type Cancel, within } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
 import { type GroupAccess, type GroupStatus, readMembership, readStatus } from './group-status';
 import { WatchedReads } from './watched-reads';
 

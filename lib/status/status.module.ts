@@ -2,7 +2,8 @@ import { Module } from '@nestjs/common';
 import { SETTINGS } from '../nest/tokens';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
-import { messageOf, printable } from '../support/text';
+import { messageOf } from '../support/errors';
+import { printable } from '../support/text';
 import type { GroupAccess } from './group-status';
 import { StatusFeed } from './status-feed';
 

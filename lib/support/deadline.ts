@@ -1,8 +1,8 @@
 import type { Cancel, Clock, Instant } from './clock';
 
 /**
- * A right that lasts until a moment which the keeper keeps moving. `holds` is exact; `onLapse`
- * comes only after waiting extensions have been read, so a blocked loop raises no false alarm.
+ * A right that lasts until a moment which the keeper keeps moving. Once the last moment that was
+ * heard of has passed, `newest` is asked for a later one, so a blocked loop raises no false alarm.
  */
 export class Deadline {
   private until: Instant | undefined;
@@ -10,19 +10,19 @@ export class Deadline {
 
   constructor(
     private readonly clock: Clock,
+    private readonly newest: () => Instant | undefined,
     private readonly onLapse: () => void,
   ) {}
 
-  /** Both clocks must agree: one stands still during a suspend, the other can be set back. */
   get holds(): boolean {
-    const { until, clock } = this;
-    return until !== undefined && clock.monoMs() < until.monoMs && clock.wallMs() < until.wallMs;
+    return this.until !== undefined && (this.isAhead(this.until) || this.catchUp());
   }
 
   extend(until: Instant): void {
     this.cancel?.();
     this.until = until;
     this.cancel = this.clock.after(until.monoMs - this.clock.monoMs(), () => {
+      if (this.catchUp()) return;
       this.until = undefined;
       this.onLapse();
     });
@@ -31,5 +31,17 @@ export class Deadline {
   clear(): void {
     this.cancel?.();
     this.until = undefined;
+  }
+
+  /** Both clocks must agree: one stands still during a suspend, the other can be set back. */
+  private isAhead({ monoMs, wallMs }: Instant): boolean {
+    return this.clock.monoMs() < monoMs && this.clock.wallMs() < wallMs;
+  }
+
+  private catchUp(): boolean {
+    const newest = this.newest();
+    if (!newest || !this.isAhead(newest)) return false;
+    this.extend(newest);
+    return true;
   }
 }

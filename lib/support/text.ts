@@ -1,5 +1,3 @@
-import { inspect } from 'node:util';
-
 /** Users' text, safe for one line of a log or a terminal. */
 export function printable(text: string): string {
   return text.replace(
@@ -12,12 +10,17 @@ export function quoted(text: string): string {
   return `"${printable(text)}"`;
 }
 
+/** Keeps both ends, since an error's reason is often its last words. */
 export function shortened(text: string, maxLength: number): string {
-  return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1)}…`;
+  if (text.length <= maxLength) return text;
+  const headLength = Math.ceil((maxLength - 1) / 2);
+  return `${text.slice(0, headLength)}…${text.slice(text.length - (maxLength - 1 - headLength))}`;
 }
 
-/** Anything can be thrown. */
-export function messageOf(error: unknown): string {
-  const message: unknown = (error as Error | undefined)?.message ?? error;
-  return typeof message === 'string' ? message : inspect(error, { depth: 1 });
+const MAX_LISTED = 50;
+
+/** Names for a message: the first ones, and how many there are if that is not all. */
+export function listed(names: readonly string[]): string {
+  const more = names.length > MAX_LISTED ? ` (${names.length} in all)` : '';
+  return (names.slice(0, MAX_LISTED).map(quoted).join(', ') || 'none') + more;
 }

@@ -3,6 +3,7 @@ import { type Override, ZkLeaderHooksModule } from '../nest/core.module';
 import { OVERRIDE } from '../nest/tokens';
 import { systemClock } from '../support/clock';
 import { choice, milliseconds, parseOptions } from '../support/validation';
+import type { AroundRun } from '../zk-leader.options';
 import { ManualTime } from './manual-time';
 import { ZkLeaderTester } from './zk-leader.tester';
 
@@ -10,6 +11,8 @@ export interface ZkLeaderTestingOptions {
   /** The role at boot. Default: `'master'`. */
   role?: 'master' | 'standby';
   drainTimeoutMs?: number;
+  /** Default: that of the app's own `ZkLeaderModule`. */
+  aroundRun?: AroundRun;
 }
 
 const FIELDS = { role: choice('master', 'standby'), drainTimeoutMs: milliseconds(0, Infinity) };
@@ -27,10 +30,10 @@ const FIELDS = { role: choice('master', 'standby'), drainTimeoutMs: milliseconds
  */
 @Module({ imports: [ZkLeaderHooksModule] })
 export class ZkLeaderTestingModule {
-  static forRoot(options: ZkLeaderTestingOptions = {}): DynamicModule {
+  static forRoot({ aroundRun, ...options }: ZkLeaderTestingOptions = {}): DynamicModule {
     const { role, drainTimeoutMs } = parseOptions('ZkLeaderTestingModule', FIELDS, options);
     const useFactory = (): Override => ({
-      options: { standalone: true, autoJoin: role !== 'standby', drainTimeoutMs },
+      options: { standalone: true, autoJoin: role !== 'standby', drainTimeoutMs, aroundRun },
       time: new ManualTime(systemClock),
     });
     return {

@@ -1,6 +1,6 @@
 /** The only import of the native binding, typed as it behaves: its own types are partly wrong. */
 import type { EventEmitter } from 'node:events';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
 
 export interface NativeStat {
   czxid: number;

@@ -19,10 +19,12 @@ interface MemorySession {
 /** The in-memory twin of a server. A session lives while connected, and for its timeout after. */
 export class MemoryServer {
   protected readonly tree = new MemoryTree();
-  protected zxid = 0;
   private readonly sessions = new Map<string, MemorySession>();
 
-  constructor(protected readonly clock: Clock) {}
+  constructor(
+    protected readonly clock: Clock,
+    protected zxid = 0,
+  ) {}
 
   readonly connector: Connector = ({ resume, sessionTimeoutMs, auth }, events) => {
     const session = resume ? this.sessions.get(resume.id) : this.startSession(sessionTimeoutMs);

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { messageOf } from '../support/text';
+import { messageOf } from '../support/errors';
 import { type Binding, type Done, loadBinding, type NativeCalls, type NativeStat } from './binding';
 import {
   ANY_VERSION,

@@ -8,7 +8,9 @@ import {
   type Request,
   type ServerAddress,
   type SessionTicket,
+  type Stat,
   ZkError,
+  type Znode,
 } from './protocol';
 
 export interface SessionSettings {
@@ -27,6 +29,8 @@ interface SessionEvents {
   changed: [path: string];
   /** The ensemble accepted a write that was sent then, so the session was alive then. */
   proven: [sentAt: Instant];
+  /** A write got a lower zxid than one seen before: the ensemble has lost data. */
+  rewound: [from: number, to: number];
 }
 
 const MIN_BACKOFF_MS = 20;
@@ -45,6 +49,7 @@ export class Session extends EventEmitter<SessionEvents> {
   private heardAtMs = 0;
   private downSinceMs: number;
   private silences = 0;
+  private highestZxid = 0;
   private cancelTimer: Cancel | undefined;
 
   constructor(
@@ -93,7 +98,8 @@ export class Session extends EventEmitter<SessionEvents> {
       this.connection.send(request).then(
         (result) => {
           if (!this.answered(fail, sentAt)) return;
-          if (request.op === 'set') this.emit('proven', sentAt);
+          if (request.op === 'get') this.see((result as Znode).stat.mzxid);
+          if (request.op === 'set') this.wrote((result as Stat).mzxid, sentAt);
           resolve(result);
         },
         (error: ZkError) => {
@@ -111,6 +117,16 @@ export class Session extends EventEmitter<SessionEvents> {
     this.emit('closed');
     if (connected) await connection?.close();
     else connection?.drop();
+  }
+
+  private see(zxid: number): void {
+    this.highestZxid = Math.max(this.highestZxid, zxid);
+  }
+
+  private wrote(zxid: number, sentAt: Instant): void {
+    if (zxid < this.highestZxid) this.emit('rewound', this.highestZxid, zxid);
+    this.highestZxid = zxid;
+    this.emit('proven', sentAt);
   }
 
   private answered(call: () => void, sentAt: Instant): boolean {

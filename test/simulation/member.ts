@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { Route } from './ensemble';
 import { SESSION_TIMEOUT_MS } from './scenario';
+import { scheduleOf } from './schedules';
 import { Host, Pipe, Process } from './timeline';
 
 export const ROOT_PATH = '/zk-leader/sim';
@@ -55,13 +56,12 @@ export class Member {
     const log = { debug: note, log: note, warn: note, error: (message) => checker.logged(message) };
     const launcher = (listener) => this.launch(app, listener);
     const replica = new library.Replica(settings, { clock: app.clock, launcher }, log);
-    const schedule = library.Schedule.of({ time: '* * * * * *', zone: 'UTC' });
     for (const [index, job] of scenario.jobs.entries()) {
       replica.jobs.add({
         ...job,
         name: `job${index}`,
         shards: job.shards && job.shards + traits.extraShards,
-        schedule,
+        schedule: library.Schedule.of(scheduleOf(scenario, index)),
         zoneIsPinned: true,
         missedWithinMs: 300_000,
         enabled: true,
@@ -106,7 +106,9 @@ export class Member {
       keeper.isAlive = false;
       toApp.push(() => app.deliver(() => listener.exited('killed')));
     };
+    let deadlines = {};
     const receive = library.serveApp({
+      share: (newest) => (deadlines = newest),
       connector: ensemble.connectorFor(this.route, keeper),
       clock: keeper.clock,
       random: timeline.random,
@@ -121,6 +123,6 @@ export class Member {
       app.isAlive = false;
       send({ type: 'close', died: true });
     };
-    return { send, kill };
+    return { send, kill, peek: () => deadlines };
   }
 }

@@ -26,7 +26,11 @@ export const history = command({
     output.print(entries, () => {
       if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];
       const header = ['TICK', 'OUTCOME', 'TOOK', 'REPLICA', 'NOTE'];
-      return [...table([header, ...entries.map(rowOf)]), '', zoneNote()];
+      const stack = entries.find((entry) => entry.stack)?.stack?.split(/\r?\n/);
+      const failure = stack
+        ? ['The last failure:', ...stack.map((line) => `  ${printable(line)}`), '']
+        : [];
+      return [...table([header, ...entries.map(rowOf)]), '', ...failure, zoneNote()];
     });
     return EXIT.ok;
   },

@@ -12,7 +12,7 @@ export const status = command({
     'Shows the master, the standbys in order of succession, and the jobs. It writes nothing.',
   flags: {
     watch: toggle('keep showing it until Ctrl-C; with --json, one line for each change', 'w'),
-    check: toggle('exit with 1 if there is no master, or a job is overdue or failing'),
+    check: toggle('exit with 1 if there is no master, or a job is stuck, overdue or failing'),
   },
   async run({ target, flags, output }) {
     if (flags.watch && flags.check) {
@@ -29,6 +29,7 @@ export const status = command({
 
 function isSound({ master, jobs }: GroupStatus): boolean {
   return (
-    master !== undefined && jobs.every(({ state }) => state !== 'overdue' && state !== 'failing')
+    master !== undefined &&
+    jobs.every(({ state }) => !['stuck', 'overdue', 'failing'].includes(state))
   );
 }

@@ -1,0 +1,134 @@
+import { Inject, Injectable, Optional } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { SchedulerRegistry } from '@nestjs/schedule';
+import type { Job } from '../jobs/job';
+import { Replica } from '../replica';
+import { type Cancel, keepAlive, soon } from '../support/clock';
+import { quoted } from '../support/text';
+import { JobHandle } from './job-handle';
+import { areCronJobsOn } from './scheduler-internals';
+
+/** Shows each job in `SchedulerRegistry`, and follows what users do to it there. */
+@Injectable()
+export class JobRegistry {
+  private readonly handles = new Map<string, JobHandle>();
+  /** The jobs that keep the process alive, as the timer of a `@Cron` does. */
+  private readonly holders = new Set<string>();
+  private readonly cancelDelays: Cancel[] = [];
+  private release: Cancel | undefined;
+  /** From the end of the boot, so that an app whose boot has failed can exit, until the shutdown. */
+  private isUp = false;
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly moduleRef: ModuleRef,
+    @Optional() @Inject(SchedulerRegistry) private readonly registry?: SchedulerRegistry,
+  ) {
+    replica.jobs.on('event', (event) => {
+      const handle = this.handles.get(event.job);
+      if (event.type === 'started') handle?.noteStart();
+      else if (event.type === 'ended' && handle?.runOnce) this.hold(event.job, false);
+    });
+  }
+
+  /** For the decorated methods. */
+  declare(jobs: Job[]): void {
+    if (!jobs[0]) return;
+    this.registryFor(jobs[0]);
+    if (!areCronJobsOn(this.moduleRef)) {
+      this.replica.log.log('No declared job runs here: ScheduleModule has cronJobs: false.');
+      for (const job of jobs) this.replica.jobs.add({ ...job, enabled: false });
+      return;
+    }
+    for (const job of jobs) {
+      const isDelayed = job.enabled && Boolean(job.initialDelay);
+      this.add({ ...job, enabled: job.enabled && !isDelayed, startsLater: isDelayed });
+    }
+  }
+
+  /** Call when the app has bootstrapped, from which `initialDelay` counts. */
+  start(): void {
+    this.isUp = true;
+    this.keepProcess();
+    for (const [name, handle] of this.handles) {
+      if (!handle.job.startsLater) continue;
+      this.hold(name, !handle.job.unrefTimeout);
+      const start = (): void => (this.handles.get(name) === handle ? handle.start() : undefined);
+      this.cancelDelays.push(this.replica.clock.after(handle.job.initialDelay ?? 0, start));
+    }
+  }
+
+  add(job: Job): void {
+    const registry = this.registryFor(job);
+    this.forgetIfDeleted(job.name);
+    if (registry.doesExist('cron', job.name)) throw existsAlready(job);
+    const handle = new JobHandle(job, this.follow);
+    this.admit(handle, job);
+    // The two packages may each have their own copy of `cron`.
+    registry.addCronJob(job.name, handle as never);
+  }
+
+  remove(name: string): void {
+    const handle = this.handles.get(name);
+    if (handle && this.isListed(name)) this.registry?.deleteCronJob(name);
+    this.handles.delete(name);
+    this.hold(name, false);
+    this.replica.jobs.remove(name);
+  }
+
+  close(): void {
+    this.isUp = false;
+    for (const cancel of this.cancelDelays) cancel();
+    this.keepProcess();
+  }
+
+  private readonly follow = (handle: JobHandle, job: Job): void => {
+    const current = this.handles.get(job.name);
+    if (current === handle) {
+      this.replica.jobs.update(job);
+      this.hold(job.name, job.enabled && !job.unrefTimeout);
+      // `deleteCronJob` stops the job first, and tells nobody of the rest.
+      if (!job.enabled) soon(() => this.forgetIfDeleted(job.name));
+    } else if (job.enabled) {
+      if (current) throw existsAlready(job);
+      this.admit(handle, job);
+    }
+  };
+
+  private admit(handle: JobHandle, job: Job): void {
+    this.replica.jobs.add(job);
+    this.handles.set(job.name, handle);
+    // A date that is past may have had its run already, so that no end will come.
+    const isAhead = !handle.runOnce || job.schedule.next(Date.now()) < Infinity;
+    this.hold(job.name, job.enabled && !job.unrefTimeout && isAhead);
+  }
+
+  private forgetIfDeleted(name: string): void {
+    if (this.handles.get(name)?.isActive === false && !this.isListed(name)) this.remove(name);
+  }
+
+  private isListed(name: string): boolean {
+    return (this.registry?.getCronJobs().get(name) as unknown) === this.handles.get(name);
+  }
+
+  private hold(name: string, holds: boolean): void {
+    if (holds) this.holders.add(name);
+    else this.holders.delete(name);
+    this.keepProcess();
+  }
+
+  private keepProcess(): void {
+    if (this.holders.size > 0 && this.isUp) return void (this.release ??= keepAlive());
+    this.release?.();
+    this.release = undefined;
+  }
+
+  private registryFor({ name }: Job): SchedulerRegistry {
+    if (this.registry) return this.registry;
+    throw new Error(`Job ${quoted(name)} needs ScheduleModule.forRoot() in the app's imports.`);
+  }
+}
+
+function existsAlready({ name }: Job): Error {
+  return new Error(`A job named ${quoted(name)} exists already.`);
+}

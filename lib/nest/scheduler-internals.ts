@@ -1,0 +1,48 @@
+/** The only use of names that `@nestjs/schedule` does not export. Each is checked at boot. */
+import type { ModuleRef } from '@nestjs/core';
+import { Cron, type ScheduleModuleOptions } from '@nestjs/schedule';
+
+const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
+const SCHEDULER_TYPE = 'SCHEDULER_TYPE';
+const CRON_TYPE = 1;
+const MODULE_OPTIONS = 'SCHEDULE_MODULE_OPTIONS';
+
+export interface CronDeclaration {
+  readonly cronTime: unknown;
+  readonly name?: string;
+}
+
+/** What `@Cron` was given for this method. From now on Nest's scheduler does not call it. */
+export function takeCronDeclaration(method: object): CronDeclaration | undefined {
+  if (Reflect.getMetadata(SCHEDULER_TYPE, method) === CRON_TYPE) {
+    Reflect.defineMetadata(SCHEDULER_TYPE, undefined, method);
+  }
+  return Reflect.getMetadata(CRON_OPTIONS, method) as CronDeclaration | undefined;
+}
+
+/** Throws if `@Cron` leaves other marks than these, since its jobs would then run unclaimed. */
+export function checkCronMetadata(): void {
+  const cronTime = '0 0 1 1 *';
+  const descriptor = { value: (): void => {} };
+  Cron(cronTime)({}, 'probe', descriptor);
+  const type: unknown = Reflect.getMetadata(SCHEDULER_TYPE, descriptor.value);
+  if (type !== CRON_TYPE || takeCronDeclaration(descriptor.value)?.cronTime !== cronTime) {
+    throw unsupported('what @Cron() declares');
+  }
+}
+
+export function areCronJobsOn(moduleRef: ModuleRef): boolean {
+  try {
+    const options = moduleRef.get<ScheduleModuleOptions>(MODULE_OPTIONS, { strict: false });
+    if ('cronJobs' in options) return Boolean(options.cronJobs);
+  } catch {
+    // Not under that name.
+  }
+  throw unsupported('the options of ScheduleModule');
+}
+
+function unsupported(what: string): Error {
+  return new Error(
+    `ZkLeaderModule cannot read ${what} in this version of @nestjs/schedule. Upgrade nestjs-zk-leader, or go back to the version that you had.`,
+  );
+}

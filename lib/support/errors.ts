@@ -1,0 +1,87 @@
+/** Text for whatever users' code has thrown. */
+import { inspect } from 'node:util';
+import type { Log } from './log';
+import { printable, shortened } from './text';
+
+const MAX_NESTED = 20;
+const MAX_TEXT_LENGTH = 2000;
+const MAX_STACK_BYTES = 8192;
+
+/** The message, with those of its causes and of an `AggregateError`'s members. */
+export function errorText(thrown: unknown): string {
+  let text = '';
+  for (const { error, relation } of unfold(thrown)) {
+    const message = messageOf(error) || (error instanceof Error ? error.name : inspect(error));
+    if (relation === undefined) text = message;
+    else if (!text.includes(message)) text += `${relation === 'Caused by' ? ':' : ';'} ${message}`;
+  }
+  return shortened(text, MAX_TEXT_LENGTH);
+}
+
+/** The stacks of the same errors, in 8 KB. Other properties are left out: they may hold secrets. */
+export function stackText(thrown: unknown): string {
+  const parts = unfold(thrown).map(({ error, relation }) => {
+    const [message, stack] = [messageOf(error), messageOf(read(error, 'stack') ?? '')];
+    const whole = stack.includes(message) ? stack : `${message}\n${stack}`.trim();
+    return relation === undefined ? whole : `${relation}: ${whole}`;
+  });
+  const text = parts.join('\n');
+  for (let length = MAX_STACK_BYTES; ; length = Math.floor(length * 0.9)) {
+    const cut = shortened(text, length);
+    if (Buffer.byteLength(cut) <= MAX_STACK_BYTES) return cut;
+  }
+}
+
+export function isAbort(thrown: unknown): boolean {
+  return read(thrown, 'name') === 'AbortError';
+}
+
+/** The line, and then the error itself, as Nest's scheduler gives it to the logger. */
+export function logFailure(log: Log, line: string, thrown: unknown): void {
+  log.error(line);
+  if (typeof read(thrown, 'stack') !== 'string') return;
+  // A logger prints an error's text as it is, so one that could steer a terminal goes escaped.
+  const lines = stackText(thrown).split(/\r?\n/);
+  const escaped = lines.map((each) => each.split('\t').map(printable).join('\t'));
+  const isPlain = escaped.every((each, index) => each === lines[index]);
+  log.error(isPlain ? (thrown as Error) : escaped.join('\n'));
+}
+
+interface Nested {
+  readonly error: unknown;
+  readonly relation?: 'Caused by' | 'Among them';
+}
+
+function unfold(thrown: unknown): Nested[] {
+  const found: Nested[] = [];
+  const visit = (error: unknown, relation?: Nested['relation']): void => {
+    if (found.length >= MAX_NESTED || found.some((each) => each.error === error)) return;
+    found.push({ error, relation });
+    const [members, cause] = [read(error, 'errors'), read(error, 'cause')];
+    for (const member of Array.isArray(members) ? members.slice(0, MAX_NESTED) : []) {
+      visit(member, 'Among them');
+    }
+    if (cause !== undefined && cause !== null) visit(cause, 'Caused by');
+  };
+  visit(thrown);
+  return found;
+}
+
+/** Anything can be thrown, even an object whose getters throw. */
+function read(thrown: unknown, property: string): unknown {
+  try {
+    return Reflect.get(Object(thrown) as object, property);
+  } catch {
+    return undefined;
+  }
+}
+
+export function messageOf(thrown: unknown): string {
+  const message = read(thrown, 'message') ?? thrown;
+  if (typeof message === 'string') return message;
+  try {
+    return inspect(thrown, { depth: 1 });
+  } catch {
+    return 'an error that cannot be read';
+  }
+}
