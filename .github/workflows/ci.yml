@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  # The install tests take the newest Nest, which can break a commit that has passed.
+  schedule:
+    - cron: '17 5 * * 1'
 
 permissions:
   contents: read

@@ -1,9 +1,9 @@
 import { inject, test } from 'vitest';
 import { Consumer, NPM_INSTALL } from './support/consumer';
-import { NEST_12 } from './support/majors';
+import { NEWEST } from './support/majors';
 
 test('installed from a git URL, it builds itself, elects a master and runs a job', async () => {
-  const consumer = new Consumer(NEST_12, {
+  const consumer = new Consumer(NEWEST, {
     from: inject('gitUrl'),
     manifest: { allowScripts: { zookeeper: true } },
     entries: ['main'],

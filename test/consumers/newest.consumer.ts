@@ -1,4 +1,4 @@
 import { testMajor } from './support/every-major';
-import { NEST_12 } from './support/majors';
+import { NEWEST } from './support/majors';
 
-testMajor(NEST_12);
+testMajor(NEWEST);

@@ -4,9 +4,9 @@ import { expect, test } from 'vitest';
 import { ROOT } from '../support/paths';
 import { newGroup } from './support/consumer';
 import { testMajor } from './support/every-major';
-import { NEST_11 } from './support/majors';
+import { OLDEST } from './support/majors';
 
-const consumer = testMajor(NEST_11, {
+const consumer = testMajor(OLDEST, {
   packages: ['@types/jest', 'jest', 'ts-jest', 'ts-loader'],
   manifest: {
     // The settings that `nest new` writes, less those for coverage.

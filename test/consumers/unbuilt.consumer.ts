@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ROOT } from '../support/paths';
 import { Consumer, NPM_INSTALL } from './support/consumer';
-import { NEST_11, NEST_12 } from './support/majors';
+import { OLDEST, NEWEST } from './support/majors';
 
 /** The store is the consumer's own, since a shared one may hold a binding that is built already. */
 const PNPM_ENV = {
@@ -14,13 +14,13 @@ const PNPM_ENV = {
 const MANAGERS = [
   {
     manager: 'npm',
-    major: NEST_12,
+    major: NEWEST,
     install: NPM_INSTALL,
     env: { npm_config_ignore_scripts: 'true' },
   },
   {
     manager: 'pnpm',
-    major: NEST_11,
+    major: OLDEST,
     install: 'pnpm install',
     env: { ...PNPM_ENV, pnpm_config_ignore_scripts: 'true' },
   },

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Controller, Global, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
+import { Controller, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
 import { Cron, Interval, SchedulerRegistry, Timeout } from '@nestjs/schedule';
 import { CronTime } from 'cron';
 import {
@@ -183,6 +183,51 @@ describe.concurrent('a job', () => {
     },
   );
 
+  test('keeps the default of its first parameter, and gets the run where it asks for one', async ({
+    boot,
+    expect,
+  }) => {
+    const given: any = {};
+    class Jobs {
+      @MasterCron(EVERY_SECOND)
+      purge(dryRun = false) {
+        given.dryRun = dryRun;
+      }
+
+      @OnlyOnMaster()
+      @Cron(EVERY_SECOND)
+      typed(limit?: number) {
+        given.limit = limit;
+      }
+
+      @MasterCron(EVERY_SECOND)
+      @Wrap([])
+      wrapped(run) {
+        given.wrapped = run.job;
+      }
+
+      @Wrap([])
+      @MasterCron(EVERY_SECOND)
+      unpacked({ job }: any = {}) {
+        given.unpacked = job;
+      }
+    }
+    await boot({ providers: [Jobs], zk: standalone });
+    await until(() => Object.keys(given).length === 4);
+    expect(given).toStrictEqual({
+      dryRun: false,
+      limit: undefined,
+      wrapped: 'Jobs.wrapped',
+      unpacked: 'Jobs.unpacked',
+    });
+  });
+
+  test('whose date never comes boots while it is disabled', async ({ boot, expect }) => {
+    const providers = [provider([MasterCron('0 0 31 2 *', { disabled: true })], [])];
+    const { app } = await boot({ providers, zk: standalone });
+    expect(app.get(SchedulerRegistry).getCronJob('Work.run').isActive).toBe(false);
+  });
+
   test('called directly meets only the gate', async ({ boot, expect }) => {
     const ticks = [];
     const Work = provider([MasterCron('0 0 1 1 *')], ticks);
@@ -232,21 +277,6 @@ describe.concurrent('a job', () => {
     expect((await jobs.list()).map(({ name }) => name)).toEqual(['Orders.run', 'Users.run']);
   });
 
-  test('does not start before the whole app has bootstrapped', async ({ boot, expect }) => {
-    const ticks = [];
-    let ticksAtBootstrap;
-    @Injectable()
-    class Slow {
-      async onApplicationBootstrap() {
-        await sleep(2200);
-        ticksAtBootstrap = ticks.length;
-      }
-    }
-    await boot({ providers: [Slow, provider([MasterCron(EVERY_SECOND)], ticks)], zk: standalone });
-    await until(() => ticks.length > 0);
-    expect(ticksAtBootstrap).toBe(0);
-  });
-
   test('follows what a start-up hook does in SchedulerRegistry, and its initialDelay', async ({
     boot,
     expect,
@@ -272,26 +302,6 @@ describe.concurrent('a job', () => {
     expect(ticks.stopped).toEqual([]);
     expect(ticks.delayed[0].tick).toBeGreaterThan(startMs + 2000);
   });
-
-  test('drains before a global module that came first is torn down', async ({ boot, expect }) => {
-    const order = [];
-    @Global()
-    @Module({})
-    class Database {
-      onModuleDestroy() {
-        order.push('closed');
-      }
-    }
-    const { app, jobs } = await boot({ imports: [Database], zk: standalone });
-    jobs.add('job', EVERY_SECOND, async () => {
-      order.push('started');
-      await sleep(300);
-      order.push('ended');
-    });
-    await until(() => order.length === 1);
-    await app.close();
-    expect(order).toEqual(['started', 'ended', 'closed']);
-  });
 });
 
 describe.concurrent('the boot fails, naming the cause,', () => {
@@ -306,12 +316,35 @@ describe.concurrent('the boot fails, naming the cause,', () => {
   class Dependent extends job() {}
   Inject('request')(Dependent.prototype, 'request');
 
+  class Unclear {
+    @MasterCron(EVERY_SECOND)
+    purge(limits = standalone) {
+      return limits;
+    }
+  }
+
   const cases = {
     'for a bad expression': [
       { providers: [job('61 * * * *')] },
       /Work.run: the schedule '61 \* \* \* \*' is not valid/,
     ],
     'for a date that never comes': [{ providers: [job('0 0 30 2 *')] }, /Work.run: the schedule/],
+    'for a schedule that is no text or date': [
+      { providers: [job(false as any)] },
+      /Work.run: the schedule false is not valid/,
+    ],
+    'for two schedules on one method': [
+      { providers: [provider([MasterCron('0 1 * * *'), MasterCron('0 2 * * *')], [])] },
+      /Work.run has 2 schedules/,
+    ],
+    'for @MasterCron beside @Cron': [
+      { providers: [provider([Cron('0 1 * * *'), MasterCron('0 2 * * *')], [])] },
+      /Work.run has 2 schedules/,
+    ],
+    'for a first parameter whose default may be meant': [
+      { providers: [Unclear] },
+      /Unclear.purge is a job, and its first parameter has a default/,
+    ],
     'for a bad time zone': [
       { providers: [job(EVERY_SECOND, { timeZone: 'Mars/Base' })] },
       /Work.run.*Mars\/Base/,

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { describe } from 'vitest';
 import { termsOf } from '../support/history';
 import { isAlive, processField } from '../support/replica-process';
@@ -115,11 +116,19 @@ describe.concurrent('a standby takes over', () => {
 
   test('ahead of one whose loop is blocked', async ({ group, expect }) => {
     const [master, blocked, third] = await group.addMany(3);
-    blocked.post(({ block }) => block(Infinity));
-    await master.run(({ sleep }) => sleep(2500));
+    // A keeper takes its app for blocked once it has missed three pulses of 500 ms.
+    blocked.post(({ block, report }) => (block(2000), report('blocked'), block(Infinity)));
+    await until(() => blocked.last('blocked'));
     master.signal('SIGKILL');
     await until(() => third.isLeader);
     expect(third.logs.at(-1)).toMatch('"r0" died');
+  });
+
+  test('from an app whose keeper is stuck for longer than the lease', async ({ group, expect }) => {
+    const [master, standby] = await group.addMany(2, { options: { leaseMs: 1000 } });
+    process.kill(master.keeperPid(), 'SIGSTOP');
+    await until(() => master.last('state').master === 'r1');
+    expect([master.isLeader, standby.isLeader]).toEqual([false, true]);
   });
 
   test('from an app whose loop is blocked for good', async ({ group, expect }) => {
@@ -141,24 +150,30 @@ describe.concurrent('the master stays', () => {
       block(8000);
       return [token, leader.isLeader];
     });
-    expect(during).toBe(false);
+    expect(during).toBe(true);
     expect(await until(() => master.run(({ leader }) => leader.fencingToken))).toBe(before);
     expect(master.all('role')).toHaveLength(1);
     expect(standby.all('led')).toEqual([]);
   });
 
   test.for(['SIGKILL', 'SIGSTOP'])(
-    'or is replaced in good order when its keeper gets %s',
+    'in the same term when its keeper gets %s and is replaced within the lease',
     async (signal, { group, expect }) => {
-      const [master] = await group.addMany(2);
+      const [master, standby] = await group.addMany(2, { options: { leaseMs: 10_000 } });
+      await until(() => master.isLeader);
+      const { token } = master.last('role');
       const members = () => inspector.children(`${group.root}/members`).then((all) => new Set(all));
       const inspector = group.inspector();
       const before = await members();
       const keeper = master.keeperPid();
       process.kill(keeper, signal);
       await until(() => master.logs.filter((line) => line.startsWith('Connected')).length === 2);
-      await group.master();
+      const lease = () => inspector.stat(`${group.root}/lease`);
+      const { version } = await lease();
+      await until(async () => (await lease()).version > version);
 
+      expect(await master.run(({ leader }) => leader.fencingToken)).toBe(token);
+      expect(standby.all('led')).toEqual([]);
       expect(master.keeperPid()).not.toBe(keeper);
       expect(isAlive(keeper)).toBe(false);
       expect(await members()).toEqual(before);
@@ -177,6 +192,38 @@ describe.concurrent('the keeper', () => {
     expect(processField(replica.keeperPid(), 'args')).not.toMatch(/inspect|import|hunter2/);
     expect(replica.logs.join()).not.toMatch('keeper');
   });
+
+  test.runIf(process.platform === 'linux')(
+    'that dies while the app has no file descriptors is replaced once it has',
+    async ({ group, expect }) => {
+      const replica = await group.add({
+        setUp: ({ define, load }) => define('load', [], load),
+      });
+      await group.master();
+      execFileSync('prlimit', [`--pid=${replica.child.pid}`, '--nofile=128']);
+      await replica.run(({ gated }) => {
+        const { openSync } = gated.load('node:fs');
+        gated.files = [];
+        // Again and again, since the dead keeper's descriptors come free.
+        const takeAll = () => {
+          try {
+            for (;;) gated.files.push(openSync('/dev/null'));
+          } catch {
+            gated.timer = setImmediate(takeAll);
+          }
+        };
+        takeAll();
+      });
+      process.kill(replica.keeperPid(), 'SIGKILL');
+      await until(() => !replica.isLeader && replica.logs.some((line) => line.includes('EMFILE')));
+      await replica.run(({ gated }) => {
+        clearImmediate(gated.timer);
+        for (const file of gated.files) gated.load('node:fs').closeSync(file);
+      });
+      await group.master();
+      expect(replica.output).toBe('');
+    },
+  );
 
   test('lets a script end by itself, but not in the middle of a call', async ({
     group,

@@ -1,5 +1,8 @@
 /** Trouble with ZooKeeper itself. */
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe } from 'vitest';
 import { freePort } from '../../scripts/zookeeper';
@@ -16,17 +19,21 @@ describe.concurrent('when ZooKeeper', () => {
   }) => {
     await server.kill();
     const port = await freePort();
+    const ledger = mkdtempSync(join(tmpdir(), 'ledger-'));
     const env = {
       ...process.env,
       PORT: `${port}`,
       ZK_CONNECT: server.connect,
-      LEDGER_DIR: server.folder,
+      LEDGER_DIR: ledger,
     };
     const app = spawn(process.execPath, [join(ROOT, 'build/sample-app/main.js')], {
       env,
       stdio: 'ignore',
     });
-    onTestFinished(() => void app.kill('SIGKILL'));
+    onTestFinished(async () => {
+      if (app.kill('SIGKILL')) await once(app, 'exit');
+      rmSync(ledger, { recursive: true });
+    });
     const point = () =>
       fetch(`http://127.0.0.1:${port}/point/master`).then((response): any => response.json());
 
@@ -111,6 +118,9 @@ describe.concurrent('when ZooKeeper', () => {
       );
       await until(async () => (await master.run(({ leader }) => leader.members())).length === 3);
       await group.nextStarts(6, 'sharded');
+      expect(/tokens have fallen from \d+ to \d+. Reset/.test(master.logs.join())).toBe(
+        fault === 'comes back empty',
+      );
       expect([twoMasters(group.events), doubledTicks(group.events)]).toEqual([[], []]);
     },
   );

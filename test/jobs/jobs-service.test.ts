@@ -98,7 +98,10 @@ describe.concurrent('JobsService', () => {
     }
     const history = await jobs.history('job');
     expect(history).toHaveLength(21);
-    expect(history.at(-1)).toMatchObject({ outcome: 'failed', error: `${'x'.repeat(299)}…` });
+    expect(history.at(-1)).toMatchObject({
+      outcome: 'failed',
+      error: `${'x'.repeat(150)}…${'x'.repeat(149)}`,
+    });
   });
 
   test.for(

@@ -150,11 +150,16 @@ describe.concurrent('a run', () => {
   });
 
   test('keeps its lock when the keeper is killed', async ({ group, expect }) => {
-    const { master, standby, run } = await inMidRun(group);
+    const { master, standby, run } = await inMidRun(group, { options: { sessionTimeoutMs: 6000 } });
+    const witness = await group.add({ options: { sessionTimeoutMs: 6000 } });
     await master.run(({ leader }) => leader.stepDown());
+    const inspector = group.inspector();
+    const members = () => inspector.children(`${group.root}/members`);
     process.kill(master.keeperPid(), 'SIGKILL');
-    // Past the time at which the session would have expired.
-    await master.run(({ sleep }) => sleep(12_500));
+    await until(() => master.logs.filter((line) => line.startsWith('Connected')).length === 2);
+    // Its session ends later than the runner's would have.
+    witness.signalHost('SIGKILL');
+    await until(async () => (await members()).length < 3);
     expect([standby.all('start'), master.all('abort')]).toEqual([[], []]);
     await letGo(master);
     expect(await entryFor(standby, run)).toMatchObject({ outcome: 'succeeded' });

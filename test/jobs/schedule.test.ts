@@ -78,6 +78,17 @@ test.for([
   },
 );
 
+test.for([
+  ['2027-03-28T00:00Z', ['00:30', '01:00', '01:30']],
+  ['2027-10-31T00:00Z', ['00:30']],
+] as const)(
+  'every hour but the last is fixed hours: in Berlin from %s, %j UTC',
+  ([from, expected]) => {
+    const found = ticks('30 0-22 * * *', 'Europe/Berlin', ms(from), ms(from) + 2 * HOUR_MS);
+    expect(found.map((tick) => new Date(tick).toISOString().slice(11, 16))).toEqual(expected);
+  },
+);
+
 test('a long gap is not walked', () => {
   const schedule = Schedule.of({ time: '* * 3 * * *', zone: 'UTC' });
   expect(schedule.last(ms('2000-01-01'), ms('2026-06-01T12:00Z'))).toBe(ms('2026-06-01T03:59:59Z'));

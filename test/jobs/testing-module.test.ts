@@ -9,7 +9,12 @@ import {
   OnlyOnMaster,
   ZkLeaderModule,
 } from 'nestjs-zk-leader';
-import { ZkLeaderTester, ZkLeaderTestingModule } from 'nestjs-zk-leader/testing';
+import {
+  asMaster,
+  asStandby,
+  ZkLeaderTester,
+  ZkLeaderTestingModule,
+} from 'nestjs-zk-leader/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
 
 @Injectable()
@@ -104,4 +109,36 @@ test('fake timers, and a clock that is set far ahead, change nothing', async () 
   vi.setSystemTime(Date.now() + 400 * 86_400_000);
   expect(work.gated()).toBe('ran');
   expect(await tester.tick('Work.daily')).toMatchObject({ outcome: 'succeeded' });
+});
+
+test('a tick may be any number of years ahead', async () => {
+  const { tester, work } = await start({ imports: [AppModule, ZkLeaderTestingModule.forRoot()] });
+  for (const years of [12, 500]) {
+    const at = new Date(Date.UTC(new Date().getUTCFullYear() + years, 1, 28, 3));
+    expect(await tester.tick('Work.daily', at)).toMatchObject({ outcome: 'succeeded' });
+    expect(work.runs.at(-1).scheduledAt).toEqual(at);
+  }
+});
+
+test('a gated call before init() is an error that says so', async () => {
+  const imports = [AppModule, ZkLeaderTestingModule.forRoot()];
+  const app = await Test.createTestingModule({ imports }).compile();
+  expect(() => app.get(Work).gated()).toThrow(/Work.gated .* init\(\)/);
+});
+
+test('an object that was made by hand takes the role that it is given', () => {
+  expect([asMaster(new Work()).gated(), asStandby(new Work()).gated()]).toEqual(['ran', undefined]);
+  expect(() => new Work().gated()).toThrow('asMaster()');
+});
+
+test("the app's own aroundRun wraps a tick by hand", async () => {
+  const jobs = [];
+  const aroundRun = (run, next) => (jobs.push(run.job), next());
+  const imports = [ScheduleModule.forRoot(), ZkLeaderModule.forRoot({ aroundRun })];
+  const { tester } = await start({
+    imports: [...imports, ZkLeaderTestingModule.forRoot()],
+    providers: [Work],
+  });
+  await tester.tick('Work.daily');
+  expect(jobs).toEqual(['Work.daily']);
 });

@@ -1,9 +1,9 @@
 import { get } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, Module, VersioningType } from '@nestjs/common';
 import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { map } from 'rxjs';
 import { describe } from 'vitest';
+import { LocalGroup } from '#lib/status/status.module';
 import { until } from '../support/test';
 import { cli } from './cli';
 import { RARELY, registered } from './jobs';
@@ -199,14 +199,13 @@ describe.concurrent('the status page', () => {
     web,
     expect,
   }) => {
-    const { url, jobs } = await web();
+    const { app, url, jobs } = await web();
     const earlier = await openStream(url);
     await until(() => earlier.updates.length > 0);
     earlier.close();
     jobs.add('nightly', RARELY, () => {});
     await Promise.all([group.add(), registered(group, 1)]);
-    // The longest rest between two readings, and the second for which a view counts as recent.
-    await sleep(4500);
+    await until(() => !app.get(LocalGroup).feed.isRecent);
 
     const { updates } = await openStream(url);
     expect((await until(() => updates[0])).changed).toMatchObject([{ name: 'nightly' }]);

@@ -99,6 +99,18 @@ describe.concurrent('the health check', () => {
     await answers(200);
   });
 
+  test('names a run that is stuck, until it returns', async ({ checked, expect }) => {
+    const { jobs, answers } = await checked();
+    let letGo;
+    jobs.add('job', '0 0 1 1 *', () => new Promise((resolve) => (letGo = resolve)), {
+      timeoutMs: 1,
+    });
+    await jobs.trigger('job');
+    expect((await answers(503, '"stuck"')).jobs.stuck).toEqual(['job']);
+    letGo();
+    expect((await answers(503, '"failing"')).jobs).not.toHaveProperty('stuck');
+  });
+
   test('names a job whose ticks wait behind a run that hangs, and a name that is no job', async ({
     checked,
     expect,

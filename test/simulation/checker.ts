@@ -1,5 +1,6 @@
 /** Guarantees 1 to 5, checked from outside the code under test. */
 import { ROOT_PATH } from './member';
+import { scheduleOf } from './schedules';
 import { EPOCH_MS } from './timeline';
 
 export class Violation extends Error {
@@ -59,8 +60,8 @@ export class Checker {
     if (this.violation) throw this.violation;
   };
 
-  logged(message: string) {
-    if (!message.includes('on purpose')) this.fail('no errors', message);
+  logged(message: string | Error) {
+    if (!String(message).includes('on purpose')) this.fail('no errors', String(message));
   }
 
   /** An operator ended the session before its time, which no runner can foresee. */
@@ -86,7 +87,9 @@ export class Checker {
       // A trigger's time may happen to be a tick's.
       const triggers = this.jobs.get(job)?.triggers.get(tick)?.size ?? 0;
       const count = (this.starts.get(key) ?? 0) + 1;
-      if (count > triggers + Number(tick % 1000 === 0)) this.fail('one start per tick', key);
+      const isTick =
+        tick % 1000 === 0 && scheduleOf(this.world.scenario, Number(job.at(-1))).has(tick);
+      if (count > triggers + Number(isTick)) this.fail('one start per tick', key);
       if (attempt > this.world.scenario.jobs[job.at(-1)].retries + 1)
         this.fail('one start per tick', key);
       this.starts.set(key, count);
@@ -152,6 +155,7 @@ export class Checker {
       const all = [...entries.values()];
       const first = Math.max(Math.floor(firstThrough / 1000) * 1000 + 1000, EPOCH_MS - 5000);
       for (let tick = first; tick <= EPOCH_MS + scenario.calmFromMs; tick += 1000) {
+        if (!scheduleOf(scenario, index).has(tick)) continue;
         const outcomes = all
           .filter((entry) => entry.tick <= tick && tick <= (entry.lastTick ?? entry.tick))
           .map(({ outcome, error }) => (error === 'paused' ? 'paused' : outcome));

@@ -80,8 +80,8 @@ const FAULTS = {
   ],
   'ticks passed over without a record': [
     'jobs/draft.js',
-    'draft.add({ tick: schedule',
-    'void ({ tick: schedule',
+    'draft.add({ ...row',
+    'void ({ ...row',
     'no silent loss',
   ],
 };

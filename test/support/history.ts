@@ -31,11 +31,18 @@ export function twoMasters(events) {
   );
 }
 
-/** Each start, with when it stopped having the right to run: its abort or its end, if reported. */
+/**
+ * Each start, with when it stopped having the right to run: its abort, its end, or the death of its
+ * process. That is Infinity for a run that is still going.
+ */
 export function runsOf(events) {
   const ofRuns = events.filter(({ type, token }) => /^(start|abort|end)$/.test(type) && token);
+  const deaths = events.filter(({ type }) => type === 'halted');
   return [...groupBy(ofRuns, ({ replica, job, token }) => `${replica} ${job} ${token}`).values()]
-    .map(([start, stop]) => ({ ...start, stoppedAt: stop?.at }))
+    .map(([start, stop]) => {
+      const end = stop ?? deaths.find(({ replica }) => replica === start.replica);
+      return { ...start, stoppedAt: end?.at ?? Infinity };
+    })
     .toSorted((a, b) => a.at - b.at);
 }
 
@@ -67,10 +74,12 @@ export function doubledTicks(events) {
 
 /** `excused(run)` is for a runner that was frozen, which cannot notice its abort. */
 export function overlappingRuns(events, excused = (_run) => false) {
-  return byLock(events)
-    .flatMap(pairs)
-    .filter(([before, after]) => before.stoppedAt > after.at && !excused(before))
-    .map(
-      ([before, after]) => `${after.job}: tick ${after.tick} started during tick ${before.tick}`,
-    );
+  return byLock(events).flatMap((runs) => {
+    let going: any[] = [];
+    return runs.flatMap((run) => {
+      const others = going.filter((other) => other.stoppedAt > run.at && !excused(other));
+      going = [...others, run];
+      return others.map(({ tick }) => `${run.job}: tick ${run.tick} started during tick ${tick}`);
+    });
+  });
 }

@@ -1,6 +1,7 @@
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { systemClock } from '#lib/support/clock';
 import { until } from '../../scripts/wait';
 import { ROOT } from './paths';
 
@@ -40,7 +41,8 @@ export class ReplicaProcess {
     { env = {}, execArgv = [] } = {},
   ) {
     // In a process group of its own, which its keeper shares.
-    this.child = fork(join(ROOT, 'build/test/fixtures/replica.js'), [JSON.stringify(config)], {
+    const json = JSON.stringify({ ...config, setUp: config.setUp?.toString() });
+    this.child = fork(join(ROOT, 'build/test/fixtures/replica.js'), [json], {
       detached: true,
       silent: true,
       execArgv,
@@ -50,6 +52,7 @@ export class ReplicaProcess {
     for (const stream of [this.child.stdout, this.child.stderr]) {
       stream.on('data', (chunk) => (this.output += chunk));
     }
+    this.child.on('exit', () => this.noteDeath());
     this.exited = once(this.child, 'close').finally(() => {
       this.hasExited = true;
       running.delete(this);
@@ -97,7 +100,7 @@ export class ReplicaProcess {
 
   /** Like `run`, for an action that may never answer. */
   post(action, argument?) {
-    this.child.send({ id: ++this.calls, source: `(${action})`, argument }, () => {});
+    this.child.send({ id: ++this.calls, source: String(action), argument }, () => {});
     return this.calls;
   }
 
@@ -128,6 +131,7 @@ export class ReplicaProcess {
   /** To the app alone. */
   signal(signal) {
     this.child.kill(signal);
+    if (signal === 'SIGKILL') this.noteDeath();
   }
 
   /** To the app and its keeper, as when a host is lost or frozen. */
@@ -137,5 +141,10 @@ export class ReplicaProcess {
     } catch (error) {
       if (error.code !== 'ESRCH') throw error;
     }
+    if (signal === 'SIGKILL') this.noteDeath();
+  }
+
+  private noteDeath() {
+    this.events.push({ type: 'halted', at: systemClock.monoMs(), replica: this.id });
   }
 }

@@ -41,7 +41,8 @@ export const test = base.extend<any>({
     let count = 0;
     await use(async ({ zk = {}, schedule = {}, imports = [], ...metadata }: any = {}) => {
       const logs = [];
-      const note = (message) => void logs.push(String(message));
+      const logged = [];
+      const note = (message) => void (logged.push(message), logs.push(String(message)));
       const logger = { log: note, warn: note, error: note };
       const options = { name, connect: inject('connect'), id: `app${count++}`, ...zk };
       class AppModule {}
@@ -62,6 +63,8 @@ export const test = base.extend<any>({
       return {
         app,
         logs,
+        /** The same, as the logger was given it. */
+        logged,
         name: options.name,
         leader: app.get(LeaderService),
         jobs: app.get(JobsService),

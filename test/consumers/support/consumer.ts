@@ -20,7 +20,7 @@ const ESSENTIALS = [
   'typescript',
 ];
 
-export const NPM_INSTALL = 'npm install --prefer-offline --no-audit --no-fund';
+export const NPM_INSTALL = 'npm install --no-audit --no-fund';
 
 export interface Recipe {
   /** Where the library comes from. Default: the tarball. */

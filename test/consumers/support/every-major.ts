@@ -1,5 +1,8 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { until } from '../../../scripts/wait';
+import { ROOT } from '../../support/paths';
 import { isAlive } from '../../support/replica-process';
 import { Consumer, newGroup, NPM_INSTALL, type Recipe } from './consumer';
 import type { Major } from './majors';
@@ -21,7 +24,7 @@ function pollJson(url: string) {
   return expect.poll(async () => (await fetch(url)).json(), PATIENT);
 }
 
-/** Declares the tests that hold on each major of Nest, on one install, which it gives. */
+/** Declares the tests that hold at each end of the peer range, on one install, which it gives. */
 export function testMajor(major: Major, { packages = [], manifest }: Partial<Recipe> = {}) {
   const consumer = new Consumer(major, {
     packages: [...PACKAGES, ...packages],
@@ -109,6 +112,46 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
     expect(types.slice(0, 3)).toEqual(['opened', 'opened', 'opened']);
     expect(types).toContain('worked');
     expect(types.slice(-3)).toEqual(['closed', 'closed', 'closed']);
+  });
+
+  test("the README's example runs each tick once among three, fails over, and drains", async () => {
+    const [, example] = /```ts\n(.*?)```/s.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'))!;
+    // Each second, and with a run that can be made to last until after a SIGTERM.
+    const edited = example
+      .replace('0 3 * * *', '* * * * * *')
+      .replace('send(', 'async send(')
+      .replace('console.log(', 'await work(scheduledAt); console.log(');
+    consumer.write('src/example.ts', `import { work } from './example-work.js';\n${edited}`);
+    consumer.write(
+      'tsconfig.example.json',
+      JSON.stringify({ extends: './tsconfig.json', files: ['src/example-main.ts'] }),
+    );
+    consumer.write(
+      'src/example-main.ts',
+      `import { AppModule } from './example.js';
+      import { bootWithDatabase } from './example-work.js';
+      void bootWithDatabase(AppModule);`,
+    );
+    await consumer.compile('-p tsconfig.example.json');
+
+    const { ZK_CONNECT, ZK_LEADER_NAME } = newGroup();
+    const env = { ZK_CONNECT: `${ZK_CONNECT}/${ZK_LEADER_NAME}` };
+    const apps = [1, 2, 3].map(() => consumer.start('node out/example-main.js', env));
+    await Promise.all(apps.map((app) => app.event('ready')));
+    const runner = (...gone) =>
+      until(() => apps.find((app) => !gone.includes(app) && app.all('start').length >= 3));
+    const first = await runner();
+    first.child.kill('SIGKILL');
+    const second = await runner(first);
+    second.child.kill('SIGURG');
+    await second.event('working');
+    second.child.kill('SIGTERM');
+    await second.exited;
+    await runner(first, second);
+
+    expect(second.output).toMatch(/"working".*Invoices for.*"closed"/s);
+    const ticks = apps.flatMap((app) => app.all('start')).map(({ tick }) => tick);
+    expect(ticks).toEqual([...new Set(ticks)]);
   });
 
   test('the workers of a cluster are replicas, and one takes over from another', async () => {

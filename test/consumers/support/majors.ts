@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inject } from 'vitest';
 import { ROOT } from '../../support/paths';
 
 export interface Major {
@@ -8,19 +9,14 @@ export interface Major {
   readonly versions: Record<string, string>;
 }
 
-export const NEST_12: Major = { type: 'module', versions: {} };
+export const NEWEST: Major = { type: 'module', versions: inject('nest').newest };
 
-export const NEST_11: Major = {
+/** With the tools of its time. */
+export const OLDEST: Major = {
   type: 'commonjs',
   versions: {
+    ...inject('nest').oldest,
     '@nestjs/cli': '11.0.24',
-    '@nestjs/common': '11.2.16',
-    '@nestjs/core': '11.2.16',
-    '@nestjs/platform-express': '11.2.16',
-    '@nestjs/platform-fastify': '11.2.8',
-    '@nestjs/schedule': '6.1.3',
-    '@nestjs/terminus': '11.1.1',
-    '@nestjs/testing': '11.2.16',
     '@types/jest': '30.0.0',
     jest: '30.5.2',
     'ts-jest': '29.4.16',

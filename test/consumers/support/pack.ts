@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { ROOT } from '../../support/paths';
+import { nestVersions } from './nest-versions';
 import { shell } from './shell';
 
 declare module 'vitest' {
@@ -12,6 +13,7 @@ declare module 'vitest' {
     scratch: string;
     tarball: string;
     gitUrl: string;
+    nest: Awaited<ReturnType<typeof nestVersions>>;
   }
 }
 
@@ -34,6 +36,9 @@ export default async function setup(project) {
   symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
   const name = (await shell(copy, 'npm pack --silent --pack-destination ..')).trim();
 
+  const nest = await nestVersions();
+  console.table(nest);
+  project.provide('nest', nest);
   project.provide('scratch', scratch);
   project.provide('tarball', join(scratch, name));
   project.provide('gitUrl', `git+file://${copy}`);
