@@ -16,4 +16,4 @@ export {
   ZkLeaderModule,
   type ZkLeaderOptionsFactory,
 } from './zk-leader.module';
-export type { AroundRun, LeaderTerm, ZkLeaderOptions } from './zk-leader.options';
+export type { AroundRun, LeaderTerm, TlsOptions, ZkLeaderOptions } from './zk-leader.options';

@@ -6,6 +6,7 @@ import { MAX_TIMER_MS } from './support/clock';
 import { choice, flag, milliseconds, parseOptions, text, typed } from './support/validation';
 import { ConnectString } from './zookeeper/connect-string';
 import { nodeName } from './zookeeper/node-name';
+import { resolveTls } from './zookeeper/tls-options';
 import type { AroundRun, ZkLeaderOptions } from './zk-leader.options';
 
 export interface Settings extends KeeperSettings {
@@ -30,6 +31,10 @@ const Metadata = v.optional(
   ),
 );
 
+const Credentials = typed(
+  v.optional(v.pipe(v.string('not text.'), v.regex(/^[^:]+:./s, 'not user:password.'))),
+);
+
 const FIELDS = {
   // Folded, since replicas that spelled it differently would each have a master.
   name: typed(text(200), (name) => name.normalize().toLowerCase()),
@@ -43,16 +48,22 @@ const FIELDS = {
   autoJoin: flag,
   maxStallMs: milliseconds(500, MAX_TIMER_MS),
   drainTimeoutMs: milliseconds(0, MAX_TIMER_MS),
-  auth: typed(
-    v.optional(v.pipe(v.string('not text.'), v.regex(/^[^:]+:./s, 'not user:password.'))),
-  ),
+  client: choice('auto', 'native', 'socket'),
+  tls: v.unknown(),
+  sasl: Credentials,
+  auth: Credentials,
   standalone: flag,
   aroundRun: v.nullish(
     v.custom<AroundRun>((value) => typeof value === 'function', 'not a function.'),
   ),
 } satisfies Record<keyof ZkLeaderOptions, unknown>;
 
-const VARIABLES = { name: 'ZK_LEADER_NAME', connect: 'ZK_CONNECT', auth: 'ZK_AUTH' } as const;
+const VARIABLES = {
+  name: 'ZK_LEADER_NAME',
+  connect: 'ZK_CONNECT',
+  auth: 'ZK_AUTH',
+  sasl: 'ZK_SASL',
+} as const;
 
 /** Checks the options, and fills in the environment and the defaults. */
 export function resolveSettings(
@@ -61,7 +72,7 @@ export function resolveSettings(
   subject = 'ZkLeaderModule',
 ): Settings {
   const isSecret = (name: string, value: unknown): boolean =>
-    /auth/i.test(name) || (/connect/i.test(name) && String(value).includes('@'));
+    /auth|sasl/i.test(name) || (/connect/i.test(name) && String(value).includes('@'));
   const given = parseOptions(subject, FIELDS, options, isSecret);
   const standalone = given.standalone ?? false;
 
@@ -85,6 +96,15 @@ export function resolveSettings(
     ? { servers: [{ host: 'memory', port: 0 }], chroot: '' }
     : (setting('connect') ??
       missing('connect', "such as 'zk1:2181,zk2:2181'. To run without ZooKeeper, set standalone"));
+  const security = standalone
+    ? {}
+    : { tls: resolveTls(subject, given.tls, env), sasl: setting('sasl'), auth: setting('auth') };
+  const [beyondNative] = Object.entries(security).find(([, value]) => value) ?? [];
+  if (given.client === 'native' && beyondNative) {
+    throw new Error(
+      `${subject}: "client" is 'native', which cannot serve "${beyondNative}". Leave "client" out.`,
+    );
+  }
   const host = hostname();
   const { pid } = process;
   // In memory the keeper shares the app's loop, and there is nobody to fail over to.
@@ -97,7 +117,8 @@ export function resolveSettings(
     name,
     root: `${chroot}${GROUPS_PATH}/${nodeName(name)}`,
     servers,
-    auth: standalone ? undefined : setting('auth'),
+    client: given.client ?? 'auto',
+    ...security,
     holder: randomBytes(9).toString('base64url'),
     member: { id: given.id ?? `${host}:${pid}`, host, pid, metadata: given.metadata ?? {} },
     strategy: given.strategy ?? 'queue',

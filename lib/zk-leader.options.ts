@@ -13,6 +13,21 @@ export type AroundRun = (
   next: () => Promise<unknown>,
 ) => unknown;
 
+/** Each defaults to its variable, such as `ZK_TLS_CA_FILE`. Files are read for each connection. */
+export interface TlsOptions {
+  /** The authorities to trust, as PEM. Default: those of Node.js. */
+  ca?: string | Buffer | readonly (string | Buffer)[];
+  caFile?: string;
+  /** The client's certificate, for mutual TLS. */
+  cert?: string | Buffer;
+  certFile?: string;
+  key?: string | Buffer;
+  keyFile?: string;
+  passphrase?: string;
+  /** The name that the servers' certificates must have. Default: each host in `connect`. */
+  servername?: string;
+}
+
 /** Numbers and booleans may be given as text, as they come from `ConfigService`. */
 export interface ZkLeaderOptions {
   /** The group; case does not matter. Default: `ZK_LEADER_NAME`. */
@@ -37,6 +52,17 @@ export interface ZkLeaderOptions {
   maxStallMs?: number | string;
   /** How long a shutdown or a handover waits for work in flight. Default: 20000. */
   drainTimeoutMs?: number | string;
+  /** `'auto'`, the default, is the `zookeeper` package where that can serve, or else `'socket'`. */
+  client?: 'auto' | 'native' | 'socket';
+  /**
+   * Default: `ZK_TLS`. The server's certificate and name are always checked.
+   *
+   * @example
+   * tls: { caFile: '/tls/ca.crt', certFile: '/tls/tls.crt', keyFile: '/tls/tls.key' }
+   */
+  tls?: boolean | string | TlsOptions;
+  /** `user:password` for DIGEST-MD5; closes the group's znodes to others. Default: `ZK_SASL`. */
+  sasl?: string;
   /** Digest `user:password`; closes the group's znodes to others. Default: `ZK_AUTH`. */
   auth?: string;
   /** For a laptop: no ZooKeeper, a group of one in memory. */

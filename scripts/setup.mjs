@@ -15,7 +15,7 @@ if (changedAt('node_modules/.package-lock.json') < changedAt('package-lock.json'
 }
 
 const STAMP = 'build/.built';
-const sources = ['lib', 'sample-app', 'scripts', 'bench', 'test']
+const sources = ['lib', 'assets', 'sample-app', 'scripts', 'bench', 'test']
   .flatMap(filesIn)
   .filter((path) => /(?<!\.test)\.\w+$/.test(path));
 if (!existsSync('dist') || sources.some((path) => changedAt(path) > changedAt(STAMP))) {

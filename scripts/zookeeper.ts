@@ -7,12 +7,14 @@ import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { installSystemPackages } from './system-packages';
+import { hasCommand, installSystemPackages } from './system-packages';
 import { until } from './wait';
 
 const ADVICE =
   'ZooKeeper is not installed. Install Java, unpack a binary release from https://zookeeper.apache.org/releases.html, and set ZOOKEEPER_HOME to its folder.';
 const DEBIAN_JAR = '/usr/share/java/zookeeper.jar';
+/** TLS needs it, and the manifest of the other leaves it out. */
+const DEBIAN_TLS_JAR = '/usr/share/java/netty-codec.jar';
 
 function brewPrefix(formula: string): string {
   return spawnSync('brew', ['--prefix', formula], { encoding: 'utf8' }).stdout?.trim() ?? '';
@@ -21,7 +23,8 @@ function brewPrefix(formula: string): string {
 export function findInstallation(): { java: string; classPath: string } | undefined {
   const home = process.env.ZOOKEEPER_HOME;
   if (home) return { java: 'java', classPath: join(home, 'lib', '*') };
-  if (existsSync(DEBIAN_JAR)) return { java: 'java', classPath: DEBIAN_JAR };
+  if (existsSync(DEBIAN_JAR))
+    return { java: 'java', classPath: [DEBIAN_JAR, DEBIAN_TLS_JAR].join(delimiter) };
   const prefix = brewPrefix('zookeeper');
   if (!prefix || !existsSync(prefix)) return undefined;
   const folders = [join(prefix, 'libexec', '*'), join(prefix, 'libexec', 'lib', '*')];
@@ -29,6 +32,9 @@ export function findInstallation(): { java: string; classPath: string } | undefi
 }
 
 export async function installZooKeeper(): Promise<void> {
+  if (!hasCommand('openssl')) {
+    await installSystemPackages({ apt: ['openssl'], brew: ['openssl'] }, 'Install OpenSSL 3.');
+  }
   if (findInstallation()) return;
   await installSystemPackages({ apt: ['zookeeper'], brew: ['zookeeper'] }, ADVICE);
 }
@@ -55,13 +61,14 @@ process.on('exit', () => {
 
 export class ZooKeeperServer {
   readonly folder = mkdtempSync(join(tmpdir(), 'zk-leader-'));
+  readonly javaFlags = ['-Xmx1g'];
   private process: ChildProcess | undefined;
 
-  /** `peers` has the `server.N` lines of an ensemble, in which this server has number `id`. */
+  /** `settings` are further lines of `zoo.cfg`. In an ensemble, this server has number `id`. */
   constructor(
     readonly port: number,
+    private readonly settings: string[] = [],
     private readonly id = 1,
-    private readonly peers: string[] = [],
   ) {
     running.add(this);
   }
@@ -90,9 +97,9 @@ export class ZooKeeperServer {
       'admin.enableServer=false',
       '4lw.commands.whitelist=*',
     ];
-    writeFileSync(config, [...settings, ...this.peers].join('\n'));
+    writeFileSync(config, [...settings, ...this.settings].join('\n'));
     const main = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
-    const flags = ['-Xmx1g', '-cp', installation.classPath];
+    const flags = [...this.javaFlags, '-cp', installation.classPath];
     this.process = spawn(installation.java, [...flags, main, config], { stdio: 'ignore' });
   }
 
@@ -151,11 +158,17 @@ export async function startZooKeeper(): Promise<ZooKeeperServer> {
   return new ZooKeeperServer(await freePort()).start();
 }
 
-export async function startEnsemble(size = 3): Promise<ZooKeeperServer[]> {
+export async function startEnsemble(
+  size = 3,
+  settings: string[] = [],
+  javaFlags: string[] = [],
+): Promise<ZooKeeperServer[]> {
   const ports = new Set<number>();
   while (ports.size < size * 3) ports.add(await freePort());
   const [...free] = ports;
   const ids = Array.from({ length: size }, (_, index) => index + 1);
   const peers = ids.map((id) => `server.${id}=127.0.0.1:${free.pop()}:${free.pop()}`);
-  return Promise.all(ids.map((id) => new ZooKeeperServer(free.pop()!, id, peers).start()));
+  const servers = ids.map((id) => new ZooKeeperServer(free.pop()!, [...peers, ...settings], id));
+  for (const server of servers) server.javaFlags.push(...javaFlags);
+  return Promise.all(servers.map((server) => server.start()));
 }

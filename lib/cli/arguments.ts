@@ -28,8 +28,14 @@ function parse(args: string[], env: NodeJS.ProcessEnv): Task {
   );
   // Leniently at first, since the command says which flags there are.
   const loose = parseArgs({ args, options: optionsOf(everyFlag), strict: false });
-  if ('auth' in loose.values) {
-    throw new Error('Set ZK_AUTH instead of --auth: other users can read a command line.');
+  const secret = ['auth', 'sasl'].find((flag) => flag in loose.values);
+  if (secret) {
+    throw new Error(
+      `Set ZK_${secret.toUpperCase()} instead of --${secret}: other users can read a command line.`,
+    );
+  }
+  if (Object.keys(loose.values).some((flag) => flag.startsWith('tls'))) {
+    throw new Error('TLS has no flags. Set ZK_TLS=true, or ZK_TLS_CA_FILE and the like.');
   }
   if (loose.values.version) return print(version());
   const words = loose.positionals.map((word) => unquoted(word).toLowerCase());

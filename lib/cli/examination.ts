@@ -32,7 +32,7 @@ export async function examine(target: Target, leaseMs?: number): Promise<Finding
   const reached = tickets.findIndex(({ status }) => status === 'fulfilled');
   const findings = tickets.map((ticket, index): Finding => {
     if (ticket.status === 'fulfilled') {
-      const detail = `${formatAddress(target.servers[index]!)} answers.`;
+      const detail = `${formatAddress(target.servers[index]!)} answers (${sessions[index]!.clientLabel}).`;
       return { check: 'server', result: 'ok', detail };
     }
     return { ...failure('server', ticket.reason), result: reached < 0 ? 'failed' : 'warning' };
@@ -67,7 +67,7 @@ async function examineGroup(
   // The quickest round trip leaves the least doubt about when the server read its clock.
   const quickest = samples.reduce((best, sample) => (sample.tookMs < best.tookMs ? sample : best));
   return [
-    judgeAccess(session.isSealed, target.auth !== undefined),
+    judgeAccess(session.isClosed, (target.auth && 'ZK_AUTH') ?? (target.sasl && 'ZK_SASL')),
     judgeLatency(
       samples.map(({ tookMs }) => tookMs),
       leaseMs ?? master?.leaseMs ?? target.leaseMs,

@@ -11,7 +11,7 @@ export const EXIT_MEANINGS: Record<keyof typeof EXIT, string> = {
   usage: 'wrong arguments or settings',
   unreachable: 'ZooKeeper is unreachable',
   unknown: 'no such group or job',
-  denied: 'access denied',
+  denied: 'access denied, or TLS or SASL does not fit the server',
 };
 
 export class CliError extends Error {

@@ -28,14 +28,15 @@ export function judgeSession(askedMs: number, grantedMs: number): Finding {
   return { ...finding, result: 'warning', detail };
 }
 
-export function judgeAccess(isSealed: boolean, hasAuth: boolean): Finding {
+/** `variable` is the one that has credentials, if any. */
+export function judgeAccess(isClosed: boolean, variable: string | undefined): Finding {
   const allowed = 'Reads and writes are allowed';
-  if (isSealed) {
+  if (isClosed) {
     return { check: 'access', result: 'ok', detail: `${allowed}; the group has access control.` };
   }
   const open = 'the group is open to anyone who can reach ZooKeeper';
-  return hasAuth
-    ? { check: 'access', result: 'warning', detail: `ZK_AUTH is set here, but ${open}.` }
+  return variable
+    ? { check: 'access', result: 'warning', detail: `${variable} is set here, but ${open}.` }
     : { check: 'access', result: 'ok', detail: `${allowed}; ${open}.` };
 }
 

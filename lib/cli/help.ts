@@ -15,7 +15,16 @@ export function programHelp(): string {
     'Looks at a group and steers its jobs, straight through ZooKeeper: the app may be down.',
     section('Commands', commands),
     section('Options', rowsOf(COMMON_FLAGS)),
-    'For a group with access control, set ZK_AUTH to its user:password.',
+    section('Variables', [
+      ['ZK_AUTH, ZK_SASL', 'the user:password of a group with access control'],
+      ['ZK_TLS', 'true to connect over TLS, which each of the next implies'],
+      ['ZK_TLS_CA_FILE', 'the authorities to trust, as PEM'],
+      [
+        'ZK_TLS_CERT_FILE, ZK_TLS_KEY_FILE',
+        'the client certificate, with ZK_TLS_PASSPHRASE if need be',
+      ],
+      ['ZK_TLS_SERVERNAME', "the name in the servers' certificates"],
+    ]),
     section('Exit codes', exitCodes),
     section('Examples', [
       [`${PROGRAM} status --connect zk1:2181 --name billing`],

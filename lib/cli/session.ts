@@ -5,11 +5,13 @@ import type { GroupAccess } from '../status/group-status';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { unquoted } from '../support/validation';
-import { clientOn, groupSession } from '../zookeeper/group-session';
-import { nativeConnector } from '../zookeeper/native-connector';
+import { chooseClient } from '../zookeeper/choose-client';
+import { creatingClosed } from '../zookeeper/closed-group';
+import { clientOn } from '../zookeeper/group-session';
+import { findBinding } from '../zookeeper/native/binding';
 import { nodeName } from '../zookeeper/node-name';
 import { formatAddress, type SessionTicket } from '../zookeeper/protocol';
-import type { Session } from '../zookeeper/session';
+import { Session } from '../zookeeper/session';
 import { CliError } from './exit';
 import type { Target } from './target';
 
@@ -26,19 +28,19 @@ export async function closeSessions(): Promise<void> {
 export class OperatorSession {
   readonly access: GroupAccess;
   /** Whether the group's znodes are closed to strangers. Known after `findGroup`. */
-  isSealed = false;
+  isClosed = false;
+  readonly clientLabel: string;
   private readonly session: Session;
   /** Rejects once no server has answered for too long. */
   private readonly lost: Promise<never>;
 
   constructor(private readonly target: Target) {
-    const host = { connector: nativeConnector(), clock, random: Math.random };
-    const { session, send } = groupSession(host, target);
-    // A member's client seals what it reads. If this one did, a stray ZK_AUTH in an operator's
-    // shell would lock the app out of an open group.
-    const client = clientOn(session, (request) =>
-      request.op === 'create' && this.isSealed ? send(request) : session.send(request),
-    );
+    const { connector, label } = chooseClient(target, findBinding());
+    const session = new Session(connector, clock, target, Math.random);
+    // A stray ZK_AUTH in an operator's shell must not lock the app out of an open group.
+    const closed = creatingClosed(session.send, target.root);
+    const client = clientOn(session, (request) => (this.isClosed ? closed : session.send)(request));
+    this.clientLabel = label;
     this.session = session;
     this.access = { name: target.name, client, layout: layoutOf(target.root), clock };
     this.lost = this.awaitLoss();
@@ -70,10 +72,11 @@ export class OperatorSession {
   /** Throws unless the group exists. */
   async findGroup(): Promise<void> {
     const { client } = this.access;
-    const { root, name, isNamed } = this.target;
+    const { root, name, isNamed, auth, sasl } = this.target;
     const stat = isNamed && (await this.persist(() => client.stat(root)));
     if (stat) {
-      this.isSealed = stat.aclVersion > 0;
+      const isOpen = (): Promise<unknown> => this.session.send({ op: 'is-open', path: root });
+      this.isClosed = (auth ?? sasl) !== undefined && !(await this.persist(isOpen));
       return;
     }
     const parent = posix.dirname(root);
@@ -104,6 +107,7 @@ export class OperatorSession {
         lastFailure = reason;
         cancel ??= clock.after(GIVE_UP_MS, giveUp);
       });
+      session.on('refused', (reason) => reject(new CliError('denied', reason)));
       session.on('connected', () => {
         cancel?.();
         cancel = undefined;

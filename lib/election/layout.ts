@@ -21,7 +21,8 @@ export function layoutOf(root: string): Layout {
   };
 }
 
-const ENTRY = /^[\da-f]+-\d+-\d{10}$/;
+/** The sequence is a signed 32-bit number, padded to ten characters. */
+const ENTRY = /^[\da-f]+-(\d+)-(-?\d{9,10})$/;
 
 /** A queue entry is named `<session>-<turn>-<sequence>`, so a lost reply leaves no stray one. */
 export function entryPrefix(session: string, turn: number): string {
@@ -32,7 +33,14 @@ export function sessionOf(entry: string): string {
   return entry.slice(0, entry.indexOf('-'));
 }
 
+/** At the end of its range a server gives one sequence again and again; then the turn decides. */
 export function inOrderOfArrival(children: readonly string[]): string[] {
-  const sequence = (entry: string): number => Number(entry.slice(-10));
-  return children.filter((name) => ENTRY.test(name)).toSorted((a, b) => sequence(a) - sequence(b));
+  return children
+    .toSorted()
+    .flatMap((name) => {
+      const [, turn, sequence] = ENTRY.exec(name) ?? [];
+      return sequence ? [{ name, turn: Number(turn), sequence: Number(sequence) >>> 0 }] : [];
+    })
+    .toSorted((a, b) => a.sequence - b.sequence || a.turn - b.turn)
+    .map(({ name }) => name);
 }

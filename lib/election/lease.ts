@@ -205,6 +205,12 @@ export class Lease {
   private async write(seen: Sighting, record: LeaseRecord): Promise<Stat | undefined> {
     const { client, clock, layout } = this.context;
     this.readAtMs = -Infinity;
+    if (seen.stat.version === ANY_VERSION) {
+      // The version has come round to the one that matches all. Only an empty lease, which is
+      // waited out, is safe to write over whatever is there.
+      await client.set(layout.lease, '', ANY_VERSION).catch(ignoring('no-node'));
+      return undefined;
+    }
     const stat = await client
       .set(layout.lease, encode(record), seen.stat.version)
       .catch(ignoring('bad-version', 'no-node'));

@@ -9,13 +9,14 @@ import { layoutOf } from '../election/layout';
 import { type Cancel, type Clock, within } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { onceInARow } from '../support/log';
+import type { Client } from '../zookeeper/choose-client';
 import { type GroupSession, groupSession } from '../zookeeper/group-session';
-import { type Connector, hasCode, ZkError } from '../zookeeper/protocol';
+import { hasCode, ZkError } from '../zookeeper/protocol';
 import { Heartbeat } from './heartbeat';
-import type { Deadlines, Start, ToApp, ToKeeper } from './messages';
+import type { Deadlines, KeeperSettings, Start, ToApp, ToKeeper } from './messages';
 
 export interface KeeperHost {
-  readonly connector: Connector;
+  chooseClient(settings: KeeperSettings): Client;
   readonly clock: Clock;
   readonly random: () => number;
   post(message: ToApp): void;
@@ -24,7 +25,10 @@ export interface KeeperHost {
   exit(): void;
 }
 
-export class Keeper {
+const THROTTLED =
+  'ZooKeeper is overloaded and throttles requests; they are sent again after a wait.';
+
+class Keeper {
   private readonly zookeeper: GroupSession;
   private readonly context: ElectionContext;
   private readonly election: Election;
@@ -42,12 +46,13 @@ export class Keeper {
 
   constructor(
     private readonly host: KeeperHost,
+    private readonly client: Client,
     { settings, intent, ticket, term }: Start,
   ) {
     this.epochMs = host.clock.wallMs() - host.clock.monoMs();
     const clock: Clock = { ...host.clock, wallMs: () => host.clock.monoMs() + this.epochMs };
     this.maxStallMs = settings.maxStallMs;
-    this.zookeeper = groupSession({ ...host, clock }, settings, ticket);
+    this.zookeeper = groupSession({ ...host, ...client, clock }, settings, ticket);
     this.context = {
       client: this.zookeeper.client,
       clock,
@@ -124,9 +129,17 @@ export class Keeper {
       this.appWatches.clear();
       election.lease.restartWait();
       election.presence.setSession(ticket.id);
-      host.post({ type: 'connected', link: ++this.link, ticket, server });
+      host.post({
+        type: 'connected',
+        link: ++this.link,
+        ticket,
+        server,
+        client: this.client.label,
+      });
     });
     session.on('disconnected', (reason) => host.post({ type: 'disconnected', reason }));
+    session.on('refused', (message) => host.post({ type: 'misconfigured', message }));
+    session.on('throttled', () => this.warnOnce(THROTTLED));
     session.on('expired', () => {
       this.share({ session: undefined });
       election.presence.setSession(undefined);
@@ -189,7 +202,8 @@ export class Keeper {
   private report(error: unknown): void {
     if (hasCode(error, 'disconnected', 'no-node')) return;
     const message = messageOf(error);
-    if (hasCode(error, 'no-auth')) return this.host.post({ type: 'misconfigured', message });
+    if (hasCode(error, 'no-auth', 'local-session'))
+      return this.host.post({ type: 'misconfigured', message });
     this.warnOnce(message);
   }
 
@@ -215,8 +229,17 @@ export class Keeper {
 export function serveApp(host: KeeperHost): (message: ToKeeper) => void {
   let keeper: Keeper | undefined;
   return (message) => {
-    if (message.type === 'start') keeper = new Keeper(host, message);
+    if (message.type === 'start') keeper = start(host, message);
     else if (keeper) keeper.receive(message);
     else if (message.type === 'close') host.exit();
   };
+}
+
+function start(host: KeeperHost, message: Start): Keeper | undefined {
+  try {
+    return new Keeper(host, host.chooseClient(message.settings), message);
+  } catch (error) {
+    host.post({ type: 'misconfigured', message: messageOf(error) });
+    return undefined;
+  }
 }

@@ -3,6 +3,7 @@ import type { Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
 import type { Cancel, Clock, Instant } from '../support/clock';
 import type { Log } from '../support/log';
+import { printable } from '../support/text';
 import { ZkClient } from '../zookeeper/client';
 import type { SessionTicket } from '../zookeeper/protocol';
 import type { ConnectionState } from './connection-state';
@@ -49,8 +50,9 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     this.supervisor = new Supervisor(launcher, clock, settings.maxStallMs, {
       briefing: () => this.briefing(),
       message: (message) => this.receive(message),
-      down: (reason) => {
-        log.warn(`The keeper process ended (${reason}); starting another.`);
+      down: (reason, cannotStart) => {
+        if (cannotStart) this.emit('misconfigured', `The keeper process cannot start: ${reason}`);
+        else log.warn(`The keeper process ended (${reason}); starting another.`);
         this.disconnect('the keeper ended');
       },
     });
@@ -143,7 +145,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
         this.ticket = message.ticket;
         this.calls.setLink(message.link);
         this.client.setConnected(true);
-        this.log.log(`Connected to ZooKeeper at ${message.server}.`);
+        this.log.log(`Connected to ZooKeeper at ${message.server} (${message.client}).`);
         return this.setConnection('connected');
       case 'disconnected':
         return this.disconnect(message.reason);
@@ -164,18 +166,19 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
       case 'log':
         return this.log[message.level](message.message);
       case 'misconfigured':
-        return void this.emit('misconfigured', message.message);
+        return void this.emit('misconfigured', printable(message.message));
     }
   }
 
-  private disconnect(reason: string): void {
+  private disconnect(detail: string): void {
+    const reason = printable(detail);
     this.lastFailure = reason;
     this.client.setConnected(false);
     this.calls.setLink(undefined);
     if (this.connection !== 'connected') return;
     this.log.warn(`Connection to ZooKeeper suspended (${reason}); reconnecting.`);
     this.cancelTimer = this.clock.after(this.ticket?.timeoutMs ?? 0, () =>
-      this.lose('no server answered within the session timeout'),
+      this.lose(`no server for a whole session timeout; ${this.lastFailure}`),
     );
     this.setConnection('suspended');
   }

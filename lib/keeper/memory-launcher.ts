@@ -2,7 +2,7 @@ import { layoutOf } from '../election/layout';
 import type { LeaseRecord } from '../election/records';
 import { type Clock, type Instant, soon } from '../support/clock';
 import { ZkClient } from '../zookeeper/client';
-import { MemoryServer } from '../zookeeper/memory-server';
+import { MemoryServer } from '../zookeeper/memory/memory-server';
 import { ANY_VERSION } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { serveApp } from './keeper';
@@ -15,7 +15,7 @@ export function memoryLauncher(clock: Clock, root: string): Launcher {
   const ready = seedLease(server, layoutOf(root).lease);
   return (listener) => {
     const receive = serveApp({
-      connector: server.connector,
+      chooseClient: () => ({ connector: server.connector, label: 'standalone' }),
       clock,
       random: Math.random,
       post: (message) => soon(() => listener.message(withoutWallClock(message))),

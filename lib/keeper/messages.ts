@@ -2,10 +2,11 @@
 import type { ElectionSettings, Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
 import type { Instant } from '../support/clock';
+import type { ClientSettings } from '../zookeeper/choose-client';
 import type { Request, SessionTicket, ZkErrorCode } from '../zookeeper/protocol';
 import type { SessionSettings } from '../zookeeper/session';
 
-export interface KeeperSettings extends ElectionSettings, SessionSettings {
+export interface KeeperSettings extends ElectionSettings, SessionSettings, ClientSettings {
   readonly root: string;
   readonly maxStallMs: number;
 }
@@ -39,6 +40,7 @@ export type ToApp =
       readonly link: number;
       readonly ticket: SessionTicket;
       readonly server: string;
+      readonly client: string;
     }
   | { readonly type: 'disconnected'; readonly reason: string }
   | { readonly type: 'expired' }
@@ -57,6 +59,12 @@ export type ToApp =
   | { readonly type: 'log'; readonly level: 'warn' | 'error'; readonly message: string }
   /** Something that only a change of settings or installation cures. */
   | { readonly type: 'misconfigured'; readonly message: string };
+
+/** A process's first message, which shows whether the two ends share a clock. */
+export interface Greeting {
+  readonly type: 'greeting';
+  readonly monoMs: number;
+}
 
 /** The newest of what `granted` and `proven` say. */
 export interface Deadlines {

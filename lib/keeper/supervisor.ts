@@ -7,7 +7,7 @@ export interface Supervised {
   briefing(): ToKeeper[];
   message(message: ToApp): void;
   /** The keeper is gone, and another will be started. */
-  down(reason: string): void;
+  down(reason: string, cannotStart: boolean): void;
 }
 
 const MAX_PULSE_MS = 500;
@@ -15,6 +15,7 @@ const MAX_PULSE_MS = 500;
 const STUCK_MS = 3000;
 const SLOW_START_MS = 30_000;
 const MAX_RESTART_DELAY_MS = 5000;
+const MAX_FALSE_STARTS = 3;
 const EXIT_WAIT_MS = 2000;
 
 /** Keeps one keeper alive, and shows it that the app's event loop is turning. */
@@ -25,6 +26,8 @@ export class Supervisor {
   /** Counted in pulses, so that the time for which the app was blocked or frozen is left out. */
   private patienceMs = 0;
   private restartDelayMs = 0;
+  /** Keepers in a row that have not answered a pulse. */
+  private falseStarts = 0;
   /** Set once closing. */
   private onExit: (() => void) | undefined;
 
@@ -43,6 +46,7 @@ export class Supervisor {
       message: (message) => {
         if (this.handle !== handle) return;
         this.patienceMs = STUCK_MS;
+        if (message.type === 'pulse') this.falseStarts = 0;
         this.owner.message(message);
       },
       exited: (reason) => {
@@ -52,6 +56,7 @@ export class Supervisor {
       },
     });
     this.handle = handle;
+    this.falseStarts++;
     this.patienceMs = SLOW_START_MS;
     for (const message of this.owner.briefing()) handle.send(message);
     this.pulse();
@@ -91,6 +96,6 @@ export class Supervisor {
     if (this.onExit) return this.onExit();
     this.cancelTimer = this.clock.after(this.restartDelayMs, () => this.start());
     this.restartDelayMs = Math.min(this.restartDelayMs * 2 + 50, MAX_RESTART_DELAY_MS);
-    this.owner.down(reason);
+    this.owner.down(reason, this.falseStarts >= MAX_FALSE_STARTS);
   }
 }

@@ -45,7 +45,7 @@ const override = { token: OVERRIDE, optional: true };
       useFactory: (settings: Settings, test?: Override): Replica => {
         const launcher = settings.standalone
           ? memoryLauncher(clock, settings.root)
-          : processLauncher;
+          : processLauncher(settings);
         return new Replica(
           settings,
           { launcher, clock, time: test?.time },

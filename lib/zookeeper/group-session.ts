@@ -1,7 +1,7 @@
 import type { Clock } from '../support/clock';
 import { ZkClient } from './client';
+import { closingGroup } from './closed-group';
 import type { Connector, Send, SessionTicket } from './protocol';
-import { sealing } from './sealing';
 import { Session, type SessionSettings } from './session';
 
 export interface GroupSession {
@@ -17,7 +17,8 @@ export function groupSession(
   resume?: SessionTicket,
 ): GroupSession {
   const session = new Session(connector, clock, settings, random, resume);
-  const send = settings.auth === undefined ? session.send : sealing(session.send, settings.root);
+  const send =
+    (settings.auth ?? settings.sasl) ? closingGroup(session.send, settings.root) : session.send;
   return { session, client: clientOn(session, send), send };
 }
 

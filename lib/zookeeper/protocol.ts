@@ -18,19 +18,27 @@ export type CreateMode = 'persistent' | 'ephemeral' | 'ephemeral-sequential';
 
 export const ANY_VERSION = -1;
 
-/** Nodes are created empty: the binding creates them open to all, before `seal` can close them. */
+/** Nodes are created empty. A closed one admits only the credentials of the session that closed it. */
 export type Request =
   | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
-  | { op: 'create'; path: string; mode: CreateMode }
+  | { op: 'create'; path: string; mode: CreateMode; isClosed?: boolean }
   | { op: 'set'; path: string; data: string; version: number }
   | { op: 'delete'; path: string; version: number }
-  | { op: 'sync' | 'seal'; path: string };
+  | { op: 'sync' | 'close' | 'is-open'; path: string };
 
 export type Send = (request: Request) => Promise<unknown>;
 
 /** After `disconnected`, a write may have happened, or may yet. The others are definite. */
 export type ZkErrorCode =
-  'no-node' | 'exists' | 'bad-version' | 'not-empty' | 'no-auth' | 'refused' | 'disconnected';
+  | 'no-node'
+  | 'exists'
+  | 'bad-version'
+  | 'not-empty'
+  | 'no-auth'
+  | 'refused'
+  | 'local-session'
+  | 'throttled'
+  | 'disconnected';
 
 const EXPLANATIONS: Record<ZkErrorCode, string> = {
   'no-node': 'no such znode',
@@ -38,8 +46,11 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
   'bad-version': 'the znode has changed',
   'not-empty': 'the znode has children',
   'no-auth':
-    'access denied. Set "auth" (or ZK_AUTH) to the user:password that the group was created with',
+    'access denied. Set "auth" (ZK_AUTH) or "sasl" (ZK_SASL) to the user:password that the group was created with',
   refused: 'the server refused the request; see its log',
+  'local-session':
+    'the server gives local sessions, which can have no ephemeral znode. Set localSessionsUpgradingEnabled=true on it',
+  throttled: 'the server is overloaded, and is turning requests away',
   disconnected: 'not connected',
 };
 
@@ -49,10 +60,14 @@ export class ZkError extends Error {
   constructor(
     readonly code: ZkErrorCode,
     readonly path: string,
+    readonly serverCode?: number,
   ) {
     super(`ZooKeeper, at ${path}: ${EXPLANATIONS[code]}.`);
   }
 }
+
+/** A connection that only a change of settings, here or on the server, can make possible. */
+export class Refusal extends Error {}
 
 export function hasCode(error: unknown, ...codes: ZkErrorCode[]): error is ZkError {
   return error instanceof ZkError && codes.includes(error.code);
@@ -73,12 +88,17 @@ export interface SessionTicket {
   readonly timeoutMs: number;
 }
 
+/** A `refused` connection met a `Refusal`, and a `rebuffed` one an error that is not known here. */
+export type Ending = 'expired' | 'broken' | 'refused' | 'rebuffed';
+
 export interface ConnectionEvents {
   /** The server has caught up with the ensemble, so reads never go back in time. */
   opened(ticket: SessionTicket): void;
   /** A watch fired. Watches end with their connection. */
   changed(path: string): void;
-  ended(cause: 'expired' | 'broken', detail: string): void;
+  /** A step of a handshake, or a part of a reply, has come: the server is slow, but not silent. */
+  progressed?(): void;
+  ended(cause: Ending, detail: string): void;
 }
 
 /** One connection to one server. It never reconnects, and is silent once dropped or closed. */
@@ -95,14 +115,34 @@ export interface ServerAddress {
   readonly port: number;
 }
 
-export interface ConnectParameters {
-  readonly server: ServerAddress;
-  readonly sessionTimeoutMs: number;
-  readonly resume?: SessionTicket;
+/** Each part as PEM, or as the path of a file. */
+export interface TlsSettings {
+  readonly ca?: string;
+  readonly caFile?: string;
+  readonly cert?: string;
+  readonly certFile?: string;
+  readonly key?: string;
+  readonly keyFile?: string;
+  readonly passphrase?: string;
+  readonly servername?: string;
+}
+
+export interface Security {
+  readonly tls?: TlsSettings;
+  /** `user:password`, as is `auth`. */
+  readonly sasl?: string;
   readonly auth?: string;
 }
 
-/** The native binding or its in-memory twin. No event comes before it returns. */
+export interface ConnectParameters extends Security {
+  readonly server: ServerAddress;
+  readonly sessionTimeoutMs: number;
+  readonly resume?: SessionTicket;
+  /** A server that is behind this hangs up. The native client cannot send it. */
+  readonly seenZxid?: number;
+}
+
+/** The native client, the socket client or their in-memory twin. No event comes before it returns. */
 export type Connector = (parameters: ConnectParameters, events: ConnectionEvents) => Connection;
 
 export function formatAddress({ host, port }: ServerAddress): string {

@@ -9,13 +9,25 @@ export class Resolver {
   private readonly lookups = new Map<string, Promise<string[]>>();
   private readonly turns = new Map<string, number>();
 
+  constructor(private readonly random: () => number) {}
+
   async resolve(host: string): Promise<string> {
-    if (isIP(host)) return host;
-    // A lookup cannot be cancelled, so one that outlasts its caller serves the next.
-    const addresses = await (this.lookups.get(host) ?? this.lookUp(host));
-    const turn = this.turns.get(host) ?? 0;
+    const addresses = await this.addressesOf(host);
+    // From a random one, so that the replicas spread over the servers.
+    const turn = this.turns.get(host) ?? Math.floor(this.random() * addresses.length);
     this.turns.set(host, turn + 1);
     return addresses[turn % addresses.length]!;
+  }
+
+  /** The address that `resolve` gave last, without taking a turn. */
+  async latest(host: string): Promise<string> {
+    const addresses = await this.addressesOf(host);
+    return addresses[((this.turns.get(host) ?? 1) - 1) % addresses.length]!;
+  }
+
+  /** A lookup cannot be cancelled, so one that outlasts its caller serves the next. */
+  private async addressesOf(host: string): Promise<string[]> {
+    return isIP(host) ? [host] : (this.lookups.get(host) ?? this.lookUp(host));
   }
 
   private lookUp(host: string): Promise<string[]> {

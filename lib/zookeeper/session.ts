@@ -1,29 +1,34 @@
 import { EventEmitter } from 'node:events';
-import { type Cancel, type Clock, type Instant, now } from '../support/clock';
+import { type Cancel, type Clock, type Instant, now, sleep } from '../support/clock';
 import {
   type Connection,
   type Connector,
+  type Ending,
   formatAddress,
   hasCode,
   type Request,
+  type Security,
   type ServerAddress,
   type SessionTicket,
   type Stat,
   ZkError,
   type Znode,
 } from './protocol';
+import { endingOf } from './server-codes';
 
-export interface SessionSettings {
+export interface SessionSettings extends Security {
   readonly servers: readonly ServerAddress[];
   readonly sessionTimeoutMs: number;
   /** How long a server may stay silent before the next one is tried. */
   readonly patienceMs: number;
-  readonly auth?: string;
 }
 
 interface SessionEvents {
   connected: [ticket: SessionTicket, server: string];
   disconnected: [reason: string];
+  /** Every server has, several times over. It goes on trying, slowly. */
+  refused: [reason: string];
+  throttled: [error: ZkError];
   expired: [];
   closed: [];
   changed: [path: string];
@@ -35,6 +40,10 @@ interface SessionEvents {
 
 const MIN_BACKOFF_MS = 20;
 const MAX_BACKOFF_MS = 1000;
+/** One name may stand for this many servers, of which only one is set up wrongly. */
+const MIN_REFUSALS = 3;
+/** For servers that are there, and say no. */
+const MAX_REBUFFED_BACKOFF_MS = 5000;
 
 /**
  * Keeps a session for ever: resumes it on the next server when a connection breaks or goes silent,
@@ -46,10 +55,17 @@ export class Session extends EventEmitter<SessionEvents> {
   private connected = false;
   private readonly pending = new Set<() => void>();
   private serverIndex: number;
+  private server = '';
   private heardAtMs = 0;
   private downSinceMs: number;
   private silences = 0;
   private highestZxid = 0;
+  /** Each since the last connection that opened. */
+  private attempts = 0;
+  private refusals = 0;
+  /** Connections in a row that a server ended by saying no, soon after they began. */
+  private rebuffs = 0;
+  private dialledAtMs = 0;
   private cancelTimer: Cancel | undefined;
 
   constructor(
@@ -65,50 +81,30 @@ export class Session extends EventEmitter<SessionEvents> {
   }
 
   open(): void {
-    const { servers, sessionTimeoutMs, auth } = this.settings;
+    const { servers, sessionTimeoutMs, tls, sasl, auth } = this.settings;
     const server = servers[this.serverIndex++ % servers.length]!;
+    // An ensemble that has lost its data would hang up for ever on the zxid that was seen.
+    const seenZxid = this.attempts++ < 2 * servers.length ? this.highestZxid : 0;
+    this.dialledAtMs = this.clock.monoMs();
+    this.server = formatAddress(server);
     this.connection = this.connector(
-      { server, sessionTimeoutMs, auth, resume: this.ticket },
+      { server, sessionTimeoutMs, tls, sasl, auth, seenZxid, resume: this.ticket },
       {
         opened: (ticket) => {
           this.ticket = ticket;
           this.connected = true;
-          this.emit('connected', ticket, formatAddress(server));
+          this.attempts = this.refusals = 0;
+          this.emit('connected', ticket, this.server);
         },
         changed: (path) => this.emit('changed', path),
-        ended: (cause, detail) => {
-          if (cause === 'expired') {
-            this.ticket = undefined;
-            this.emit('expired');
-          }
-          this.reopen(`${formatAddress(server)}: ${detail}`);
-        },
+        progressed: () => (this.heardAtMs = this.clock.monoMs()),
+        ended: (cause, detail) => this.reopen(cause, detail),
       },
     );
     this.expectAnswer();
   }
 
-  readonly send = (request: Request): Promise<unknown> =>
-    new Promise((resolve, reject) => {
-      const fail = (): void => reject(new ZkError('disconnected', request.path));
-      if (!this.connected || !this.connection) return fail();
-      const sentAt = now(this.clock);
-      if (this.pending.size === 0) this.expectAnswer();
-      this.pending.add(fail);
-      this.connection.send(request).then(
-        (result) => {
-          if (!this.answered(fail, sentAt)) return;
-          if (request.op === 'get') this.see((result as Znode).stat.mzxid);
-          if (request.op === 'set') this.wrote((result as Stat).mzxid, sentAt);
-          resolve(result);
-        },
-        (error: ZkError) => {
-          if (!hasCode(error, 'disconnected')) this.answered(fail, sentAt);
-          else if (this.pending.has(fail)) this.reopen('the connection broke');
-          reject(error);
-        },
-      );
-    });
+  readonly send = (request: Request): Promise<unknown> => this.attempt(request, MIN_BACKOFF_MS);
 
   /** Ends the session if a server can be told; otherwise it expires. */
   async close(): Promise<void> {
@@ -117,6 +113,35 @@ export class Session extends EventEmitter<SessionEvents> {
     this.emit('closed');
     if (connected) await connection?.close();
     else connection?.drop();
+  }
+
+  private attempt(request: Request, backoffMs: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const fail = (): void => reject(new ZkError('disconnected', request.path));
+      const { connection } = this;
+      if (!this.connected || !connection) return fail();
+      const sentAt = now(this.clock);
+      if (this.pending.size === 0) this.expectAnswer();
+      this.pending.add(fail);
+      connection.send(request).then(
+        (result) => {
+          if (!this.answered(fail, sentAt)) return;
+          if (request.op === 'get') this.see((result as Znode).stat.mzxid);
+          if (request.op === 'set') this.wrote((result as Stat).mzxid, sentAt);
+          resolve(result);
+        },
+        async (error: ZkError) => {
+          if (!hasCode(error, 'disconnected')) this.answered(fail, sentAt);
+          else if (this.pending.has(fail)) this.reopen(...endingOf(error.serverCode));
+          if (error.code !== 'throttled') return reject(error);
+          // The server has not acted on it.
+          this.emit('throttled', error);
+          await sleep(this.clock, this.jittered(backoffMs));
+          if (connection !== this.connection) return fail();
+          resolve(this.attempt(request, Math.min(backoffMs * 2, MAX_BACKOFF_MS)));
+        },
+      );
+    });
   }
 
   private see(zxid: number): void {
@@ -156,22 +181,41 @@ export class Session extends EventEmitter<SessionEvents> {
       const leftMs = this.heardAtMs + patienceMs - this.clock.monoMs();
       if (leftMs >= 1) return this.checkSilenceIn(leftMs);
       this.silences++;
-      this.reopen(`no answer for ${Math.round(patienceMs)} ms`);
+      this.reopen('broken', `no answer for ${Math.round(patienceMs)} ms`);
     });
   }
 
-  private reopen(reason: string): void {
-    if (this.connected) this.downSinceMs = this.clock.monoMs();
+  private reopen(cause: Ending, detail: string): void {
+    const nowMs = this.clock.monoMs();
+    const reason = `${this.server}: ${detail}`;
+    if (cause === 'expired') {
+      this.ticket = undefined;
+      this.emit('expired');
+    }
+    if (this.connected) this.downSinceMs = nowMs;
     this.connection?.drop();
     this.hangUp();
-    // Quick while the ensemble may only be electing its own leader, slower as the outage lasts.
-    const downMs = this.clock.monoMs() - this.downSinceMs;
-    const backoffMs = Math.min(MIN_BACKOFF_MS + downMs / 16, MAX_BACKOFF_MS);
-    this.cancelTimer = this.clock.after(backoffMs * (0.5 + this.random() / 2), () => {
+
+    const round = Math.max(this.settings.servers.length, MIN_REFUSALS);
+    const isNo = cause === 'refused' || cause === 'rebuffed';
+    if (!isNo || nowMs - this.dialledAtMs > 2 * MAX_REBUFFED_BACKOFF_MS) this.rebuffs = 0;
+    this.rebuffs += Number(isNo);
+    this.refusals = cause === 'refused' ? this.refusals + 1 : 0;
+    const backoffMs =
+      this.rebuffs >= round
+        ? Math.min(250 * 2 ** (this.rebuffs - round), MAX_REBUFFED_BACKOFF_MS)
+        : // Quick while the ensemble may only be electing its own leader, slower as the outage lasts.
+          Math.min(MIN_BACKOFF_MS + (nowMs - this.downSinceMs) / 16, MAX_BACKOFF_MS);
+    this.cancelTimer = this.clock.after(this.jittered(backoffMs), () => {
       this.cancelTimer = undefined;
       this.open();
     });
     this.emit('disconnected', reason);
+    if (this.refusals >= round) this.emit('refused', `Cannot connect to ZooKeeper at ${reason}.`);
+  }
+
+  private jittered(ms: number): number {
+    return ms * (0.5 + this.random() / 2);
   }
 
   private hangUp(): void {

@@ -1,4 +1,4 @@
-import { type Cancel, type Clock, soon } from '../support/clock';
+import { type Cancel, type Clock, soon } from '../../support/clock';
 import { type Caller, MemoryTree } from './memory-tree';
 import {
   type Connection,
@@ -7,7 +7,7 @@ import {
   type Request,
   type SessionTicket,
   ZkError,
-} from './protocol';
+} from '../protocol';
 
 interface MemorySession {
   readonly ticket: SessionTicket;

@@ -1,12 +1,12 @@
-import { ANY_VERSION, type Request, type Stat, ZkError } from './protocol';
+import { ANY_VERSION, type Request, type Stat, ZkError } from '../protocol';
 
 interface MemoryNode {
   data: string;
   stat: Stat;
   /** The session, for an ephemeral node. */
   readonly owner?: string;
-  /** The only credentials with access, once sealed. */
-  sealedFor?: string;
+  /** The only credentials with access, once closed. */
+  closedFor?: string;
   readonly children: Set<string>;
   created: number;
 }
@@ -51,7 +51,8 @@ export class MemoryTree {
         if (this.nodes.has(created)) throw new ZkError('exists', path);
         if (parent.owner !== undefined) throw new ZkError('refused', path);
         const owner = request.mode === 'persistent' ? undefined : caller.session;
-        this.insert(created, zxid, timeMs, owner);
+        const closedFor = request.isClosed ? credentialsOf(caller, path) : undefined;
+        this.insert(created, zxid, timeMs, owner).closedFor = closedFor;
         parent.created++;
         parent.children.add(nameOf(created));
         fire(created, this.dataWatches);
@@ -69,10 +70,11 @@ export class MemoryTree {
         this.open(parentOf(path), caller);
         if (checked(this.find(path), request).children.size) throw new ZkError('not-empty', path);
         return this.remove(path);
-      case 'seal': {
-        if (caller.auth === undefined) throw new ZkError('refused', path);
+      case 'is-open':
+        return this.open(path, caller).closedFor === undefined;
+      case 'close': {
         const node = this.open(path, caller);
-        node.sealedFor = caller.auth;
+        node.closedFor = credentialsOf(caller, path);
         node.stat = { ...node.stat, aclVersion: node.stat.aclVersion + 1 };
         return undefined;
       }
@@ -101,13 +103,15 @@ export class MemoryTree {
 
   private open(path: string, { auth }: Caller): MemoryNode {
     const node = this.find(path);
-    if (node.sealedFor !== undefined && node.sealedFor !== auth) throw new ZkError('no-auth', path);
+    if (node.closedFor !== undefined && node.closedFor !== auth) throw new ZkError('no-auth', path);
     return node;
   }
 
-  private insert(path: string, zxid: number, mtimeMs: number, owner?: string): void {
+  private insert(path: string, zxid: number, mtimeMs: number, owner?: string): MemoryNode {
     const stat: Stat = { czxid: zxid, mzxid: zxid, mtimeMs, version: 0, aclVersion: 0 };
-    this.nodes.set(path, { data: '', stat, owner, children: new Set(), created: 0 });
+    const node: MemoryNode = { data: '', stat, owner, children: new Set(), created: 0 };
+    this.nodes.set(path, node);
+    return node;
   }
 
   private remove(path: string): void {
@@ -116,6 +120,11 @@ export class MemoryTree {
     fire(path, this.dataWatches, this.childWatches);
     fire(parentOf(path), this.childWatches);
   }
+}
+
+function credentialsOf({ auth }: Caller, path: string): string {
+  if (auth === undefined) throw new ZkError('refused', path);
+  return auth;
 }
 
 function checked(node: MemoryNode, request: { path: string; version: number }): MemoryNode {

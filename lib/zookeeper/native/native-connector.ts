@@ -1,46 +1,24 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { messageOf } from '../support/errors';
-import { type Binding, type Done, loadBinding, type NativeCalls, type NativeStat } from './binding';
+import { messageOf } from '../../support/errors';
+import { type Binding, type Done, type NativeCalls, type NativeStat } from './binding';
 import {
-  ANY_VERSION,
   type Connection,
   type ConnectionEvents,
   type Connector,
   type ConnectParameters,
-  type CreateMode,
+  type Ending,
   type Request,
   type Stat,
-  ZkError,
-  type ZkErrorCode,
-} from './protocol';
-import { Resolver } from './resolver';
+} from '../protocol';
+import type { Resolver } from '../resolver';
+import { CREATE_FLAGS, endingOf, errorOf } from '../server-codes';
 
-/** Any other code leaves the outcome unknown and the connection in doubt. */
-const ERROR_CODES: Partial<Record<number, ZkErrorCode>> = {
-  [-8]: 'refused', // bad arguments
-  [-101]: 'no-node',
-  [-102]: 'no-auth',
-  [-103]: 'bad-version',
-  [-108]: 'refused', // a child of an ephemeral node
-  [-110]: 'exists',
-  [-111]: 'not-empty',
-  [-114]: 'refused', // invalid ACL
-  [-125]: 'refused', // quota
-};
 const SOCKET_CLOSED = 999;
+const BAD_ARGUMENTS = -8;
 const ALREADY_CLOSED = -9;
-const SESSION_EXPIRED = -112;
-const CREATE_FLAGS: Record<CreateMode, number> = {
-  persistent: 0,
-  ephemeral: 1,
-  'ephemeral-sequential': 3,
-};
-const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
 
-/** Loads the binding, which can block or crash its process: for the keeper and the command line. */
-export function nativeConnector(): Connector {
-  const binding = loadBinding();
-  const resolver = new Resolver();
+/** It has no TLS or SASL, and can create no closed node. */
+export function nativeConnector(binding: Binding, resolver: Resolver): Connector {
   return (parameters, events) => {
     const connection = new NativeConnection(parameters, events);
     resolver
@@ -62,7 +40,7 @@ class NativeConnection implements Connection {
 
   start(Client: Binding, address: string): void {
     if (!this.events) return;
-    const { server, sessionTimeoutMs, resume, auth } = this.parameters;
+    const { server, sessionTimeoutMs, resume } = this.parameters;
     const client = new Client();
     const { native } = client;
     for (const event of ['created', 'deleted', 'changed', 'child']) {
@@ -82,8 +60,6 @@ class NativeConnection implements Connection {
     if (started instanceof Error) throw started;
     this.native = native;
     this.address = address;
-    // Before the handshake, since on an idle connection it would wait for the next ping.
-    if (auth !== undefined && native.add_auth('digest', auth, () => {}) !== 0) return this.fail(0);
     // A refused connection raises no event, but it does fail a waiting call.
     const code = native.a_sync('/', (result) => {
       if (result !== 0) return this.fail(result);
@@ -93,7 +69,7 @@ class NativeConnection implements Connection {
     if (code !== 0) this.fail(code);
   }
 
-  end(cause: 'expired' | 'broken', detail: string): void {
+  end(cause: Ending, detail: string): void {
     const { events } = this;
     this.drop();
     events?.ended(cause, detail);
@@ -101,9 +77,8 @@ class NativeConnection implements Connection {
 
   readonly send = (request: Request): Promise<unknown> =>
     new Promise((resolve, reject) => {
-      const fail = (code: number): void =>
-        reject(new ZkError(ERROR_CODES[code] ?? 'disconnected', request.path));
-      if (!this.events || !this.native) return fail(0);
+      const fail = (code: number): void => reject(errorOf(code, request.path));
+      if (!this.events || !this.native) return fail(ALREADY_CLOSED);
       const code = call(this.native, request, (convert) => (result, _, ...values) => {
         if (result === 0) resolve(convert(...values));
         else fail(result);
@@ -138,8 +113,7 @@ class NativeConnection implements Connection {
   }
 
   private fail(code: number): void {
-    if (code === SESSION_EXPIRED) this.end('expired', 'the session has expired');
-    else this.end('broken', 'no connection');
+    this.end(...endingOf(code === 0 ? undefined : code));
   }
 
   private async release(prepare?: (native: NativeCalls) => void): Promise<void> {
@@ -166,6 +140,7 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
     case 'children':
       return native.a_get_children(path, request.watch, reply(same<string[]>));
     case 'create':
+      if (request.isClosed) return BAD_ARGUMENTS;
       return native.a_create(path, '', CREATE_FLAGS[request.mode], reply(same<string>));
     case 'set':
       return native.a_set(path, request.data, request.version, reply(toStat));
@@ -173,8 +148,9 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
       return native.a_delete_(path, request.version, reply(nothing));
     case 'sync':
       return native.a_sync(path, reply(nothing));
-    case 'seal':
-      return native.a_set_acl(path, ANY_VERSION, CREATOR_ONLY, reply(nothing));
+    case 'close':
+    case 'is-open':
+      return BAD_ARGUMENTS;
   }
 }
 

@@ -1,6 +1,7 @@
 /** The only import of the native binding, typed as it behaves: its own types are partly wrong. */
 import type { EventEmitter } from 'node:events';
-import { messageOf } from '../support/errors';
+import { createRequire } from 'node:module';
+import { messageOf } from '../../support/errors';
 
 export interface NativeStat {
   czxid: number;
@@ -21,8 +22,6 @@ export interface NativeCalls {
   a_set(path: string, data: string, version: number, done: Done<[NativeStat]>): number;
   a_delete_(path: string, version: number, done: Done): number;
   a_sync(path: string, done: Done): number;
-  a_set_acl(path: string, version: number, acl: object[], done: Done): number;
-  add_auth(scheme: string, credentials: string, done: Done): number;
   set_servers(servers: string): number;
   init(config: object): unknown;
   close(): void;
@@ -36,25 +35,34 @@ export interface NativeCalls {
 /** Calls go to `native`, since the wrapper formats the arguments of each for a log that is off. */
 export type Binding = new () => EventEmitter & { readonly native: NativeCalls };
 
-/** Both managers need the script approved, or their `rebuild` can succeed and build nothing. */
-const FIXES = {
-  npm: 'run `npm pkg set allowScripts.zookeeper=true --json && npm rebuild zookeeper --ignore-scripts=false`',
-  pnpm: 'put `allowBuilds: { zookeeper: true }` in pnpm-workspace.yaml and run `pnpm rebuild zookeeper --config.ignore-scripts=false`',
-};
+const PACKAGE = 'zookeeper';
+/** The connector leans on private parts of it. */
+const VERSIONS = /^7\.3\./;
 
-export function loadBinding(): Binding {
+/** The path of the package's manifest. It is looked up at run time, out of a bundler's sight. */
+export function findBinding(): string | undefined {
   try {
-    return require('zookeeper') as Binding;
+    return createRequire(__filename).resolve(`${PACKAGE}/package.json`);
+  } catch {
+    return undefined;
+  }
+}
+
+export function loadBinding(manifestPath: string | undefined): Binding {
+  try {
+    if (manifestPath === undefined) throw new Error('it is not installed');
+    const load = createRequire(manifestPath);
+    const { version } = load(manifestPath) as { version: string };
+    if (!VERSIONS.test(version)) throw new Error(`its version is ${version}, not 7.3`);
+    return load('./') as Binding;
   } catch (error) {
-    // pnpm keeps packages under `.pnpm`, or in its store.
-    const manager = /[\\/]\.?pnpm[\\/]/.test(__dirname) ? 'pnpm' : 'npm';
+    const cause = messageOf(error).split('\n')[0]?.trim();
+    const fix =
+      (error as NodeJS.ErrnoException).code === 'ERR_DLOPEN_DISABLED'
+        ? 'Pass --allow-addons'
+        : 'Install it with a compiler and with its install script approved';
     throw new Error(
-      [
-        `The native "zookeeper" binding cannot be loaded (${messageOf(error).split('\n')[0]?.trim()}).`,
-        'Its install script compiles it, with make, a C++ compiler and Python',
-        '(Debian: apt-get install build-essential python3).',
-        `With ${manager}, ${FIXES[manager]}.`,
-      ].join(' '),
+      `"client" is 'native', but the "${PACKAGE}" package cannot be loaded (${cause}). ${fix}, or leave "client" out.`,
       { cause: error },
     );
   }

@@ -1,0 +1,2 @@
+/** `main.ts` with all that it imports, as one script. `scripts/embed.mjs` makes it. */
+export declare const KEEPER_SOURCE: string;

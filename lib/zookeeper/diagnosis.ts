@@ -1,0 +1,98 @@
+/**
+ * A server that will not have a client just hangs up. To learn why, it is asked for its status on
+ * the side, with no session and no credentials, and later failures are reported with the answer.
+ */
+import { sleep, systemClock as clock } from '../support/clock';
+import { type ConnectParameters, type Connector, type Ending, formatAddress } from './protocol';
+import type { Resolver } from './resolver';
+import { dial, refusalOf } from './socket/dial';
+
+type Diagnosis = [cause: Ending, detail: string];
+
+const PROBE_TIMEOUT_MS = 1000;
+const PROBE_INTERVAL_MS = 1000;
+const MAX_ANSWER_LENGTH = 2000;
+
+export function diagnosing(connector: Connector, resolver: Resolver): Connector {
+  const known = new Map<string, { nextProbeAtMs: number; diagnosis?: Diagnosis }>();
+  return (parameters, events) => {
+    const server = formatAddress(parameters.server);
+    let isOpen = false;
+    const explain = (): Diagnosis | undefined => {
+      const entry = known.get(server) ?? { nextProbeAtMs: 0 };
+      known.set(server, entry);
+      if (clock.monoMs() >= entry.nextProbeAtMs) {
+        entry.nextProbeAtMs = clock.monoMs() + PROBE_INTERVAL_MS;
+        void diagnose(parameters, resolver)
+          .catch(() => undefined)
+          .then((diagnosis) => (entry.diagnosis = diagnosis));
+      }
+      return entry.diagnosis;
+    };
+    return connector(parameters, {
+      ...events,
+      opened: (ticket) => {
+        isOpen = true;
+        known.delete(server);
+        events.opened(ticket);
+      },
+      ended: (...ending) =>
+        events.ended(...((!isOpen && ending[0] === 'broken' && explain()) || ending)),
+    });
+  };
+}
+
+async function diagnose(
+  parameters: ConnectParameters,
+  resolver: Resolver,
+): Promise<Diagnosis | undefined> {
+  const { server, tls } = parameters;
+  // For one more turn the native client polls the descriptor that it has closed, and that a new
+  // socket would be given.
+  await sleep(clock, 1);
+  const address = await resolver.latest(server.host);
+  const { text, error } = await askStatus(parameters, address);
+  if (text.includes('READ-ONLY mode')) {
+    return ['broken', 'it is read-only, since its ensemble has no quorum. Start the other servers'];
+  }
+  if (text.includes('not currently serving')) {
+    return ['broken', 'it is starting, or its ensemble has no quorum'];
+  }
+  if (text.startsWith('HTTP/')) {
+    return ['refused', 'it is an HTTP server. Connect to the clientPort of ZooKeeper'];
+  }
+  if (error?.syscall === 'connect') return ['broken', error.message];
+  if (text !== '') return undefined;
+
+  const other = await askStatus({ ...parameters, tls: tls ? undefined : {} }, address);
+  if (!tls && other.isTls) return ['refused', 'that port wants TLS. Set "tls" (ZK_TLS)'];
+  if (!tls || !/zookeeper/i.test(other.text)) return undefined;
+  return ['refused', 'that port has no TLS. Connect to its secureClientPort, or unset "tls"'];
+}
+
+interface Answer {
+  text: string;
+  isTls: boolean;
+  error?: NodeJS.ErrnoException;
+}
+
+async function askStatus({ server, tls }: ConnectParameters, address: string): Promise<Answer> {
+  const socket = await dial(server, address, tls);
+  const answer: Answer = { text: '', isTls: false };
+  const cancel = clock.after(PROBE_TIMEOUT_MS, () => socket.destroy());
+  socket.on('secureConnect', () => (answer.isTls = true));
+  socket.on('error', (error) => {
+    answer.error = error;
+    answer.isTls ||= refusalOf(error, socket) !== undefined;
+  });
+  socket.on('data', (chunk: Buffer) => {
+    // A TLS alert begins with a control character.
+    if (answer.text !== '' || chunk[0]! >= 0x20) answer.text += chunk.toString('latin1');
+    if (answer.text.length > MAX_ANSWER_LENGTH) socket.destroy();
+  });
+  // The one four-letter command that a stock server allows, padded to what TLS and HTTP answer.
+  socket.write('srvr\r\n\r\n');
+  await new Promise((resolve) => socket.on('close', resolve));
+  cancel();
+  return answer;
+}
