@@ -7,7 +7,7 @@ export default defineConfig({
     globalSetup: 'test/support/global-setup.ts',
     // The built package is loaded by Node itself, as it is for users.
     server: { deps: { external: [/\/dist\//] } },
-    env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_LEADER_NAME: '' },
+    env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_SASL: '', ZK_TLS: '', ZK_LEADER_NAME: '' },
     // The tests mostly wait for leases and sessions.
     maxWorkers: 3,
     maxConcurrency: 3,

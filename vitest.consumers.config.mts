@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: ['test/consumers/*.consumer.ts'],
     globalSetup: ['test/support/global-setup.ts', 'test/consumers/support/pack.ts'],
-    env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_LEADER_NAME: '' },
+    env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_SASL: '', ZK_TLS: '', ZK_LEADER_NAME: '' },
     maxWorkers: 4,
     testTimeout: 600_000,
     hookTimeout: 600_000,

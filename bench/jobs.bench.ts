@@ -1,28 +1,9 @@
 /** What a job costs, beside plain `@Cron` in the same app. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
+import { lastStartMs } from './burst';
 import { figure, median, medianAndWorst, printTable, verdict } from './report';
 import { type Suite, withGroup } from './suite';
-
-/** For each tick, how long after it the last of the jobs started. The first ticks warm up. */
-function lastStartMs(
-  connect: string,
-  plain: boolean,
-  copies: number,
-  periodS: number,
-  ticks: number,
-): Promise<number[]> {
-  const job = { name: 'job', cron: `*/${periodS} * * * * *`, copies, plain, timed: true };
-  return withGroup(connect, { jobs: [job], probeMs: 0 }, async (group) => {
-    const replica = await group.add();
-    const timeoutMs = (ticks + 5) * periodS * 1000;
-    await until(() => replica.all('tick').length >= ticks + 2, { timeoutMs });
-    return replica
-      .all('tick')
-      .slice(2)
-      .map(({ lateMs }) => lateMs);
-  });
-}
 
 function shardedMs(connect: string, replicas: number, trials: number): Promise<number> {
   const job = {
@@ -84,8 +65,8 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     [1000, 2, trials],
     [10_000, 15, 3],
   ] as const) {
-    const plain = median(await lastStartMs(connect, true, copies, periodS, ticks));
-    const ours = median(await lastStartMs(connect, false, copies, periodS, ticks));
+    const plain = median(await lastStartMs(connect, { copies, periodS, ticks, plain: true }));
+    const ours = median(await lastStartMs(connect, { copies, periodS, ticks }));
     const targetMs = { 1: 5, 1000: 300, 10_000: 3000 }[copies];
     if (copies === 1000) thousandMs = ours;
     const isMet = ours - plain <= targetMs && (copies < 10_000 || ours <= 10 * thousandMs);

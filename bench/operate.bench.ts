@@ -121,7 +121,11 @@ async function join({ name, connect }: Group, jobs: Job[], index: number): Promi
   const settings = resolveSettings({ name, connect, id: `member-${index}` }, {});
   const quiet = (): void => {};
   const log = { debug: quiet, log: quiet, warn: quiet, error: console.error };
-  const replica = new Replica(settings, { launcher: processLauncher, clock: systemClock }, log);
+  const replica = new Replica(
+    settings,
+    { launcher: processLauncher(settings), clock: systemClock },
+    log,
+  );
   for (const job of jobs) replica.jobs.add(job);
   replica.leadership.join();
   replica.open();

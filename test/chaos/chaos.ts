@@ -1,4 +1,4 @@
-/** Three real servers and five real replicas under a seeded schedule of faults. */
+/** Three real servers and five real replicas, on both clients, under a seeded schedule of faults. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { systemClock } from '#lib/support/clock';
@@ -6,6 +6,7 @@ import { until } from '../../scripts/wait';
 import { startEnsemble } from '../../scripts/zookeeper';
 import { Group } from '../support/group';
 import { Link } from '../support/link';
+import { CLIENTS } from '../support/native';
 import { checkChaos } from './checker';
 
 const JOBS = [
@@ -103,7 +104,10 @@ export async function runChaos(seed: number, count: number, print = (_line: stri
   };
   const start = async (slot) => {
     const connect = links[slot].map((link) => link.connect);
-    return Object.assign(await group.add({ options: { connect } }), { slot });
+    return Object.assign(
+      await group.add({ options: { connect, client: CLIENTS[slot % CLIENTS.length] } }),
+      { slot },
+    );
   };
 
   try {

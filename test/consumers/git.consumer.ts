@@ -5,7 +5,6 @@ import { NEWEST } from './support/majors';
 test('installed from a git URL, it builds itself, elects a master and runs a job', async () => {
   const consumer = new Consumer(NEWEST, {
     from: inject('gitUrl'),
-    manifest: { allowScripts: { zookeeper: true } },
     entries: ['main'],
   });
   await consumer.run(NPM_INSTALL);

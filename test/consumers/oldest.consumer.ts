@@ -1,7 +1,4 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ROOT } from '../support/paths';
 import { newGroup } from './support/consumer';
 import { testMajor } from './support/every-major';
 import { OLDEST } from './support/majors';
@@ -31,29 +28,15 @@ test('a bundle from nest build --webpack elects a master, runs a job and fails o
   await consumer.expectFailover('node dist/main.js');
 });
 
-test('the webpack setting in the docs keeps it out of a bundle that would take it in', async () => {
-  const docs = readFileSync(join(ROOT, 'docs/install.md'), 'utf8');
-  consumer.write('documented.js', /^\/\/ webpack\.config\.js$[^`]+/m.exec(docs)![0]);
-  consumer.write(
-    'hoisted.js',
-    `const externals = [require('webpack-node-externals')({ allowlist: ['nestjs-zk-leader'] })];
-    module.exports = (options) => require('./documented')({ ...options, externals });`,
-  );
-  await consumer.run('node_modules/.bin/nest build --webpack --webpackPath hoisted.js');
-  expect(consumer.read('dist/main.js')).toContain('require("nestjs-zk-leader")');
-  await consumer.start('node dist/main.js').event('start');
-});
-
-test('a bundle that has taken it in fails the boot, and does not start itself as its keeper', async () => {
+test('so does a webpack bundle that has taken it in', async () => {
   consumer.write(
     'inside.js',
     `const externals = [require('webpack-node-externals')({ allowlist: ['nestjs-zk-leader'] })];
     module.exports = (options) => ({ ...options, externals });`,
   );
   await consumer.run('node_modules/.bin/nest build --webpack --webpackPath inside.js');
-  const app = consumer.start('node dist/main.js');
-  await app.exited;
-  expect(app.output).toMatch('inside a bundle');
+  expect(consumer.read('dist/main.js')).toContain('KEEPER_SOURCE');
+  await consumer.expectFailover('node dist/main.js');
 });
 
 test('a tsconfig from before "exports" finds the types of every entry point', async () => {

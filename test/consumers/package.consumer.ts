@@ -17,7 +17,7 @@ test('the types are right in every mode of resolution', async () => {
   expect(output).toContain('No problems found');
 });
 
-test('the tarball holds the build of lib, the assets and the papers, and nothing else', async () => {
+test('the tarball holds the build of lib and the papers, and nothing else', async () => {
   const listing = await shell(ROOT, `tar -tzf "${tarball}"`);
   const files = listing
     .trim()
@@ -25,11 +25,11 @@ test('the tarball holds the build of lib, the assets and the papers, and nothing
     .split('\n');
   const isBuilt = (file) => {
     const [, name, m] = /^dist\/(.+?)(?:\.d)?\.(m?)[jt]s$/.exec(file) ?? [];
-    return name && existsSync(join(ROOT, 'lib', `${name}.${m}ts`));
+    return (
+      name && [`${m}ts`, 'd.ts'].some((end) => existsSync(join(ROOT, 'lib', `${name}.${end}`)))
+    );
   };
   const isPaper = (file) => /^(package\.json|LICENSE|README\.md|CHANGELOG\.md)$/.test(file);
   expect(files).toEqual(expect.arrayContaining(['LICENSE', 'dist/index.js', 'dist/index.d.mts']));
-  expect(
-    files.filter((file) => !isBuilt(file) && !isPaper(file) && !file.startsWith('assets/')),
-  ).toEqual([]);
+  expect(files.filter((file) => !isBuilt(file) && !isPaper(file))).toEqual([]);
 });

@@ -1,26 +1,39 @@
-/** One suite for the real client and for its in-memory twin, so that the twin cannot drift. */
+/** One suite for both real clients and for their in-memory twin, so that none can drift. */
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { systemClock } from '#lib/support/clock';
 import { ZkClient } from '#lib/zookeeper/client';
-import { MemoryServer } from '#lib/zookeeper/memory-server';
-import { nativeConnector } from '#lib/zookeeper/native-connector';
+import { MemoryServer } from '#lib/zookeeper/memory/memory-server';
+import { findBinding, loadBinding } from '#lib/zookeeper/native/binding';
+import { nativeConnector } from '#lib/zookeeper/native/native-connector';
+import { Resolver } from '#lib/zookeeper/resolver';
+import { socketConnector } from '#lib/zookeeper/socket/socket-connector';
 import { until } from '../../scripts/wait';
 import { Link } from '../support/link';
+import { HAS_NATIVE } from '../support/native';
+
+const resolver = new Resolver(Math.random);
+const plain = { connect: inject('connect') };
+const socket = () => socketConnector(resolver);
 
 // Each test file has a process of its own, so here the binding can be loaded in it.
 describe.for([
-  ['ZooKeeper', () => nativeConnector()],
-  ['the in-memory twin', () => new MemoryServer(systemClock).connector],
-] as const)('%s', ([name, makeConnector]) => {
+  ...(HAS_NATIVE
+    ? [['native', () => nativeConnector(loadBinding(findBinding()), resolver), plain]]
+    : []),
+  ['socket', socket, plain],
+  ['socket over TLS', socket, inject('tls')],
+  ['socket over SASL', socket, inject('sasl')],
+  ['the in-memory twin', () => new MemoryServer(systemClock).connector, plain],
+] as any[])('%s', ([name, makeConnector, { connect, tls, sasl }]) => {
   const connector = makeConnector();
 
   async function open(parameters = {}) {
-    const [host, port] = inject('connect').split(':');
+    const [host, port] = connect.split(':');
     const seen: any = { changes: [] };
     const connection = connector(
-      { server: { host, port: Number(port) }, sessionTimeoutMs: 4000, ...parameters },
+      { server: { host, port: Number(port) }, sessionTimeoutMs: 4000, tls, sasl, ...parameters },
       {
         opened: (ticket) => (seen.ticket = ticket),
         changed: (path) => seen.changes.push(path),
@@ -168,7 +181,7 @@ describe.for([
     ]);
   });
 
-  test.runIf(name === 'ZooKeeper')(
+  test.runIf(name === 'native')(
     'reports a send that fails at once, before the closed socket is polled',
     async () => {
       const link = await new Link(Number(inject('connect').split(':')[1])).open();
@@ -178,6 +191,30 @@ describe.for([
       while (!seen.ended && calls.length < 10_000) calls.push(codeOf(client.get('/')));
       expect(seen.ended).toBe('broken');
       expect(new Set(await Promise.all(calls))).toEqual(new Set(['disconnected']));
+    },
+  );
+
+  test.runIf(name === 'socket')(
+    'does not open on a server that is behind what it has seen',
+    async () => {
+      expect((await open({ seenZxid: 2 ** 50 })).seen.ended).toBe('broken');
+    },
+  );
+
+  test.runIf(name === 'socket' && HAS_NATIVE)(
+    'shares its tickets with the native client',
+    async () => {
+      const { connection, seen } = await open();
+      connection.drop();
+      const server = { host: '127.0.0.1', port: Number(connect.split(':')[1]) };
+      const ticket = await new Promise((resolve) => {
+        const native = nativeConnector(loadBinding(findBinding()), resolver)(
+          { server, sessionTimeoutMs: 4000, resume: seen.ticket },
+          { opened: resolve, changed: resolve, ended: resolve },
+        );
+        onTestFinished(() => native.close());
+      });
+      expect(ticket).toEqual(seen.ticket);
     },
   );
 
@@ -201,20 +238,32 @@ describe.for([
     },
   );
 
-  test('closes a sealed node to others, but not its children', async () => {
-    const { client, connection, path } = await withNode({ auth: 'a:b' });
-    await client.ensure(`${path}/child`);
-    await connection.send({ op: 'seal', path });
-    expect((await client.get(path)).stat.aclVersion).toBe(1);
-    const { client: other } = await open({ auth: 'a:wrong' });
-    const attempts = [
-      other.get(path),
-      other.children(path),
-      other.set(path, '', -1),
-      other.ensure(`${path}/new`),
-      other.delete(`${path}/child`, -1),
-    ];
-    expect(new Set(await Promise.all(attempts.map(codeOf)))).toEqual(new Set(['no-auth']));
-    expect(await codeOf(other.set(`${path}/child`, '', -1))).toBe('ok');
-  });
+  test.runIf(name !== 'native').for(['create', 'close'])(
+    'shuts others out of a node from its %s, but not out of its children',
+    async (op) => {
+      const { client, connection, path: parent } = await withNode({ auth: 'a:b' });
+      const path = `${parent}/node`;
+      await connection.send({ op: 'create', path, mode: 'persistent', isClosed: op === 'create' });
+      await client.ensure(`${path}/child`);
+      if (op === 'close') await connection.send({ op, path });
+      const isOpen = (at) => connection.send({ op: 'is-open', path: at });
+      expect([await isOpen(parent), await isOpen(path)]).toEqual([true, false]);
+      expect((await client.get(path)).stat.aclVersion).toBe(Number(op === 'close'));
+      // A certificate and a SASL user are credentials too.
+      const { client: other } = await open({
+        auth: 'a:wrong',
+        sasl: sasl && 'other:密码',
+        tls: tls && { ...tls, ...inject('tls').encrypted, passphrase: 'ph4ase' },
+      });
+      const attempts = [
+        other.get(path),
+        other.children(path),
+        other.set(path, '', -1),
+        other.ensure(`${path}/new`),
+        other.delete(`${path}/child`, -1),
+      ];
+      expect(new Set(await Promise.all(attempts.map(codeOf)))).toEqual(new Set(['no-auth']));
+      expect(await codeOf(other.set(`${path}/child`, '', -1))).toBe('ok');
+    },
+  );
 });

@@ -183,7 +183,7 @@ describe.concurrent('the master stays', () => {
 
 describe.concurrent('the keeper', () => {
   test('inherits no debugger, preload or secret', async ({ group, expect }) => {
-    const marker = 'data:text/javascript,if(/keeper/.test(process.argv[1]))process.exit(9)';
+    const marker = 'data:text/javascript,if(/keeper/.test(process.argv))process.exit(9)';
     const replica = await group.add({
       env: { NODE_OPTIONS: `--import=${marker}`, ZK_AUTH: 'app:hunter2' },
       execArgv: ['--inspect=127.0.0.1:0', `--import=${marker}`],

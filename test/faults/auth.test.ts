@@ -1,5 +1,4 @@
 import { describe } from 'vitest';
-import { OP } from '../support/link';
 import { processField } from '../support/replica-process';
 import { test, until } from '../support/test';
 
@@ -8,8 +7,8 @@ const jobs = [{ name: 'job', options: { shards: 2 } }];
 
 /** The nodes of the group that someone without the secret can read, list or write. */
 async function openNodes(group) {
-  const outsider = group.inspector('other:password');
-  const paths = await group.inspector(auth).tree(group.root);
+  const outsider = group.inspector({ auth: 'other:password' });
+  const paths = await group.inspector({ auth }).tree(group.root);
   const isOpen = async (path) => {
     const tries = [
       outsider.get(path),
@@ -43,7 +42,7 @@ describe.concurrent('with auth', () => {
 
     const { paths, open } = await openNodes(group);
     expect([paths.length, open]).toEqual([14, []]);
-    const insider = group.inspector(auth);
+    const insider = group.inspector({ auth });
     const shown = [
       await Promise.all(paths.map((path) => insider.get(path))),
       group.events,
@@ -67,18 +66,28 @@ describe.concurrent('with auth', () => {
     expect(await group.replicas[1].exited).toEqual([1, null]);
   });
 
-  test('a node that a lost connection left open is closed before it gets any data', async ({
+  test('each znode is closed by the request that creates it', async ({ group, expect }) => {
+    await group.add({ options: { auth }, jobs });
+    await group.nextStarts(3);
+    const { paths, open } = await openNodes(group);
+    const insider = group.inspector({ auth });
+    const stats = await Promise.all(paths.map((path) => insider.stat(path)));
+    expect([open, new Set(stats.map(({ aclVersion }) => aclVersion))]).toEqual([[], new Set([0])]);
+  });
+
+  test('a group that 0.1.0 closed works, and what that left open is closed', async ({
     group,
     expect,
   }) => {
-    const master = await group.add({ options: { auth }, linked: true });
-    await group.master();
-    master.link.loseReplyTo = ({ op, text }) => op === OP.create && text.includes('/jobs/');
-    await master.run(({ jobs: service, report }) =>
-      service.add('late', '* * * * * *', () => report('ran')),
-    );
-    await until(() => master.last('ran'));
-    expect(master.logs.join()).toMatch('suspended');
+    // It created each node open, and closed it with a second request.
+    const insider = group.inspector({ auth });
+    for (const path of ['', '/jobs', '/jobs/job', '/lease']) {
+      await insider.ensure(group.root + path);
+      await insider.request({ op: 'close', path: group.root + path });
+    }
+    await insider.put(`${group.root}/jobs/forgotten`, 'left open');
+    await group.add({ jobs, options: { auth } });
+    await group.nextStarts(2);
     expect((await openNodes(group)).open).toEqual([]);
   });
 

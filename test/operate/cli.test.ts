@@ -179,7 +179,7 @@ describe.concurrent('the command line', () => {
   test('needs the secret of a closed group, and never shows it', async ({ group, expect }) => {
     const auth = 'ops:s3cret';
     await group.add({ jobs: [nightly], options: { auth } });
-    const inspector = await registered(group, 1, auth);
+    const inspector = await registered(group, 1, { auth });
 
     for (const args of [['status'], ['status', '--watch'], ['pause', 'nightly'], ['doctor']]) {
       const { code, out, err } = await cli(group, args, { ZK_AUTH: 'ops:wr0ng' });
@@ -187,7 +187,7 @@ describe.concurrent('the command line', () => {
       expect(out + err).not.toMatch('wr0ng');
     }
     expect((await cli(group, ['pause', 'nightly'], { ZK_AUTH: auth })).code).toBe(0);
-    expect((await inspector.stat(`${group.root}/commands`)).aclVersion).toBeGreaterThan(0);
+    expect(await inspector.request({ op: 'is-open', path: `${group.root}/commands` })).toBe(false);
   });
 
   test('does not lock the app out of an open group when ZK_AUTH is set', async ({
@@ -203,7 +203,7 @@ describe.concurrent('the command line', () => {
     expect((await cli(group, ['doctor'], env)).out).toMatch(/warning +access +ZK_AUTH is set/);
 
     for (const path of await inspector.tree(group.root)) {
-      expect([path, (await inspector.stat(path)).aclVersion]).toEqual([path, 0]);
+      expect([path, await inspector.request({ op: 'is-open', path })]).toEqual([path, true]);
     }
   });
 
@@ -297,6 +297,8 @@ describe.concurrent('arguments', () => {
     ['status --connect zk1:99999', 'not a connect string'],
     ['status --connect ops:s3cret@zk1', '(hidden)'],
     ['status --auth ops:s3cret', 'Set ZK_AUTH'],
+    ['status --sasl ops:s3cret', 'Set ZK_SASL'],
+    ['status --tls', 'Set ZK_TLS=true'],
     ['trigger', 'Name the job'],
     ['pause two words', 'Quote a name'],
     ['prune --older-than 30', 'not a time with a unit'],

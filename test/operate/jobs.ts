@@ -7,8 +7,8 @@ export const HOSTILE_NAME = '<img src=x onerror=alert(1)>"\'&?/#%2F\x1b[2J\u202e
 export const HOSTILE_ERROR = '</td><script>alert(2)</script>\x1b]0;title\x07\u009b2J\nsecond line';
 
 /** Waits until ZooKeeper has a record of each job, which the owner writes just after it boots. */
-export async function registered(group, count, auth?) {
-  const inspector = group.inspector(auth);
+export async function registered(group, count, options?) {
+  const inspector = group.inspector(options);
   const path = `${group.root}/jobs`;
   await until(async () => {
     const children = (await inspector.children(path)) ?? [];

@@ -1,15 +1,10 @@
 import { inject } from 'vitest';
-import { Link } from '../support/link';
 import { test as base } from '../support/test';
 import { startWebApp } from './web-app';
 
 export const test = base.extend<any>({
   /** A relay to the shared server. */
-  link: async ({ task: _task }, use) => {
-    const link = await new Link(Number(inject('connect').split(':')[1])).open();
-    await use(link);
-    link.close();
-  },
+  link: async ({ relay }, use) => use(await relay(inject('connect'))),
 
   /** Starts members of `group` that serve the status page. */
   web: async ({ group }, use) => {

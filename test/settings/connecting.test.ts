@@ -33,7 +33,9 @@ describe.concurrent('a replica leads', () => {
     // Not a valid DNS name, so no name server is asked.
     const hosts = `no..such..host, 127.0.0.1:${await freePort()}, localhost:${port()}`;
     await group.add({ options: { connect: hosts } });
-    expect((await group.master()).logs).toContain(`Connected to ZooKeeper at localhost:${port()}.`);
+    expect((await group.master()).logs.join()).toMatch(
+      `Connected to ZooKeeper at localhost:${port()} `,
+    );
   });
 
   test('over IPv6', async ({ group, expect, skip, onTestFinished }) => {
@@ -50,22 +52,27 @@ describe.concurrent('a replica leads', () => {
     );
     const address = `[::1]:${(relay.address() as any).port}`;
     await group.add({ options: { connect: address } });
-    expect((await group.master()).logs).toContain(`Connected to ZooKeeper at ${address}.`);
+    expect((await group.master()).logs.join()).toMatch(`Connected to ZooKeeper at ${address} `);
   });
 });
 
-test('a host is looked up anew for each connection, and its addresses are tried in turn', async ({
+test('a host is looked up anew for each connection, and its addresses are tried in turn from a random one', async ({
   expect,
 }) => {
   const answers = [['127.0.0.2'], ['127.0.0.3', '127.0.0.4'], ['127.0.0.4', '127.0.0.3']];
   const lookup = vi.spyOn(require('node:dns/promises'), 'lookup');
   lookup.mockImplementation(async () => answers.shift().map((address) => ({ address })));
-  const resolver = new (require('#lib/zookeeper/resolver').Resolver)();
+  const resolver = new (require('#lib/zookeeper/resolver').Resolver)(() => 0);
   const addresses = [
     await resolver.resolve('zk'),
     await resolver.resolve('zk'),
     await resolver.resolve('zk'),
   ];
+  lookup.mockResolvedValue(['127.0.0.2', '127.0.0.3', '127.0.0.4'].map((address) => ({ address })));
+  const firsts = await Promise.all(
+    [0, 0.5, 0.9].map((chance) => new resolver.constructor(() => chance).resolve('zk')),
+  );
   lookup.mockRestore();
+  expect(firsts).toEqual(['127.0.0.2', '127.0.0.3', '127.0.0.4']);
   expect(addresses).toEqual(['127.0.0.2', '127.0.0.4', '127.0.0.3']);
 });

@@ -67,6 +67,22 @@ test('the environment fills in what is not passed', () => {
   );
 });
 
+test('any setting of TLS turns it on, unless it is switched off', () => {
+  const env = { ZK_TLS_CA_FILE: ' "/tls/ca.crt"\r', ZK_TLS_SERVERNAME: '' };
+  expect(resolve({}, env).tls).toEqual({ caFile: '/tls/ca.crt' });
+  expect([resolve({}, { ZK_TLS: ' TRUE\r' }).tls, resolve({ tls: {} }).tls]).toEqual([{}, {}]);
+  expect(resolve({ tls: { ca: [Buffer.from('-----BEGIN A'), 'B'] } }, env).tls).toEqual({
+    ca: '-----BEGIN A\nB',
+  });
+  for (const { tls } of [
+    resolve({}),
+    resolve({ tls: 'off' }, env),
+    resolve({}, { ...env, ZK_TLS: '0' }),
+  ]) {
+    expect(tls).toBeUndefined();
+  }
+});
+
 test('the defaults are as documented', () => {
   expect(resolve({})).toMatchObject({
     strategy: 'queue',
@@ -125,6 +141,15 @@ test.for([
   [{ name: undefined }, '"name" is missing. Pass it, or set ZK_LEADER_NAME'],
   [{ connect: ' ' }, '"connect" is missing. Pass it, or set ZK_CONNECT'],
   [{ auth: 'hunter2' }, '"auth" is (hidden), not user:password.'],
+  [{ sasl: 'hunter2' }, '"sasl" is (hidden), not user:password.'],
+  [{ client: 'native', auth: 'a:b' }, `"client" is 'native', which cannot serve "auth"`],
+  [{ client: 'native', tls: true }, `"client" is 'native', which cannot serve "tls"`],
+  [{ tls: 'maybe' }, '"tls" is (hidden), not true or false.'],
+  [{ tls: { rejectUnauthorized: false } }, '"rejectUnauthorized" is not an option'],
+  [{ tls: { key: '/tls/tls.key' } }, '"key" is (hidden), not PEM'],
+  [{ tls: { keyFile: '-----BEGIN KEY' } }, '"keyFile" is (hidden), not a path'],
+  [{ tls: { certFile: '/tls.crt' } }, 'needs both tls.certFile and tls.keyFile'],
+  [{ tls: { ca: '-----BEGIN A', caFile: '/ca.crt' } }, 'tls.ca or tls.caFile, not both'],
   [{ connect: 'zk://user:hunter2@zk' }, '"connect" is (hidden), not a connect string'],
 ] as const)('bad options are refused by name: %#', ([options, message]) => {
   expect(() => resolve(options)).toThrow(message);

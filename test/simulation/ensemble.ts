@@ -1,6 +1,6 @@
 /** The in-memory server as an ensemble behind a network: delays, losses, lag and expiry. */
-import { MemoryServer } from '#lib/zookeeper/memory-server';
-import { MemoryTree } from '#lib/zookeeper/memory-tree';
+import { MemoryServer } from '#lib/zookeeper/memory/memory-server';
+import { MemoryTree } from '#lib/zookeeper/memory/memory-tree';
 import { ZkError } from '#lib/zookeeper/protocol';
 import { Host, Pipe, Process, Timeline } from './timeline';
 

@@ -109,7 +109,7 @@ export class Member {
     let deadlines = {};
     const receive = library.serveApp({
       share: (newest) => (deadlines = newest),
-      connector: ensemble.connectorFor(this.route, keeper),
+      chooseClient: () => ({ connector: ensemble.connectorFor(this.route, keeper), label: 'sim' }),
       clock: keeper.clock,
       random: timeline.random,
       post: (message) => toApp.push(() => app.deliver(() => listener.message(message))),

@@ -76,8 +76,8 @@ export class Group {
     return this.all('start', job).slice(seen, seen + count);
   }
 
-  inspector(auth?): Inspector {
-    const inspector = new Inspector(this.connect, auth);
+  inspector(options?): Inspector {
+    const inspector = new Inspector({ connect: this.connect, ...options });
     this.inspectors.push(inspector);
     return inspector;
   }

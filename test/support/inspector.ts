@@ -1,30 +1,33 @@
-import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { join } from 'node:path';
+import { resolveSettings } from '#lib/options';
+import { systemClock } from '#lib/support/clock';
+import { chooseClient } from '#lib/zookeeper/choose-client';
 import { ZkClient } from '#lib/zookeeper/client';
-import { ZkError } from '#lib/zookeeper/protocol';
-import { ROOT } from './paths';
+import { clientOn } from '#lib/zookeeper/group-session';
+import { Session } from '#lib/zookeeper/session';
 
-/** An operator's own client. The binding stays in a process of its own, as in production. */
+function openSession(options, ticket?) {
+  const settings = resolveSettings({ name: 'any', client: 'socket', ...options }, {});
+  const { connector } = chooseClient(settings, undefined);
+  const patient = { ...settings, patienceMs: 3000 };
+  const session = new Session(connector, systemClock, patient, Math.random, ticket);
+  session.open();
+  return session;
+}
+
+/** An operator's own client, whose calls wait for a connection. `options` are the module's. */
 export class Inspector extends ZkClient {
-  private readonly child;
+  readonly request;
+  private readonly session;
 
-  constructor(connect: string, auth?: string) {
-    const child = fork(join(ROOT, 'build/test/fixtures/inspector.js'), { execArgv: [] });
-    const pending = new Map();
-    let nextId = 0;
-    child.send({ connect, auth });
-    child.on('message', ({ id, result, code }: any) => pending.get(id)(result, code));
-    super(
-      (request) =>
-        new Promise((resolve, reject) => {
-          pending.set(++nextId, (result, code) =>
-            code ? reject(new ZkError(code, request.path)) : resolve(result),
-          );
-          child.send({ id: nextId, request });
-        }),
-    );
-    this.child = child;
+  constructor(private readonly options) {
+    const session = openSession(options);
+    const client = clientOn(session, session.send);
+    const request = (what) =>
+      client.persist(() => session.send(what), new AbortController().signal);
+    super(request);
+    this.request = request;
+    this.session = session;
   }
 
   async json(path) {
@@ -56,10 +59,12 @@ export class Inspector extends ZkClient {
 
   /** Ends a member's session from outside. */
   async expire(ticket) {
-    await this.sync(`expire:${JSON.stringify(ticket)}`);
+    const thief = openSession(this.options, ticket);
+    await once(thief, 'connected');
+    await thief.close();
   }
 
-  async close() {
-    if (this.child.kill()) await once(this.child, 'exit');
+  close() {
+    return this.session.close();
   }
 }

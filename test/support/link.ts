@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { frameOf } from '#lib/zookeeper/socket/jute';
 import { freePort } from '../../scripts/zookeeper';
 
 export const OP = { create: 1, delete: 2, setData: 5, ping: 11 };
+const TLS_HANDSHAKE = 0x16;
 
 /** A TCP relay to a server on loopback, which can go silent, break, and lose replies. */
 export class Link {
@@ -11,6 +13,8 @@ export class Link {
   requests;
   /** Set to lose the reply to the next request that it accepts, and the connection with it. */
   loseReplyTo;
+  /** Set to have a write fail: gives the code to answer it with, in place of its effect. */
+  failWith;
   /** The session that the server last granted through here. */
   ticket;
   private isSilent = false;
@@ -58,16 +62,28 @@ export class Link {
     let isDoomed = false;
     let unread = Buffer.alloc(0);
     let frames = 0;
+    const failures = new Map();
+    let isTls;
     client.on('data', (chunk) => {
-      server.write(chunk);
+      isTls ??= chunk[0] === TLS_HANDSHAKE;
+      if (isTls) return void server.write(chunk);
       unread = Buffer.concat([unread, chunk]);
+      server.cork();
+      process.nextTick(() => server.uncork());
       while (unread.length >= 4 && unread.length >= 4 + unread.readUInt32BE()) {
         const frame = unread.subarray(4, 4 + unread.readUInt32BE());
+        server.write(unread.subarray(0, 4 + frame.length));
         unread = unread.subarray(4 + frame.length);
         // The first frame is the handshake.
         if (frames++ === 0 || frame.length < 8 || frame.readInt32BE(4) === OP.ping) continue;
         const request = { op: frame.readInt32BE(4), text: frame.toString('utf8', 8) };
         this.requests?.push(request);
+        const code = this.failWith?.(request);
+        if (code) {
+          failures.set(frame.readInt32BE(), code);
+          // Still corked. No znode has this version, so the server refuses the write.
+          frame.writeInt32BE(2 ** 31 - 1, frame.length - 4);
+        }
         if (!this.loseReplyTo?.(request)) continue;
         this.loseReplyTo = undefined;
         isDoomed = true;
@@ -78,7 +94,15 @@ export class Link {
       const id = reply.readBigUInt64BE(12).toString(16);
       this.ticket = { id, password: reply.toString('hex', 24, 40).toUpperCase() };
     });
-    server.on('data', (chunk) => (isDoomed ? client.destroy() : client.write(chunk)));
+    server.on('data', (chunk) => {
+      for (const [xid, code] of failures) {
+        // An error's frame has only a length of 16, the xid, a zxid and the code.
+        const at = chunk.indexOf(frameOf([xid, 0n, 0]).subarray(0, 8));
+        if (at >= 0 && failures.delete(xid)) chunk.writeInt32BE(code, at + 16);
+      }
+      if (isDoomed) client.destroy();
+      else client.write(chunk);
+    });
     for (const [socket, other] of [
       [client, server],
       [server, client],

@@ -10,9 +10,11 @@ export function isAlive(pid) {
   return state !== '' && !state.startsWith('Z');
 }
 
+/** A column of `ps`, or `environ`. */
 export function processField(pid, field) {
+  const columns = field === 'environ' ? ['eww'] : ['-o', `${field}=`, '-p'];
   try {
-    return execFileSync('ps', ['-o', `${field}=`, '-p', String(pid)], { encoding: 'utf8' }).trim();
+    return execFileSync('ps', [...columns, String(pid)], { encoding: 'utf8' }).trim();
   } catch {
     return '';
   }

@@ -7,6 +7,7 @@ import { JobsService, LeaderService, ZkLeaderModule } from 'nestjs-zk-leader';
 import { test as base, inject } from 'vitest';
 import { startZooKeeper } from '../../scripts/zookeeper';
 import { Group } from './group';
+import { Link } from './link';
 
 export { until } from '../../scripts/wait';
 
@@ -19,6 +20,16 @@ async function checked(group, use) {
 export const test = base.extend<any>({
   /** Replicas as processes. Guarantees 1 to 4 are checked on all that they reported. */
   group: async ({ task: _task }, use) => checked(new Group(inject('connect')), use),
+
+  /** Opens relays to servers. */
+  relay: async ({ task: _task }, use) => {
+    const links = [];
+    await use(async (connect) => {
+      links.push(await new Link(Number(connect.split(':')[1])).open());
+      return links.at(-1);
+    });
+    for (const link of links) link.close();
+  },
 
   /** A server for this test alone, to stop, freeze or wipe. */
   // oxlint-disable-next-line no-empty-pattern -- Vitest reads the fixtures from the pattern

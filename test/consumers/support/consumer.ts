@@ -98,8 +98,8 @@ export class Consumer {
     return app;
   }
 
-  /** Of two replicas one leads and runs a job, and the other does once the first is killed. */
-  async expectFailover(command: string, env = {}): Promise<void> {
+  /** Of two replicas one leads and runs a job, and the other does once the first is killed. Gives its output. */
+  async expectFailover(command: string, env = {}): Promise<string> {
     const group = { ...newGroup(), ...env };
     const first = this.start(command, group);
     const before = await first.event('start', ({ job }) => job === 'invoices');
@@ -109,6 +109,7 @@ export class Consumer {
     const after = await second.event('start', ({ job }) => job === 'invoices');
     expect(after.token).toBeGreaterThan(before.token);
     expect(after.tick).toBeGreaterThan(before.tick);
+    return second.output;
   }
 }
 

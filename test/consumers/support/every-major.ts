@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, inject, test } from 'vitest';
 import { until } from '../../../scripts/wait';
 import { ROOT } from '../../support/paths';
 import { isAlive } from '../../support/replica-process';
@@ -29,7 +29,7 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
   const consumer = new Consumer(major, {
     packages: [...PACKAGES, ...packages],
     manifest: { allowScripts: { zookeeper: true }, ...manifest },
-    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types', 'operate'],
+    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types', 'operate', 'page'],
   });
 
   beforeAll(async () => {
@@ -76,6 +76,19 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
     expect(await (await fetch(`${url}/status`)).text()).toContain('<style>');
     const script = await fetch(`${url}/status/scripts/main.mjs`);
     expect(script.headers.get('content-type')).toContain('text/javascript');
+  });
+
+  test('the esbuild command of the docs makes one file that runs alone, with its page', async () => {
+    const docs = readFileSync(join(ROOT, 'docs/install.md'), 'utf8');
+    const [, flags] = /^npx esbuild dist\/main.js ([^`]+)/m.exec(docs)!;
+    const bundle = join(mkdtempSync(join(inject('scratch'), 'bundle-')), 'app.cjs');
+    await consumer.run(
+      `${join(ROOT, 'node_modules/.bin/esbuild')} out/page.js ${flags.trim()} --outfile=${bundle}`,
+    );
+    expect(await consumer.expectFailover(`node ${bundle}`)).toMatch('(socket client)');
+    const { url } = await consumer.start(`node ${bundle}`).event('ready');
+    expect(await (await fetch(`${url}/status`)).text()).toContain('<style>');
+    expect(await (await fetch(`${url}/status/scripts/main.mjs`)).text()).toContain('import ');
   });
 
   test('the command line shows the master and its jobs', async () => {

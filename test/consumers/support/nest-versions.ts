@@ -14,17 +14,19 @@ const PACKAGES = [
   'platform-fastify',
 ].map((name) => `@nestjs/${name}`);
 
-/** Its peers are those of Nest 10. */
-const BROKEN = '@nestjs/platform-fastify@11.0.0';
-
 /** The two ends of the peer ranges, as the registry has them today. */
 export async function nestVersions() {
   const [oldest, newest] = [{}, {}];
   for (const name of PACKAGES) {
     const range = peers[name] ?? peers['@nestjs/core'];
-    const listed = await shell(ROOT, `npm view --silent --json "${name}@${range}" version`);
-    const versions = (JSON.parse(listed) as string[])
-      .filter((version) => `${name}@${version}` !== BROKEN)
+    const listed = await shell(
+      ROOT,
+      `npm view --silent --json "${name}@${range}" version peerDependencies`,
+    );
+    const versions: string[] = JSON.parse(listed)
+      // The first releases of an adapter for Nest 11 asked for Nest 10.
+      .filter((release) => release.peerDependencies?.['@nestjs/common'] !== '^10.0.0')
+      .map(({ version }) => version)
       .toSorted((a, b) => a.localeCompare(b, 'en', { numeric: true }));
     [oldest[name], newest[name]] = [versions[0], versions.at(-1)];
   }

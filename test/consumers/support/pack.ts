@@ -9,6 +9,8 @@ import { shell } from './shell';
 declare module 'vitest' {
   interface ProvidedContext {
     connect: string;
+    tls: any;
+    sasl: any;
     /** A folder outside the checkout, removed after the run. */
     scratch: string;
     tarball: string;
