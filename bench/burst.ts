@@ -1,31 +1,68 @@
+/** How long after a tick the last of many jobs starts, here and under BullMQ. */
+import { fork } from 'node:child_process';
+import { join } from 'node:path';
 import { until } from '../scripts/wait';
+import { peakMb } from '../test/support/process-usage';
+import { REPLICA_ID, seedHistories } from '../test/support/seed';
 import { withGroup } from './suite';
 
-export const WARM_UP_TICKS = 2;
+const WARM_UP_TICKS = 2;
 
 export interface Burst {
   readonly copies: number;
   readonly periodS: number;
   readonly ticks: number;
-  /** With `@Cron` in place of `@MasterCron`. */
-  readonly plain?: boolean;
+  /** Further fields of the job, and of the replica, in `test/fixtures/replica.ts`. */
+  readonly job?: object;
+  readonly config?: object;
   /** Of the module. */
   readonly options?: object;
 }
 
-/** For each tick, how long after it the last of the jobs started. */
-export function lastStartMs(
-  connect: string,
-  { copies, periodS, ticks, plain, options }: Burst,
-): Promise<number[]> {
-  const job = { name: 'job', cron: `*/${periodS} * * * * *`, copies, plain, timed: true };
-  return withGroup(connect, { jobs: [job], options, probeMs: 0 }, async (group) => {
-    const replica = await group.add();
-    const timeoutMs = (ticks + 10) * periodS * 1000;
-    await until(() => replica.all('tick').length >= ticks + WARM_UP_TICKS, { timeoutMs });
-    return replica
-      .all('tick')
+export interface Timing {
+  readonly lateMs: number[];
+  /** The most that the process had resident. */
+  readonly peakMb: number;
+}
+
+export function jobOf({ copies, periodS, job }: Omit<Burst, 'ticks'>): any {
+  return { name: 'job', cron: `*/${periodS} * * * * *`, copies, timed: true, ...job };
+}
+
+async function timingOf(
+  pid: number,
+  reports: () => any[],
+  { ticks, periodS }: Burst,
+): Promise<Timing> {
+  const timeoutMs = (ticks + 10) * periodS * 1000 + 30_000;
+  await until(() => reports().length >= ticks + WARM_UP_TICKS, { timeoutMs });
+  return {
+    lateMs: reports()
       .slice(WARM_UP_TICKS)
-      .map(({ lateMs }) => lateMs);
-  });
+      .map(({ lateMs }) => lateMs),
+    peakMb: peakMb(pid),
+  };
+}
+
+/** With full histories. */
+export function timeBurst(connect: string, burst: Burst): Promise<Timing> {
+  const job = jobOf(burst);
+  const options = { id: REPLICA_ID, ...burst.options };
+  return withGroup(
+    connect,
+    { jobs: [job], options, probeMs: 0, ...burst.config },
+    async (group) => {
+      await seedHistories(group, job, () => job.error);
+      const replica = await group.add();
+      return timingOf(replica.child.pid, () => replica.all('tick'), burst);
+    },
+  );
+}
+
+export async function timeBullMq(port: number, burst: Burst, concurrency: number): Promise<Timing> {
+  const config = JSON.stringify({ ...burst, port, concurrency });
+  const child = fork(join(__dirname, 'peers/bullmq.app.js'), [config]);
+  const reports: unknown[] = [];
+  child.on('message', (report) => reports.push(report));
+  return timingOf(child.pid!, () => reports, burst).finally(() => child.kill('SIGKILL'));
 }

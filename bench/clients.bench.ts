@@ -6,7 +6,7 @@ import { startTlsZooKeeper } from '../scripts/secure-zookeeper';
 import { until } from '../scripts/wait';
 import { CLIENTS } from '../test/support/native';
 import { pssMb } from '../test/support/process-usage';
-import { lastStartMs } from './burst';
+import { timeBurst } from './burst';
 import { figure, median, printTable } from './report';
 import { type Suite, withGroup } from './suite';
 
@@ -49,9 +49,8 @@ export const run: Suite = async ({ server, trials }) => {
 
   for (const order of [contenders, contenders.toReversed()]) {
     for (const { connect, options, samples } of order) {
-      samples.burstMs.push(
-        ...(await lastStartMs(connect, { copies: 1000, periodS: 1, ticks: trials, options })),
-      );
+      const burst = { copies: 1000, periodS: 1, ticks: trials, options };
+      samples.burstMs.push(...(await timeBurst(connect, burst)).lateMs);
       await sample(connect, options, samples, trials);
     }
   }

@@ -1,7 +1,6 @@
-/** What a job costs, beside plain `@Cron` in the same app. */
+/** Standbys, shards and spread jobs. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
-import { lastStartMs } from './burst';
 import { figure, median, medianAndWorst, printTable, verdict } from './report';
 import { type Suite, withGroup } from './suite';
 
@@ -58,34 +57,6 @@ function movedMs(connect: string, job: object, parts: number): Promise<number> {
 }
 
 export const run: Suite = async ({ server: { connect }, trials }) => {
-  const rows: string[][] = [];
-  let thousandMs = 0;
-  for (const [copies, periodS, ticks] of [
-    [1, 1, 3 * trials],
-    [1000, 2, trials],
-    [10_000, 15, 3],
-  ] as const) {
-    const plain = median(await lastStartMs(connect, { copies, periodS, ticks, plain: true }));
-    const ours = median(await lastStartMs(connect, { copies, periodS, ticks }));
-    const targetMs = { 1: 5, 1000: 300, 10_000: 3000 }[copies];
-    if (copies === 1000) thousandMs = ours;
-    const isMet = ours - plain <= targetMs && (copies < 10_000 || ours <= 10 * thousandMs);
-    const target =
-      copies < 10_000 ? figure(targetMs) : `${figure(targetMs)}, and 10 times the time of 1,000`;
-    rows.push([
-      figure(copies),
-      figure(plain),
-      figure(ours),
-      figure(ours - plain),
-      `${target}: ${verdict(isMet)}`,
-    ]);
-  }
-  printTable(
-    'From the tick until the last handler starts (median, ms)',
-    ['jobs due at once', 'plain @Cron', '@MasterCron', 'difference', 'target'],
-    rows,
-  );
-
   const [whole, halves] = [
     await shardedMs(connect, 1, trials),
     await shardedMs(connect, 2, trials),

@@ -1,12 +1,12 @@
 /** How fast the command line and the status page answer, and what open pages cost ZooKeeper. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Browser, Page } from 'playwright-core';
-import { HISTORY_LENGTH } from '#lib/jobs/draft';
+import { HISTORY_LENGTH } from '#lib/jobs/record/history';
 import { resolveSettings } from '#lib/options';
-import { processLauncher } from '#lib/keeper/process-launcher';
+import { processLauncher } from '#lib/link/process-launcher';
 import { defineJob } from '#lib/jobs/define-job';
 import type { Job } from '#lib/jobs/job';
-import { newJobRecord } from '#lib/jobs/records';
+import { newJobRecord } from '#lib/jobs/record/records';
 import { Replica } from '#lib/replica';
 import { systemClock } from '#lib/support/clock';
 import { encode } from '#lib/zookeeper/record';
@@ -129,7 +129,7 @@ async function join({ name, connect }: Group, jobs: Job[], index: number): Promi
   for (const job of jobs) replica.jobs.add(job);
   replica.leadership.join();
   replica.open();
-  replica.jobs.start();
+  replica.start();
   await until(() => replica.link.view.queue.length > index);
   return replica;
 }

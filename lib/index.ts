@@ -4,10 +4,10 @@ export {
   type MasterCronOptions,
 } from './decorators/master-cron.decorator';
 export { OnlyOnMaster, type OnlyOnMasterOptions } from './decorators/only-on-master.decorator';
-export type { Member } from './election/member';
+export type { Member } from './group/member';
 export { JobsService } from './jobs.service';
 export type * from './jobs/job.types';
-export type { ConnectionState } from './keeper/connection-state';
+export type { ConnectionState } from './link/connection-state';
 export { LeaderService, type LeaderState } from './leader.service';
 export { currentJobRun } from './nest/activity';
 export { NotMasterError } from './nest/not-master.error';

@@ -1,11 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import { type Observable, Subject } from 'rxjs';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
+import { patiently } from './group/access';
 import { defineJob } from './jobs/define-job';
 import type { JobEvent, JobHandler, JobHistoryEntry, JobStatus } from './jobs/job.types';
 import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
+import { describeJobs } from './status/job-status';
+import { readSnapshot } from './status/snapshot';
 import { milliseconds, parseOptions, show } from './support/validation';
 
 /**
@@ -32,8 +35,14 @@ export class JobsService {
   }
 
   /** Every job of the group, by name. */
-  list(): Promise<JobStatus[]> {
-    return this.replica.admin.list();
+  async list(): Promise<JobStatus[]> {
+    const { access, jobs, clock } = this.replica;
+    const snapshot = await patiently(access, () => readSnapshot(access.bulkClient, access.layout));
+    const stored = new Set(snapshot.jobs.map(({ name }) => name));
+    const unwritten = jobs.jobs.flatMap(({ name }) =>
+      stored.has(name) ? [] : jobs.firstRecord(name)!,
+    );
+    return describeJobs({ ...snapshot, jobs: [...snapshot.jobs, ...unwritten] }, clock.wallMs());
   }
 
   /** Recent ticks, newest first: of the job, or of one of its shards. The last failure has its stack. */

@@ -1,17 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Inject, Injectable } from '@nestjs/common';
 import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
-import { readGroup } from './election/group';
-import type { Member } from './election/member';
-import { toMember } from './election/records';
-import type { ConnectionState } from './keeper/connection-state';
+import { patiently } from './group/access';
+import { readGroup } from './group/group';
+import type { Member } from './group/member';
+import { toMember } from './group/records';
+import type { ConnectionState } from './link/connection-state';
 import { Gate } from './nest/gate';
 import { Lifecycle } from './nest/lifecycle';
 import { TermTask } from './nest/term-task';
 import { SETTINGS } from './nest/tokens';
 import type { Settings } from './options';
 import { Replica } from './replica';
-import { keepAlive } from './support/clock';
+import { until } from './support/wait';
 import type { LeaderTerm } from './zk-leader.options';
 
 export interface LeaderState {
@@ -76,8 +77,8 @@ export class LeaderService {
 
   /** The master, then the standbys in order of succession. */
   async members(): Promise<Member[]> {
-    const { admin, link, layout } = this.replica;
-    const { members } = await admin.patiently(() => readGroup(link.client, layout));
+    const { access } = this.replica;
+    const { members } = await patiently(access, () => readGroup(access.client, access.layout));
     return members.filter(({ queued }) => queued).map(({ record }) => toMember(record));
   }
 
@@ -90,25 +91,13 @@ export class LeaderService {
   async awaitLeadership(
     options: { timeoutMs?: number; signal?: AbortSignal } = {},
   ): Promise<boolean> {
-    const { timeoutMs, signal } = options;
     const { leadership, clock } = this.replica;
-    const isOver = (): boolean => this.lifecycle.isClosing || signal?.aborted === true;
-    if (isOver() || this.isLeader) return !isOver();
-    const release = keepAlive();
-    return new Promise((resolve) => {
-      const finish = (): void => {
-        cancel?.();
-        release();
-        leadership.off('change', check);
-        signal?.removeEventListener('abort', finish);
-        resolve(this.isLeader);
-      };
-      // Shutdown leaves the group, which is a change too.
-      const check = (): void => (this.isLeader || isOver() ? finish() : undefined);
-      const cancel = timeoutMs === undefined ? undefined : clock.after(timeoutMs, finish);
-      leadership.on('change', check);
-      signal?.addEventListener('abort', finish);
-    });
+    const { lifecycle } = this;
+    const release = clock.hold();
+    // Shutdown leaves the group, which is a change too.
+    const isOver = (): boolean => this.isLeader || lifecycle.isClosing;
+    const isMet = await until([leadership], isOver, { ...options, clock }).finally(release);
+    return isMet && !lifecycle.isClosing;
   }
 
   /**
@@ -143,8 +132,8 @@ export class LeaderService {
   }
 
   private async handOver(start: () => Promise<void>): Promise<void> {
-    this.gate.excuseCaller();
-    const release = keepAlive();
+    this.gate.stopWaitingForCaller();
+    const release = this.replica.clock.hold();
     await start().finally(release);
   }
 }

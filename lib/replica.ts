@@ -1,18 +1,24 @@
-import { type Layout, layoutOf } from './election/layout';
-import { CommandsRecord } from './election/records';
-import { JobAdmin } from './jobs/job-admin';
+import { setMaxListeners } from 'node:events';
+import { Claims } from './claims/claims';
+import type { MemberContext } from './claims/member-context';
+import type { GroupAccess } from './group/access';
+import { commandSince, EditAnnouncer } from './group/commands';
+import { type Layout, layoutOf } from './group/layout';
+import { PlacementView } from './group/placement-view';
+import { JobAdmin } from './jobs/admin/job-admin';
 import { JobRunner } from './jobs/job-runner';
-import { JobTime } from './jobs/job-time';
-import type { JobRun } from './jobs/job.types';
-import { Leadership } from './keeper/leadership';
-import { KeeperLink } from './keeper/link';
+import { JobTime } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
-import type { Clock } from './support/clock';
-import type { Log } from './support/log';
+import { KeeperLink } from './link/keeper-link';
+import { Leadership } from './link/leadership';
+import type { Cancel, Clock } from './support/clock';
+import { messageOf } from './support/errors';
+import { type Log, onceInARow } from './support/log';
 import { type NextStep, SerialLoop } from './support/serial-loop';
-import type { Stat, Znode } from './zookeeper/protocol';
-import { decode } from './zookeeper/record';
-import { Watched, watchNode } from './zookeeper/watched';
+import { listed } from './support/text';
+import { until } from './support/wait';
+import { hasCode, type Stat } from './zookeeper/protocol';
+import { WatchCache } from './zookeeper/watch-cache';
 
 /** All that differs between production, `standalone`, the testing module and the simulation. */
 export interface Runtime {
@@ -21,80 +27,130 @@ export interface Runtime {
   readonly time?: JobTime;
 }
 
-/** One member of a group, without Nest: its keeper, its leadership and its jobs. */
+/** One member of a group, without Nest: its keeper, its leadership, its claims and their users. */
 export class Replica {
+  readonly clock: Clock;
   readonly layout: Layout;
   readonly link: KeeperLink;
   readonly leadership: Leadership;
+  readonly claims: Claims;
+  readonly view: PlacementView;
+  readonly access: GroupAccess;
   readonly jobs: JobRunner;
   readonly admin: JobAdmin;
-  readonly clock: Clock;
+  private readonly cache: WatchCache;
+  private readonly closed = new AbortController();
   private readonly commandLoop: SerialLoop;
-  private readonly commands: Watched<Znode | undefined>;
   private lastCommand: Stat | undefined;
+  private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
+  private cancelPublish: Cancel | undefined;
 
   constructor(
     readonly settings: KeeperSettings,
     { launcher, clock, time = new JobTime(clock) }: Runtime,
     readonly log: Log,
   ) {
-    const layout = layoutOf(settings.root);
-    const link = new KeeperLink(launcher, clock, settings, log);
-    const leadership = new Leadership(link, clock, settings, log);
-    const { holder, leaseMs, member } = settings;
-    const parts = { link, leadership, clock, time, layout, log, holder, leaseMs };
-    const jobs = new JobRunner({ ...parts, memberId: member.id });
+    setMaxListeners(0, this.closed.signal);
+    const logError = onceInARow((message) => log.error(message));
+    const onError = (error: unknown): void => {
+      if (!hasCode(error, 'disconnected')) logError(messageOf(error));
+    };
+    const layout = (this.layout = layoutOf(settings.root));
+    const link = (this.link = new KeeperLink(launcher, clock, settings, log));
+    const leadership = (this.leadership = new Leadership(link, clock, settings, log));
+    const cache = (this.cache = new WatchCache(link.client));
+    const claims = (this.claims = new Claims(link, cache, layout, clock, settings.holder));
+    const view = (this.view = new PlacementView(link, cache, layout, clock, onError));
+    const edits = new EditAnnouncer(link.client, layout);
+    const context: MemberContext = {
+      link,
+      leadership,
+      claims,
+      view,
+      edits,
+      clock,
+      layout,
+      log,
+      onError,
+      memberId: settings.member.id,
+      leaseMs: settings.leaseMs,
+      closed: this.closed.signal,
+      isWorking: () => this.phase === 'working' && leadership.isCompeting,
+      keysChanged: () => (this.cancelPublish ??= clock.after(0, () => this.publish())),
+    };
     this.clock = clock;
-    this.layout = layout;
-    this.link = link;
-    this.leadership = leadership;
-    this.jobs = jobs;
-    this.admin = new JobAdmin(link.client, layout, clock, {
-      all: () => jobs.jobs.map(({ name }) => jobs.firstRecord(name)!),
-      find: (name) => jobs.firstRecord(name),
-    });
+    this.access = { client: link.client, bulkClient: link.backgroundClient, edits, layout, clock };
+    this.jobs = new JobRunner(context, time);
+    this.admin = new JobAdmin(this.access, this.jobs);
 
     // The keeper reports whatever keeps this member from reading.
     const ignore = (): void => {};
     this.commandLoop = new SerialLoop(clock, () => this.obeyCommands(), ignore);
-    const load = (): Promise<Znode | undefined> => watchNode(link.client, layout.commands);
-    this.commands = new Watched(link.client, layout.commands, load, this.commandLoop.wake);
+    link.client.onChange(layout.commands, this.commandLoop.wake);
   }
 
   /** Starts the keeper. The replica competes after `leadership.join()`. */
   open(): void {
-    this.jobs.publish();
+    this.publish();
     this.link.open();
   }
 
+  /** Leaves the work to the others until `start`. */
+  withdraw(): void {
+    this.phase = 'withdrawn';
+    this.publish();
+  }
+
+  start(): void {
+    if (this.phase === 'stopped') return;
+    this.phase = 'working';
+    this.publish();
+    this.jobs.start();
+  }
+
   /**
-   * Hands over, drains the jobs and stops the keeper. Handlers that have not returned, `caller`
-   * among them, keep their locks: the keeper then stays until they do, or until the process ends.
+   * Hands over, drains the work and stops the keeper. Work that has not returned, that of `callers`
+   * among it, keeps its claims: the keeper then stays until it does, or until the process ends.
    */
-  async close(drainTimeoutMs: number, caller?: JobRun): Promise<void> {
-    this.commandLoop.stop();
-    const [alive] = await Promise.all([
-      this.jobs.drain(drainTimeoutMs, caller),
+  async close(drainTimeoutMs: number, callers?: readonly object[]): Promise<void> {
+    const { claims, link, log } = this;
+    this.phase = 'stopped';
+    this.view.loop.stop();
+    this.jobs.stop();
+    const [unfinished] = await Promise.all([
+      claims.drain(drainTimeoutMs, callers),
       this.leadership.leave('the app is shutting down'),
     ]);
-    const closed = Promise.all(alive.map(({ settled }) => settled)).then(async () => {
-      await this.link.close();
-      this.jobs.dispose();
+    this.jobs.warnOfUnregistered();
+    if (unfinished.length > 0) {
+      log.warn(`Shutting down while runs ignore their abort: ${listed(unfinished)}.`);
+    }
+    const working = claims.all.filter(({ work }) => work);
+    const isOver = (): boolean => !working.some((claim) => claims.has(claim));
+    const closed = until([claims], isOver).then(async () => {
+      this.commandLoop.stop();
+      await link.close();
+      this.closed.abort();
+      claims.dispose();
     });
-    if (alive.length === 0) await closed;
+    if (working.length === 0) await closed;
+  }
+
+  private publish(): void {
+    this.cancelPublish?.();
+    this.cancelPublish = undefined;
+    if (this.phase === 'stopped') return;
+    this.link.setJobs(this.jobs.keys(this.phase === 'withdrawn').join(''));
   }
 
   private async obeyCommands(): Promise<NextStep> {
-    const znode = await this.commands.read();
+    const znode = await this.cache.expect(this.layout.commands);
     const last = this.lastCommand;
     this.lastCommand = znode?.stat;
     if (!znode || znode.stat.mzxid === last?.mzxid) return undefined;
-
-    const { record } = decode(CommandsRecord, znode.data);
-    // A watch reports several writes as one, and only the last of them names its job.
-    const isNext = znode.stat.czxid === last?.czxid && znode.stat.version === last.version + 1;
-    this.jobs.reload(isNext ? record?.job : undefined);
-    if (record?.handover !== undefined && record.handover === this.leadership.token) {
+    const { jobs, handover } = commandSince(last, znode);
+    this.jobs.reload(jobs);
+    if (handover !== undefined && handover === this.leadership.token) {
       void this.leadership.stepDown('an operator asked for a handover');
     }
     return undefined;

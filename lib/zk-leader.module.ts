@@ -4,7 +4,7 @@ import {
   type DynamicModule,
   Module,
 } from '@nestjs/common';
-import { ZkLeaderHooksModule } from './nest/core.module';
+import { ZkLeaderHooksModule } from './core.module';
 import { OPTIONS } from './nest/tokens';
 import type { ZkLeaderOptions } from './zk-leader.options';
 

@@ -1,5 +1,5 @@
 /** The measurements of `doctor`. Its only writes are to a node that nobody watches. */
-import { serverTimeMs } from '../election/server-time';
+import { serverTimeMs } from '../group/server-time';
 import { readMembership } from '../status/group-status';
 import { messageOf } from '../support/errors';
 import { formatAddress } from '../zookeeper/protocol';

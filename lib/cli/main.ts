@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 /** The command line. It has a session of its own, never joins the election, and loads no Nest. */
-import { keepAlive } from '../support/clock';
+import { systemClock } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { printable } from '../support/text';
 import { parseInvocation } from './arguments';
@@ -26,5 +26,5 @@ async function exit(code: number): Promise<void> {
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   void closeSessions().then(() => process.exit(error.code === 'EPIPE' ? EXIT.ok : EXIT.failed));
 });
-keepAlive();
+systemClock.hold();
 void main().then(exit);

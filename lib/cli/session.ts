@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import { layoutOf } from '../election/layout';
-import type { GroupAccess } from '../status/group-status';
+import { EditAnnouncer } from '../group/commands';
+import { layoutOf } from '../group/layout';
+import { JobAdmin } from '../jobs/admin/job-admin';
+import type { NamedGroup } from '../status/group-status';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { unquoted } from '../support/validation';
@@ -26,7 +28,8 @@ export async function closeSessions(): Promise<void> {
 
 /** A session that reads and edits a group, but leaves no node of its own. */
 export class OperatorSession {
-  readonly access: GroupAccess;
+  readonly access: NamedGroup;
+  readonly admin: JobAdmin;
   /** Whether the group's znodes are closed to strangers. Known after `findGroup`. */
   isClosed = false;
   readonly clientLabel: string;
@@ -42,7 +45,10 @@ export class OperatorSession {
     const client = clientOn(session, (request) => (this.isClosed ? closed : session.send)(request));
     this.clientLabel = label;
     this.session = session;
-    this.access = { name: target.name, client, layout: layoutOf(target.root), clock };
+    const layout = layoutOf(target.root);
+    const edits = new EditAnnouncer(client, layout);
+    this.access = { name: target.name, client, bulkClient: client, edits, layout, clock };
+    this.admin = new JobAdmin(this.access);
     this.lost = this.awaitLoss();
     this.lost.catch(() => {});
   }

@@ -32,7 +32,7 @@ function describe({ id, host, pid }: MemberStatus | MasterStatus): string {
 }
 
 function describeMaster(master: MasterStatus): string {
-  const since = master.since ? `, since ${formatTime(master.since)}` : '';
+  const since = `, since ${formatTime(master.since)}`;
   return `${describe(master)}, term ${master.term}${since}`;
 }
 

@@ -1,4 +1,4 @@
-import type { GroupAccess } from '../status/group-status';
+import type { NamedGroup } from '../status/group-status';
 import { StatusFeed, type StatusView } from '../status/status-feed';
 import { printable } from '../support/text';
 import { formatTime } from './format';
@@ -10,7 +10,7 @@ const WRAP_OFF = '\x1b[?7l';
 const WRAP_ON = '\x1b[?7h';
 
 /** Shows each view until a signal comes. An outage does not end it. */
-export function watch(access: GroupAccess, output: Output): Promise<void> {
+export function watch(access: NamedGroup, output: Output): Promise<void> {
   const show = process.stdout.isTTY && !output.isJson ? redraw : appending(output);
   return new Promise((resolve, reject) => {
     const stop = new StatusFeed(access, reject).follow(show);

@@ -1,6 +1,6 @@
 import { Cron, type CronOptions } from '@nestjs/schedule';
 import type { JobOptions } from '../jobs/job.types';
-import { gateMethod } from './gated-method';
+import { gateMethod } from '../nest/gated-method';
 
 /** A cron expression, or the time of a single tick. */
 export type CronTime = Parameters<typeof Cron>[0];

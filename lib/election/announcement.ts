@@ -4,7 +4,7 @@ import { ignoring, type Znode } from '../zookeeper/protocol';
 import { complaintAbout, decode, encode } from '../zookeeper/record';
 import { Watched, watchNode } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { MasterRecord } from './records';
+import { MasterRecord } from '../group/records';
 
 export class Announcement {
   readonly loop: SerialLoop;

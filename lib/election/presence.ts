@@ -4,7 +4,7 @@ import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import type { MemberRecord } from './records';
+import type { MemberRecord } from '../group/records';
 
 interface Node {
   readonly session: string;

@@ -7,7 +7,7 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
 import { watchChildren, Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { entryPrefix, inOrderOfArrival, sessionOf } from './layout';
+import { entryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
 
 const PROBE = '?';
 

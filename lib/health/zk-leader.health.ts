@@ -1,10 +1,10 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import * as v from 'valibot';
-import { HISTORY_LENGTH } from '../jobs/draft';
+import { HISTORY_LENGTH } from '../jobs/record/history';
 import { DEFAULT_TOLERANCE, troubleOf } from '../status/job-report';
 import { LocalGroup } from '../status/status.module';
-import { quoted } from '../support/text';
+import { MAX_LISTED, quoted } from '../support/text';
 import { integer, milliseconds, parseOptions } from '../support/validation';
 
 export interface GroupCheckOptions {
@@ -28,7 +28,6 @@ const JOBS_FIELDS = {
   overdueMs: ANY_TIME,
   failures: integer(1, HISTORY_LENGTH),
 };
-const MAX_NAMES_LISTED = 20;
 
 /**
  * Checks for Terminus. The role plays no part: a standby is as healthy as a master.
@@ -102,6 +101,10 @@ export class ZkLeaderHealthIndicator {
     const isChecked = (name: string): boolean => names?.includes(name) ?? this.group.has(name);
     const jobs = status.jobs.filter(({ name }) => isChecked(name));
     const stuck = jobs.filter(({ state }) => state === 'stuck').map(({ name }) => name);
+    // ZooKeeper may not know of these, if this replica is cut off.
+    const stuckHere = this.group.replica.claims.all.flatMap(({ work }) =>
+      work?.isStuck ? work.label : [],
+    );
     const active = jobs.filter(({ paused }) => !paused);
     const having = (trouble: string): string[] =>
       active
@@ -111,7 +114,7 @@ export class ZkLeaderHealthIndicator {
       this.group.has(name) || jobs.some((job) => job.name === name);
     // Names only: a health route is often open, and an error's text may hold anything.
     const troubles = Object.entries({
-      stuck: [...new Set([...stuck, ...this.group.replica.jobs.stuck.filter(isChecked)])],
+      stuck: [...new Set([...stuck, ...stuckHere.filter(isChecked)])],
       overdue: having('overdue'),
       failing: having('failing'),
       unknown: names?.filter((name) => !isKnown(name)) ?? [],
@@ -120,7 +123,7 @@ export class ZkLeaderHealthIndicator {
     const details = { checked: active.length, paused: jobs.length - active.length };
     if (troubles.length === 0) return check.up(details);
     const message = troubles.map(([trouble, found]) => summary(trouble, found)).join(' ');
-    const lists = troubles.map(([trouble, found]) => [trouble, found.slice(0, MAX_NAMES_LISTED)]);
+    const lists = troubles.map(([trouble, found]) => [trouble, found.slice(0, MAX_LISTED)]);
     return check.down({ ...details, ...(Object.fromEntries(lists) as object), message });
   }
 }

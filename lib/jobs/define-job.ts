@@ -1,6 +1,7 @@
 import { isDate } from 'node:util/types';
 import { DateTime, FixedOffsetZone, SystemZone } from 'luxon';
 import * as v from 'valibot';
+import { keyOf } from '../group/placement';
 import { MAX_TIMER_MS } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { printable } from '../support/text';
@@ -17,7 +18,7 @@ import {
 } from '../support/validation';
 import { type Job, MAX_NAME_LENGTH, MAX_SHARDS } from './job';
 import type { JobHandler } from './job.types';
-import { Schedule } from './schedule';
+import { Schedule } from './time/schedule';
 
 const FIELDS = {
   name: v.pipe(
@@ -52,6 +53,7 @@ export function defineJob(
   if (typeof handler !== 'function') throw new Error(`${subject}: the handler is not a function.`);
   const job: Job = {
     name: given.name,
+    key: keyOf(given.name, given.placement ?? 'master'),
     ...scheduleOf(subject, cronTime, given),
     missed: given.missed ?? 'latest',
     missedWithinMs: given.missedWithinMs ?? 300_000,

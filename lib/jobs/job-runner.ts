@@ -1,72 +1,52 @@
-import { EventEmitter, setMaxListeners } from 'node:events';
-import { type Cancel, within } from '../support/clock';
-import { messageOf } from '../support/errors';
-import { onceInARow } from '../support/log';
+import { EventEmitter } from 'node:events';
+import type { MemberContext } from '../claims/member-context';
+import { keyOf } from '../group/placement';
+import type { Cancel } from '../support/clock';
+import { SerialLoop } from '../support/serial-loop';
 import { listed, quoted } from '../support/text';
-import { hasCode } from '../zookeeper/protocol';
+import { Sweeper } from './admin/prune';
 import type { JobContext, RunInterceptor } from './context';
 import { type Job, MAX_JOBS } from './job';
-import { logEvent } from './job-log';
-import { JobLoop } from './job-loop';
-import type { JobEvent, JobRun } from './job.types';
-import { type LiveRun, LiveRuns } from './live-runs';
-import { keyOf } from './placement';
-import { PlacementView } from './placement-view';
-import type { JobRecord } from './records';
+import type { JobEvent } from './job.types';
+import { DeclaredJobLoop } from './loop/declared-job-loop';
+import type { JobRecord } from './record/records';
+import { logEvent } from './run/job-log';
+import { Agenda } from './time/agenda';
+import type { JobTime } from './time/job-time';
 
-export type RunnerParts = Pick<
-  JobContext,
-  'link' | 'leadership' | 'clock' | 'time' | 'layout' | 'log' | 'memberId' | 'leaseMs'
-> & { readonly holder: string };
-
-/** For an aborted handler to return, and for outcomes to reach a ZooKeeper that is in trouble. */
-const ABORT_GRACE_MS = 1000;
-const OUTCOME_WAIT_MS = 3000;
-
-/** The jobs of one replica. */
+/** The jobs of one replica. A change wakes only the loops that it concerns. */
 export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   readonly interceptors: RunInterceptor[] = [];
-  private readonly loops = new Map<string, JobLoop>();
+  private readonly loops = new Map<string, DeclaredJobLoop>();
+  /** The loop behind each key that this replica announces. */
+  private readonly byKey = new Map<string, DeclaredJobLoop>();
   private readonly context: JobContext;
-  private readonly closed = new AbortController();
-  private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
-  private needsAllMembers = false;
-  private cancelPublish: Cancel | undefined;
+  private readonly sweeper: Sweeper;
+  private stopWatchingTime: Cancel | undefined;
+  private isStopped = false;
 
-  constructor(parts: RunnerParts) {
+  constructor(member: MemberContext, time: JobTime) {
     super();
-    setMaxListeners(0, this.closed.signal);
-    const { link, leadership, layout, clock, log } = parts;
-    const logError = onceInARow((message) => log.error(message));
-    const onError = (error: unknown): void => {
-      if (!hasCode(error, 'disconnected')) logError(messageOf(error));
-    };
-    const view = new PlacementView(link, layout, clock, {
-      needs: (masterKeys) => this.needs(masterKeys),
-      changed: () => this.wakeAll(),
-      onError,
-    });
+    const { link, leadership, view, clock, log, onError } = member;
+    const agenda = new Agenda(clock);
+    const enqueue = (begin: () => void): void => link.pacer.enqueue('due', begin);
+    this.sweeper = new Sweeper(member);
     this.context = {
-      ...parts,
-      view,
-      onError,
-      runs: new LiveRuns(link, clock, parts.holder),
+      ...member,
+      time,
+      agenda,
       interceptors: this.interceptors,
-      closed: this.closed.signal,
-      isWorking: () => this.phase === 'working' && leadership.isCompeting,
-      demandAllMembers: () => {
-        if (!this.needsAllMembers) view.loop.wake();
-        this.needsAllMembers = true;
-      },
+      loopOf: (step) => new SerialLoop(agenda, step, onError, enqueue),
+      recordAdded: this.sweeper.loop.wake,
       emit: (event) => {
         logEvent(log, event);
         this.emit('event', event);
       },
     };
-    leadership.on('change', () => this.wakeAll());
+    leadership.on('change', () => this.wake('all'));
+    view.on('change', (keys) => this.wake(keys));
     let { session } = link.view;
     link.on('change', () => {
-      view.loop.wake();
       // If this member's node was gone, the jobs' may be too.
       if (session !== link.view.session) this.reload();
       ({ session } = link.view);
@@ -77,16 +57,11 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     return [...this.loops.values()].map(({ job }) => job);
   }
 
-  /** Whether a claim of this replica is open. */
-  get isBusy(): boolean {
-    return this.context.runs.all.length > 0;
-  }
-
-  /** The jobs with a handler here that is stuck. ZooKeeper may not know, if this replica is cut off. */
-  get stuck(): string[] {
-    return this.context.runs.all.flatMap(({ handling }) =>
-      handling?.isStuck ? [handling.run.job] : [],
-    );
+  /** Tells the group which jobs this replica can run. */
+  keys(isWithdrawn: boolean): string[] {
+    return isWithdrawn
+      ? this.jobs.map(({ name }) => keyOf(name, 'disabled'))
+      : [...this.byKey.keys()];
   }
 
   find(name: string): Job | undefined {
@@ -99,7 +74,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   }
 
   add(job: Job): void {
-    if (this.phase === 'stopped') {
+    if (this.isStopped) {
       this.context.log.warn(`Job ${quoted(job.name)} will not run here: the app is shutting down.`);
     }
     if (this.loops.has(job.name))
@@ -107,107 +82,77 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     if (this.loops.size >= MAX_JOBS) {
       throw new Error(`Job ${quoted(job.name)} is one too many: the limit is ${MAX_JOBS} jobs.`);
     }
-    this.loops.set(job.name, new JobLoop(this.context, job));
-    this.changed();
+    const loop = new DeclaredJobLoop(this.context, job);
+    this.loops.set(job.name, loop);
+    this.announce(loop, true);
+    if (this.context.isWorking()) loop.loop.wake();
   }
 
   update(job: Job): void {
-    this.loops.get(job.name)?.update(job);
-    this.changed();
+    const loop = this.loops.get(job.name);
+    if (!loop) return;
+    this.announce(loop, false);
+    loop.update(job);
+    this.announce(loop, true);
   }
 
   /** A run under way finishes. */
   remove(name: string): void {
-    this.loops.get(name)?.stop();
+    const loop = this.loops.get(name);
+    if (!loop) return;
+    loop.stop();
     this.loops.delete(name);
-    this.changed();
+    this.announce(loop, false);
   }
 
-  /** Has a job, or every job, read its record again. */
-  reload(name?: string): void {
-    const loops = name === undefined ? this.loops.values() : [this.loops.get(name)];
-    for (const loop of loops) loop?.reload();
+  /** Has these jobs, or every job, read the record again. */
+  reload(names: Iterable<string> = this.loops.keys()): void {
+    for (const name of names) this.loops.get(name)?.reload();
   }
 
-  async idle(name: string): Promise<void> {
-    await this.loops.get(name)?.idle();
-  }
-
-  /** Tells the group which jobs this replica can run. */
-  publish(): void {
-    this.cancelPublish?.();
-    this.cancelPublish = undefined;
-    if (this.phase === 'stopped') return;
-    const keys = [...this.loops.values()].map(({ job: { name, enabled, shards }, key }) => {
-      if (!enabled || this.phase === 'withdrawn') return keyOf(name, 'disabled');
-      return shards === undefined ? key : key + keyOf(name, `${shards} shards`);
-    });
-    this.context.link.setJobs(keys.join(''));
-    this.context.view.loop.wake();
-    this.wakeAll();
-  }
-
-  /** Leaves the jobs to the others until `start`. */
-  withdraw(): void {
-    this.phase = 'withdrawn';
-    this.publish();
+  /** Has the job look at the time, and resolves once it has nothing left to do. */
+  async settle(name: string): Promise<void> {
+    const loop = this.loops.get(name);
+    loop?.loop.wake();
+    await loop?.idle();
   }
 
   start(): void {
-    if (this.phase === 'stopped') return;
-    this.phase = 'working';
-    this.publish();
+    this.stopWatchingTime ??= this.context.time.onJump(() => this.wake('all'));
+    this.wake('all');
   }
 
-  /**
-   * Starts nothing new, lets runs finish, and aborts those that outlast `timeoutMs`. `caller` is not
-   * waited for. Gives the claims that are still open because their handlers have not returned.
-   */
-  async drain(timeoutMs: number, caller?: JobRun): Promise<LiveRun[]> {
-    const { runs, clock, view, log } = this.context;
-    this.phase = 'stopped';
-    this.cancelPublish?.();
-    view.loop.stop();
+  /** Starts nothing new. */
+  stop(): void {
+    this.isStopped = true;
+    this.stopWatchingTime?.();
+    this.sweeper.loop.stop();
     for (const loop of this.loops.values()) loop.stop();
+  }
 
-    const others = runs.all.filter(({ handling }) => handling && handling.run !== caller);
-    const ended = Promise.all(others.map(async ({ handling }) => handling?.ended));
-    if (!(await within(clock, timeoutMs, ended))) {
-      runs.abort('the app is shutting down', others);
-      await within(clock, ABORT_GRACE_MS, ended);
-    }
-    const outcomes = runs.all.filter(({ handling }) => !handling).map(({ settled }) => settled);
-    await within(clock, OUTCOME_WAIT_MS, Promise.all(outcomes));
+  /** Call at the end of a shutdown. */
+  warnOfUnregistered(): void {
     const unheard = [...this.loops.values()].filter((loop) => loop.hasUnregisteredTick);
-    if (unheard.length > 0) {
-      const names = listed(unheard.map(({ job }) => job.name));
-      log.warn(`Shutting down before ZooKeeper has heard of the ticks that are due for ${names}.`);
+    if (unheard.length === 0) return;
+    const names = listed(unheard.map(({ job }) => job.name));
+    this.context.log.warn(
+      `Shutting down before ZooKeeper has heard of the ticks that are due for ${names}.`,
+    );
+  }
+
+  private announce(loop: DeclaredJobLoop, isOn: boolean): void {
+    const { name, key, enabled, shards } = loop.job;
+    const keys = [enabled ? key : keyOf(name, 'disabled')];
+    if (enabled && shards !== undefined) keys.push(keyOf(name, `${shards} shards`));
+    for (const each of keys) {
+      if (isOn) this.byKey.set(each, loop);
+      else this.byKey.delete(each);
     }
-    const unfinished = others.flatMap(({ handling }) => (handling ? [handling.run.job] : []));
-    if (unfinished.length > 0) {
-      log.warn(`Shutting down while runs ignore their abort: ${listed(unfinished)}.`);
-    }
-    return runs.all.filter(({ handling }) => handling);
+    this.context.keysChanged();
   }
 
-  dispose(): void {
-    this.closed.abort();
-    this.context.runs.dispose();
-  }
-
-  private changed(): void {
-    this.cancelPublish ??= this.context.clock.after(0, () => this.publish());
-  }
-
-  private wakeAll(): void {
-    if (this.phase === 'working') for (const { loop } of this.loops.values()) loop.wake();
-  }
-
-  private needs(masterKeys: ReadonlySet<string> | undefined): 'nobody' | 'master' | 'all' {
-    if (this.loops.size === 0) return 'nobody';
-    const isShared = ({ job, key }: JobLoop): boolean =>
-      job.enabled &&
-      (job.placement === 'spread' || job.shards !== undefined || masterKeys?.has(key) === false);
-    return this.needsAllMembers || [...this.loops.values()].some(isShared) ? 'all' : 'master';
+  private wake(keys: string[] | 'all'): void {
+    const loops = keys === 'all' ? this.loops.values() : keys.map((key) => this.byKey.get(key));
+    for (const each of loops) each?.loop.wake();
   }
 }

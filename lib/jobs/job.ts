@@ -1,5 +1,5 @@
 import type { JobHandler } from './job.types';
-import type { Schedule } from './schedule';
+import type { Schedule } from './time/schedule';
 
 export const MAX_JOBS = 10_000;
 export const MAX_SHARDS = 256;
@@ -8,6 +8,8 @@ export const MAX_NAME_LENGTH = 200;
 /** A job as this replica knows it. */
 export interface Job {
   readonly name: string;
+  /** Under which the members that can run it announce it. */
+  readonly key: string;
   readonly schedule: Schedule;
   /** False when the schedule's zone is merely this host's. */
   readonly zoneIsPinned: boolean;

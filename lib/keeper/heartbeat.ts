@@ -3,7 +3,7 @@
  * a session alive, since a server that is cut off from its ensemble still answers reads and pings.
  */
 import type { ElectionContext } from '../election/context';
-import { serverTimeMs } from '../election/server-time';
+import { serverTimeMs } from '../group/server-time';
 import { type Instant, plus } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { Session } from '../zookeeper/session';
@@ -18,25 +18,25 @@ export class Heartbeat {
   readonly loop: SerialLoop;
   private running = false;
   private timeoutMs = 0;
-  private provenAtMs = -Infinity;
+  private aliveAtMs = -Infinity;
 
   constructor(
     private readonly context: ElectionContext,
     session: Session,
-    onProven: (session: string, until: Instant) => void,
+    onAlive: (session: string, until: Instant) => void,
   ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
     let sessionId = '';
     session.on('connected', ({ id, timeoutMs }) => {
       sessionId = id;
       this.timeoutMs = timeoutMs;
-      this.provenAtMs = -Infinity;
+      this.aliveAtMs = -Infinity;
       this.loop.wake();
     });
-    session.on('proven', (sentAt) => {
-      if (sentAt.monoMs - this.provenAtMs < this.timeoutMs / REPORTS_PER_TIMEOUT) return;
-      this.provenAtMs = sentAt.monoMs;
-      onProven(sessionId, plus(sentAt, this.timeoutMs * SAFE_SHARE));
+    session.on('alive', (sentAt) => {
+      if (sentAt.monoMs - this.aliveAtMs < this.timeoutMs / REPORTS_PER_TIMEOUT) return;
+      this.aliveAtMs = sentAt.monoMs;
+      onAlive(sessionId, plus(sentAt, this.timeoutMs * SAFE_SHARE));
     });
   }
 
@@ -49,7 +49,7 @@ export class Heartbeat {
   private async step(): Promise<NextStep> {
     const { client, clock, layout } = this.context;
     if (!this.running) return undefined;
-    const leftMs = this.provenAtMs + this.timeoutMs / BEATS_PER_TIMEOUT - clock.monoMs();
+    const leftMs = this.aliveAtMs + this.timeoutMs / BEATS_PER_TIMEOUT - clock.monoMs();
     if (leftMs > 0) return leftMs;
     await serverTimeMs(client, layout);
     return 0;

@@ -5,7 +5,7 @@
  */
 import type { ElectionContext } from '../election/context';
 import { Election } from '../election/election';
-import { layoutOf } from '../election/layout';
+import { layoutOf } from '../group/layout';
 import { type Cancel, type Clock, within } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { onceInARow } from '../support/log';
@@ -35,7 +35,7 @@ class Keeper {
   private readonly heartbeat: Heartbeat;
   private readonly appWatches = new Set<string>();
   private readonly maxStallMs: number;
-  private link = 0;
+  private connectionId = 0;
   private epochMs: number;
   private lastView = '';
   private deadlines: Deadlines = {};
@@ -80,7 +80,7 @@ class Keeper {
       term,
     );
     this.heartbeat = new Heartbeat(this.context, this.zookeeper.session, (id, until) => {
-      host.post({ type: 'proven', until });
+      host.post({ type: 'alive', until });
       this.share({ session: { id, until } });
     });
     this.followSession();
@@ -131,7 +131,7 @@ class Keeper {
       election.presence.setSession(ticket.id);
       host.post({
         type: 'connected',
-        link: ++this.link,
+        connectionId: ++this.connectionId,
         ticket,
         server,
         client: this.client.label,
@@ -155,9 +155,9 @@ class Keeper {
     });
   }
 
-  private async call({ id, link, request }: ToKeeper & { type: 'call' }): Promise<void> {
+  private async call({ id, connectionId, request }: ToKeeper & { type: 'call' }): Promise<void> {
     try {
-      if (link !== this.link) throw new ZkError('disconnected', request.path);
+      if (connectionId !== this.connectionId) throw new ZkError('disconnected', request.path);
       const watch = 'watch' in request && request.watch;
       const reply = this.zookeeper.send(request);
       if (watch) this.forwardWatch(request, reply);

@@ -1,9 +1,13 @@
 /** The keeper's process. It lives exactly as long as its app, and hears only from it. */
-import { keepAlive, systemClock } from '../support/clock';
+import { systemClock } from '../support/clock';
 import { chooseClient } from '../zookeeper/choose-client';
 import { writeDeadlines } from './deadline-file';
 import { serveApp } from './keeper';
-import type { Greeting, ToApp } from './messages';
+import type { Greeting, ToApp, ToKeeper } from './messages';
+import { Outbox } from './outbox';
+
+/** A reply waits this long at most for those that are right behind it. */
+const REPLY_WAIT_MS = 3;
 
 // A terminal or a supervisor sends these to the whole group; the app decides what they mean.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2']) {
@@ -12,9 +16,15 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGU
 
 const { ZK_KEEPER_DEADLINES: deadlineFile, ZK_KEEPER_BINDING: bindingPath } = process.env;
 
-function post(message: ToApp | Greeting): void {
+let callsInFlight = 0;
+const outbox = new Outbox<ToApp | Greeting>(
   // With a callback, a closed channel is no error. 'disconnect' deals with it.
-  process.send?.(message, () => {});
+  (batch) => process.send?.(batch, () => {}),
+  (flush) => systemClock.after(REPLY_WAIT_MS, flush),
+);
+
+function post(message: ToApp | Greeting): void {
+  outbox.post(message, message.type === 'reply' && --callsInFlight > 0);
 }
 
 const receive = serveApp({
@@ -25,7 +35,12 @@ const receive = serveApp({
   share: (deadlines) => deadlineFile && writeDeadlines(Number(deadlineFile), deadlines),
   exit: () => process.exit(0),
 });
-process.on('message', receive);
+process.on('message', (batch: ToKeeper[]) => {
+  for (const message of batch) {
+    if (message.type === 'call') callsInFlight++;
+    receive(message);
+  }
+});
 process.on('disconnect', () => receive({ type: 'close', died: true }));
 post({ type: 'greeting', monoMs: systemClock.monoMs() });
-keepAlive();
+systemClock.hold();

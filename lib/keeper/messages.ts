@@ -28,8 +28,13 @@ export type ToKeeper =
   | { readonly type: 'jobs'; readonly jobs: string }
   | { readonly type: 'running'; readonly running: boolean }
   | { readonly type: 'probe'; readonly session: string }
-  /** `link` is the connection that the app knew of. A call is never carried over to the next. */
-  | { readonly type: 'call'; readonly id: number; readonly link: number; readonly request: Request }
+  /** It names the connection that the app knew of. A call is never carried over to the next. */
+  | {
+      readonly type: 'call';
+      readonly id: number;
+      readonly connectionId: number;
+      readonly request: Request;
+    }
   /** The app has stopped leading, and none of its runs is alive. */
   | { readonly type: 'close'; readonly died: boolean };
 
@@ -37,7 +42,7 @@ export type ToApp =
   | { readonly type: 'pulse' }
   | {
       readonly type: 'connected';
-      readonly link: number;
+      readonly connectionId: number;
       readonly ticket: SessionTicket;
       readonly server: string;
       readonly client: string;
@@ -48,7 +53,7 @@ export type ToApp =
   | { readonly type: 'granted'; readonly term: Term; readonly latencyMs: number }
   | { readonly type: 'lost'; readonly reason: string }
   /** The session, and so the lock of each run, is safe until then. */
-  | { readonly type: 'proven'; readonly until: Instant }
+  | { readonly type: 'alive'; readonly until: Instant }
   | {
       readonly type: 'reply';
       readonly id: number;
@@ -66,7 +71,7 @@ export interface Greeting {
   readonly monoMs: number;
 }
 
-/** The newest of what `granted` and `proven` say. */
+/** The newest of what `granted` and `alive` say. */
 export interface Deadlines {
   readonly term?: Pick<Term, 'token' | 'until'>;
   readonly session?: { readonly id: string; readonly until: Instant };

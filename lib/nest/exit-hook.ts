@@ -9,7 +9,7 @@ const replicas = new Set<Replica>();
 
 function onExit(): void {
   const holdsSomething = [...replicas].some(
-    ({ leadership, jobs }) => leadership.isLeader || jobs.isBusy,
+    ({ leadership, claims }) => leadership.isLeader || claims.size > 0,
   );
   for (const { leadership, link } of replicas) {
     leadership.abandon();

@@ -4,10 +4,11 @@
  * Invariant: the only call that is skipped in silence is an outermost one on a standby, or one whose
  * method asks for that. Any other passes, fails or is logged.
  */
+import { EventEmitter } from 'node:events';
 import { Logger } from '@nestjs/common';
 import type { RunClaim } from '../jobs/context';
 import type { JobRun } from '../jobs/job.types';
-import type { Leadership } from '../keeper/leadership';
+import type { Leadership } from '../link/leadership';
 import { type Log, LOG_CONTEXT } from '../support/log';
 import { type Activity, currentActivities, inside, perform, type RunActivity } from './activity';
 import { NotMasterError } from './not-master.error';
@@ -25,7 +26,7 @@ export type Role = Pick<Leadership, 'isLeader' | 'isDraining' | 'token'>;
 const WARNING_INTERVAL_MS = 10_000;
 
 /** It depends on no option, so that a provider with gated methods can still feed `forRootAsync`. */
-export class Gate {
+export class Gate extends EventEmitter<{ change: [] }> {
   /** Set when the app is initialised. Until then the gate is shut. */
   role: Role | undefined;
   /** Hears of each object with gated methods that Nest constructs. */
@@ -34,10 +35,11 @@ export class Gate {
   private readonly inFlight = new Set<Activity>();
   private readonly runs = new WeakMap<object, RunActivity>();
   private readonly warnedAtMs = new Map<string, number>();
-  private onEmpty: (() => void)[] = [];
 
   /** In a test, a call before `init()` is always a mistake. In an app it may be an early timer's. */
-  constructor(private readonly refusesEarlyCalls = false) {}
+  constructor(private readonly refusesEarlyCalls = false) {
+    super();
+  }
 
   get inFlightCount(): number {
     return this.inFlight.size;
@@ -46,10 +48,10 @@ export class Gate {
   /** Gives the result of `work`, or what a call that does not pass comes to. */
   call(method: GatedMethod, work: () => unknown): unknown {
     const { role } = this;
-    if (role?.isLeader) return this.pass(work);
+    if (role?.isLeader) return this.admit(work);
     const activities = currentActivities();
     if (role?.isDraining && activities.some((call) => this.inFlight.has(call))) {
-      return this.pass(work);
+      return this.admit(work);
     }
     const run = this.runAmong(activities);
     if (run?.mayPass()) return work();
@@ -65,7 +67,7 @@ export class Gate {
   }
 
   /** Calls `work` as something that a voluntary handover waits for. */
-  pass<T>(work: () => T): T {
+  admit<T>(work: () => T): T {
     const [parent] = currentActivities();
     const call: Activity = { kind: 'call', gate: this, parent, onEnd: () => this.leave(call) };
     this.inFlight.add(call);
@@ -101,12 +103,8 @@ export class Gate {
   }
 
   /** The caller is about to wait for a handover, which must not wait for the caller. */
-  excuseCaller(): void {
+  stopWaitingForCaller(): void {
     for (const activity of currentActivities()) this.leave(activity);
-  }
-
-  async emptied(): Promise<void> {
-    if (this.inFlight.size > 0) await new Promise<void>((resolve) => this.onEmpty.push(resolve));
   }
 
   private runAmong(activities: Activity[]): RunActivity | undefined {
@@ -151,8 +149,6 @@ export class Gate {
   }
 
   private leave(activity: Activity): void {
-    if (!this.inFlight.delete(activity) || this.inFlight.size > 0) return;
-    for (const resolve of this.onEmpty) resolve();
-    this.onEmpty = [];
+    if (this.inFlight.delete(activity)) this.emit('change');
   }
 }

@@ -1,18 +1,43 @@
-import { CronJob, type CronTime } from 'cron';
+import { CronJob, CronTime } from 'cron';
 import { assertTicks, hostZone, scheduleOf } from '../jobs/define-job';
 import type { Job } from '../jobs/job';
 import { quoted } from '../support/text';
 
+const times = new WeakMap<JobHandle, CronTime>();
+
+function nothing(): void {}
+
+function cronTimeOf({ schedule }: Job): CronTime {
+  const { time, zone } = schedule.source;
+  return new CronTime(typeof time === 'string' ? time : new Date(time), zone);
+}
+
 /** What `SchedulerRegistry` holds for a job: a `CronJob` that has no timer and calls no handler. */
 export class JobHandle extends CronJob {
+  private hasCallbacks?: boolean;
+
   constructor(
     public job: Job,
     /** Throws to refuse the change. */
     private readonly onChange: (handle: JobHandle, job: Job) => void,
   ) {
-    const { time, zone } = job.schedule.source;
-    super(typeof time === 'string' ? time : new Date(time), () => {}, null, false, zone);
+    // The cheapest time that it takes. The real one is 3 KB, and is parsed if it is asked for.
+    super(new Date(0), nothing, null, false, 'UTC');
     this.name = job.name;
+    this.runOnce = typeof job.schedule.source.time === 'number';
+    times.delete(this);
+  }
+
+  static {
+    Object.defineProperty(JobHandle.prototype, 'cronTime', {
+      get(this: JobHandle): CronTime {
+        if (!times.has(this)) times.set(this, cronTimeOf(this.job));
+        return times.get(this)!;
+      },
+      set(this: JobHandle, time: CronTime): void {
+        times.set(this, time);
+      },
+    });
   }
 
   override get isActive(): boolean {
@@ -42,10 +67,15 @@ export class JobHandle extends CronJob {
     throw new Error(`${this.subject}: fireOnTick() runs nothing. Call JobsService.trigger().`);
   }
 
+  override addCallback(callback: Parameters<CronJob['addCallback']>[0]): void {
+    this.hasCallbacks = callback !== nothing;
+    super.addCallback(callback);
+  }
+
   /** For `lastDate()` and the callbacks of `addCallback()`. */
   noteStart(): void {
     this.lastExecution = new Date();
-    void super.fireOnTick();
+    if (this.hasCallbacks) void super.fireOnTick();
   }
 
   private get subject(): string {

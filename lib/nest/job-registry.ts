@@ -3,7 +3,7 @@ import { ModuleRef } from '@nestjs/core';
 import { SchedulerRegistry } from '@nestjs/schedule';
 import type { Job } from '../jobs/job';
 import { Replica } from '../replica';
-import { type Cancel, keepAlive, soon } from '../support/clock';
+import { type Cancel, soon } from '../support/clock';
 import { quoted } from '../support/text';
 import { JobHandle } from './job-handle';
 import { areCronJobsOn } from './scheduler-internals';
@@ -118,7 +118,8 @@ export class JobRegistry {
   }
 
   private keepProcess(): void {
-    if (this.holders.size > 0 && this.isUp) return void (this.release ??= keepAlive());
+    if (this.holders.size > 0 && this.isUp)
+      return void (this.release ??= this.replica.clock.hold());
     this.release?.();
     this.release = undefined;
   }

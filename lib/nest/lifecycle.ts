@@ -1,13 +1,14 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
-import { JobExplorer } from '../decorators/job.explorer';
-import { sessionOf } from '../election/layout';
+import { JobExplorer } from './job.explorer';
+import { sessionOf } from '../group/layout';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
-import { type Cancel, keepAlive, within } from '../support/clock';
+import type { Cancel } from '../support/clock';
 import { onceInARow } from '../support/log';
 import { listed } from '../support/text';
-import { currentJobRun } from './activity';
+import { until } from '../support/wait';
+import { currentActivities } from './activity';
 import { callAround } from './around-run';
 import { releaseOnExit } from './exit-hook';
 import { Gate } from './gate';
@@ -70,7 +71,7 @@ export class Lifecycle {
     );
     // An app that never finishes booting must not keep the jobs from those that have.
     this.cancelWithdrawal = replica.clock.after(settings.maxStallMs, () => {
-      replica.jobs.withdraw();
+      replica.withdraw();
       replica.log.warn(
         `No job runs here until the app has bootstrapped. Still to do so: ${listed(this.order.awaitedNames)}.`,
       );
@@ -82,14 +83,15 @@ export class Lifecycle {
     this.cancelWithdrawal?.();
     if (this.closing) return;
     this.registry.start();
-    this.replica.jobs.start();
-    if (this.settings.autoJoin && !this.settings.standalone) this.cleanups.push(keepAlive());
+    this.replica.start();
+    if (this.settings.autoJoin && !this.settings.standalone)
+      this.cleanups.push(this.replica.clock.hold());
   }
 
   private async drainGate(): Promise<void> {
     const { gate, replica, settings } = this;
-    await within(replica.clock, settings.drainTimeoutMs, gate.emptied());
-    if (gate.inFlightCount === 0) return;
+    const limits = { clock: replica.clock, timeoutMs: settings.drainTimeoutMs };
+    if (await until([gate], () => gate.inFlightCount === 0, limits)) return;
     replica.log.warn(
       `Handing over after drainTimeoutMs, with gated calls or whileLeader tasks unfinished: ${gate.inFlightCount}.`,
     );
@@ -97,15 +99,16 @@ export class Lifecycle {
 
   /** Before any other module's shutdown hooks. */
   close(): Promise<void> {
-    this.gate.excuseCaller();
+    this.gate.stopWaitingForCaller();
     // Set before anyone hears of the shutdown.
     return (this.closing ??= Promise.resolve().then(() => this.shutDown()));
   }
 
   private async shutDown(): Promise<void> {
     this.cancelWithdrawal?.();
-    this.cleanups.push(keepAlive());
-    await this.replica.close(this.settings.drainTimeoutMs, currentJobRun());
+    this.cleanups.push(this.replica.clock.hold());
+    const callers = currentActivities().flatMap((each) => (each.kind === 'run' ? each.run : []));
+    await this.replica.close(this.settings.drainTimeoutMs, callers);
     for (const cleanup of this.cleanups) cleanup();
     this.closed$.complete();
   }
@@ -113,24 +116,23 @@ export class Lifecycle {
   /** Gives the problem, if it is one that waiting will not cure. */
   async awaitVerdict(): Promise<string | undefined> {
     const { link, leadership, clock } = this.replica;
-    const release = keepAlive();
-    let check!: () => void;
-    let refuse!: (problem: string) => void;
-    const verdict = new Promise<string | undefined>((resolve) => {
-      refuse = resolve;
-      check = (): void => {
-        const isIn = link.view.session !== undefined;
-        const isQueued = link.view.queue.some((entry) => sessionOf(entry) === link.sessionId);
-        if (leadership.isCompeting ? isQueued && leadership.leader : isIn) resolve(undefined);
-      };
+    const refused = new AbortController();
+    const refuse = (problem: string): void => refused.abort(problem);
+    const isIn = (): unknown => {
+      if (!leadership.isCompeting) return link.view.session;
+      return (
+        leadership.leader && link.view.queue.some((entry) => sessionOf(entry) === link.sessionId)
+      );
+    };
+    const release = clock.hold();
+    link.on('misconfigured', refuse);
+    await until([link, leadership], isIn, {
+      clock,
+      timeoutMs: VERDICT_WAIT_MS,
+      signal: refused.signal,
     });
-    link.on('change', check).on('misconfigured', refuse);
-    leadership.on('change', check);
-    check();
-    const problem = await within(clock, VERDICT_WAIT_MS, verdict);
-    link.off('change', check).off('misconfigured', refuse);
-    leadership.off('change', check);
+    link.off('misconfigured', refuse);
     release();
-    return problem;
+    return refused.signal.reason as string | undefined;
   }
 }

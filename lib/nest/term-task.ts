@@ -57,7 +57,7 @@ export class TermTask {
     };
     const work = (): Promise<unknown> =>
       callAround(this.aroundRun, given, async () => this.task(given));
-    inCleanContext(() => this.gate.pass(work)).catch((error: unknown) => {
+    inCleanContext(() => this.gate.admit(work)).catch((error: unknown) => {
       const line = `A whileLeader task failed: ${printable(errorText(error))}.`;
       if (controller.signal.aborted) {
         if (!isAbort(error)) logFailure(log, line, error);

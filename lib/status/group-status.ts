@@ -1,26 +1,22 @@
 /** The one model behind the command line, the status page, the health checks and the metrics. */
-import { readGroup } from '../election/group';
-import { type Layout, sessionOf } from '../election/layout';
-import type { Member } from '../election/member';
-import { toMember } from '../election/records';
-import { JobAdmin } from '../jobs/job-admin';
-import type { Clock } from '../support/clock';
-import type { ZkClient } from '../zookeeper/client';
+import type { GroupAccess } from '../group/access';
+import { type Group, readGroup } from '../group/group';
+import { sessionOf } from '../group/layout';
+import type { Member } from '../group/member';
+import { toMember } from '../group/records';
 import { type JobReport, reportOn } from './job-report';
+import { describeJobs } from './job-status';
+import { readSnapshot, type Snapshot } from './snapshot';
 
-/** A way to a group: through a replica's keeper, or on a session of one's own. */
-export interface GroupAccess {
+export interface NamedGroup extends GroupAccess {
   readonly name: string;
-  readonly client: ZkClient;
-  readonly layout: Layout;
-  readonly clock: Clock;
 }
 
 export interface MasterStatus extends Member {
   /** The term's fencing token. */
   readonly term: number;
   /** On the server's clock. */
-  readonly since?: Date;
+  readonly since: Date;
   readonly leaseMs: number;
 }
 
@@ -42,21 +38,13 @@ export interface GroupStatus extends Membership {
   readonly jobs: JobReport[];
 }
 
-export function adminOf({ client, layout, clock }: GroupAccess): JobAdmin {
-  return new JobAdmin(client, layout, clock);
-}
-
-export async function readMembership({ client, layout }: GroupAccess): Promise<Membership> {
-  const [{ master, members }, announcement] = await Promise.all([
-    readGroup(client, layout),
-    client.get(layout.master),
-  ]);
+export function membershipOf({ master, members }: Group): Membership {
   const masterSession = master && sessionOf(master.entry);
   return {
     master: master && {
       ...toMember(master),
       term: master.token,
-      since: announcement && new Date(announcement.stat.mtimeMs),
+      since: new Date(master.sinceMs),
       leaseMs: master.leaseMs,
     },
     members: members.map(({ session, record, queued }) => ({
@@ -67,8 +55,21 @@ export async function readMembership({ client, layout }: GroupAccess): Promise<M
   };
 }
 
-export async function readStatus(access: GroupAccess): Promise<GroupStatus> {
-  const [membership, jobs] = await Promise.all([readMembership(access), adminOf(access).list()]);
-  const context = { nowMs: access.clock.wallMs(), hasMaster: membership.master !== undefined };
-  return { group: access.name, ...membership, jobs: jobs.map((job) => reportOn(job, context)) };
+export function statusOf(name: string, snapshot: Snapshot, nowMs: number): GroupStatus {
+  const context = { nowMs, hasMaster: snapshot.group.master !== undefined };
+  const jobs = describeJobs(snapshot, nowMs).map((job) => reportOn(job, context));
+  return { group: name, ...membershipOf(snapshot.group), jobs };
+}
+
+export async function readMembership({ client, layout }: GroupAccess): Promise<Membership> {
+  return membershipOf(await readGroup(client, layout));
+}
+
+export async function readStatus({
+  name,
+  bulkClient,
+  layout,
+  clock,
+}: NamedGroup): Promise<GroupStatus> {
+  return statusOf(name, await readSnapshot(bulkClient, layout), clock.wallMs());
 }

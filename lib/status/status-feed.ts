@@ -1,8 +1,11 @@
+import { type GroupReader, readGroup } from '../group/group';
 import { type Cancel, within } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { messageOf } from '../support/errors';
-import { type GroupAccess, type GroupStatus, readMembership, readStatus } from './group-status';
-import { WatchedReads } from './watched-reads';
+import { hasCode } from '../zookeeper/protocol';
+import { WatchCache } from '../zookeeper/watch-cache';
+import { type GroupStatus, membershipOf, type NamedGroup, statusOf } from './group-status';
+import { readSnapshot } from './snapshot';
 
 export interface StatusView {
   /** The last one that could be read. */
@@ -23,7 +26,7 @@ const MAX_READ_MS = 4000;
 
 /** A group's status for any number of readers, at the cost of one. Unread, it costs nothing. */
 export class StatusFeed {
-  private readonly watched: GroupAccess;
+  private readonly reader: GroupReader;
   private readonly loop: SerialLoop;
   private readonly followers = new Set<(view: StatusView) => void>();
   private view: StatusView = {};
@@ -32,13 +35,22 @@ export class StatusFeed {
   /** A change of master or members is shown at once, even during the rest. */
   private hasMembershipChanged = false;
 
-  constructor(source: GroupAccess, onError: (error: unknown) => void) {
-    this.loop = new SerialLoop(source.clock, () => this.step(), onError);
-    const { client } = new WatchedReads(source, (path) => {
-      this.hasMembershipChanged ||= !path.startsWith(source.layout.jobs);
+  constructor(
+    private readonly source: NamedGroup,
+    onError: (error: unknown) => void,
+  ) {
+    const { clock, layout, client, bulkClient } = source;
+    this.loop = new SerialLoop(clock, () => this.step(), onError);
+    const cache = new WatchCache(bulkClient).on('change', (path) => {
+      this.hasMembershipChanged ||= !path.startsWith(layout.jobs);
       this.loop.wake();
     });
-    this.watched = { ...source, client };
+    this.reader = {
+      // Never cached: its answer shows that the link is alive, and comes after any due event.
+      sync: (path) => client.sync(path),
+      get: (path) => (path === layout.master ? cache.expect(path) : cache.get(path)),
+      children: (path) => cache.children(path),
+    };
   }
 
   /** A view that is a few seconds old at most. Never rejects, and never waits for a connection. */
@@ -60,14 +72,14 @@ export class StatusFeed {
   }
 
   private get restMs(): number {
-    return this.restUntilMs - this.watched.clock.monoMs();
+    return this.restUntilMs - this.source.clock.monoMs();
   }
 
   private refresh(): Promise<StatusView> {
-    const { clock } = this.watched;
+    const { name, layout, clock } = this.source;
     const startMs = clock.monoMs();
     const reading = this.attempt(async () => {
-      const status = await readStatus(this.watched);
+      const status = statusOf(name, await readSnapshot(this.reader, layout), clock.wallMs());
       return { status, readAt: new Date(clock.wallMs()) };
     });
     return (this.reading = reading.finally(() => {
@@ -80,7 +92,7 @@ export class StatusFeed {
   /** The master and the queue alone, which take no longer for having many jobs. */
   private refreshMembership(): Promise<StatusView> {
     return this.attempt(async () => {
-      const membership = await readMembership(this.watched);
+      const membership = membershipOf(await readGroup(this.reader, this.source.layout));
       const { status } = this.view;
       return { ...this.view, status: status && { ...status, ...membership } };
     });
@@ -88,11 +100,14 @@ export class StatusFeed {
 
   private async attempt(read: () => Promise<StatusView>): Promise<StatusView> {
     try {
-      const view = await within(this.watched.clock, MAX_READ_MS, read());
+      const view = await within(this.source.clock, MAX_READ_MS, read());
       if (!view) throw new Error(`no answer for ${MAX_READ_MS} ms`);
       return (this.view = view);
     } catch (error) {
-      return (this.view = { ...this.view, stale: messageOf(error) });
+      return (this.view = {
+        ...this.view,
+        stale: hasCode(error, 'disconnected') ? 'not connected to ZooKeeper' : messageOf(error),
+      });
     }
   }
 

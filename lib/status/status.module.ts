@@ -4,20 +4,20 @@ import type { Settings } from '../options';
 import { Replica } from '../replica';
 import { messageOf } from '../support/errors';
 import { printable } from '../support/text';
-import type { GroupAccess } from './group-status';
+import type { NamedGroup } from './group-status';
 import { StatusFeed } from './status-feed';
 
 /** The group as this app reaches it. */
 export class LocalGroup {
-  readonly access: GroupAccess;
+  readonly access: NamedGroup;
   readonly feed: StatusFeed;
 
   constructor(
     readonly replica: Replica,
     readonly settings: Settings,
   ) {
-    const { link, layout, clock, log } = replica;
-    this.access = { name: settings.name, client: link.client, layout, clock };
+    const { access, log } = replica;
+    this.access = { name: settings.name, ...access };
     this.feed = new StatusFeed(this.access, (error) =>
       log.error(`The status could not be shown: ${printable(messageOf(error))}`),
     );

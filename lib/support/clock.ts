@@ -33,24 +33,23 @@ export const systemClock: Clock = {
   },
   wallMs: (): number => Date.now(),
   after(delayMs: number, callback: () => void): Cancel {
-    let immediate: NodeJS.Immediate | undefined;
+    let immediate = delayMs > 0 ? undefined : setImmediate(callback);
+    if (immediate) return () => clearImmediate(immediate);
     // After a blocked loop, timers fire before sockets are read; immediates fire after.
     const timer = setTimeout(
       () => (immediate = setImmediate(callback)),
-      Math.min(Math.max(Math.ceil(delayMs), 0), MAX_TIMER_MS),
+      Math.min(Math.ceil(delayMs), MAX_TIMER_MS),
     ).unref();
     return () => {
       clearTimeout(timer);
       clearImmediate(immediate);
     };
   },
-  hold: keepAlive,
+  hold(): Cancel {
+    const timer = setTimeout(() => timer.refresh(), MAX_TIMER_MS);
+    return () => clearTimeout(timer);
+  },
 };
-
-export function keepAlive(): Cancel {
-  const timer = setTimeout(() => timer.refresh(), MAX_TIMER_MS);
-  return () => clearTimeout(timer);
-}
 
 export function now(clock: Clock): Instant {
   return { monoMs: clock.monoMs(), wallMs: clock.wallMs() };

@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from './clock';
+import { type Cancel, type Clock, soon } from './clock';
 
 /** Milliseconds until the next step: 0 for at once, undefined for when woken. */
 export type NextStep = number | undefined;
@@ -10,47 +10,58 @@ const RETRY_MS = 1000;
  * only wake the loop, and none is lost or handled twice.
  */
 export class SerialLoop {
-  private running: Promise<void> | undefined;
-  private woken = false;
-  private stopped = false;
+  private state: 'asleep' | 'queued' | 'stepping' | 'stepping, and woken' = 'asleep';
+  private isStopped = false;
   private cancelTimer: Cancel | undefined;
+  private onAsleep: (() => void)[] | undefined;
 
   constructor(
-    private readonly clock: Clock,
+    private readonly clock: Pick<Clock, 'after'>,
     private readonly step: () => Promise<NextStep>,
     private readonly onError: (error: unknown) => void,
+    /** Says when a step that is due may begin. */
+    private readonly enqueue: (begin: () => void) => void = soon,
   ) {}
 
   readonly wake = (): void => {
-    if (this.stopped) return;
-    this.woken = true;
-    this.running ??= Promise.resolve().then(() => this.run());
+    if (this.state === 'stepping') this.state = 'stepping, and woken';
+    if (this.state !== 'asleep' || this.isStopped) return;
+    this.state = 'queued';
+    this.cancelTimer?.();
+    this.enqueue(this.begin);
   };
 
   /** Resolves when no step is under way or due. */
   async idle(): Promise<void> {
-    await this.running;
+    if (this.state === 'asleep') return;
+    await new Promise<void>((resolve) => (this.onAsleep ??= []).push(resolve));
   }
 
   /** The step under way finishes; no other follows. */
   stop(): void {
-    this.stopped = true;
+    this.isStopped = true;
     this.cancelTimer?.();
   }
 
-  private async run(): Promise<void> {
-    this.cancelTimer?.();
-    let next: NextStep;
-    while ((this.woken || next === 0) && !this.stopped) {
-      this.woken = false;
-      try {
-        next = await this.step();
-      } catch (error) {
+  private readonly begin = (): void => {
+    if (this.isStopped) return this.end(undefined);
+    this.state = 'stepping';
+    this.step().then(
+      (next) => this.end(next),
+      (error: unknown) => {
         this.onError(error);
-        next = RETRY_MS;
-      }
+        this.end(RETRY_MS);
+      },
+    );
+  };
+
+  private end(next: NextStep): void {
+    const isDue = this.state === 'stepping, and woken' || next === 0;
+    this.state = 'asleep';
+    if (!this.isStopped) {
+      if (isDue) return this.wake();
+      if (next !== undefined) this.cancelTimer = this.clock.after(next, this.wake);
     }
-    this.running = undefined;
-    if (next !== undefined && !this.stopped) this.cancelTimer = this.clock.after(next, this.wake);
+    for (const resolve of this.onAsleep?.splice(0) ?? []) resolve();
   }
 }

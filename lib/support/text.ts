@@ -17,7 +17,7 @@ export function shortened(text: string, maxLength: number): string {
   return `${text.slice(0, headLength)}…${text.slice(text.length - (maxLength - 1 - headLength))}`;
 }
 
-const MAX_LISTED = 50;
+export const MAX_LISTED = 20;
 
 /** Names for a message: the first ones, and how many there are if that is not all. */
 export function listed(names: readonly string[]): string {

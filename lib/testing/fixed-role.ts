@@ -1,4 +1,4 @@
-import { attachGate } from '../decorators/gated-method';
+import { attachGate } from '../nest/gated-method';
 import { Gate } from '../nest/gate';
 
 /**

@@ -1,4 +1,4 @@
-import { JobTime } from '../jobs/job-time';
+import { JobTime } from '../jobs/time/job-time';
 
 /** Each job's time stands still until a test moves it, so no tick comes by itself. */
 export class ManualTime extends JobTime {

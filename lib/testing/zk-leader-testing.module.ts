@@ -1,5 +1,5 @@
 import { type DynamicModule, Module } from '@nestjs/common';
-import { type Override, ZkLeaderHooksModule } from '../nest/core.module';
+import { type Override, ZkLeaderHooksModule } from '../core.module';
 import { OVERRIDE } from '../nest/tokens';
 import { systemClock } from '../support/clock';
 import { choice, milliseconds, parseOptions } from '../support/validation';

@@ -1,10 +1,10 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { UnknownJobError } from '../jobs/job-admin';
+import { UnknownJobError } from '../jobs/admin/job-admin';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
-import { keepAlive, sleep } from '../support/clock';
+import { sleep } from '../support/clock';
 import { quoted } from '../support/text';
 import type { ManualTime } from './manual-time';
 
@@ -53,7 +53,7 @@ export class ZkLeaderTester {
       const { type: _type, job: _job, ...entry } = event;
       last = entry;
     };
-    const release = keepAlive();
+    const release = this.replica.clock.hold();
     jobs.on('event', note);
     try {
       await this.settle(name);
@@ -70,10 +70,9 @@ export class ZkLeaderTester {
   /** In memory, all but handlers and the waits before retries is done within one turn. */
   private async settle(name: string): Promise<void> {
     const { jobs, clock, admin } = this.replica;
-    jobs.publish();
     do {
       await sleep(clock, 0);
-      await jobs.idle(name);
+      await jobs.settle(name);
     } while (this.leader.isLeader && jobs.find(name)?.enabled && (await admin.isUnfinished(name)));
   }
 }

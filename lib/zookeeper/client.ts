@@ -1,19 +1,32 @@
+import { EventEmitter } from 'node:events';
 import type { Cancel } from '../support/clock';
+import { until } from '../support/wait';
 import { type CreateMode, hasCode, ignoring, type Send, type Stat, type Znode } from './protocol';
+
+class ConnectionNews extends EventEmitter<{ change: [] }> {
+  readonly watchers = new Map<string, Set<() => void>>();
+  /** One wait for all who share a signal: thousands of listeners are slow to remove. */
+  readonly waits = new Map<AbortSignal, Promise<unknown>>();
+  isConnected = false;
+}
 
 /**
  * The one way to ZooKeeper, whether in this process, through the keeper or in memory. Calls fail
  * at once while disconnected. Whoever owns the transport reports to `setConnected` and `notify`.
  */
 export class ZkClient {
-  private readonly watchers = new Map<string, Set<() => void>>();
-  private readonly waiters = new Set<() => void>();
-  private isConnected = false;
-
-  constructor(private readonly send: Send) {}
+  constructor(
+    private readonly send: Send,
+    private readonly news = new ConnectionNews().setMaxListeners(0),
+  ) {}
 
   get connected(): boolean {
-    return this.isConnected;
+    return this.news.isConnected;
+  }
+
+  /** A client on the same connection, each of whose requests first waits for `turn`. */
+  paced(turn: () => Promise<void>): ZkClient {
+    return new ZkClient((request) => turn().then(() => this.send(request)), this.news);
   }
 
   /** A missing node sets no watch. */
@@ -58,10 +71,10 @@ export class ZkClient {
 
   /** Calls back when a watch on the path fires, and on each new connection, which has none. */
   onChange(path: string, listener: () => void): Cancel {
-    const listeners = this.watchers.get(path) ?? new Set();
-    this.watchers.set(path, listeners.add(listener));
+    const listeners = this.news.watchers.get(path) ?? new Set();
+    this.news.watchers.set(path, listeners.add(listener));
     return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.watchers.delete(path);
+      if (listeners.delete(listener) && listeners.size === 0) this.news.watchers.delete(path);
     };
   }
 
@@ -79,26 +92,22 @@ export class ZkClient {
   }
 
   notify(path: string): void {
-    for (const listener of this.watchers.get(path) ?? []) listener();
+    for (const listener of this.news.watchers.get(path) ?? []) listener();
   }
 
   setConnected(connected: boolean): void {
-    this.isConnected = connected;
+    this.news.isConnected = connected;
     if (!connected) return;
-    for (const path of this.watchers.keys()) this.notify(path);
-    for (const waiter of this.waiters) waiter();
+    for (const path of this.news.watchers.keys()) this.notify(path);
+    this.news.emit('change');
   }
 
-  private async untilConnected(signal: AbortSignal): Promise<void> {
-    if (this.isConnected || signal.aborted) return;
-    await new Promise<void>((resolve) => {
-      const done = (): void => {
-        this.waiters.delete(done);
-        signal.removeEventListener('abort', done);
-        resolve();
-      };
-      this.waiters.add(done);
-      signal.addEventListener('abort', done);
-    });
+  private untilConnected(signal: AbortSignal): Promise<unknown> {
+    const { news } = this;
+    const wait =
+      news.waits.get(signal) ??
+      until([news], () => news.isConnected, { signal }).finally(() => news.waits.delete(signal));
+    news.waits.set(signal, wait);
+    return wait;
   }
 }

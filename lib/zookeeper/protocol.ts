@@ -7,6 +7,7 @@ export interface Stat {
   readonly mtimeMs: number;
   readonly version: number;
   readonly aclVersion: number;
+  readonly childCount: number;
 }
 
 export interface Znode {

@@ -1,10 +1,11 @@
 import type { GenericSchema } from 'valibot';
 import type { Cancel } from '../support/clock';
 import type { ZkClient } from './client';
-import { hasCode, ignoring, type Stat, type Znode } from './protocol';
+import { ANY_VERSION, hasCode, ignoring, type Stat } from './protocol';
 import { type Content, decode, encode } from './record';
 
-export type Reading<T> = Znode & Content<T>;
+/** A znode's text is kept only while it is no record, since thousands of these are held. */
+export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
 
 /**
  * A record that is changed only by versioned writes. The last reading is kept, since acting on a
@@ -21,8 +22,22 @@ export class RecordNode<T extends object> {
     private readonly schema: GenericSchema<unknown, T>,
   ) {}
 
+  /** The last reading, unless it is known to be out of date. */
+  get known(): Reading<T> | undefined {
+    return this.stale ? undefined : this.last;
+  }
+
   /** Creates the node if it is missing. With `onChange`, the reading is fresh and watched. */
   async read(onChange?: () => void): Promise<Reading<T>> {
+    for (;;) {
+      const reading = await this.find(onChange);
+      if (reading) return reading;
+      await this.client.ensure(this.path);
+    }
+  }
+
+  /** Undefined if the node is missing, which sets no watch. */
+  async find(onChange?: () => void): Promise<Reading<T> | undefined> {
     if (onChange && !this.unwatch) {
       this.stale = true;
       this.unwatch = this.client.onChange(this.path, () => {
@@ -30,14 +45,17 @@ export class RecordNode<T extends object> {
         onChange();
       });
     }
-    if (this.last && !this.stale) return this.last;
+    if (this.known) return this.known;
     this.stale = false;
     this.last = undefined;
-    for (;;) {
-      const znode = await this.client.get(this.path, onChange !== undefined);
-      if (znode) return (this.last = { ...znode, ...decode(this.schema, znode.data) });
-      await this.client.ensure(this.path);
-    }
+    const znode = await this.client.get(this.path, this.unwatch !== undefined || !!onChange);
+    if (!znode) return undefined;
+    const content = decode(this.schema, znode.data);
+    return (this.last = {
+      ...content,
+      stat: znode.stat,
+      text: content.record ? undefined : znode.data,
+    });
   }
 
   /**
@@ -45,14 +63,28 @@ export class RecordNode<T extends object> {
    * something else, which `read` gives: the write was refused, or has been replaced already. Even
    * when its reply was lost, it cannot happen later.
    */
-  async write(base: Znode, record: T, signal: AbortSignal): Promise<Reading<T> | undefined> {
-    const stored = await this.store(base, record, signal);
-    if (!stored || stored.stat.czxid === base.stat.czxid) return stored;
-    // Versions start again in a recreated node, so this has hit one that it was not meant for.
-    this.forget();
-    const erase = (): Promise<unknown> => this.setUnlessChanged('', stored);
-    await this.client.persist(erase, signal);
-    return undefined;
+  async write(base: Reading<T>, record: T, signal: AbortSignal): Promise<Reading<T> | undefined> {
+    const { client, path } = this;
+    try {
+      const stat = await this.replace(base.stat, encode(record), signal);
+      if (stat) return (this.last = { stat, kind: 'record', record });
+      this.forget();
+      return undefined;
+    } catch (error) {
+      this.forget();
+      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
+      const current = await client.persist(async () => {
+        // The write may still be on its way. Using up its version shuts it out.
+        if (error.code === 'disconnected') {
+          const text = base.record ? encode(base.record) : (base.text ?? '');
+          await this.replace(base.stat, text, signal).catch(ignoring('bad-version', 'no-node'));
+        }
+        await client.sync(path);
+        return this.find();
+      }, signal);
+      if (!current?.record || encode(current.record) !== encode(record)) return undefined;
+      return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
+    }
   }
 
   /** Applies `change` to the current content until it is stored or gives undefined. */
@@ -66,39 +98,26 @@ export class RecordNode<T extends object> {
 
   forget(): void {
     this.stale = true;
+    this.last = undefined;
     this.unwatch?.();
     this.unwatch = undefined;
   }
 
-  private async store(
-    base: Znode,
-    record: T,
-    signal: AbortSignal,
-  ): Promise<Reading<T> | undefined> {
-    const { client, path } = this;
-    const data = encode(record);
-    try {
-      const stat = await client.set(path, data, base.stat.version);
-      return (this.last = { data, stat, kind: 'record', record });
-    } catch (error) {
-      this.forget();
-      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
-      const current = await client.persist(async () => {
-        // The write may still be on its way. Using up its version shuts it out.
-        if (error.code === 'disconnected') await this.shutOut(base);
-        await client.sync(path);
-        return this.read();
-      }, signal);
-      return current.data === data ? current : undefined;
-    }
+  /**
+   * A write can hit what it was not meant for: versions start again in a recreated node, and one
+   * version in 2^32 matches all. It is then erased.
+   */
+  private async replace(base: Stat, text: string, signal: AbortSignal): Promise<Stat | undefined> {
+    const stat = await this.client.set(this.path, text, base.version);
+    const isNext =
+      stat.czxid === base.czxid && (base.version !== ANY_VERSION || stat.version === 0);
+    return isNext ? stat : this.erase(stat, signal);
   }
 
-  private async shutOut(base: Znode): Promise<void> {
-    const stat = await this.setUnlessChanged(base.data, base);
-    if (stat && stat.czxid !== base.stat.czxid) await this.setUnlessChanged('', { stat });
-  }
-
-  private setUnlessChanged(data: string, { stat }: { stat: Stat }): Promise<Stat | undefined> {
-    return this.client.set(this.path, data, stat.version).catch(ignoring('bad-version', 'no-node'));
+  private async erase({ version }: Stat, signal: AbortSignal): Promise<undefined> {
+    this.forget();
+    const erase = (): Promise<unknown> => this.client.set(this.path, '', version);
+    await this.client.persist(erase, signal).catch(ignoring('bad-version', 'no-node'));
+    return undefined;
   }
 }

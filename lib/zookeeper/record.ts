@@ -1,26 +1,34 @@
 import * as v from 'valibot';
+import type { Znode } from './protocol';
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
+const Json = v.pipe(v.string(), v.parseJson());
+const decoded = new WeakMap<Znode, unknown>();
 
 /** What a znode turned out to hold. A `newer` record is never overwritten. */
 export type Content<T> =
   | { readonly kind: 'record'; readonly record: T }
   | { readonly kind: 'empty' | 'garbage' | 'newer'; readonly record?: undefined };
 
-const Envelope = v.pipe(v.string(), v.parseJson(), v.looseObject({ v: v.number() }));
-
-/** Schemas are loose objects, so that fields from a later release survive a rewrite. */
+/** Schemas are loose objects that change nothing, so fields from a later release survive a rewrite. */
 export function decode<T>(schema: v.GenericSchema<unknown, T>, data = ''): Content<T> {
   if (data === '') return { kind: 'empty' };
-  const envelope = v.safeParse(Envelope, data);
-  if (!envelope.success) return { kind: 'garbage' };
-  if (envelope.output.v > FORMAT_VERSION) return { kind: 'newer' };
-  const parsed = v.safeParse(schema, envelope.output);
-  return parsed.success ? { kind: 'record', record: parsed.output } : { kind: 'garbage' };
+  const { success, output } = v.safeParse(Json, data);
+  const format = success && (output as { v?: unknown } | null)?.v;
+  if (typeof format !== 'number') return { kind: 'garbage' };
+  if (format > FORMAT_VERSION) return { kind: 'newer' };
+  return v.is(schema, output) ? { kind: 'record', record: output as T } : { kind: 'garbage' };
+}
+
+/** For a znode that a cache may give many times. */
+export function decodeOnce<T>(schema: v.GenericSchema<unknown, T>, znode?: Znode): T | undefined {
+  if (!znode) return undefined;
+  if (!decoded.has(znode)) decoded.set(znode, decode(schema, znode.data).record);
+  return decoded.get(znode) as T | undefined;
 }
 
 export function encode(record: object): string {
-  return JSON.stringify({ v: FORMAT_VERSION, ...record });
+  return JSON.stringify('v' in record ? record : { v: FORMAT_VERSION, ...record });
 }
 
 /** The log line for content that cannot be used. */

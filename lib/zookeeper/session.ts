@@ -33,7 +33,7 @@ interface SessionEvents {
   closed: [];
   changed: [path: string];
   /** The ensemble accepted a write that was sent then, so the session was alive then. */
-  proven: [sentAt: Instant];
+  alive: [sentAt: Instant];
   /** A write got a lower zxid than one seen before: the ensemble has lost data. */
   rewound: [from: number, to: number];
 }
@@ -151,7 +151,7 @@ export class Session extends EventEmitter<SessionEvents> {
   private wrote(zxid: number, sentAt: Instant): void {
     if (zxid < this.highestZxid) this.emit('rewound', this.highestZxid, zxid);
     this.highestZxid = zxid;
-    this.emit('proven', sentAt);
+    this.emit('alive', sentAt);
   }
 
   private answered(call: () => void, sentAt: Instant): boolean {

@@ -1,4 +1,4 @@
-import { Schedule } from '#lib/jobs/schedule';
+import { Schedule } from '#lib/jobs/time/schedule';
 import {
   doubledTicks,
   fallenTokens,

@@ -64,8 +64,8 @@ export function drawTimeline({ events, faults, slots }): string {
     ...termsOf(events).map(({ replica, from, to, token }) =>
       bar(replica, from, Math.max(from, to), COLOURS.term, [2, 8], `term ${token}`),
     ),
-    ...runsOf(events).map(({ replica, at, stoppedAt = at, job }) =>
-      bar(replica, at, stoppedAt, COLOURS.run, [13, 5], job, 0.6),
+    ...runsOf(events).map(({ replica, at, stoppedAt, job }) =>
+      bar(replica, at, stoppedAt < Infinity ? stoppedAt : at, COLOURS.run, [13, 5], job, 0.6),
     ),
     '</svg>',
   ].join('\n');

@@ -2,10 +2,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { defineJob } from '#lib/jobs/define-job';
-import { Draft } from '#lib/jobs/draft';
-import { adopt, dropStaleTriggers, plan, skipOverrun } from '#lib/jobs/plan';
-import { newJobRecord } from '#lib/jobs/records';
-import { register } from '#lib/jobs/registration';
+import { Draft } from '#lib/jobs/record/draft';
+import { adopt, dropStaleTriggers, plan, skipOverrun } from '#lib/jobs/record/plan';
+import { newJobRecord } from '#lib/jobs/record/records';
+import { register } from '#lib/jobs/record/registration';
 
 const START_MS = Date.UTC(2026, 0, 1);
 const minute = (count) => START_MS + count * 60_000;

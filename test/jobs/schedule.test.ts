@@ -1,7 +1,7 @@
 import { CronTime } from 'cron';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Schedule } from '#lib/jobs/schedule';
+import { Schedule } from '#lib/jobs/time/schedule';
 
 const HOUR_MS = 3_600_000;
 const options = { seed: 1, numRuns: 300 };

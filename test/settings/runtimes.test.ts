@@ -59,7 +59,7 @@ test('on Windows the keeper is detached, so that it outlives the app', async ({
   const detached = await replica.run(({ gated }) =>
     ['linux', 'win32'].map((value) => {
       Object.defineProperty(process, 'platform', { value });
-      return gated.load('#lib/keeper/keeper-command').keeperCommand({}).options.detached;
+      return gated.load('#lib/link/keeper-command').keeperCommand({}).options.detached;
     }),
   );
   expect(detached).toEqual([false, true]);

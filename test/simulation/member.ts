@@ -12,7 +12,8 @@ export function loadLibrary(dist: string) {
   return {
     ...require(join(dist, 'replica.js')),
     ...require(join(dist, 'keeper/keeper.js')),
-    ...require(join(dist, 'jobs/schedule.js')),
+    ...require(join(dist, 'group/placement.js')),
+    ...require(join(dist, 'jobs/time/schedule.js')),
   };
 }
 
@@ -60,6 +61,7 @@ export class Member {
       replica.jobs.add({
         ...job,
         name: `job${index}`,
+        key: library.keyOf(`job${index}`, job.placement),
         shards: job.shards && job.shards + traits.extraShards,
         schedule: library.Schedule.of(scheduleOf(scenario, index)),
         zoneIsPinned: true,
@@ -73,7 +75,7 @@ export class Member {
     checker.follow(id, app, replica.leadership);
     replica.leadership.join();
     replica.open();
-    replica.jobs.start();
+    replica.start();
     this.app = app;
     this.replica = replica;
   }

@@ -55,8 +55,8 @@ const FAULTS = {
   ],
   'no version check on a claim': [
     'zookeeper/record-node.js',
-    'data, base.stat.version)',
-    'data, record.claim ? -1 : base.stat.version)',
+    'text, base.version)',
+    `text, text.includes('"claim"') ? -1 : base.version)`,
     'one start per tick',
   ],
   'no wait on a missing lease': [
@@ -66,7 +66,7 @@ const FAULTS = {
     'one master',
   ],
   'a release before the app has stopped leading': [
-    'keeper/leadership.js',
+    'link/leadership.js',
     'await this.drain();',
     'this.link.setIntent({ turn: this.link.intent.turn + 1 }); await this.drain();',
     'one master',
@@ -79,7 +79,7 @@ const FAULTS = {
     900,
   ],
   'ticks passed over without a record': [
-    'jobs/draft.js',
+    'jobs/record/draft.js',
     'draft.add({ ...row',
     'void ({ ...row',
     'no silent loss',

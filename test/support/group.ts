@@ -49,7 +49,7 @@ export class Group {
 
   /** Waits until each replica places shards among them all. */
   async placed() {
-    const count = ({ jobs }) => jobs.replica.jobs.context.view.placement.members.size;
+    const count = ({ jobs }) => jobs.replica.view.placement.size;
     for (const replica of this.replicas)
       await until(async () => (await replica.run(count)) === this.replicas.length);
   }

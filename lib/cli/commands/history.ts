@@ -1,6 +1,5 @@
 import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
-import { adminOf } from '../../status/group-status';
 import { printable, quoted } from '../../support/text';
 import { integer } from '../../support/validation';
 import { command } from '../command';
@@ -22,7 +21,7 @@ export const history = command({
   async run({ target, job: typed, flags, output }) {
     const session = await openGroup(target);
     const job = await session.jobNamed(typed);
-    const entries = await session.guard(adminOf(session.access).history(job, flags.shard));
+    const entries = await session.guard(session.admin.history(job, flags.shard));
     output.print(entries, () => {
       if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];
       const header = ['TICK', 'OUTCOME', 'TOOK', 'REPLICA', 'NOTE'];

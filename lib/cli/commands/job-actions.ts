@@ -1,4 +1,4 @@
-import { adminOf } from '../../status/group-status';
+import { readStatus } from '../../status/group-status';
 import { quoted } from '../../support/text';
 import { type Command, command } from '../command';
 import { EXIT } from '../exit';
@@ -21,10 +21,10 @@ function jobAction(action: 'trigger' | 'pause' | 'resume', wording: Wording): Co
     async run({ target, job: typed, output }) {
       const session = await openGroup(target);
       const job = await session.jobNamed(typed);
-      const admin = adminOf(session.access);
       // Before the edit, so that nothing can fail once it is made.
-      const owner = (await session.guard(admin.list())).find(({ name }) => name === job)?.owner;
-      await session.guard(admin[action](job));
+      const { jobs } = await session.persist(() => readStatus(session.access));
+      const owner = jobs.find(({ name }) => name === job)?.owner;
+      await session.guard(session.admin[action](job));
       output.print({ action, job, owner }, () => [`Job ${quoted(job)} ${wording.done(owner)}`]);
       return EXIT.ok;
     },

@@ -1,4 +1,4 @@
-import { adminOf, readMembership } from '../../status/group-status';
+import { readMembership } from '../../status/group-status';
 import { printable } from '../../support/text';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
@@ -24,7 +24,7 @@ export const prune = command({
         'The group has no members, so every job looks forgotten. Start the app, or pass --force.',
       );
     }
-    const jobs = await session.guard(adminOf(session.access).prune(flags['older-than'], dryRun));
+    const jobs = await session.guard(session.admin.prune(flags['older-than'], dryRun));
     output.print({ dryRun, jobs }, () =>
       jobs.length === 0
         ? ['Nothing to prune.']

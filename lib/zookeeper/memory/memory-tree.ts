@@ -55,6 +55,7 @@ export class MemoryTree {
         this.insert(created, zxid, timeMs, owner).closedFor = closedFor;
         parent.created++;
         parent.children.add(nameOf(created));
+        recount(parent);
         fire(created, this.dataWatches);
         fire(parentOf(created), this.childWatches);
         return created;
@@ -108,7 +109,14 @@ export class MemoryTree {
   }
 
   private insert(path: string, zxid: number, mtimeMs: number, owner?: string): MemoryNode {
-    const stat: Stat = { czxid: zxid, mzxid: zxid, mtimeMs, version: 0, aclVersion: 0 };
+    const stat: Stat = {
+      czxid: zxid,
+      mzxid: zxid,
+      mtimeMs,
+      version: 0,
+      aclVersion: 0,
+      childCount: 0,
+    };
     const node: MemoryNode = { data: '', stat, owner, children: new Set(), created: 0 };
     this.nodes.set(path, node);
     return node;
@@ -116,10 +124,16 @@ export class MemoryTree {
 
   private remove(path: string): void {
     this.nodes.delete(path);
-    this.find(parentOf(path)).children.delete(nameOf(path));
+    const parent = this.find(parentOf(path));
+    parent.children.delete(nameOf(path));
+    recount(parent);
     fire(path, this.dataWatches, this.childWatches);
     fire(parentOf(path), this.childWatches);
   }
+}
+
+function recount(node: MemoryNode): void {
+  node.stat = { ...node.stat, childCount: node.children.size };
 }
 
 function credentialsOf({ auth }: Caller, path: string): string {

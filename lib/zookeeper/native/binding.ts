@@ -9,6 +9,7 @@ export interface NativeStat {
   mtime: Date;
   version: number;
   aversion: number;
+  numChildren: number;
 }
 
 export type Done<T extends unknown[] = []> = (code: number, text: string, ...result: T) => void;

@@ -154,8 +154,15 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
   }
 }
 
-function toStat({ czxid, mzxid, mtime, version, aversion }: NativeStat): Stat {
-  return { czxid, mzxid, mtimeMs: mtime.getTime(), version, aclVersion: aversion };
+function toStat({ czxid, mzxid, mtime, version, aversion, numChildren }: NativeStat): Stat {
+  return {
+    czxid,
+    mzxid,
+    mtimeMs: mtime.getTime(),
+    version,
+    aclVersion: aversion,
+    childCount: numChildren,
+  };
 }
 
 function toZnode(stat: NativeStat, data: Buffer | null): unknown {

@@ -51,7 +51,8 @@ export function saslExchange(token: string): Exchange<string> {
 function readStat(reply: Reader): Stat {
   const [czxid, mzxid, , mtimeMs] = [reply.long(), reply.long(), reply.long(), reply.long()];
   const [version, , aclVersion] = [reply.int(), reply.int(), reply.int()];
-  return { czxid, mzxid, mtimeMs, version, aclVersion };
+  const [, , childCount] = [reply.long(), reply.int(), reply.int()];
+  return { czxid, mzxid, mtimeMs, version, aclVersion, childCount };
 }
 
 function readScheme(reply: Reader): string {

@@ -1,0 +1,138 @@
+/**
+ * A claim is a mark in ZooKeeper that names a session, and stands while that session's member node
+ * exists. These are the claims of this replica, from before they are written until they are removed.
+ *
+ * Invariant: a claim is aborted before its session can have expired.
+ */
+import { EventEmitter } from 'node:events';
+import type { Layout } from '../group/layout';
+import type { KeeperLink } from '../link/keeper-link';
+import type { Clock, Instant } from '../support/clock';
+import { Deadline } from '../support/deadline';
+import { until } from '../support/wait';
+import type { WatchCache } from '../zookeeper/watch-cache';
+import { Claim, type ClaimMark } from './claim';
+
+/** For aborted work to return. */
+const ABORT_GRACE_MS = 1000;
+/** For a ZooKeeper that is in trouble: a shutdown waits as long as claims go at this pace. */
+const RELEASE_WAIT_MS = 3000;
+
+export class Claims extends EventEmitter<{ change: [] }> {
+  private readonly open = new Map<string, Claim>();
+  private readonly deadline: Deadline;
+  /** Who waits for which member node to go. */
+  private readonly waiters = new Map<string, Set<() => void>>();
+  private count = 0;
+
+  constructor(
+    private readonly link: KeeperLink,
+    private readonly cache: WatchCache,
+    private readonly layout: Layout,
+    readonly clock: Clock,
+    private readonly holder: string,
+  ) {
+    super();
+    const newest = (): Instant | undefined => {
+      const { session } = link.deadlines;
+      return session?.id === link.sessionId ? session?.until : undefined;
+    };
+    this.deadline = new Deadline(clock, newest, () =>
+      this.abortAll('the runner was cut off from ZooKeeper'),
+    );
+    link.on('alive', (instant) => this.deadline.extend(instant));
+    link.on('change', () => {
+      if (link.sessionId !== undefined) return;
+      this.deadline.clear();
+      this.abortAll("the runner's session has expired");
+    });
+    cache.on('change', (path) => {
+      const waiters = this.waiters.get(path);
+      this.waiters.delete(path);
+      for (const wake of waiters ?? []) wake();
+    });
+  }
+
+  get all(): Claim[] {
+    return [...this.open.values()];
+  }
+
+  get size(): number {
+    return this.open.size;
+  }
+
+  has({ id }: ClaimMark): boolean {
+    return this.open.has(id);
+  }
+
+  newId(): string {
+    return `${this.holder}.${++this.count}`;
+  }
+
+  /** Call before writing the mark, and `end` once it is removed or has come to nothing. */
+  begin(session: string): Claim {
+    const claim = new Claim(this, this.newId(), session);
+    this.open.set(claim.id, claim);
+    this.link.setRunning(true);
+    return claim;
+  }
+
+  end({ id }: Claim): void {
+    this.open.delete(id);
+    this.link.setRunning(this.open.size > 0);
+    this.emit('change');
+  }
+
+  isAlive(session: string): boolean {
+    return session === this.link.sessionId && this.deadline.holds;
+  }
+
+  /**
+   * Whether a mark that was just read still stands. If it is another replica's, `wake` is called
+   * when that may have changed.
+   */
+  async stands({ id, session }: ClaimMark, wake: () => void): Promise<boolean> {
+    if (this.open.has(id)) return true;
+    if (session === this.link.sessionId) return false;
+    const path = `${this.layout.members}/${session}`;
+    do {
+      this.waiters.set(path, (this.waiters.get(path) ?? new Set()).add(wake));
+      if (await this.cache.get(path)) return true;
+      // Asked after the mark was read, so a member that is missing is gone, not yet to come.
+    } while (await this.link.client.stat(path));
+    this.waiters.delete(path);
+    return false;
+  }
+
+  /**
+   * Lets work finish, aborts what outlasts `timeoutMs`, and waits for the marks to be removed. Work
+   * on behalf of `excused` is not waited for. Gives the labels of work that has ignored its abort.
+   */
+  async drain(timeoutMs: number, excused: readonly object[] = []): Promise<string[]> {
+    const { clock } = this;
+    const awaited = this.all.filter(({ work }) => work && !excused.includes(work.subject));
+    const hasEnded = (): boolean => {
+      while (awaited.length > 0 && !awaited.at(-1)!.work) awaited.pop();
+      return awaited.length === 0;
+    };
+    if (!(await until([this], hasEnded, { clock, timeoutMs }))) {
+      for (const claim of awaited) claim.abort('the app is shutting down');
+      await until([this], hasEnded, { clock, timeoutMs: ABORT_GRACE_MS });
+    }
+    for (let before = Infinity; this.size < before;) {
+      before = this.size;
+      const working = this.all.filter(({ work }) => work).length;
+      const limits = { clock, timeoutMs: RELEASE_WAIT_MS };
+      await until([this], () => this.size <= working, limits);
+    }
+    return awaited.flatMap(({ work }) => work?.label ?? []);
+  }
+
+  dispose(): void {
+    this.deadline.clear();
+  }
+
+  private abortAll(reason: string): void {
+    for (const claim of this.all) claim.abort(reason);
+  }
+}

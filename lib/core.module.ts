@@ -1,0 +1,107 @@
+import { Global, Logger, Module, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
+import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
+import { JobExplorer } from './nest/job.explorer';
+import { JobsService } from './jobs.service';
+import type { JobTime } from './jobs/time/job-time';
+import { memoryLauncher } from './link/memory-launcher';
+import { processLauncher } from './link/process-launcher';
+import { LeaderService } from './leader.service';
+import { resolveSettings, type Settings } from './options';
+import { Replica } from './replica';
+import { systemClock as clock } from './support/clock';
+import { LOG_CONTEXT } from './support/log';
+import type { ZkLeaderOptions } from './zk-leader.options';
+import { Gate } from './nest/gate';
+import { HookOrder } from './nest/hook-order';
+import { JobRegistry } from './nest/job-registry';
+import { Lifecycle } from './nest/lifecycle';
+import { OPTIONS, OVERRIDE, SETTINGS } from './nest/tokens';
+
+export interface Override {
+  readonly options: ZkLeaderOptions;
+  readonly time: JobTime;
+}
+
+const override = { token: OVERRIDE, optional: true };
+
+/** The providers, and the hook that has to come first. */
+@Global()
+@Module({
+  imports: [DiscoveryModule],
+  providers: [
+    {
+      provide: SETTINGS,
+      inject: [{ token: OPTIONS, optional: true }, override],
+      useFactory: (options?: ZkLeaderOptions, test?: Override): Settings =>
+        resolveSettings(
+          test
+            ? { ...test.options, aroundRun: test.options.aroundRun ?? options?.aroundRun }
+            : options,
+        ),
+    },
+    {
+      provide: Replica,
+      inject: [SETTINGS, override],
+      useFactory: (settings: Settings, test?: Override): Replica => {
+        const launcher = settings.standalone
+          ? memoryLauncher(clock, settings.root)
+          : processLauncher(settings);
+        return new Replica(
+          settings,
+          { launcher, clock, time: test?.time },
+          new Logger(LOG_CONTEXT),
+        );
+      },
+    },
+    {
+      provide: HookOrder,
+      inject: [ModulesContainer, DiscoveryService],
+      useFactory: (modules: ModulesContainer, discovery: DiscoveryService): HookOrder =>
+        new HookOrder(modules, discovery, new Logger(LOG_CONTEXT)),
+    },
+    {
+      provide: Gate,
+      inject: [override],
+      useFactory: (test?: Override): Gate => new Gate(test !== undefined),
+    },
+    JobExplorer,
+    JobRegistry,
+    Lifecycle,
+    LeaderService,
+    JobsService,
+  ],
+  exports: [LeaderService, JobsService, Gate, Replica, Lifecycle, HookOrder, SETTINGS],
+})
+export class ZkLeaderCoreModule implements OnModuleInit {
+  constructor(
+    modules: ModulesContainer,
+    order: HookOrder,
+    private readonly lifecycle: Lifecycle,
+  ) {
+    if ([...modules.values()].filter((module) => module.hasProvider(OPTIONS)).length > 1) {
+      throw new Error(
+        'ZkLeaderModule: forRoot() is imported more than once. An app is in one group.',
+      );
+    }
+    order.place(ZkLeaderCoreModule, 'first');
+  }
+
+  onModuleInit(): Promise<void> {
+    return this.lifecycle.init();
+  }
+}
+
+/** The hook that has to come first at shutdown, which takes the last place at start-up. */
+@Module({ imports: [ZkLeaderCoreModule] })
+export class ZkLeaderHooksModule implements OnModuleDestroy {
+  constructor(
+    order: HookOrder,
+    private readonly lifecycle: Lifecycle,
+  ) {
+    order.place(ZkLeaderHooksModule, 'last');
+  }
+
+  onModuleDestroy(): Promise<void> {
+    return this.lifecycle.close();
+  }
+}

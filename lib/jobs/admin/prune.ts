@@ -1,0 +1,74 @@
+/** Deletes the records of jobs that no member knows any more. */
+import type { MemberContext } from '../../claims/member-context';
+import { readGroup } from '../../group/group';
+import type { Layout } from '../../group/layout';
+import { keyOf, parseKeys } from '../../group/placement';
+import { sleep } from '../../support/clock';
+import { type NextStep, SerialLoop } from '../../support/serial-loop';
+import type { ZkClient } from '../../zookeeper/client';
+import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
+import { MAX_JOBS } from '../job';
+import { type JobZnode, readJobs } from './read-jobs';
+
+/** Of so many names, the list still fits the 1 MB that other clients of ZooKeeper take. */
+const MAX_RECORDS = 1.5 * MAX_JOBS;
+const RECORDS_AFTER_SWEEP = 1.2 * MAX_JOBS;
+const SWEEP_DELAY_MS = 1000;
+
+export async function forgottenJobs(client: ZkClient, layout: Layout): Promise<JobZnode[]> {
+  await client.sync(layout.jobs);
+  const jobs = await readJobs(client, layout.jobs);
+  // After the records, so that a job which was added meanwhile is known.
+  const { members } = await readGroup(client, layout);
+  const keys = new Set(members.flatMap(({ record }) => parseKeys(record.jobs)));
+  const sessions = new Set(members.map(({ session }) => session));
+  return jobs.filter(
+    ({ record: { name, claim } }) =>
+      !sessions.has(claim?.session ?? '') &&
+      !(['master', 'spread', 'disabled'] as const).some((variant) =>
+        keys.has(keyOf(name, variant)),
+      ),
+  );
+}
+
+/** False if the job has been written to since it was read. */
+export async function deleteJob(client: ZkClient, { path, stat }: JobZnode): Promise<boolean> {
+  for (const child of stat.childCount > 0 ? ((await client.children(path)) ?? []) : []) {
+    await client.delete(`${path}/${child}`, ANY_VERSION).catch(ignoring('no-node'));
+  }
+  const deleted = client.delete(path, stat.version).then(() => true);
+  return (await deleted.catch(ignoring('no-node', 'bad-version', 'not-empty'))) ?? false;
+}
+
+/** Keeps jobs that come and go from filling ZooKeeper. Whoever adds a record wakes it. */
+export class Sweeper {
+  readonly loop: SerialLoop;
+
+  constructor(private readonly context: MemberContext) {
+    this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
+  }
+
+  private async step(): Promise<NextStep> {
+    const { link, layout, clock, log } = this.context;
+    const client = link.backgroundClient;
+    await sleep(clock, SWEEP_DELAY_MS);
+    const count = (await client.stat(layout.jobs))?.childCount ?? 0;
+    if (count <= MAX_RECORDS) return undefined;
+    // A pause is someone's decision, so those go last.
+    const doomed = (await forgottenJobs(client, layout))
+      .toSorted(
+        (a, b) =>
+          Number(a.record.paused ?? false) - Number(b.record.paused ?? false) ||
+          a.stat.mzxid - b.stat.mzxid,
+      )
+      .slice(0, count - RECORDS_AFTER_SWEEP);
+    const deleted = (await Promise.all(doomed.map((job) => deleteJob(client, job)))).filter(
+      Boolean,
+    );
+    if (deleted.length === 0) return undefined;
+    log.log(
+      `The group had ${count} job records. Pruned the oldest ${deleted.length} that no replica knows.`,
+    );
+    return 0;
+  }
+}

@@ -1,0 +1,203 @@
+/**
+ * One serial loop for each job. While this replica owns the job, the loop accounts for every tick
+ * after the last one recorded, up to now. Timers, commands and changes of owner only wake it.
+ *
+ * Assumption: none about ownership. Two replicas may both think that they own a job; the claim
+ * decides.
+ */
+import { serverTimeMs } from '../../group/server-time';
+import type { NextStep, SerialLoop } from '../../support/serial-loop';
+import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import { type Job, maxLatenessMs } from '../job';
+import type { Draft } from '../record/draft';
+import { BROKEN_CLOCK_MS, dropStaleTriggers, plan, skipOverrun, tryParse } from '../record/plan';
+import { type Attempt, JobRecord } from '../record/records';
+import { Attempts } from '../run/attempts';
+import type { HandlerResult } from '../run/call-handler';
+import { RunNode } from '../run/run-node';
+import type { Schedule } from '../time/schedule';
+import { Shards } from './shards';
+
+/** A record this old is rewritten, so that `prune` can tell a rare job from a forgotten one. */
+const KEEP_FRESH_MS = 86_400_000;
+
+/** The record as it should be for this job, and the schedule to follow. */
+export interface Footing {
+  readonly draft: Draft<JobRecord>;
+  readonly schedule: Schedule;
+}
+
+export abstract class JobLoop {
+  readonly loop: SerialLoop;
+  protected readonly node: RunNode<JobRecord>;
+  /** How far the record had come, for as long as this replica has been the owner without a break. */
+  protected throughMs: number | undefined;
+  protected ownerSinceMs = 0;
+  private readonly attempts: Attempts<JobRecord>;
+  /** Made when the job is first seen to have any. */
+  private knownShards: Shards | undefined;
+  private probeAtMs = Infinity;
+  private freshUntilMs = 0;
+
+  constructor(
+    protected readonly context: JobContext,
+    public job: Job,
+    path: string,
+  ) {
+    this.loop = context.loopOf(() => this.step());
+    const record = new RecordNode(context.link.client, path, JobRecord);
+    this.node = new RunNode(context, job.name, record, this.loop.wake);
+    this.attempts = new Attempts(context, this.node, afterRun);
+  }
+
+  /** The record was edited from outside. */
+  reload(): void {
+    this.node.record.forget();
+    this.knownShards?.forget();
+    this.loop.wake();
+  }
+
+  async idle(): Promise<void> {
+    await this.loop.idle();
+    await this.knownShards?.idle();
+  }
+
+  stop(): void {
+    this.loop.stop();
+    this.knownShards?.stop();
+    void this.loop.idle().then(() => this.node.record.forget());
+  }
+
+  protected abstract footingOf(reading: Reading<JobRecord>): Footing;
+
+  protected isOwner(): boolean {
+    const { context, job } = this;
+    const { session } = context.link.view;
+    if (!context.isWorking() || !job.enabled || session === undefined) return false;
+    if (job.placement === 'spread') return this.owner === session;
+    if (context.leadership.isLeader) return true;
+    // A job that the master lacks. The view may still name this replica after its term has ended.
+    return this.owner === session && context.view.placement.master !== session;
+  }
+
+  protected async step(): Promise<NextStep> {
+    const { context, node, attempts } = this;
+    const { session } = context.link.view;
+    if (attempts.isReleasing) return undefined;
+    if (!this.isOwner() || session === undefined) return this.standBy();
+    if (this.throughMs === undefined) this.ownerSinceMs = context.time.nowMs(this.job.name);
+
+    const known = node.record.known;
+    const reading = known?.record ? known : await node.read();
+    if (!reading) return undefined;
+    // Whatever happened during the read has woken the loop again.
+    if (reading !== known && !this.isOwner()) return undefined;
+    if (reading.record?.claim?.deal) return this.shards.collect();
+    this.knownShards?.follow(undefined);
+    if (reading.record?.claim) return attempts.awaitRunner(this.job);
+
+    const { job } = this;
+    const { draft, schedule } = this.footingOf(reading);
+    const asking = this.askServerClock(reading, draft);
+    if (asking) await asking;
+    const nowMs = context.time.nowMs(job.name);
+    this.keepFresh(reading, draft, nowMs);
+    this.throughMs = draft.record.through;
+    const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
+    const backoffMs = attempt && attempts.backoffMs(attempt, draft.record);
+
+    if (attempt && !backoffMs) await this.start(reading, draft, session, attempt);
+    else if (draft.changed) await node.commit(reading, draft);
+    else
+      return Math.min(backoffMs ?? schedule.prepare(draft.record.through) - nowMs, KEEP_FRESH_MS);
+    return attempts.isReleasing ? undefined : 0;
+  }
+
+  private get owner(): string | undefined {
+    return this.context.view.ownerOf(this.job.key, this.job.placement);
+  }
+
+  private get shards(): Shards {
+    return (this.knownShards ??= new Shards(this.context, this.node, {
+      job: () => this.job,
+      isOwner: () => this.isOwner(),
+    }));
+  }
+
+  /** Undefined if there is nothing to ask, as at nearly every tick. */
+  private askServerClock(
+    { stat }: Reading<JobRecord>,
+    draft: Draft<JobRecord>,
+  ): Promise<void> | undefined {
+    const { time, link, layout } = this.context;
+    const { through, triggers } = draft.record;
+    const isBehind =
+      through > time.nowMs(this.job.name) + BROKEN_CLOCK_MS &&
+      through <= stat.mtimeMs + BROKEN_CLOCK_MS;
+    if (!isBehind && !triggers?.length) return undefined;
+    return serverTimeMs(link.client, layout).then((serverMs) => {
+      if (isBehind) time.followServer(serverMs);
+      dropStaleTriggers(draft, serverMs);
+    });
+  }
+
+  private keepFresh({ stat }: Reading<JobRecord>, draft: Draft<JobRecord>, nowMs: number): void {
+    const { clock } = this.context;
+    if (nowMs - stat.mtimeMs < KEEP_FRESH_MS || clock.monoMs() < this.freshUntilMs) return;
+    this.freshUntilMs = clock.monoMs() + KEEP_FRESH_MS;
+    draft.set({});
+  }
+
+  private async start(
+    reading: Reading<JobRecord>,
+    draft: Draft<JobRecord>,
+    session: string,
+    attempt: Attempt,
+  ): Promise<void> {
+    const { job, attempts, context } = this;
+    const { through } = draft.record;
+    if (job.shards !== undefined) {
+      const mark = attempts.markOf(context.claims.newId(), session, attempt);
+      if (await this.shards.split(reading, draft, mark, job.shards)) this.throughMs = through;
+      return;
+    }
+    const isFirstTry = attempt.attempt === 1 && attempt.trigger === undefined;
+    const isTooLate = (): boolean =>
+      isFirstTry && context.time.nowMs(job.name) - attempt.tick > maxLatenessMs(job);
+    const hasRun = await attempts.run(reading, draft, session, {
+      job,
+      attempt,
+      mayStart: () => this.isOwner() && !isTooLate(),
+    });
+    if (hasRun) this.throughMs = through;
+  }
+
+  private async standBy(): Promise<NextStep> {
+    const { context, job, node } = this;
+    this.throughMs = undefined;
+    if (context.isWorking() && job.enabled && job.shards !== undefined && this.shards.hasShare) {
+      this.shards.follow(await node.read(true));
+    } else {
+      this.knownShards?.follow(undefined);
+      node.record.forget();
+    }
+    if (!context.isWorking() || !context.leadership.isLeader) {
+      this.probeAtMs = Infinity;
+      return undefined;
+    }
+
+    // At each tick the master checks on the owner, so that a lost host does not hold the job up
+    // until its session expires.
+    const nowMs = context.time.nowMs(job.name);
+    const { owner } = this;
+    if (nowMs >= this.probeAtMs && owner !== undefined) context.link.probe(owner);
+    this.probeAtMs = job.schedule.next(nowMs);
+    return Math.min(this.probeAtMs - nowMs, KEEP_FRESH_MS);
+  }
+}
+
+function afterRun(draft: Draft<JobRecord>, job: Job, { outcome, startedAt, durationMs }: HandlerResult): void {
+  const schedule = tryParse(draft.record.schedule);
+  if (schedule && outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
+}

@@ -1,0 +1,197 @@
+/**
+ * A sharded tick is claimed once, on the job's znode, which splits it into a fixed number of parts.
+ * That claim stands until every part has ended, so two ticks never overlap, even across a change of
+ * the count.
+ */
+import { keyOf } from '../../group/placement';
+import type { NextStep } from '../../support/serial-loop';
+import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import type { Job } from '../job';
+import type { JobOutcome } from '../job.types';
+import { Draft } from '../record/draft';
+import { skipOverrun, tryParse } from '../record/plan';
+import {
+  attemptOf,
+  type Entry,
+  entryOf,
+  type JobRecord,
+  type RunMark,
+  ShardRecord,
+} from '../record/records';
+import type { RunNode } from '../run/run-node';
+import { hasEnded, ShardLoop, type Split } from './shard-loop';
+
+export interface ShardsOwner {
+  job(): Job;
+  isOwner(): boolean;
+}
+
+/** This replica's share of one job's parts, and the owner's view of them all. */
+export class Shards {
+  private open: Split | undefined;
+  private seen: { readonly serial: number; readonly atMs: number } | undefined;
+  private readonly loops = new Map<number, ShardLoop>();
+  private readonly watched: RecordNode<ShardRecord>[] = [];
+  private key = { shards: 0, text: '' };
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly node: RunNode<JobRecord>,
+    private readonly owner: ShardsOwner,
+  ) {}
+
+  /** Whether any part of the next tick would be this replica's. */
+  get hasShare(): boolean {
+    const { shards = 0 } = this.owner.job();
+    const { session = '' } = this.context.link.view;
+    return this.runners(shards)?.slice(0, shards).includes(session) ?? false;
+  }
+
+  /** Claims a tick for its parts. False if the record had changed. */
+  async split(
+    base: Reading<JobRecord>,
+    draft: Draft<JobRecord>,
+    mark: RunMark,
+    shards: number,
+  ): Promise<boolean> {
+    draft.set({
+      claim: { ...mark, deal: { serial: base.stat.mzxid, shards } },
+      pending: undefined,
+    });
+    const stored = await this.node.commit(base, draft);
+    if (stored) this.follow(stored);
+    return stored !== undefined;
+  }
+
+  /** Starts this replica's parts of the tick that is open in the record, if any. */
+  follow(reading: Reading<JobRecord> | undefined): void {
+    const split = (this.open = splitOf(reading));
+    if (!split) return;
+    const runners = this.runners(split.shards);
+    for (let index = 0; index < split.shards; index++) {
+      if (this.isOwn(index, runners)) this.loopOf(index).loop.wake();
+    }
+  }
+
+  /** For the owner: ends the tick once all its parts have. */
+  async collect(): Promise<NextStep> {
+    const { node } = this;
+    const reading = await node.read(true);
+    this.follow(reading);
+    const [split, mark] = [this.open, reading?.record?.claim];
+    if (!reading?.record || !mark || !split) return 0;
+
+    const parts = await this.readParts(split);
+    const draft = new Draft(reading.record);
+    if (parts.every((part) => hasEnded(part, split.serial))) {
+      const summary = summarize(
+        parts.map((part) => part?.history[0] ?? { tick: 0, outcome: 'missed' }),
+      );
+      draft.add(entryOf(mark, summary));
+      draft.set({ claim: undefined });
+      const schedule = tryParse(reading.record.schedule);
+      if (schedule)
+        skipOverrun(draft, this.owner.job(), schedule, mark.startedAt, summary.durationMs);
+    } else {
+      const isStuck = parts.some((part) => part?.claim?.stuck);
+      if (isStuck === Boolean(mark.stuck)) return this.chase(split, parts);
+      draft.set({ claim: { ...mark, stuck: isStuck || undefined } });
+    }
+    await node.commit(reading, draft);
+    return 0;
+  }
+
+  /** Serials start again on a server that has lost its data. */
+  forget(): void {
+    for (const { node } of this.loops.values()) node.record.forget();
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([...this.loops.values()].map(({ loop }) => loop.idle()));
+  }
+
+  stop(): void {
+    for (const node of this.watched) node.forget();
+    for (const { loop, node } of this.loops.values()) {
+      loop.stop();
+      void loop.idle().then(() => node.record.forget());
+    }
+  }
+
+  private readParts({ shards }: Split): Promise<(ShardRecord | undefined)[]> {
+    const { client } = this.context.link;
+    const { record, wake } = this.node;
+    const parts = Array.from({ length: shards }, async (_, index) => {
+      this.watched[index] ??= new RecordNode(client, `${record.path}/${index}`, ShardRecord);
+      return (await this.watched[index].read(wake)).record;
+    });
+    return Promise.all(parts);
+  }
+
+  /** A member that is slow to take up its part may be on a lost host. */
+  private chase({ serial, shards }: Split, parts: (ShardRecord | undefined)[]): NextStep {
+    const { clock, link, leaseMs } = this.context;
+    if (this.seen?.serial !== serial) this.seen = { serial, atMs: clock.monoMs() };
+    const runners = this.runners(shards) ?? [];
+    const awaited = parts.flatMap((part, index) =>
+      hasEnded(part, serial) || part?.claim ? [] : (runners[index % runners.length] ?? []),
+    );
+    if (awaited.length === 0) return undefined;
+    if (clock.monoMs() - this.seen.atMs >= leaseMs / 4) {
+      for (const session of new Set(awaited))
+        if (session !== link.view.session) link.probe(session);
+    }
+    return leaseMs / 4;
+  }
+
+  private runners(shards: number): string[] | undefined {
+    if (this.key.shards !== shards) {
+      this.key = { shards, text: keyOf(this.owner.job().name, `${shards} shards`) };
+    }
+    return this.context.view.ranked(this.key.text);
+  }
+
+  /** When a deploy has left nobody with the tick's count, its parts fall to the owner. */
+  private isOwn(index: number, runners: string[] | undefined): boolean {
+    const { context, owner } = this;
+    if (!context.isWorking() || !owner.job().enabled || !runners) return false;
+    if (runners.length === 0) return owner.isOwner();
+    return runners[index % runners.length] === context.link.view.session;
+  }
+
+  private loopOf(index: number): ShardLoop {
+    const loop =
+      this.loops.get(index) ??
+      new ShardLoop(this.context, this.node.record.path, index, {
+        job: () => this.owner.job(),
+        splitFor: () => {
+          const { open } = this;
+          const isOwn = open && index < open.shards && this.isOwn(index, this.runners(open.shards));
+          return isOwn ? open : undefined;
+        },
+      });
+    this.loops.set(index, loop);
+    return loop;
+  }
+}
+
+function splitOf(reading: Reading<JobRecord> | undefined): Split | undefined {
+  const mark = reading?.record?.claim;
+  if (!reading || !mark?.deal) return undefined;
+  const { serial, shards } = mark.deal;
+  const isPaused = reading.record?.paused === true;
+  return { serial, shards, attempt: attemptOf(mark), splitAtMs: reading.stat.mtimeMs, isPaused };
+}
+
+const WORST_FIRST: JobOutcome[] = ['failed', 'interrupted', 'missed'];
+
+/** A tick has the outcome of its worst part, and lasts as long as its longest. */
+function summarize(parts: Entry[]): Pick<Entry, 'outcome' | 'error'> & { durationMs: number } {
+  const durationMs = Math.max(...parts.map((part) => part.durationMs ?? 0));
+  for (const outcome of WORST_FIRST) {
+    const index = parts.findIndex((part) => part.outcome === outcome);
+    if (index >= 0) return { outcome, durationMs, error: `shard ${index}: ${parts[index]?.error}` };
+  }
+  return { outcome: 'succeeded', durationMs };
+}

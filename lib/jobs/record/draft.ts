@@ -1,0 +1,78 @@
+import { shortened } from '../../support/text';
+import { historyOf, storedHistory } from './history';
+import { type Attempt, attemptOf, type Entry, type JobRecord, type RunRecord } from './records';
+import type { Schedule } from '../time/schedule';
+
+const MAX_ERROR_LENGTH = 300;
+
+export function storedError(text: string): string {
+  // A copy, since a slice would keep the whole text alive.
+  return structuredClone(shortened(text, MAX_ERROR_LENGTH));
+}
+
+/** The next version of a record, and the entries that it adds, to be reported once it is stored. */
+export class Draft<T extends RunRecord> {
+  readonly added: Entry[] = [];
+  changed = false;
+
+  constructor(public record: T) {}
+
+  set(fields: Partial<T>): void {
+    // The record that it began with is shared, so it is copied once.
+    this.record = Object.assign(this.changed ? this.record : Object.assign({}, this.record), fields);
+    this.changed = true;
+  }
+
+  add(entry: Entry): void {
+    const short = entry.error ? { ...entry, error: storedError(entry.error) } : entry;
+    this.added.push(short);
+    const [newest, ...older] = historyOf(this.record);
+    const row = newest && joined(newest, short);
+    const history = row ? [row, ...older] : [short, ...(newest ? [newest] : []), ...older];
+    this.set(storedHistory(history) as Partial<T>);
+  }
+
+  /** Records an attempt that was due and will not be made. */
+  drop(attempt: Attempt, outcome: 'skipped' | 'missed', reason: string): void {
+    const { tick, trigger } = attempt;
+    // A tick that never started is one more of a row.
+    const isUnstarted = attempt.attempt === 1 && trigger === undefined;
+    const fields = isUnstarted ? { tick, lastTick: tick, ticks: 1 } : attemptOf(attempt);
+    this.add({ ...fields, outcome, error: reason });
+    this.set({ pending: undefined } as Partial<T>);
+  }
+}
+
+/** Accounts for the ticks up to `untilMs` without running them. */
+export function recordUnrun(
+  draft: Draft<JobRecord>,
+  schedule: Schedule,
+  untilMs: number,
+  outcome: 'skipped' | 'missed',
+  reason: string,
+): void {
+  const row = rowOf(schedule, draft.record.through, untilMs);
+  if (!row) return;
+  draft.add({ ...row, outcome, error: reason });
+  draft.set({ through: row.lastTick });
+}
+
+/** The ticks in (afterMs, untilMs], if there are any. */
+export function rowOf(
+  schedule: Schedule,
+  afterMs: number,
+  untilMs: number,
+): { tick: number; lastTick: number; ticks?: number } | undefined {
+  const lastTick = schedule.last(afterMs, untilMs);
+  if (lastTick === undefined) return undefined;
+  return { tick: schedule.next(afterMs), lastTick, ticks: schedule.count(afterMs, lastTick) };
+}
+
+/** Ticks that were passed over in a row, for one reason, share an entry. */
+function joined(before: Entry, after: Entry): Entry | undefined {
+  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
+  if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
+  if (after.tick <= before.lastTick) return undefined;
+  const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
+  return { ...before, lastTick: after.lastTick, ticks };
+}

@@ -1,0 +1,95 @@
+/**
+ * Each run rewrites its record twice, so only the newest entries stand in `history`. The older ones
+ * are packed into `past`, as rows of numbers in which each text is an index.
+ */
+import type { Entry, RunRecord } from './records';
+
+export const HISTORY_LENGTH = 20;
+/** 0.1.0 reads no `past`, and looks in `history` for a trigger whose write it has to repeat. */
+const TRIGGER_PLAIN_MS = 10_000;
+
+const COLUMNS = new Set(['tick', 'outcome', 'attempt', 'replica', 'startedAt', 'durationMs', 'error']);
+
+type Row = (number | null)[];
+type Stored = Pick<RunRecord, 'history' | 'past'>;
+
+/** Newest first. */
+export function historyOf({ history, past }: Stored): Entry[] {
+  if (!past) return history;
+  try {
+    return [...history, ...unpack(past)];
+  } catch {
+    // Something else wrote it. The rest of the record is still good.
+    return history;
+  }
+}
+
+/** The newest entry of each outcome stays, so that successes never push out the last failure. */
+export function storedHistory(entries: Entry[]): Stored {
+  const kept = entries.filter(
+    (entry, index) =>
+      index < HISTORY_LENGTH || entries.find(({ outcome }) => outcome === entry.outcome) === entry,
+  );
+  const lastRun = kept.findIndex(({ startedAt }) => startedAt !== undefined);
+  const recentMs = (kept[lastRun]?.startedAt ?? 0) - TRIGGER_PLAIN_MS;
+  const lastTrigger = kept.findLastIndex(
+    ({ trigger, startedAt = 0 }) => trigger && startedAt > recentMs,
+  );
+  const plainCount = Math.max(lastRun, lastTrigger, 0) + 1;
+  const past = kept.length > plainCount ? pack(kept.slice(plainCount)) : undefined;
+  return { history: kept.slice(0, plainCount), past };
+}
+
+function pack(entries: Entry[]): Stored['past'] {
+  const texts: string[] = [];
+  const indexOf = (text: string | undefined): number | null => {
+    if (text === undefined) return null;
+    return texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;
+  };
+  const rows = entries.map((entry, index): Row => {
+    const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;
+    const row = [
+      (index > 0 ? entries[index - 1]!.tick : 0) - tick,
+      indexOf(outcome),
+      attempt ?? null,
+      indexOf(replica),
+      startedAt === undefined ? null : startedAt - tick,
+      durationMs ?? null,
+      indexOf(error),
+      indexOf(otherFieldsOf(entry)),
+    ];
+    while (row.at(-1) === null) row.pop();
+    return row;
+  });
+  return { texts, rows: JSON.stringify(rows) };
+}
+
+function otherFieldsOf(entry: Entry): string | undefined {
+  let others: object | undefined;
+  for (const field in entry) {
+    if (!COLUMNS.has(field) && entry[field] !== undefined) others = { ...others, [field]: entry[field] };
+  }
+  return others && JSON.stringify(others);
+}
+
+function unpack({ texts, rows }: NonNullable<Stored['past']>): Entry[] {
+  const textAt = (index?: number | null): string | undefined => (typeof index === 'number' ? texts[index] : undefined);
+  let tick = 0;
+  return (JSON.parse(rows) as Row[]).map((row) => {
+    const [earlierMs, outcome, attempt, replica, lateMs, durationMs, error, others] = row;
+    tick -= earlierMs!;
+    if (!Number.isFinite(tick) || texts[outcome!] === undefined) throw new Error('Not a row.');
+    const entry: Entry = {
+      tick,
+      outcome: texts[outcome!] as Entry['outcome'],
+      attempt: attempt ?? undefined,
+      replica: textAt(replica),
+      startedAt: typeof lateMs === 'number' ? tick + lateMs : undefined,
+      durationMs: durationMs ?? undefined,
+      error: textAt(error),
+    };
+    return typeof others === 'number'
+      ? { ...entry, ...(JSON.parse(texts[others]!) as object) }
+      : entry;
+  });
+}

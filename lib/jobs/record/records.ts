@@ -1,0 +1,135 @@
+/** The contents of `jobs/<job>` and `jobs/<job>/<shard>`. Times are epoch milliseconds. */
+import * as v from 'valibot';
+import type { Job } from '../job';
+import type { JobHistoryEntry, JobOutcome } from '../job.types';
+
+const Time = v.pipe(v.number(), v.minValue(-8e15), v.maxValue(8e15));
+
+const attemptFields = {
+  tick: Time,
+  attempt: v.number(),
+  /** The id of the trigger that asked for it, if it is no tick of the schedule. */
+  trigger: v.optional(v.string()),
+};
+
+const Attempt = v.looseObject(attemptFields);
+export interface Attempt {
+  readonly tick: number;
+  readonly attempt: number;
+  readonly trigger?: string;
+}
+
+const RunMark = v.looseObject({
+  ...attemptFields,
+  /** Unique, so that the claimant can tell its own write. */
+  id: v.string(),
+  /** The claim stands while `members/<session>` exists. */
+  session: v.string(),
+  replica: v.string(),
+  startedAt: Time,
+  /** Set while its handler, or that of a part, is still running 2 s after its abort. */
+  stuck: v.optional(v.boolean()),
+  /** Set when the tick is split into parts. Then the claim stands until every part has ended. */
+  deal: v.optional(v.looseObject({ serial: v.number(), shards: v.number() })),
+});
+export type RunMark = v.InferOutput<typeof RunMark>;
+
+const Entry = v.looseObject({
+  ...attemptFields,
+  attempt: v.optional(v.number()),
+  // Any text, so that an outcome from a later release does not make the record unreadable.
+  outcome: v.custom<JobOutcome>((value) => typeof value === 'string'),
+  lastTick: v.optional(Time),
+  ticks: v.optional(v.number()),
+  replica: v.optional(v.string()),
+  startedAt: v.optional(Time),
+  durationMs: v.optional(v.number()),
+  error: v.optional(v.string()),
+});
+export type Entry = v.InferOutput<typeof Entry>;
+
+type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error'>;
+
+const runFields = {
+  claim: v.optional(RunMark),
+  /** A retry, or a claim that was handed back unstarted. It goes before any new tick. */
+  pending: v.optional(Attempt),
+  /** Newest first. */
+  history: v.array(Entry),
+  /** The entries before those, packed. */
+  past: v.optional(v.looseObject({ texts: v.array(v.string()), rows: v.string() })),
+};
+
+export interface RunRecord {
+  claim?: RunMark;
+  pending?: Attempt;
+  history: Entry[];
+  past?: { texts: string[]; rows: string };
+}
+
+export const ShardRecord = v.looseObject({
+  ...runFields,
+  /** Of the last split that this part took up. */
+  serial: v.number(),
+});
+export type ShardRecord = v.InferOutput<typeof ShardRecord>;
+
+export const JobRecord = v.looseObject({
+  ...runFields,
+  name: v.string(),
+  schedule: v.looseObject({
+    time: v.union([v.string(), Time]),
+    zone: v.string(),
+    zoneIsPinned: v.boolean(),
+  }),
+  placement: v.string(),
+  shards: v.optional(v.number()),
+  /** Every tick up to here is accounted for. */
+  through: Time,
+  /** Where `through` began, for a record that was made for a first declaration. */
+  since: v.optional(Time),
+  /** Ranges that cover every tick ever started, for when `through` has to be set back. */
+  started: v.array(v.tuple([Time, Time])),
+  paused: v.optional(v.boolean()),
+  /** On the server's clock, as is a trigger's `at`. */
+  resumedAt: v.optional(Time),
+  triggers: v.optional(v.array(v.looseObject({ id: v.string(), at: Time }))),
+});
+export type JobRecord = v.InferOutput<typeof JobRecord>;
+
+export function newJobRecord(job: Job, throughMs: number): JobRecord {
+  const { name, placement, shards, zoneIsPinned } = job;
+  const schedule = { ...job.schedule.source, zoneIsPinned };
+  return { name, schedule, placement, shards, through: throughMs, started: [], history: [] };
+}
+
+export function attemptOf({ tick, attempt, trigger }: Attempt): Attempt {
+  return { tick, attempt, trigger };
+}
+
+export function entryOf(
+  mark: RunMark,
+  { outcome, startedAt = mark.startedAt, durationMs, error }: Ending,
+): Entry {
+  const { tick, attempt, trigger, replica } = mark;
+  return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error };
+}
+
+/** With no field that is undefined. It is written out, since a list makes 200,000 of these. */
+export function toHistoryEntry(entry: Entry): JobHistoryEntry {
+  const { tick, outcome, lastTick, attempt, replica, startedAt, durationMs, error } = entry;
+  const ticks = lastTick === undefined ? 1 : entry.ticks;
+  const shown: { -readonly [K in keyof JobHistoryEntry]: JobHistoryEntry[K] } = {
+    scheduledAt: new Date(tick),
+    outcome,
+  };
+  if (lastTick !== undefined) shown.lastScheduledAt = new Date(lastTick);
+  if (ticks !== undefined) shown.ticks = ticks;
+  if (attempt !== undefined) shown.attempt = attempt;
+  if (replica !== undefined) shown.replica = replica;
+  if (startedAt !== undefined) shown.startedAt = new Date(startedAt);
+  if (durationMs !== undefined) shown.durationMs = durationMs;
+  if (error !== undefined) shown.error = error;
+  if (entry.trigger !== undefined) shown.triggered = true;
+  return shown;
+}

@@ -1,0 +1,54 @@
+import type { Claim } from '../../claims/claim';
+import { inCleanContext } from '../../support/async-context';
+import { errorText, isAbort } from '../../support/errors';
+import type { JobContext } from '../context';
+import type { Job } from '../job';
+import type { JobRun } from '../job.types';
+
+export interface HandlerResult {
+  readonly outcome: 'succeeded' | 'failed' | 'interrupted';
+  readonly startedAt: number;
+  readonly durationMs: number;
+  readonly error?: string;
+  readonly thrown?: unknown;
+}
+
+/** Calls the handler before its first `await`, and never rejects. */
+export async function callHandler(
+  { clock, agenda, time, interceptors }: JobContext,
+  { name, timeoutMs, placement, handler }: Job,
+  claim: Claim,
+  run: JobRun,
+  onStuck: (reason: string) => void,
+): Promise<HandlerResult> {
+  const startedAt = time.nowMs(name);
+  const startedMonoMs = clock.monoMs();
+  const timeOut = (): void => claim.abort(`timed out after ${timeoutMs} ms`, 'TimeoutError');
+  const cancelTimeout = timeoutMs === undefined ? undefined : agenda.after(timeoutMs, timeOut);
+
+  const isForMaster = placement === 'master' && run.shard === undefined;
+  const terms = { isForMaster, isHeld: (): boolean => claim.isHeld };
+  const call = interceptors.reduce<() => Promise<unknown>>(
+    (next, intercept) => () => intercept(run, next, terms),
+    async () => handler(run),
+  );
+  let failure: { error: string; thrown: unknown } | undefined;
+  try {
+    await claim.perform({ label: name, subject: run, onStuck }, () => inCleanContext(call));
+  } catch (thrown) {
+    failure = { error: errorText(thrown), thrown };
+  }
+  cancelTimeout?.();
+
+  const durationMs = Math.floor(clock.monoMs() - startedMonoMs);
+  const { reason } = claim;
+  if (!reason)
+    return { outcome: failure ? 'failed' : 'succeeded', startedAt, durationMs, ...failure };
+  // A handler that heeds its signal returns early, which is no success.
+  const outcome = reason.name === 'TimeoutError' ? 'failed' : 'interrupted';
+  if (!failure || failure.thrown === reason || isAbort(failure.thrown)) {
+    return { outcome, startedAt, durationMs, error: reason.message };
+  }
+  const error = `${reason.message}; then: ${failure.error}`;
+  return { outcome, startedAt, durationMs, thrown: failure.thrown, error };
+}

@@ -1,0 +1,43 @@
+import type { Cancel, Clock } from '../../support/clock';
+import { BROKEN_CLOCK_MS } from '../record/plan';
+
+const JUMP_CHECK_MS = 1000;
+const MIN_JUMP_MS = 50;
+
+/** The time by which ticks fall due: this host's, or the server's while this host's is far behind. */
+export class JobTime {
+  /** The server's wall clock less this host's monotonic one. */
+  private serverEpochMs: number | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** The testing module keeps a time for each job. */
+  nowMs(_job: string): number {
+    const wallMs = this.clock.wallMs();
+    if (this.serverEpochMs === undefined) return wallMs;
+    const serverMs = Math.floor(this.serverEpochMs + this.clock.monoMs());
+    if (serverMs - wallMs > BROKEN_CLOCK_MS / 2) return serverMs;
+    this.serverEpochMs = undefined;
+    return wallMs;
+  }
+
+  /** Calls back when the wall clock has been set or the host has slept, which no timer notices. */
+  onJump(callback: () => void): Cancel {
+    const { clock } = this;
+    let epochMs = clock.wallMs() - clock.monoMs();
+    const check = (): void => {
+      cancel = clock.after(JUMP_CHECK_MS, check);
+      const currentMs = clock.wallMs() - clock.monoMs();
+      if (Math.abs(currentMs - epochMs) < MIN_JUMP_MS) return;
+      epochMs = currentMs;
+      callback();
+    };
+    let cancel = clock.after(JUMP_CHECK_MS, check);
+    return () => cancel();
+  }
+
+  /** For when a record's last owner and the server agree against this host. */
+  followServer(serverMs: number): void {
+    this.serverEpochMs = serverMs - this.clock.monoMs();
+  }
+}

@@ -1,0 +1,27 @@
+import type { Cancel } from '../support/clock';
+
+const MAX_BATCH = 48;
+
+/** Gathers messages, since each write to the channel costs both ends more than a message does. */
+export class Outbox<T> {
+  private batch: T[] = [];
+  private cancelFlush: Cancel | undefined;
+
+  constructor(
+    private readonly write: (batch: T[]) => void,
+    private readonly later: (flush: () => void) => Cancel | void,
+  ) {}
+
+  /** A message that is not held goes at once, with all before it. */
+  post(message: T, isHeld: boolean): void {
+    if (this.batch.push(message) >= MAX_BATCH || !isHeld) this.flush();
+    else if (this.batch.length === 1) this.cancelFlush = this.later(this.flush) ?? undefined;
+  }
+
+  private readonly flush = (): void => {
+    const { batch } = this;
+    this.cancelFlush?.();
+    this.batch = [];
+    if (batch.length > 0) this.write(batch);
+  };
+}

@@ -1,0 +1,197 @@
+import { EventEmitter } from 'node:events';
+import type { Intent, Term } from '../election/context';
+import type { GroupView } from '../election/election';
+import type { Cancel, Clock, Instant } from '../support/clock';
+import type { Log } from '../support/log';
+import { printable } from '../support/text';
+import { ZkClient } from '../zookeeper/client';
+import type { SessionTicket } from '../zookeeper/protocol';
+import type { ConnectionState } from './connection-state';
+import type { Deadlines, KeeperSettings, Launcher, ToApp, ToKeeper } from '../keeper/messages';
+import { Pacer } from './pacer';
+import { RemoteCalls } from './remote-calls';
+import { Supervisor } from './supervisor';
+
+interface LinkEvents {
+  /** `view` or `connection` has changed. */
+  change: [];
+  granted: [term: Term, latencyMs: number];
+  lost: [reason: string];
+  alive: [until: Instant];
+  misconfigured: [message: string];
+}
+
+const UNREACHABLE_WARNING_MS = 2000;
+
+/** The app's end of the channel: what it knows of ZooKeeper, across any number of keepers. */
+export class KeeperLink extends EventEmitter<LinkEvents> {
+  readonly client: ZkClient;
+  readonly pacer: Pacer;
+  /** Its requests give way to all others. */
+  readonly backgroundClient: ZkClient;
+  view: GroupView = { queue: [], settledTurn: -1 };
+  connection: ConnectionState = 'connecting';
+  intent: Intent = { turn: 0, compete: false };
+  private readonly supervisor: Supervisor;
+  private readonly calls: RemoteCalls;
+  private ticket: SessionTicket | undefined;
+  private term: Term | undefined;
+  private readonly probed = new Set<string>();
+  private jobs = '';
+  private running = false;
+  private lastFailure = 'no answer';
+  private cancelTimer: Cancel | undefined;
+
+  constructor(
+    launcher: Launcher,
+    private readonly clock: Clock,
+    private readonly settings: KeeperSettings,
+    private readonly log: Log,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.calls = new RemoteCalls(
+      (message) => this.supervisor.send(message),
+      clock,
+      settings.leaseMs,
+    );
+    this.pacer = new Pacer(clock, this.calls);
+    this.calls.onRoom = this.pacer.poke;
+    this.client = new ZkClient(this.calls.send);
+    this.backgroundClient = this.client.paced(() => this.pacer.turn('background'));
+    this.supervisor = new Supervisor(launcher, clock, settings.maxStallMs, {
+      briefing: () => this.briefing(),
+      message: (message) => this.receive(message),
+      down: (reason, cannotStart) => {
+        if (cannotStart) this.emit('misconfigured', `The keeper process cannot start: ${reason}`);
+        else log.warn(`The keeper process ended (${reason}); starting another.`);
+        this.disconnect('the keeper ended');
+      },
+    });
+  }
+
+  /** The session that any claim of this app is made in, until it is known to have expired. */
+  get sessionId(): string | undefined {
+    return this.ticket?.id;
+  }
+
+  /** Newer than the last message, if the loop has been blocked. */
+  get deadlines(): Deadlines {
+    return this.supervisor.peek();
+  }
+
+  open(): void {
+    this.supervisor.start();
+    this.cancelTimer = this.clock.after(UNREACHABLE_WARNING_MS, () =>
+      this.log.warn(`ZooKeeper is unreachable (${this.lastFailure}); standing by and retrying.`),
+    );
+  }
+
+  setIntent(change: Partial<Intent>): void {
+    this.intent = { ...this.intent, ...change };
+    this.supervisor.send({ type: 'intent', intent: this.intent });
+  }
+
+  setJobs(jobs: string): void {
+    if (jobs !== this.jobs) this.supervisor.send({ type: 'jobs', jobs });
+    this.jobs = jobs;
+  }
+
+  /** While true, the keeper keeps proving that the session is alive. */
+  setRunning(running: boolean): void {
+    if (running !== this.running) this.supervisor.send({ type: 'running', running });
+    this.running = running;
+  }
+
+  /** Has a member removed from the queue unless it answers. */
+  probe(session: string): void {
+    // Thousands of jobs may ask at one tick.
+    if (this.probed.has(session)) return;
+    this.probed.add(session);
+    this.clock.after(this.settings.leaseMs / 16, () => this.probed.delete(session));
+    this.supervisor.send({ type: 'probe', session });
+  }
+
+  /** For a process that is exiting and can wait for nothing. */
+  announceDeath(): void {
+    this.supervisor.send({ type: 'close', died: true });
+  }
+
+  async close(): Promise<void> {
+    await this.supervisor.close();
+    this.cancelTimer?.();
+    this.client.setConnected(false);
+    this.calls.setConnection(undefined);
+  }
+
+  private briefing(): ToKeeper[] {
+    const { settings, intent, ticket, term, jobs, running } = this;
+    return [
+      { type: 'start', settings, intent, ticket, term },
+      { type: 'jobs', jobs },
+      { type: 'running', running },
+    ];
+  }
+
+  private receive(message: ToApp): void {
+    switch (message.type) {
+      case 'pulse':
+        return;
+      case 'reply':
+        return this.calls.receive(message);
+      case 'changed':
+        return this.client.notify(message.path);
+      case 'connected':
+        this.cancelTimer?.();
+        this.ticket = message.ticket;
+        this.calls.setConnection(message.connectionId);
+        this.client.setConnected(true);
+        this.log.log(`Connected to ZooKeeper at ${message.server} (${message.client}).`);
+        return this.setConnection('connected');
+      case 'disconnected':
+        return this.disconnect(message.reason);
+      case 'expired':
+        this.ticket = undefined;
+        return this.lose('the session has expired');
+      case 'view':
+        this.view = message.view;
+        return void this.emit('change');
+      case 'granted':
+        this.term = message.term;
+        return void this.emit('granted', message.term, message.latencyMs);
+      case 'lost':
+        this.term = undefined;
+        return void this.emit('lost', message.reason);
+      case 'alive':
+        return void this.emit('alive', message.until);
+      case 'log':
+        return this.log[message.level](message.message);
+      case 'misconfigured':
+        return void this.emit('misconfigured', printable(message.message));
+    }
+  }
+
+  private disconnect(detail: string): void {
+    const reason = printable(detail);
+    this.lastFailure = reason;
+    this.client.setConnected(false);
+    this.calls.setConnection(undefined);
+    if (this.connection !== 'connected') return;
+    this.log.warn(`Connection to ZooKeeper suspended (${reason}); reconnecting.`);
+    this.cancelTimer = this.clock.after(this.ticket?.timeoutMs ?? 0, () =>
+      this.lose(`no server for a whole session timeout; ${this.lastFailure}`),
+    );
+    this.setConnection('suspended');
+  }
+
+  private lose(reason: string): void {
+    this.cancelTimer?.();
+    if (this.connection !== 'lost') this.log.warn(`Connection to ZooKeeper lost (${reason}).`);
+    this.setConnection('lost');
+  }
+
+  private setConnection(connection: ConnectionState): void {
+    this.connection = connection;
+    this.emit('change');
+  }
+}

@@ -1,0 +1,56 @@
+import { layoutOf } from '../group/layout';
+import type { LeaseRecord } from '../election/lease-record';
+import { type Clock, type Instant, soon } from '../support/clock';
+import { ZkClient } from '../zookeeper/client';
+import { MemoryServer } from '../zookeeper/memory/memory-server';
+import { ANY_VERSION } from '../zookeeper/protocol';
+import { encode } from '../zookeeper/record';
+import { serveApp } from '../keeper/keeper';
+import type { Launcher, ToApp } from '../keeper/messages';
+
+/** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
+export function memoryLauncher(clock: Clock, root: string): Launcher {
+  // Tokens are zxids, and those of this boot have to be larger than those of the last.
+  const server = new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000);
+  const ready = seedLease(server, layoutOf(root).lease);
+  return (listener) => {
+    const receive = serveApp({
+      chooseClient: () => ({ connector: server.connector, label: 'standalone' }),
+      clock,
+      random: Math.random,
+      post: (message) => soon(() => listener.message(withoutWallClock(message))),
+      // In the app's own loop, no deadline can be newer than its message.
+      share: () => {},
+      exit: () => listener.exited('closed'),
+    });
+    return {
+      send: (message) => void ready.then(() => receive(message)),
+      peek: () => ({}),
+      kill: () => {},
+    };
+  };
+}
+
+/** A suspend stops this server too, so a wall clock that leaps ahead takes nothing away. */
+function withoutWallClock(message: ToApp): ToApp {
+  const open = (until: Instant): Instant => ({ ...until, wallMs: Infinity });
+  if (message.type === 'alive') return { ...message, until: open(message.until) };
+  if (message.type !== 'granted') return message;
+  return { ...message, term: { ...message.term, until: open(message.term.until) } };
+}
+
+/** This lease is known to have had no holder, which spares the wait for one. */
+async function seedLease(server: MemoryServer, path: string): Promise<void> {
+  const ignore = (): void => {};
+  const connection = server.connector(
+    { server: { host: 'memory', port: 0 }, sessionTimeoutMs: 0 },
+    { opened: ignore, changed: ignore, ended: ignore },
+  );
+  const client = new ZkClient(connection.send);
+  await client.ensure(path);
+  const { czxid } = (await client.stat(path))!;
+  const nobody = { holder: '', id: 'nobody', turn: 0, entry: '', leaseMs: 1 };
+  const record: LeaseRecord = { ...nobody, czxid, released: 'handover' };
+  await client.set(path, encode(record), ANY_VERSION);
+  await connection.close();
+}

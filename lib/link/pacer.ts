@@ -1,0 +1,79 @@
+/**
+ * Lets work that will talk to ZooKeeper begin, a slice in each turn of the event loop, and only
+ * while the connection has room. So a burst neither blocks the app nor piles up requests, and a
+ * shutdown finds nearly all of it not yet begun.
+ */
+import Denque from 'denque';
+import { type Clock, soon } from '../support/clock';
+
+/** In order of urgency: what is due, the outcomes of runs, and what people ask for. */
+const LANES = ['due', 'outcome', 'background'] as const;
+export type Lane = (typeof LANES)[number];
+
+const SLICE = 48;
+/** Work that has waited this long takes turns with the lanes ahead of it. */
+const PATIENCE_MS = 2000;
+
+interface Waiter {
+  readonly begin: () => void;
+  readonly sinceMs: number;
+}
+
+export class Pacer {
+  private readonly queues = LANES.map(() => new Denque<Waiter>());
+  private size = 0;
+  private begun = 0;
+  private isBurst = false;
+  private leftInSlice = SLICE;
+  private isSliceOpen = false;
+  private isPoked = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly calls: { readonly hasRoom: boolean; readonly inFlight: number },
+  ) {}
+
+  enqueue(lane: Lane, begin: () => void): void {
+    this.queues[LANES.indexOf(lane)]!.push({ begin, sinceMs: this.clock.monoMs() });
+    this.size++;
+    this.poke();
+  }
+
+  turn(lane: Lane): Promise<void> {
+    return new Promise((resolve) => this.enqueue(lane, resolve));
+  }
+
+  readonly poke = (): void => {
+    if (this.isPoked || this.size === 0 || this.leftInSlice === 0) return;
+    this.isPoked = true;
+    soon(() => this.release());
+  };
+
+  private release(): void {
+    const nowMs = this.clock.monoMs();
+    while (this.size > 0 && this.leftInSlice > 0 && this.calls.hasRoom) {
+      const queue = this.nextQueue(nowMs);
+      if (!queue) break;
+      this.size--;
+      this.leftInSlice--;
+      queue.shift()!.begin();
+    }
+    this.isPoked = false;
+    if (this.isSliceOpen || this.leftInSlice === SLICE) return;
+    this.isSliceOpen = true;
+    this.clock.after(0, () => {
+      this.isSliceOpen = false;
+      this.leftInSlice = SLICE;
+      this.poke();
+    });
+  }
+
+  private nextQueue(nowMs: number): Denque<Waiter> | undefined {
+    const inTurn = this.queues[this.begun++ % LANES.length]!;
+    if (nowMs - (inTurn.peekFront()?.sinceMs ?? Infinity) > PATIENCE_MS) return inTurn;
+    const first = this.queues.find(({ length }) => length > 0);
+    // The tail of a burst is still in flight when the last of it has begun.
+    this.isBurst = first === this.queues[0] || (this.isBurst && this.calls.inFlight > SLICE);
+    return this.isBurst && first !== this.queues[0] ? undefined : first;
+  }
+}

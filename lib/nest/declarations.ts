@@ -1,0 +1,64 @@
+/** What the decorators say of a method. It is kept on the prototype, where no wrapper can drop it. */
+import { UseInterceptors } from '@nestjs/common';
+import type { JobOptions } from '../jobs/job.types';
+import type { GatedMethod } from './gate';
+import { RouteInterceptor } from './route.interceptor';
+import { type CronDeclaration, takeCronDeclaration } from './scheduler-internals';
+
+export interface Declaration extends GatedMethod {
+  readonly prototype: object;
+  onStandby?: GatedMethod['onStandby'];
+  readonly options: JobOptions;
+  /** More than one is a mistake. */
+  readonly crons: Set<CronDeclaration>;
+  readonly firstParameter: 'run' | 'other' | 'unclear';
+  /** The gate's own function, which further decorators may mark, and then wrap. */
+  wrapper?: object;
+}
+
+const declarations = new WeakMap<object, Map<string | symbol, Declaration>>();
+const unfinished: Declaration[] = [];
+
+export function ownDeclaration(prototype: object, key: string | symbol): Declaration | undefined {
+  return declarations.get(prototype)?.get(key);
+}
+
+export function declare(declaration: Declaration): void {
+  const { prototype, key } = declaration;
+  declarations.set(prototype, (declarations.get(prototype) ?? new Map()).set(key, declaration));
+  unfinished.push(declaration);
+}
+
+export function takeCron({ crons }: Declaration, method: object | undefined): void {
+  const cron = method && takeCronDeclaration(method);
+  if (cron) crons.add(cron);
+}
+
+/**
+ * Deals with what the decorators above ours have left. It is called from constructors, which come
+ * before every hook, so Nest's scheduler never finds a `@Cron` on a gated method.
+ */
+export function finishDeclarations(): void {
+  for (const declaration of unfinished.splice(0)) {
+    const { prototype, key, wrapper } = declaration;
+    const value: unknown = Reflect.getOwnPropertyDescriptor(prototype, key)?.value;
+    takeCron(declaration, wrapper);
+    if (typeof value !== 'function') continue;
+    takeCron(declaration, value);
+    UseInterceptors(new RouteInterceptor(key))(prototype, key, { value });
+  }
+}
+
+/** The gated methods of the objects that have this prototype. */
+export function declarationsOf(start: object | null): Declaration[] {
+  const found: Declaration[] = [];
+  const below: object[] = [];
+  for (let prototype = start; prototype; prototype = Reflect.getPrototypeOf(prototype)) {
+    for (const [key, declaration] of declarations.get(prototype) ?? []) {
+      // As with `@Cron`, an override without the decorator is a plain method.
+      if (!below.some((sub) => Object.hasOwn(sub, key))) found.push(declaration);
+    }
+    below.push(prototype);
+  }
+  return found;
+}

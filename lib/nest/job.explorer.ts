@@ -1,0 +1,140 @@
+import { Injectable } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
+import { defineJob } from '../jobs/define-job';
+import type { Job } from '../jobs/job';
+import type { JobRun } from '../jobs/job.types';
+import { Gate } from './gate';
+import { checkCronMetadata } from './scheduler-internals';
+import { Replica } from '../replica';
+import { quoted } from '../support/text';
+import { type Declaration, declarationsOf, finishDeclarations } from './declarations';
+import { attachGate, GATE } from './gated-method';
+
+type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
+
+interface Found {
+  readonly job: Job;
+  readonly place: string;
+  readonly instance: object;
+  readonly key: string | symbol;
+  /** The prototype that declares the method. */
+  readonly source: object;
+}
+
+const SHUTDOWN_HOOKS: unknown[] = [
+  'onModuleDestroy',
+  'beforeApplicationShutdown',
+  'onApplicationShutdown',
+];
+
+/** Finds the app's gated methods, connects them to its gate, and makes jobs of the scheduled ones. */
+@Injectable()
+export class JobExplorer {
+  /** The prototypes of the objects that have been looked at. */
+  private readonly known = new WeakSet<object>();
+
+  constructor(
+    private readonly discovery: DiscoveryService,
+    private readonly gate: Gate,
+    private readonly replica: Replica,
+  ) {
+    checkCronMetadata();
+    finishDeclarations();
+  }
+
+  explore(): Job[] {
+    finishDeclarations();
+    const wrappers = [...this.discovery.getControllers(), ...this.discovery.getProviders()];
+    // An alias, or a factory that passes a provider on, yields the same instance again.
+    const instances = new Set<unknown>();
+    const found: Found[] = [];
+    for (const wrapper of wrappers) {
+      const instance: unknown = wrapper.instance;
+      if (wrapper.isAlias || typeof instance !== 'object' || !instance) continue;
+      const prototype = Reflect.getPrototypeOf(instance);
+      if (!prototype || !(GATE in prototype) || instances.has(instance)) continue;
+      instances.add(instance);
+      this.known.add(prototype);
+      // Nest injects only into what it constructs, not into a value or a factory's result.
+      attachGate(instance, this.gate);
+      found.push(...declarationsOf(prototype).flatMap((each) => this.jobOf(wrapper, each)));
+    }
+    refuseDuplicates(found);
+    this.gate.onInjected = (instance) => this.reportLatecomer(instance);
+    return found.map(({ job }) => job);
+  }
+
+  private jobOf(wrapper: Wrapper, declaration: Declaration): Found[] {
+    const instance = wrapper.instance as Record<string | symbol, (run: JobRun) => unknown>;
+    const { key, options, crons, firstParameter, prototype: source } = declaration;
+    const label = `${instance.constructor.name}.${String(key)}`;
+    if (SHUTDOWN_HOOKS.includes(key)) {
+      this.replica.log.warn(
+        `${label} will run on no replica: a master hands over before its shutdown hooks. Remove @OnlyOnMaster(), or clean up in a whileLeader task.`,
+      );
+    }
+    const [cron] = crons;
+    if (!cron) {
+      if (Object.keys(options).length === 0) return [];
+      throw new Error(`${label}: the options of @OnlyOnMaster() are for a job; add @Cron().`);
+    }
+    if (crons.size > 1) {
+      throw new Error(
+        `${label} has ${crons.size} schedules, and a job has one. Give each schedule a method of its own.`,
+      );
+    }
+    if (firstParameter === 'unclear') {
+      throw new Error(
+        `${label} is a job, and its first parameter has a default. If it is for the JobRun, name it "run". If not, schedule a method without parameters that calls this one.`,
+      );
+    }
+    if (!wrapper.isDependencyTreeStatic() || wrapper.isTransient) {
+      throw new Error(
+        `${label} is a job, but its provider is request-scoped or transient, itself or through a dependency. Move the job to a provider with the default scope.`,
+      );
+    }
+    const handler = (run: JobRun): unknown => {
+      this.gate.expectEntry(run, key);
+      return instance[key]!(run);
+    };
+    const { cronTime, ...cronOptions } = cron;
+    const name = options.name ?? cronOptions.name ?? label;
+    const job = defineJob(label, cronTime, { ...cronOptions, ...options, name }, handler);
+    return [{ job, place: `${label} in ${wrapper.host?.name}`, instance, key, source }];
+  }
+
+  private reportLatecomer(instance: object): void {
+    const prototype = Reflect.getPrototypeOf(instance)!;
+    if (this.known.has(prototype)) return;
+    this.known.add(prototype);
+    finishDeclarations();
+    for (const { label, crons } of declarationsOf(prototype)) {
+      if (crons.size === 0) continue;
+      this.replica.log.error(
+        `${label} is not scheduled: its provider was created after the boot, as in a lazily loaded module. Provide it at boot, or use JobsService.add().`,
+      );
+    }
+  }
+}
+
+function refuseDuplicates(found: Found[]): void {
+  const byName = new Map<string, Found>();
+  const bySource = new Map<object, Found>();
+  for (const one of found) {
+    const twin = byName.get(one.job.name);
+    if (twin) {
+      throw new Error(
+        `Two jobs are named ${quoted(one.job.name)}: ${twin.place} and ${one.place}. Provide the class once, or give each job its own name.`,
+      );
+    }
+    byName.set(one.job.name, one);
+    if (Reflect.getPrototypeOf(one.instance) === one.source) bySource.set(one.source, one);
+  }
+  for (const { source, instance, place, key } of found) {
+    const base = bySource.get(source);
+    if (!base || Reflect.getPrototypeOf(instance) === source) continue;
+    throw new Error(
+      `${place} inherits the job ${source.constructor.name}.${String(key)}, whose class is provided too, so each tick would run it twice. Provide one of the two, or override the method.`,
+    );
+  }
+}

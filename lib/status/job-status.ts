@@ -1,0 +1,49 @@
+import { sessionOf } from '../group/layout';
+import type { JobStatus } from '../jobs/job.types';
+import { keyOf, Placement } from '../group/placement';
+import { historyOf } from '../jobs/record/history';
+import { tryParse } from '../jobs/record/plan';
+import { type JobRecord, toHistoryEntry } from '../jobs/record/records';
+import type { Snapshot } from './snapshot';
+
+/** What people want to know of each job, by name. No I/O. */
+export function describeJobs({ jobs, group }: Snapshot, nowMs: number): JobStatus[] {
+  const queued = group.members.filter((member) => member.queued);
+  const ids = new Map(queued.map(({ session, record }) => [session, record.id]));
+  const owners = new Placement();
+  owners.update(
+    new Map(queued.map(({ session, record }) => [session, record.jobs])),
+    group.master && sessionOf(group.master.entry),
+  );
+
+  const describe = (record: JobRecord): JobStatus => {
+    const { name, claim, shards, through, paused = false, resumedAt = -Infinity } = record;
+    const { time, zone } = record.schedule;
+    const placement = record.placement === 'spread' ? 'spread' : 'master';
+    const schedule = paused ? undefined : tryParse(record.schedule);
+    const dueMs = schedule?.next(Math.min(Math.max(through, resumedAt), nowMs)) ?? Infinity;
+    const nextMs = schedule?.next(nowMs) ?? Infinity;
+    const history = historyOf(record).map(toHistoryEntry);
+    return {
+      name,
+      schedule: typeof time === 'string' ? time : new Date(time).toISOString(),
+      timeZone: zone,
+      placement,
+      shards,
+      paused,
+      owner: ids.get(owners.ownerOf(keyOf(name, placement), placement) ?? ''),
+      nextRunAt: nextMs < Infinity ? new Date(nextMs) : undefined,
+      dueSince: dueMs <= nowMs ? new Date(dueMs) : undefined,
+      running: claim && {
+        scheduledAt: new Date(claim.tick),
+        attempt: claim.attempt,
+        replica: claim.replica,
+        startedAt: new Date(claim.startedAt),
+        ...(claim.stuck && { stuck: true }),
+      },
+      lastRun: history.find(({ startedAt }) => startedAt !== undefined),
+      history,
+    };
+  };
+  return jobs.map(describe).toSorted((a, b) => (a.name < b.name ? -1 : 1));
+}
