@@ -9,7 +9,7 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//] } },
     env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_SASL: '', ZK_TLS: '', ZK_LEADER_NAME: '' },
     // The tests mostly wait for leases and sessions.
-    maxWorkers: 3,
+    maxWorkers: 4,
     maxConcurrency: 3,
     testTimeout: 180_000,
     hookTimeout: 90_000,

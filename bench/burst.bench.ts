@@ -9,6 +9,13 @@ const CONCURRENCIES = [50, 200];
 
 export const run: Suite = async ({ server: { connect }, trials }) => {
   await installPeers();
+  // A server that is in use has compiled its code.
+  await timeBurst(connect, {
+    copies: 5000,
+    periodS: 1,
+    ticks: 6,
+    job: { options: { missed: 'all' } },
+  });
   const rows: string[][] = [];
   for (const burst of [
     { copies: 1, periodS: 1, ticks: 2 * trials },

@@ -26,7 +26,7 @@ export interface Timing {
 }
 
 export function jobOf({ copies, periodS, job }: Omit<Burst, 'ticks'>): any {
-  return { name: 'job', cron: `*/${periodS} * * * * *`, copies, timed: true, ...job };
+  return { name: 'job', cron: `*/${periodS} * * * * *`, copies, timed: true, added: true, ...job };
 }
 
 async function timingOf(

@@ -51,7 +51,8 @@ export class PlacementView extends EventEmitter<{ change: [keys: string[] | 'all
     return this.isComplete ? this.placement.ranked(key, seed) : undefined;
   }
 
-  private want(wanted: 'master' | 'all'): void {
+  /** Has it read these from now on, ahead of the first question. */
+  want(wanted: 'master' | 'all'): void {
     if (this.wanted === wanted || this.wanted === 'all') return;
     this.wanted = wanted;
     this.loop.wake();

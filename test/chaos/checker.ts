@@ -1,3 +1,4 @@
+import { historyOf } from '#lib/jobs/record/history';
 import { Schedule } from '#lib/jobs/time/schedule';
 import {
   doubledTicks,
@@ -43,7 +44,7 @@ function unrecordedTicks(records, runs, endMs) {
     const own = records.filter((record) => record.name === name);
     const schedule = Schedule.of(own[0].schedule);
     const outcomes = new Map();
-    for (const { tick, lastTick = tick, outcome } of own.flatMap(({ history }) => history)) {
+    for (const { tick, lastTick = tick, outcome } of own.flatMap(historyOf)) {
       for (let each = tick; each <= lastTick; each = schedule.next(each)) {
         if (outcomes.get(each) !== 'succeeded') outcomes.set(each, outcome);
       }

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe } from 'vitest';
+import { historyOf } from '#lib/jobs/record/history';
 import { test, until } from '../support/test';
 
 const complaints = (replica, pattern) => replica.logs.filter((line) => pattern.test(line));
@@ -83,8 +84,8 @@ describe.concurrent('a znode', () => {
     const record = await until(() => inspector.json(path));
     await inspector.put(path, { ...record, triggers: [{ id: 'old', at: Date.now() - 7_200_000 }] });
     await master.run(({ jobs }) => jobs.trigger('job'));
-    await until(async () => (await inspector.json(path)).history.length === 2);
-    expect((await inspector.json(path)).history).toMatchObject([
+    await until(async () => historyOf(await inspector.json(path)).length === 2);
+    expect(historyOf(await inspector.json(path))).toMatchObject([
       { outcome: 'succeeded' },
       { outcome: 'missed', trigger: 'old' },
     ]);

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { defineJob } from '#lib/jobs/define-job';
 import { Draft } from '#lib/jobs/record/draft';
+import { historyOf } from '#lib/jobs/record/history';
 import { adopt, dropStaleTriggers, plan, skipOverrun } from '#lib/jobs/record/plan';
 import { newJobRecord } from '#lib/jobs/record/records';
 import { register } from '#lib/jobs/record/registration';
@@ -17,7 +18,7 @@ const planAt = (draft, job, nowMs) => plan(draft, job, job.schedule, nowMs, nowM
 
 /** Oldest first, in minutes. */
 const rows = ({ record }) =>
-  record.history
+  historyOf(record)
     .map(({ tick, lastTick = tick, outcome }) => [
       outcome,
       (tick - START_MS) / 60_000,

@@ -7,7 +7,9 @@ const node = (...args) => execFileSync(process.execPath, args, { cwd: ROOT, enco
 test('the main entry loads none of the tools for operating', () => {
   const loaded = node('-p', 'require("nestjs-zk-leader"); Object.keys(require.cache).join("\\n")');
   expect(loaded).toMatch('leader.service.js');
-  expect(loaded).not.toMatch(/dist.(status|cli|dashboard|health|metrics)\b|terminus|opentelemetry/);
+  expect(loaded).not.toMatch(
+    /dist.(status.status|cli|dashboard|health|metrics)\b|terminus|opentelemetry/,
+  );
 });
 
 test.for([

@@ -1,4 +1,5 @@
 /** Guarantees 1 to 5, checked from outside the code under test. */
+import { historyOf } from '#lib/jobs/record/history';
 import { ROOT_PATH } from './member';
 import { scheduleOf } from './schedules';
 import { EPOCH_MS } from './timeline';
@@ -128,7 +129,7 @@ export class Checker {
     for (const { id, at } of record.triggers ?? [])
       job.triggers.set(at, (job.triggers.get(at) ?? new Set()).add(id));
     // One write adds a few entries at most.
-    for (const entry of record.history.slice(0, 6)) {
+    for (const entry of historyOf(record).slice(0, 6)) {
       if (entry.trigger === undefined) job.entries.set(`${entry.tick} ${entry.outcome}`, entry);
     }
   }

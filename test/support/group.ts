@@ -19,10 +19,11 @@ export class Group {
     readonly defaults: any = {},
   ) {}
 
-  /** With `linked`, the replica reaches ZooKeeper through a `link` of its own. */
+  /** With `linked`, the replica reaches ZooKeeper through a `link` of its own, with those fields. */
   async add({ env, execArgv, ...own }: any = {}): Promise<ReplicaProcess> {
     const { linked, ...config } = { ...this.defaults, ...own };
     const link = linked && (await new Link(Number(this.connect.split(':')[1])).open());
+    if (link) Object.assign(link, linked);
     const id = `r${this.replicas.length}`;
     const options = {
       name: this.name,

@@ -1,15 +1,17 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { frameOf } from '#lib/zookeeper/socket/jute';
 import { freePort } from '../../scripts/zookeeper';
 
 export const OP = { create: 1, delete: 2, setData: 5, ping: 11 };
+const PACKET_BYTES = 16_384;
 const TLS_HANDSHAKE = 0x16;
 
 /** A TCP relay to a server on loopback, which can go silent, break, and lose replies. */
 export class Link {
   port = 0;
-  /** The ZooKeeper requests that went through, without pings: `{ op, text }`. Set to record them. */
+  /** The ZooKeeper requests that went through, without pings: `{ op, text, bytes }`. Set to record them. */
   requests;
   /** Set to lose the reply to the next request that it accepts, and the connection with it. */
   loseReplyTo;
@@ -17,6 +19,10 @@ export class Link {
   failWith;
   /** The session that the server last granted through here. */
   ticket;
+  /** Added to each round trip. */
+  delayMs = 0;
+  /** In each direction. */
+  bytesPerSecond = Infinity;
   private isSilent = false;
   private readonly sockets = new Set<any>();
   private readonly server = createServer({ noDelay: true }, (client) => this.relay(client));
@@ -57,6 +63,22 @@ export class Link {
     this.reset();
   }
 
+  /** One direction of the link. */
+  private shaped(deliver) {
+    let freeAtMs = 0;
+    let last: Promise<void> | undefined;
+    return (chunk: Buffer) => {
+      if (!last && this.delayMs === 0 && this.bytesPerSecond === Infinity) return deliver(chunk);
+      for (let at = 0; at < chunk.length; at += PACKET_BYTES) {
+        const packet = chunk.subarray(at, at + PACKET_BYTES);
+        freeAtMs =
+          Math.max(freeAtMs, performance.now()) + (1000 * packet.length) / this.bytesPerSecond;
+        const arrival = sleep(freeAtMs + this.delayMs / 2 - performance.now());
+        last = Promise.all([last, arrival]).then(() => deliver(packet));
+      }
+    };
+  }
+
   private relay(client) {
     const server = connect({ port: this.targetPort, host: '127.0.0.1', noDelay: true });
     let isDoomed = false;
@@ -64,7 +86,7 @@ export class Link {
     let frames = 0;
     const failures = new Map();
     let isTls;
-    client.on('data', (chunk) => {
+    const toServer = this.shaped((chunk) => {
       isTls ??= chunk[0] === TLS_HANDSHAKE;
       if (isTls) return void server.write(chunk);
       unread = Buffer.concat([unread, chunk]);
@@ -76,7 +98,11 @@ export class Link {
         unread = unread.subarray(4 + frame.length);
         // The first frame is the handshake.
         if (frames++ === 0 || frame.length < 8 || frame.readInt32BE(4) === OP.ping) continue;
-        const request = { op: frame.readInt32BE(4), text: frame.toString('utf8', 8) };
+        const request = {
+          op: frame.readInt32BE(4),
+          text: frame.toString('utf8', 8),
+          bytes: 4 + frame.length,
+        };
         this.requests?.push(request);
         const code = this.failWith?.(request);
         if (code) {
@@ -89,12 +115,13 @@ export class Link {
         isDoomed = true;
       }
     });
+    client.on('data', toServer);
     server.once('data', (reply) => {
       if (reply.length < 40 || reply.readInt32BE(8) === 0) return;
       const id = reply.readBigUInt64BE(12).toString(16);
       this.ticket = { id, password: reply.toString('hex', 24, 40).toUpperCase() };
     });
-    server.on('data', (chunk) => {
+    const toClient = this.shaped((chunk) => {
       for (const [xid, code] of failures) {
         // An error's frame has only a length of 16, the xid, a zxid and the code.
         const at = chunk.indexOf(frameOf([xid, 0n, 0]).subarray(0, 8));
@@ -103,6 +130,7 @@ export class Link {
       if (isDoomed) client.destroy();
       else client.write(chunk);
     });
+    server.on('data', toClient);
     for (const [socket, other] of [
       [client, server],
       [server, client],

@@ -85,6 +85,7 @@ export abstract class JobLoop {
     const { context, node, attempts } = this;
     const { session } = context.link.view;
     if (attempts.isReleasing) return undefined;
+    if (this.job.shards !== undefined) context.view.want('all');
     if (!this.isOwner() || session === undefined) return this.standBy();
     if (this.throughMs === undefined) this.ownerSinceMs = context.time.nowMs(this.job.name);
 
@@ -197,7 +198,12 @@ export abstract class JobLoop {
   }
 }
 
-function afterRun(draft: Draft<JobRecord>, job: Job, { outcome, startedAt, durationMs }: HandlerResult): void {
+function afterRun(
+  draft: Draft<JobRecord>,
+  job: Job,
+  { outcome, startedAt, durationMs }: HandlerResult,
+): void {
   const schedule = tryParse(draft.record.schedule);
-  if (schedule && outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
+  if (schedule && outcome !== 'interrupted')
+    skipOverrun(draft, job, schedule, startedAt, durationMs);
 }

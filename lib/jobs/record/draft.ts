@@ -19,7 +19,10 @@ export class Draft<T extends RunRecord> {
 
   set(fields: Partial<T>): void {
     // The record that it began with is shared, so it is copied once.
-    this.record = Object.assign(this.changed ? this.record : Object.assign({}, this.record), fields);
+    this.record = Object.assign(
+      this.changed ? this.record : Object.assign({}, this.record),
+      fields,
+    );
     this.changed = true;
   }
 

@@ -8,7 +8,15 @@ export const HISTORY_LENGTH = 20;
 /** 0.1.0 reads no `past`, and looks in `history` for a trigger whose write it has to repeat. */
 const TRIGGER_PLAIN_MS = 10_000;
 
-const COLUMNS = new Set(['tick', 'outcome', 'attempt', 'replica', 'startedAt', 'durationMs', 'error']);
+const COLUMNS = new Set([
+  'tick',
+  'outcome',
+  'attempt',
+  'replica',
+  'startedAt',
+  'durationMs',
+  'error',
+]);
 
 type Row = (number | null)[];
 type Stored = Pick<RunRecord, 'history' | 'past'>;
@@ -67,13 +75,15 @@ function pack(entries: Entry[]): Stored['past'] {
 function otherFieldsOf(entry: Entry): string | undefined {
   let others: object | undefined;
   for (const field in entry) {
-    if (!COLUMNS.has(field) && entry[field] !== undefined) others = { ...others, [field]: entry[field] };
+    if (!COLUMNS.has(field) && entry[field] !== undefined)
+      others = { ...others, [field]: entry[field] };
   }
   return others && JSON.stringify(others);
 }
 
 function unpack({ texts, rows }: NonNullable<Stored['past']>): Entry[] {
-  const textAt = (index?: number | null): string | undefined => (typeof index === 'number' ? texts[index] : undefined);
+  const textAt = (index?: number | null): string | undefined =>
+    typeof index === 'number' ? texts[index] : undefined;
   let tick = 0;
   return (JSON.parse(rows) as Row[]).map((row) => {
     const [earlierMs, outcome, attempt, replica, lateMs, durationMs, error, others] = row;

@@ -96,7 +96,9 @@ export class Attempts<T extends RunRecord> {
     }
     if (!stored || !claims.has(claim)) return false;
     const mayStart = claim.isHeld && !claim.reason && terms.mayStart();
-    const result = mayStart ? await this.call(claim, mark, stored.stat.mzxid, terms.job) : undefined;
+    const result = mayStart
+      ? await this.call(claim, mark, stored.stat.mzxid, terms.job)
+      : undefined;
     this.releaseInTurn(claim, mark, terms.job, result);
     return mayStart;
   }
@@ -138,7 +140,12 @@ export class Attempts<T extends RunRecord> {
   }
 
   /** Without a result, the claim is handed back for whoever owns the job now. */
-  private async release(claim: Claim, mark: RunMark, job: Job, result?: HandlerResult): Promise<void> {
+  private async release(
+    claim: Claim,
+    mark: RunMark,
+    job: Job,
+    result?: HandlerResult,
+  ): Promise<void> {
     if (result?.outcome === 'failed' && 'thrown' in result) await this.keepFailure(result);
     await this.edit(mark, (draft) => {
       if (!result) return draft.set({ claim: undefined, pending: attemptOf(mark) } as Partial<T>);

@@ -36,7 +36,9 @@ export class RunNode<T extends RunRecord> {
   }
 
   report(entry: Entry, extra?: { thrown: unknown }): void {
-    this.emit(Object.assign(toHistoryEntry(entry), { type: 'ended' as const, job: this.job }, extra));
+    this.emit(
+      Object.assign(toHistoryEntry(entry), { type: 'ended' as const, job: this.job }, extra),
+    );
   }
 
   emit(event: JobEvent): void {

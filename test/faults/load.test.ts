@@ -1,0 +1,149 @@
+/** Many jobs, on links that are long or narrow. */
+import { REPLICA_ID, seedHistories } from '../support/seed';
+import { test, until } from '../support/test';
+
+const YEARLY = '0 0 1 1 *';
+const LONG_ERROR = 'x'.repeat(400);
+const many = { probeMs: 0, quiet: ['error', 'warn'] };
+
+test('a deploy in the middle of a tick of many jobs starts each once', async ({
+  group,
+  expect,
+}) => {
+  const jobs = [{ name: 'job', copies: 1500, cron: YEARLY, added: true }];
+  const config = {
+    jobs,
+    probeMs: 0,
+    linked: true,
+    shutdownHooks: true,
+    options: { leaseMs: 4000 },
+  };
+  const [master, standby] = await group.addMany(2, config);
+  master.link.delayMs = 100;
+  const dueMs = Date.now() + 4000;
+  for (const replica of [master, standby]) {
+    await replica.run(({ registry }, atMs) => {
+      for (const job of registry.getCronJobs().values()) job.setTime({ source: new Date(atMs) });
+    }, dueMs);
+  }
+  await until(() => master.last('start'));
+  master.signal('SIGTERM');
+  await master.exited;
+  await until(() => group.all('start').length >= 1500);
+  expect(new Set(group.all('start').map(({ job }) => job)).size).toBe(1500);
+  expect(standby.all('start').length).toBeGreaterThan(0);
+  expect(standby.logs.join()).not.toMatch('interrupted');
+});
+
+test('failing jobs and a listing on a narrow link end no term', async ({ group, expect }) => {
+  const job = {
+    name: 'job',
+    cron: '* * * * * *',
+    copies: 600,
+    timed: true,
+    added: true,
+    error: LONG_ERROR,
+  };
+  await seedHistories(group, job, (age) => `${age % 2}${LONG_ERROR}`.slice(0, 300));
+  const [master] = await group.addMany(1, { ...many, linked: true });
+  master.link.bytesPerSecond = 500_000;
+  const listed = await master.run(({ jobs }, { copies, error }) => {
+    for (let copy = 0; copy < copies; copy++)
+      jobs.add(`job-${copy}`, '* * * * * *', () => Promise.reject(new Error(error)));
+    return jobs.list().then(({ length }) => length);
+  }, job);
+  expect(listed).toBe(600);
+  expect(master.all('role')).toMatchObject([{ isLeader: true }]);
+  expect(master.all('state').filter(({ connection }) => connection !== 'connected')).toEqual([]);
+});
+
+test('10,000 failing jobs with full histories run, and list, in a 256 MB heap', async ({
+  group,
+  expect,
+}) => {
+  const job = {
+    name: 'job',
+    cron: '*/5 * * * * *',
+    copies: 10_000,
+    timed: true,
+    added: true,
+    error: LONG_ERROR,
+  };
+  await seedHistories(group, job, () => LONG_ERROR.slice(0, 300));
+  const options = { sessionTimeoutMs: 40_000, leaseMs: 4000 };
+  const master = await group.add({
+    ...many,
+    options,
+    jobs: [{ ...job, options: { missed: 'all' } }],
+    execArgv: ['--max-old-space-size=256'],
+  });
+  await until(() => master.last('tick'), { timeoutMs: 90_000 });
+  const entries = await master.run(async ({ jobs, registry }) => {
+    for (const handle of registry.getCronJobs().values()) handle.stop();
+    return (await jobs.list()).reduce((sum, { history }) => sum + history.length, 0);
+  });
+  expect(entries).toBeGreaterThanOrEqual(200_000);
+});
+
+test.for([
+  ['succeeds', undefined, 2000],
+  ['keeps failing alike', LONG_ERROR, 3500],
+] as const)('a run that %s sends few bytes', async ([, error, limit], { group, expect }) => {
+  const job = { name: 'job', cron: '* * * * * *', copies: 5, timed: true, error };
+  await seedHistories(group, job, () => error && `${'x'.repeat(150)}…${'x'.repeat(149)}`);
+  const master = await group.add({
+    ...many,
+    jobs: [job],
+    linked: true,
+    options: { id: REPLICA_ID },
+  });
+  await until(() => master.all('tick').length >= 2);
+  master.link.requests = [];
+  await until(() => master.all('tick').length >= 4);
+  const writes = master.link.requests.filter(({ text }) => text.includes('/jobs/'));
+  const bytes = writes.reduce((sum, request) => sum + request.bytes, 0);
+  expect(bytes / writes.filter(({ text }) => text.includes('"claim"')).length).toBeLessThan(limit);
+});
+
+test('adding a job wakes no other', async ({ boot, expect }) => {
+  const { jobs } = await boot({ zk: { standalone: true } });
+  for (let index = 0; index < 1000; index++)
+    jobs.add(`job-${index}`, YEARLY, () => {}, { placement: 'spread' });
+  const isOwned = async () => (await jobs.list()).every(({ owner }) => owner);
+  await until(isOwned);
+  const { pacer } = jobs.replica.link;
+  const enqueue = pacer.enqueue.bind(pacer);
+  let steps = 0;
+  pacer.enqueue = (lane, begin) => ((steps += Number(lane === 'due')), enqueue(lane, begin));
+  jobs.add('one more', YEARLY, () => {});
+  await until(isOwned);
+  expect(steps).toBeGreaterThan(0);
+  expect(steps).toBeLessThan(10);
+});
+
+test('the records of jobs that came and went are pruned, the paused last', async ({
+  boot,
+  expect,
+}) => {
+  const { jobs } = await boot({ zk: { standalone: true } });
+  const { link, layout } = jobs.replica;
+  const count = async () => (await link.client.stat(layout.jobs)).childCount;
+  jobs.add('kept', YEARLY, () => {});
+  jobs.add('paused', YEARLY, () => {});
+  await jobs.pause('paused');
+  jobs.remove('paused');
+  for (const round of [1, 2, 3]) {
+    const names = Array.from({ length: 5100 }, (_, index) => `job-${round}-${index}`);
+    for (const name of names) jobs.add(name, YEARLY, () => {});
+    await until(() => link.client.stat(`${layout.jobs}/${names.at(-1)}`));
+    for (const name of names) jobs.remove(name);
+  }
+  await until(async () => (await count()) <= 12_100);
+  const names = (await jobs.list()).map(({ name }) => name);
+  expect(['kept', 'paused', 'job-1-0', 'job-3-0'].map((name) => names.includes(name))).toEqual([
+    true,
+    true,
+    false,
+    true,
+  ]);
+});
