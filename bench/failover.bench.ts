@@ -5,7 +5,7 @@ import { ROOT } from '../test/support/paths';
 import { drawChart } from './peers/chart';
 import { type Contender, contendersOn } from './peers/contenders';
 import { FAULT_NAMES, type FaultName } from './peers/faults';
-import { compileCuratorContender, installPeers, startRedis } from './peers/install';
+import { compileCurator, installPeers, startRedis } from './peers/install';
 import { Results } from './peers/results';
 import { printComparison, printTargets } from './peers/tables';
 import { type Pace, runGroup, type Trial } from './peers/trials';
@@ -35,7 +35,7 @@ export const run: Suite = async ({ server, trials }) => {
   await installPeers();
   const redis = await startRedis();
   const ports = { zookeeper: server.port, redis: redis.port };
-  const contenders = contendersOn(ports, compileCuratorContender());
+  const contenders = contendersOn(ports, compileCurator('CuratorContender'));
   const all = Object.values(contenders);
 
   // These come first, so that the server's code is as warm for one contender as for the next.

@@ -6,6 +6,7 @@ import type { JobTime } from './jobs/time/job-time';
 import { memoryLauncher } from './link/memory-launcher';
 import { processLauncher } from './link/process-launcher';
 import { LeaderService } from './leader.service';
+import { LockService } from './lock.service';
 import { resolveSettings, type Settings } from './options';
 import { Replica } from './replica';
 import { systemClock as clock } from './support/clock';
@@ -69,8 +70,9 @@ const override = { token: OVERRIDE, optional: true };
     Lifecycle,
     LeaderService,
     JobsService,
+    LockService,
   ],
-  exports: [LeaderService, JobsService, Gate, Replica, Lifecycle, HookOrder, SETTINGS],
+  exports: [LeaderService, JobsService, LockService, Gate, Replica, Lifecycle, HookOrder, SETTINGS],
 })
 export class ZkLeaderCoreModule implements OnModuleInit {
   constructor(

@@ -17,3 +17,9 @@ export {
   type ZkLeaderOptionsFactory,
 } from './zk-leader.module';
 export type { AroundRun, LeaderTerm, TlsOptions, ZkLeaderOptions } from './zk-leader.options';
+export { MasterInterval, type MasterIntervalOptions } from './decorators/master-interval.decorator';
+export { OnJob, type OnJobOptions } from './decorators/on-job.decorator';
+export { SingletonTask } from './decorators/singleton-task.decorator';
+export { LockService } from './lock.service';
+export { type HeldLock, type LockOptions, LockTimeoutError } from './locks/lock.types';
+export type * from './tasks/task.types';

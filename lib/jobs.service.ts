@@ -1,15 +1,28 @@
 import { Injectable } from '@nestjs/common';
 import { type Observable, Subject } from 'rxjs';
+import * as v from 'valibot';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
 import { patiently } from './group/access';
 import { defineJob } from './jobs/define-job';
-import type { JobEvent, JobHandler, JobHistoryEntry, JobStatus } from './jobs/job.types';
+import type {
+  JobEvent,
+  JobHandler,
+  JobHistoryEntry,
+  JobStatus,
+  ScheduleOptions,
+  TriggeredRun,
+  TriggerOptions,
+} from './jobs/job.types';
+import { DATE, defineSchedule } from './jobs/stored/define-schedule';
 import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { describeJobs } from './status/job-status';
 import { readSnapshot } from './status/snapshot';
-import { milliseconds, parseOptions, show } from './support/validation';
+import { setPaused } from './status/steer';
+import { smallJson } from './support/json';
+import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
+import { withAnySignal } from './support/wait';
 
 /**
  * The group's jobs, from any replica. A call that needs ZooKeeper rejects after 5 s without it.
@@ -50,19 +63,75 @@ export class JobsService {
     return this.replica.admin.history(job, shard);
   }
 
-  /** Has the job's owner run it once, under its lock, even while paused. Does not wait for the run. */
-  trigger(job: string): Promise<void> {
-    return this.replica.admin.trigger(job);
+  /**
+   * Has the job's owner run it once, after any run under way, even while paused. It resolves once
+   * the request is stored.
+   *
+   * @example
+   * const run = await jobs.trigger('invoices', { data: { dryRun: true } });
+   * const { outcome } = await run.ended();
+   */
+  async trigger(job: string, options: TriggerOptions = {}): Promise<TriggeredRun> {
+    const { admin, closedSignal } = this.replica;
+    const subject = `Job ${show(job)}`;
+    const { data, scheduledAt } = parseOptions(
+      subject,
+      { data: v.unknown(), scheduledAt: DATE },
+      options,
+    );
+    const json = data === undefined ? undefined : smallJson(`${subject}: "data"`, data);
+    const id = await admin.trigger(job, { tick: scheduledAt?.getTime(), data: json });
+    return {
+      ended: async (limits = {}) => {
+        const { signal } = parseOptions(subject, { signal: SIGNAL }, limits);
+        return withAnySignal([closedSignal, signal], (either) => admin.ended(job, id, either));
+      },
+    };
   }
 
-  /** For the whole group, and across restarts. A run under way finishes. */
-  pause(job: string): Promise<void> {
-    return this.replica.admin.pause(job);
+  /**
+   * Aborts the run under way, and drops its retries and the waiting triggers. With `force`, the next
+   * run may start although this one has not returned.
+   *
+   * @example
+   * await jobs.cancel('invoices');
+   */
+  async cancel(job: string, options: { force?: boolean } = {}): Promise<void> {
+    const { force } = parseOptions(`Job ${show(job)}`, { force: flag }, options);
+    return this.replica.admin.cancel(job, force);
+  }
+
+  /** For the whole group, and across restarts. A job's run finishes; a task is aborted. */
+  pause(jobOrTask: string): Promise<void> {
+    return setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
   }
 
   /** The ticks of the pause are not made up for. */
-  resume(job: string): Promise<void> {
-    return this.replica.admin.resume(job);
+  resume(jobOrTask: string): Promise<void> {
+    return setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
+  }
+
+  /**
+   * Stores a job in ZooKeeper, or replaces the one of that name. It outlasts every replica.
+   * Repeating a call changes nothing.
+   *
+   * @example
+   * await jobs.schedule(`report:${id}`, { handler: 'report', cron: '0 8 * * 1', data: { id } });
+   */
+  async schedule(name: string, options: ScheduleOptions): Promise<void> {
+    return this.replica.schedules.store(defineSchedule(name, options));
+  }
+
+  /**
+   * Removes a stored schedule, with its history and its pause. A run under way finishes. False if
+   * there was none.
+   *
+   * @example
+   * await jobs.unschedule(`report:${id}`);
+   */
+  async unschedule(name: string): Promise<boolean> {
+    parseOptions(`Schedule ${show(name)}`, { name: NAME }, { name: name ?? '' });
+    return this.replica.admin.unschedule(name);
   }
 
   /**

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { Claims } from './claims/claims';
+import { Claims, SHUTTING_DOWN } from './claims/claims';
 import type { MemberContext } from './claims/member-context';
 import type { GroupAccess } from './group/access';
 import { commandSince, EditAnnouncer } from './group/commands';
@@ -7,16 +7,19 @@ import { type Layout, layoutOf } from './group/layout';
 import { PlacementView } from './group/placement-view';
 import { JobAdmin } from './jobs/admin/job-admin';
 import { JobRunner } from './jobs/job-runner';
+import { ScheduleWriter } from './jobs/stored/schedule-writer';
 import { JobTime } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
 import { KeeperLink } from './link/keeper-link';
 import { Leadership } from './link/leadership';
+import { Locks } from './locks/locks';
 import type { Cancel, Clock } from './support/clock';
 import { messageOf } from './support/errors';
 import { type Log, onceInARow } from './support/log';
 import { type NextStep, SerialLoop } from './support/serial-loop';
 import { listed } from './support/text';
 import { until } from './support/wait';
+import { TaskRunner } from './tasks/task-runner';
 import { hasCode, type Stat } from './zookeeper/protocol';
 import { WatchCache } from './zookeeper/watch-cache';
 
@@ -38,6 +41,9 @@ export class Replica {
   readonly access: GroupAccess;
   readonly jobs: JobRunner;
   readonly admin: JobAdmin;
+  readonly schedules: ScheduleWriter;
+  readonly tasks: TaskRunner;
+  readonly locks: Locks;
   private readonly cache: WatchCache;
   private readonly closed = new AbortController();
   private readonly commandLoop: SerialLoop;
@@ -82,11 +88,19 @@ export class Replica {
     this.access = { client: link.client, bulkClient: link.backgroundClient, edits, layout, clock };
     this.jobs = new JobRunner(context, time);
     this.admin = new JobAdmin(this.access, this.jobs);
+    this.schedules = new ScheduleWriter(this.access, time, this.jobs);
+    this.tasks = new TaskRunner(context);
+    this.locks = new Locks(context);
 
     // The keeper reports whatever keeps this member from reading.
     const ignore = (): void => {};
     this.commandLoop = new SerialLoop(clock, () => this.obeyCommands(), ignore);
     link.client.onChange(layout.commands, this.commandLoop.wake);
+  }
+
+  /** Aborted once the keeper is closed. */
+  get closedSignal(): AbortSignal {
+    return this.closed.signal;
   }
 
   /** Starts the keeper. The replica competes after `leadership.join()`. */
@@ -106,6 +120,7 @@ export class Replica {
     this.phase = 'working';
     this.publish();
     this.jobs.start();
+    this.tasks.follow();
   }
 
   /**
@@ -117,10 +132,13 @@ export class Replica {
     this.phase = 'stopped';
     this.view.loop.stop();
     this.jobs.stop();
+    this.tasks.follow();
+    this.locks.stop('draining');
     const [unfinished] = await Promise.all([
       claims.drain(drainTimeoutMs, callers),
-      this.leadership.leave('the app is shutting down'),
+      this.leadership.leave(SHUTTING_DOWN),
     ]);
+    this.locks.stop('closed');
     this.jobs.warnOfUnregistered();
     if (unfinished.length > 0) {
       log.warn(`Shutting down while runs ignore their abort: ${listed(unfinished)}.`);
@@ -129,8 +147,9 @@ export class Replica {
     const isOver = (): boolean => !working.some((claim) => claims.has(claim));
     const closed = until([claims], isOver).then(async () => {
       this.commandLoop.stop();
+      this.tasks.stop();
       await link.close();
-      this.closed.abort();
+      this.closed.abort(new Error('The app has shut down.'));
       claims.dispose();
     });
     if (working.length === 0) await closed;
@@ -139,8 +158,9 @@ export class Replica {
   private publish(): void {
     this.cancelPublish?.();
     this.cancelPublish = undefined;
-    if (this.phase === 'stopped') return;
-    this.link.setJobs(this.jobs.keys(this.phase === 'withdrawn').join(''));
+    if (this.closed.signal.aborted) return;
+    const { jobs, tasks, phase } = this;
+    this.link.setJobs([...tasks.keys, ...jobs.keys(phase === 'withdrawn')].join(''));
   }
 
   private async obeyCommands(): Promise<NextStep> {

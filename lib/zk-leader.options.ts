@@ -1,4 +1,5 @@
 import type { JobRun } from './jobs/job.types';
+import type { TaskRun } from './tasks/task.types';
 
 /** What a `whileLeader` task is given. */
 export interface LeaderTerm {
@@ -7,9 +8,9 @@ export interface LeaderTerm {
   readonly fencingToken: number;
 }
 
-/** `run` is a `JobRun`, or a `whileLeader` task's term, which has no `job`. Call `next` once. */
+/** `run` is a `JobRun`, a `TaskRun`, or a `whileLeader` task's term. Call `next` once. */
 export type AroundRun = (
-  run: LeaderTerm & Partial<JobRun>,
+  run: LeaderTerm & Partial<JobRun & TaskRun>,
   next: () => Promise<unknown>,
 ) => unknown;
 
@@ -68,7 +69,7 @@ export interface ZkLeaderOptions {
   /** For a laptop: no ZooKeeper, a group of one in memory. */
   standalone?: boolean | string;
   /**
-   * Wraps every run, and every start of a `whileLeader` task.
+   * Wraps every run, and every start of a task.
    *
    * @example
    * aroundRun: (run, next) => cls.run(next)

@@ -21,9 +21,9 @@ export async function installPeers(): Promise<void> {
 }
 
 /** Gives the class path. */
-export function compileCuratorContender(): string {
+export function compileCurator(name: string): string {
   const classPath = [__dirname, ...JARS].join(delimiter);
-  const source = join(ROOT, 'bench/peers/CuratorContender.java');
+  const source = join(ROOT, `bench/peers/${name}.java`);
   execFileSync('javac', ['-cp', classPath, '-d', __dirname, source], { stdio: 'inherit' });
   return classPath;
 }

@@ -29,6 +29,8 @@ const STUCK_AFTER_MS = 2000;
 export class Claim implements ClaimMark {
   /** Why it was aborted, if it was. */
   reason: DOMException | undefined;
+  /** It was aborted because its session may have ended. */
+  isLost = false;
   /** Set while the user's code has not returned. */
   work: Work | undefined;
   private controller: AbortController | undefined;

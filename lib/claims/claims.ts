@@ -13,6 +13,8 @@ import { until } from '../support/wait';
 import type { WatchCache } from '../zookeeper/watch-cache';
 import { Claim, type ClaimMark } from './claim';
 
+export const SHUTTING_DOWN = 'the app is shutting down';
+
 /** For aborted work to return. */
 const ABORT_GRACE_MS = 1000;
 /** For a ZooKeeper that is in trouble: a shutdown waits as long as claims go at this pace. */
@@ -33,6 +35,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
     private readonly holder: string,
   ) {
     super();
+    this.setMaxListeners(0);
     const newest = (): Instant | undefined => {
       const { session } = link.deadlines;
       return session?.id === link.sessionId ? session?.until : undefined;
@@ -110,13 +113,13 @@ export class Claims extends EventEmitter<{ change: [] }> {
    */
   async drain(timeoutMs: number, excused: readonly object[] = []): Promise<string[]> {
     const { clock } = this;
-    const awaited = this.all.filter(({ work }) => work && !excused.includes(work.subject));
-    const hasEnded = (): boolean => {
-      while (awaited.length > 0 && !awaited.at(-1)!.work) awaited.pop();
-      return awaited.length === 0;
-    };
+    const awaited = (): Claim[] =>
+      this.all.filter(({ work }) => work && !excused.includes(work.subject));
+    // One claim is watched at a time, since thousands may end one by one.
+    let watched: Claim | undefined;
+    const hasEnded = (): boolean => !(watched = watched?.work ? watched : awaited().at(-1));
     if (!(await until([this], hasEnded, { clock, timeoutMs }))) {
-      for (const claim of awaited) claim.abort('the app is shutting down');
+      for (const claim of awaited()) claim.abort(SHUTTING_DOWN);
       await until([this], hasEnded, { clock, timeoutMs: ABORT_GRACE_MS });
     }
     for (let before = Infinity; this.size < before;) {
@@ -125,7 +128,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
       const limits = { clock, timeoutMs: RELEASE_WAIT_MS };
       await until([this], () => this.size <= working, limits);
     }
-    return awaited.flatMap(({ work }) => work?.label ?? []);
+    return awaited().flatMap(({ work }) => work?.label ?? []);
   }
 
   dispose(): void {
@@ -133,6 +136,10 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   private abortAll(reason: string): void {
-    for (const claim of this.all) claim.abort(reason);
+    for (const claim of this.all) {
+      claim.isLost = true;
+      claim.abort(reason);
+    }
+    this.emit('change');
   }
 }

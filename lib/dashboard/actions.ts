@@ -9,7 +9,7 @@ import {
   ServiceUnavailableException,
 } from '@nestjs/common';
 import * as v from 'valibot';
-import { UnknownJobError } from '../jobs/admin/job-admin';
+import { UnknownJobError } from '../jobs/admin/errors';
 import { requestHandover } from '../status/handover';
 import { LocalGroup } from '../status/status.module';
 import { messageOf } from '../support/errors';

@@ -63,7 +63,7 @@ export class Presence {
       await client.ensure(node.path, 'ephemeral');
     }
     if (node.jobs === jobs) return undefined;
-    const record: MemberRecord = { ...settings.member, jobs };
+    const record: MemberRecord = { ...settings.member, jobs, level: 2 };
     await client.set(node.path, encode(record), ANY_VERSION);
     node.stat.forget();
     node.jobs = jobs;

@@ -6,6 +6,9 @@ export interface Layout {
   readonly queue: string;
   readonly members: string;
   readonly jobs: string;
+  readonly schedules: string;
+  readonly tasks: string;
+  readonly locks: string;
   readonly commands: string;
 }
 
@@ -17,6 +20,9 @@ export function layoutOf(root: string): Layout {
     queue: `${root}/queue`,
     members: `${root}/members`,
     jobs: `${root}/jobs`,
+    schedules: `${root}/schedules`,
+    tasks: `${root}/tasks`,
+    locks: `${root}/locks`,
     commands: `${root}/commands`,
   };
 }

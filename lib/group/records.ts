@@ -21,6 +21,8 @@ export const MemberRecord = v.looseObject({
   ...memberFields,
   /** Short hashes of the jobs that it knows, one after another. */
   jobs: v.string(),
+  /** Absent for 0.1.0, which knows no data and no cancelling. */
+  level: v.optional(v.number()),
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;
 

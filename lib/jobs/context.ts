@@ -23,8 +23,10 @@ export interface JobContext extends MemberContext {
   readonly time: JobTime;
   readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
+  /** Every attempt on this replica, also of a job that has been removed here. */
+  readonly liveRuns: Set<{ readonly job: string; reload(): void }>;
   /** A loop on the agenda, whose steps wait for their turn. */
-  loopOf(step: () => Promise<NextStep>): SerialLoop;
+  loopOf(step: () => Promise<NextStep>, isUrgent?: () => boolean): SerialLoop;
   emit(event: JobEvent): void;
   /** A record has been added to the group. */
   recordAdded(): void;

@@ -10,27 +10,37 @@ import {
   flag,
   integer,
   milliseconds,
+  NAME,
   parseOptions,
   show,
   text,
   typed,
   unquoted,
 } from '../support/validation';
-import { type Job, MAX_NAME_LENGTH, MAX_SHARDS } from './job';
+import { DEFAULT_MISSED_WITHIN_MS, type Job, MAX_JOBS, MAX_SHARDS } from './job';
 import type { JobHandler } from './job.types';
-import { Schedule } from './time/schedule';
+import { announcedName, type Handler } from './stored/handler';
+import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
-const FIELDS = {
-  name: v.pipe(
-    text(MAX_NAME_LENGTH),
-    v.check((name) => name !== '', 'empty.'),
-  ),
+export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, 366 * 86_400_000);
+
+/** In place of a cron expression. */
+export class Interval {
+  constructor(readonly everyMs: unknown) {}
+}
+
+const RUN_FIELDS = {
+  name: NAME,
   missed: choice('latest', 'all', 'skip'),
   missedWithinMs: milliseconds(0, 366 * 86_400_000),
   retries: integer(0, 1000),
   timeoutMs: milliseconds(1, MAX_TIMER_MS),
   placement: choice('master', 'spread'),
   shards: integer(1, MAX_SHARDS),
+};
+
+const FIELDS = {
+  ...RUN_FIELDS,
   timeZone: typed(text(100)),
   utcOffset: integer(-1440, 1440),
   disabled: flag,
@@ -56,7 +66,7 @@ export function defineJob(
     key: keyOf(given.name, given.placement ?? 'master'),
     ...scheduleOf(subject, cronTime, given),
     missed: given.missed ?? 'latest',
-    missedWithinMs: given.missedWithinMs ?? 300_000,
+    missedWithinMs: given.missedWithinMs ?? DEFAULT_MISSED_WITHIN_MS,
     retries: given.retries ?? 0,
     timeoutMs: given.timeoutMs,
     placement: given.placement ?? 'master',
@@ -70,8 +80,39 @@ export function defineJob(
   return job;
 }
 
+export function defineHandler(
+  subject: string,
+  options: { name?: string },
+  handler: JobHandler,
+): Handler {
+  const given = parseOptions(
+    subject,
+    { ...RUN_FIELDS, concurrency: integer(1, MAX_JOBS) },
+    options,
+  );
+  const { name, missed = 'latest', retries = 0, placement = 'master', concurrency = 10 } = given;
+  if (name === undefined) throw new Error(`${subject}: the handler's name is missing.`);
+  const announcedAs = announcedName(name);
+  const key = keyOf(announcedAs, placement);
+  return {
+    ...given,
+    name,
+    announcedAs,
+    key,
+    missed,
+    retries,
+    placement,
+    concurrency,
+    handler,
+    enabled: true,
+  };
+}
+
 /** A date that never comes, such as 30 February, is a mistake unless the job is off anyway. */
-export function assertTicks(subject: string, { schedule, enabled }: Job): void {
+export function assertTicks(
+  subject: string,
+  { schedule, enabled }: Pick<Job, 'schedule' | 'enabled'>,
+): void {
   const { time } = schedule.source;
   if (!enabled || typeof time === 'number' || schedule.next(Date.now()) < Infinity) return;
   throw new Error(`${subject}: the schedule ${show(time)} is not valid (that date never comes).`);
@@ -84,6 +125,14 @@ export function scheduleOf(
 ): Pick<Job, 'schedule' | 'zoneIsPinned'> {
   if (timeZone !== undefined && utcOffset !== undefined) {
     throw new Error(`${subject}: give "timeZone" or "utcOffset", not both.`);
+  }
+  if (cronTime instanceof Interval) {
+    const { everyMs } = parseOptions(subject, { everyMs: EVERY_MS }, { everyMs: cronTime.everyMs });
+    if (everyMs === undefined) throw new Error(`${subject}: "everyMs" is missing.`);
+    return {
+      schedule: Schedule.of({ time: `every ${everyMs} ms`, zone: 'UTC' }),
+      zoneIsPinned: true,
+    };
   }
   const pinned = utcOffset === undefined ? timeZone : FixedOffsetZone.instance(utcOffset).name;
   try {

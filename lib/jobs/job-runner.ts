@@ -11,6 +11,7 @@ import type { JobEvent } from './job.types';
 import { DeclaredJobLoop } from './loop/declared-job-loop';
 import type { JobRecord } from './record/records';
 import { logEvent } from './run/job-log';
+import { StoredJobs } from './stored/stored-jobs';
 import { Agenda } from './time/agenda';
 import type { JobTime } from './time/job-time';
 
@@ -20,6 +21,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   private readonly loops = new Map<string, DeclaredJobLoop>();
   /** The loop behind each key that this replica announces. */
   private readonly byKey = new Map<string, DeclaredJobLoop>();
+  readonly stored: StoredJobs;
   private readonly context: JobContext;
   private readonly sweeper: Sweeper;
   private stopWatchingTime: Cancel | undefined;
@@ -29,20 +31,24 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     super();
     const { link, leadership, view, clock, log, onError } = member;
     const agenda = new Agenda(clock);
-    const enqueue = (begin: () => void): void => link.pacer.enqueue('due', begin);
     this.sweeper = new Sweeper(member);
     this.context = {
       ...member,
       time,
       agenda,
       interceptors: this.interceptors,
-      loopOf: (step) => new SerialLoop(agenda, step, onError, enqueue),
+      liveRuns: new Set(),
+      loopOf: (step, isUrgent) =>
+        new SerialLoop(agenda, step, onError, (begin) =>
+          link.pacer.enqueue(isUrgent?.() === false ? 'background' : 'due', begin),
+        ),
       recordAdded: this.sweeper.loop.wake,
       emit: (event) => {
         logEvent(log, event);
         this.emit('event', event);
       },
     };
+    this.stored = new StoredJobs(this.context);
     leadership.on('change', () => this.wake('all'));
     view.on('change', (keys) => this.wake(keys));
     let { session } = link.view;
@@ -61,11 +67,16 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   keys(isWithdrawn: boolean): string[] {
     return isWithdrawn
       ? this.jobs.map(({ name }) => keyOf(name, 'disabled'))
-      : [...this.byKey.keys()];
+      : [...this.stored.keys, ...this.byKey.keys()];
   }
 
+  announces(key: string): boolean {
+    return this.byKey.has(key) || this.stored.keys.has(key);
+  }
+
+  /** A job that is declared here, or a stored schedule whose handler is. */
   find(name: string): Job | undefined {
-    return this.loops.get(name)?.job;
+    return this.loops.get(name)?.job ?? this.stored.jobNamed(name);
   }
 
   /** The record of a job, for when ZooKeeper has none yet. */
@@ -77,8 +88,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     if (this.isStopped) {
       this.context.log.warn(`Job ${quoted(job.name)} will not run here: the app is shutting down.`);
     }
-    if (this.loops.has(job.name))
-      throw new Error(`A job named ${quoted(job.name)} exists already.`);
+    if (this.find(job.name)) throw new Error(`A job named ${quoted(job.name)} exists already.`);
     if (this.loops.size >= MAX_JOBS) {
       throw new Error(`Job ${quoted(job.name)} is one too many: the limit is ${MAX_JOBS} jobs.`);
     }
@@ -106,19 +116,23 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   }
 
   /** Has these jobs, or every job, read the record again. */
-  reload(names: Iterable<string> = this.loops.keys()): void {
-    for (const name of names) this.loops.get(name)?.reload();
+  reload(names?: readonly string[]): void {
+    const named = new Set(names);
+    for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
+    this.stored.reload(names);
+    for (const run of this.context.liveRuns) if (!names || named.has(run.job)) run.reload();
   }
 
   /** Has the job look at the time, and resolves once it has nothing left to do. */
   async settle(name: string): Promise<void> {
-    const loop = this.loops.get(name);
+    const loop = this.loops.get(name) ?? this.stored.find(name);
     loop?.loop.wake();
     await loop?.idle();
   }
 
   start(): void {
     this.stopWatchingTime ??= this.context.time.onJump(() => this.wake('all'));
+    this.stored.start();
     this.wake('all');
   }
 
@@ -127,6 +141,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     this.isStopped = true;
     this.stopWatchingTime?.();
     this.sweeper.loop.stop();
+    this.stored.stop();
     for (const loop of this.loops.values()) loop.stop();
   }
 
@@ -154,5 +169,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   private wake(keys: string[] | 'all'): void {
     const loops = keys === 'all' ? this.loops.values() : keys.map((key) => this.byKey.get(key));
     for (const each of loops) each?.loop.wake();
+    if (keys !== 'all' && !keys.some((key) => this.stored.keys.has(key))) return;
+    for (const { loop } of this.stored.loops.values()) loop.wake();
   }
 }

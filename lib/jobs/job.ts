@@ -1,15 +1,19 @@
 import type { JobHandler } from './job.types';
+import type { Slots } from './run/slots';
 import type { Schedule } from './time/schedule';
 
 export const MAX_JOBS = 10_000;
 export const MAX_SHARDS = 256;
-export const MAX_NAME_LENGTH = 200;
+export const DEFAULT_MISSED_WITHIN_MS = 300_000;
 
 /** A job as this replica knows it. */
 export interface Job {
   readonly name: string;
   /** Under which the members that can run it announce it. */
   readonly key: string;
+  /** For a stored schedule: the name in its handler's keys, and a key of its own to be spread by. */
+  readonly announcedAs?: string;
+  readonly seed?: string;
   readonly schedule: Schedule;
   /** False when the schedule's zone is merely this host's. */
   readonly zoneIsPinned: boolean;
@@ -20,6 +24,10 @@ export interface Job {
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
   readonly handler: JobHandler;
+  /** A stored schedule's JSON, or what fetches it. */
+  readonly data?: string | (() => Promise<string | undefined>);
+  /** Shared by the schedules of one handler. */
+  readonly slots?: Slots;
   /** False while it is disabled or stopped on this replica. */
   readonly enabled: boolean;
   /** When it was started again here. It does not catch up on the time before. */

@@ -12,17 +12,57 @@ export interface Shard {
  *   await this.billing.charge(scheduledAt, { signal, fencingToken });
  * }
  */
-export interface JobRun {
+export interface JobRun<Data = unknown, Checkpoint = unknown> {
   readonly job: string;
   /** The tick that this run is for, however late it starts. A retry keeps it. */
   readonly scheduledAt: Date;
   /** 1, and one more for each retry. */
   readonly attempt: number;
-  /** Aborted on a timeout, at the end of a shutdown's drain, and before the lock can pass on. */
+  /** Aborted on a timeout, by `cancel`, at the end of a shutdown's drain, and before the lock can pass on. */
   readonly signal: AbortSignal;
   /** Larger than that of any earlier run of this job or shard. */
   readonly fencingToken: number;
   readonly shard?: Shard;
+  /** Of the trigger, or else of the stored schedule. */
+  readonly data: Data;
+  /** What an earlier attempt at this tick last gave to `checkpoint`. */
+  readonly lastCheckpoint: Checkpoint | undefined;
+  /**
+   * Stores progress for the next attempt: up to 4 KB of JSON. It works after an abort too, and
+   * rejects once the run has lost its claim.
+   *
+   * @example
+   * for (const tenant of await this.tenantsAfter(run.lastCheckpoint)) {
+   *   run.signal.throwIfAborted();
+   *   await this.bill(tenant);
+   *   await run.checkpoint(tenant.id);
+   * }
+   */
+  checkpoint(this: void, progress: Checkpoint): Promise<void>;
+}
+
+export interface TriggerOptions {
+  /** Up to 4 KB of JSON, for the handler's `run.data`. */
+  data?: unknown;
+  /** The tick to run again, such as one that was missed or has failed. Default: now. */
+  scheduledAt?: Date;
+}
+
+export interface TriggeredRun {
+  /** Waits for the run, wherever it is, and gives the history entry of its last attempt. */
+  ended(options?: { signal?: AbortSignal }): Promise<JobHistoryEntry>;
+}
+
+/** Give one of `cron`, `everyMs` and `at`. */
+export interface ScheduleOptions {
+  /** The name in an `@OnJob`. */
+  handler: string;
+  cron?: string;
+  timeZone?: string;
+  everyMs?: number;
+  at?: Date;
+  /** Up to 4 KB of JSON, for the handler's `run.data`. */
+  data?: unknown;
 }
 
 export type JobHandler = (run: JobRun) => unknown;
@@ -44,7 +84,8 @@ export interface JobOptions {
   shards?: number;
 }
 
-export type JobOutcome = 'succeeded' | 'failed' | 'interrupted' | 'skipped' | 'missed';
+export type JobOutcome =
+  'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'skipped' | 'missed';
 
 /** One run, or a row of ticks that did not run. */
 export interface JobHistoryEntry {
@@ -68,7 +109,10 @@ export interface JobHistoryEntry {
 
 export interface JobStatus {
   readonly name: string;
-  /** The cron expression, or the time of a single tick in ISO 8601. */
+  /** For a stored schedule, as is `data` if it has up to 128 characters of JSON. */
+  readonly handler?: string;
+  readonly data?: unknown;
+  /** The cron expression, `every <n> ms`, or the time of a single tick in ISO 8601. */
   readonly schedule: string;
   readonly timeZone: string;
   readonly placement: 'master' | 'spread';
@@ -82,7 +126,10 @@ export interface JobStatus {
   readonly running?: Pick<JobHistoryEntry, 'scheduledAt' | 'attempt' | 'replica' | 'startedAt'> & {
     /** True if the handler has not returned 2 s after its abort. */
     readonly stuck?: boolean;
+    readonly checkpoint?: unknown;
   };
+  /** When each trigger that has yet to start was made. */
+  readonly waitingTriggers: Date[];
   readonly lastRun?: JobHistoryEntry;
   /** Newest first. */
   readonly history: JobHistoryEntry[];

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isPromise } from 'node:util/types';
 import type { JobRun } from '../jobs/job.types';
+import type { TaskRun } from '../tasks/task.types';
 
 interface Scope {
   readonly parent?: Activity;
@@ -17,7 +18,8 @@ export interface CallActivity extends Scope {
 export interface RunActivity extends Scope {
   readonly kind: 'run';
   readonly gate: object;
-  readonly run: JobRun;
+  /** Or a start of a singleton task. */
+  readonly run: JobRun | TaskRun;
   /** Whether its gated calls pass, wherever the master is. */
   readonly mayPass: () => boolean;
   /** The job's own method, until the run has entered it. */
@@ -32,8 +34,15 @@ export interface RouteActivity extends Scope {
   readonly key: string | symbol;
 }
 
+export interface LockActivity extends Scope {
+  readonly kind: 'lock';
+  readonly gate: object;
+  readonly name: string;
+  readonly lock: object;
+}
+
 /** What a gated call is part of, which decides what becomes of it on a standby. */
-export type Activity = CallActivity | RunActivity | RouteActivity;
+export type Activity = CallActivity | RunActivity | RouteActivity | LockActivity;
 
 /** It holds no state of any app: each activity is reachable only from its own async calls. */
 const storage = new AsyncLocalStorage<Activity>();
@@ -89,5 +98,6 @@ export function currentActivities(): Activity[] {
  * }
  */
 export function currentJobRun(): JobRun | undefined {
-  return currentActivities().find((activity) => activity.kind === 'run')?.run;
+  const run = currentActivities().find((activity) => activity.kind === 'run')?.run;
+  return run && 'job' in run ? run : undefined;
 }

@@ -7,7 +7,6 @@
 import { EventEmitter } from 'node:events';
 import { Logger } from '@nestjs/common';
 import type { RunClaim } from '../jobs/context';
-import type { JobRun } from '../jobs/job.types';
 import type { Leadership } from '../link/leadership';
 import { type Log, LOG_CONTEXT } from '../support/log';
 import { type Activity, currentActivities, inside, perform, type RunActivity } from './activity';
@@ -75,7 +74,11 @@ export class Gate extends EventEmitter<{ change: [] }> {
   }
 
   /** Calls a job's handler. The run fails if any of its gated calls was refused. */
-  async run(run: JobRun, claim: RunClaim, handle: () => Promise<unknown>): Promise<void> {
+  async run(
+    run: RunActivity['run'],
+    claim: RunClaim,
+    handle: () => Promise<unknown>,
+  ): Promise<void> {
     const mayPass = (): boolean => claim.isForMaster && claim.isHeld();
     const activity: RunActivity = { kind: 'run', gate: this, run, mayPass };
     this.runs.set(run, activity);
@@ -84,7 +87,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
   }
 
   /** Lets the run into its job's own method once, on any replica. */
-  expectEntry(run: JobRun, key: string | symbol): void {
+  expectEntry(run: object, key: string | symbol): void {
     this.runs.get(run)!.entry = key;
   }
 
@@ -125,7 +128,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
     if (onStandby === 'skip') return undefined;
     if (run) {
       const cause =
-        ' The run that called it is spread or sharded, or has lost its claim. A helper of a job needs no @OnlyOnMaster().';
+        ' The run that called it is spread, sharded or a task, or has lost its claim. A helper of a job needs no @OnlyOnMaster().';
       return new NotMasterError(label, cause);
     }
     const [caller] = activities;

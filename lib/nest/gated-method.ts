@@ -4,6 +4,7 @@ import type { JobOptions } from '../jobs/job.types';
 import { Gate, type GatedMethod } from './gate';
 import { type Declaration, declare, ownDeclaration, takeCron } from './declarations';
 import { firstParameterOf } from './run-parameter';
+import type { CronDeclaration } from './scheduler-internals';
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -15,11 +16,12 @@ export function attachGate(instance: object, gate: Gate): void {
   Object.defineProperty(instance, GATE, { value: gate, configurable: true, writable: true });
 }
 
-/** `schedule` is a `@Cron` to put inside the gate. */
+/** `schedule` is a decorator of Nest's scheduler, to put inside the gate. `work` is for what is no `@Cron`. */
 export function gateMethod(
   decorator: string,
   { onStandby, ...options }: JobOptions & Pick<GatedMethod, 'onStandby'>,
   schedule?: MethodDecorator,
+  work?: CronDeclaration,
 ): MethodDecorator {
   return (prototype, key, descriptor: PropertyDescriptor) => {
     if (typeof descriptor?.value !== 'function' || typeof prototype === 'function') {
@@ -30,6 +32,7 @@ export function gateMethod(
     Object.assign(declaration.options, options);
     declaration.onStandby = onStandby ?? declaration.onStandby;
     takeCron(declaration, given);
+    if (work) declaration.crons.add(work);
 
     if (schedule) {
       // Monitors such as Sentry wrap what `@Cron` is given. It gets a function of its own, so that

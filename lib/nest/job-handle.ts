@@ -9,6 +9,7 @@ function nothing(): void {}
 
 function cronTimeOf({ schedule }: Job): CronTime {
   const { time, zone } = schedule.source;
+  if (schedule.everyMs) return new CronTime(new Date(schedule.next(Date.now())), zone);
   return new CronTime(typeof time === 'string' ? time : new Date(time), zone);
 }
 
@@ -31,7 +32,7 @@ export class JobHandle extends CronJob {
   static {
     Object.defineProperty(JobHandle.prototype, 'cronTime', {
       get(this: JobHandle): CronTime {
-        if (!times.has(this)) times.set(this, cronTimeOf(this.job));
+        if (!times.has(this) || this.job?.schedule.everyMs) times.set(this, cronTimeOf(this.job));
         return times.get(this)!;
       },
       set(this: JobHandle, time: CronTime): void {

@@ -6,7 +6,7 @@ import { Replica } from '../replica';
 import { type Cancel, soon } from '../support/clock';
 import { quoted } from '../support/text';
 import { JobHandle } from './job-handle';
-import { areCronJobsOn } from './scheduler-internals';
+import { isSwitchedOn } from './scheduler-internals';
 
 /** Shows each job in `SchedulerRegistry`, and follows what users do to it there. */
 @Injectable()
@@ -33,17 +33,20 @@ export class JobRegistry {
 
   /** For the decorated methods. */
   declare(jobs: Job[]): void {
-    if (!jobs[0]) return;
-    this.registryFor(jobs[0]);
-    if (!areCronJobsOn(this.moduleRef)) {
-      this.replica.log.log('No declared job runs here: ScheduleModule has cronJobs: false.');
-      for (const job of jobs) this.replica.jobs.add({ ...job, enabled: false });
-      return;
-    }
+    const off = new Set<string>();
     for (const job of jobs) {
+      this.registryFor(job);
+      const kind = job.schedule.everyMs ? 'intervals' : 'cronJobs';
+      if (!isSwitchedOn(this.moduleRef, kind)) {
+        off.add(kind);
+        this.replica.jobs.add({ ...job, enabled: false });
+        continue;
+      }
       const isDelayed = job.enabled && Boolean(job.initialDelay);
       this.add({ ...job, enabled: job.enabled && !isDelayed, startsLater: isDelayed });
     }
+    for (const kind of off)
+      this.replica.log.log(`Declared jobs are off here: ScheduleModule has ${kind}: false.`);
   }
 
   /** Call when the app has bootstrapped, from which `initialDelay` counts. */

@@ -1,8 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { defineJob } from '../jobs/define-job';
+import { defineHandler, defineJob } from '../jobs/define-job';
 import type { Job } from '../jobs/job';
-import type { JobRun } from '../jobs/job.types';
+import type { Handler } from '../jobs/stored/handler';
+import { defineTask, type Task } from '../tasks/task';
 import { Gate } from './gate';
 import { checkCronMetadata } from './scheduler-internals';
 import { Replica } from '../replica';
@@ -12,8 +13,13 @@ import { attachGate, GATE } from './gated-method';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
+type Work =
+  | { readonly kind: 'job'; readonly value: Job }
+  | { readonly kind: 'handler'; readonly value: Handler }
+  | { readonly kind: 'task'; readonly value: Task };
+
 interface Found {
-  readonly job: Job;
+  readonly work: Work;
   readonly place: string;
   readonly instance: object;
   readonly key: string | symbol;
@@ -42,7 +48,7 @@ export class JobExplorer {
     finishDeclarations();
   }
 
-  explore(): Job[] {
+  explore(): Work[] {
     finishDeclarations();
     const wrappers = [...this.discovery.getControllers(), ...this.discovery.getProviders()];
     // An alias, or a factory that passes a provider on, yields the same instance again.
@@ -61,11 +67,11 @@ export class JobExplorer {
     }
     refuseDuplicates(found);
     this.gate.onInjected = (instance) => this.reportLatecomer(instance);
-    return found.map(({ job }) => job);
+    return found.map(({ work }) => work);
   }
 
   private jobOf(wrapper: Wrapper, declaration: Declaration): Found[] {
-    const instance = wrapper.instance as Record<string | symbol, (run: JobRun) => unknown>;
+    const instance = wrapper.instance as Record<string | symbol, (run: object) => unknown>;
     const { key, options, crons, firstParameter, prototype: source } = declaration;
     const label = `${instance.constructor.name}.${String(key)}`;
     if (SHUTDOWN_HOOKS.includes(key)) {
@@ -93,14 +99,20 @@ export class JobExplorer {
         `${label} is a job, but its provider is request-scoped or transient, itself or through a dependency. Move the job to a provider with the default scope.`,
       );
     }
-    const handler = (run: JobRun): unknown => {
+    const handler = (run: object): unknown => {
       this.gate.expectEntry(run, key);
       return instance[key]!(run);
     };
-    const { cronTime, ...cronOptions } = cron;
+    const { kind = 'job', cronTime, ...cronOptions } = cron;
     const name = options.name ?? cronOptions.name ?? label;
-    const job = defineJob(label, cronTime, { ...cronOptions, ...options, name }, handler);
-    return [{ job, place: `${label} in ${wrapper.host?.name}`, instance, key, source }];
+    const all = { ...cronOptions, ...options, name };
+    const define = (): Work => {
+      if (kind === 'task') return { kind, value: defineTask(label, all, handler) };
+      if (kind === 'handler')
+        return { kind, value: defineHandler(label, { ...options, name: cron.name }, handler) };
+      return { kind, value: defineJob(label, cronTime, all, handler) };
+    };
+    return [{ work: define(), place: `${label} in ${wrapper.host?.name}`, instance, key, source }];
   }
 
   private reportLatecomer(instance: object): void {
@@ -121,13 +133,16 @@ function refuseDuplicates(found: Found[]): void {
   const byName = new Map<string, Found>();
   const bySource = new Map<object, Found>();
   for (const one of found) {
-    const twin = byName.get(one.job.name);
+    const { kind, value } = one.work;
+    // Jobs and tasks are paused by name, so they share their names.
+    const name = `${kind === 'handler'} ${value.name}`;
+    const twin = byName.get(name);
     if (twin) {
       throw new Error(
-        `Two jobs are named ${quoted(one.job.name)}: ${twin.place} and ${one.place}. Provide the class once, or give each job its own name.`,
+        `Two ${kind}s are named ${quoted(value.name)}: ${twin.place} and ${one.place}. Provide the class once, or give each its own name.`,
       );
     }
-    byName.set(one.job.name, one);
+    byName.set(name, one);
     if (Reflect.getPrototypeOf(one.instance) === one.source) bySource.set(one.source, one);
   }
   for (const { source, instance, place, key } of found) {

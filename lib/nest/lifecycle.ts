@@ -50,7 +50,7 @@ export class Lifecycle {
     const { replica, settings } = this;
     this.gate.role = replica.leadership;
     if (settings.autoJoin) replica.leadership.join();
-    this.registry.declare(this.explorer.explore());
+    this.declare();
     replica.open();
     this.order.whenBootstrapped(() => this.bootstrap());
     this.cleanups.push(releaseOnExit(replica), () => this.registry.close());
@@ -76,6 +76,24 @@ export class Lifecycle {
         `No job runs here until the app has bootstrapped. Still to do so: ${listed(this.order.awaitedNames)}.`,
       );
     });
+  }
+
+  private declare(): void {
+    const { replica, gate, settings } = this;
+    const found = this.explorer.explore();
+    this.registry.declare(found.flatMap(({ kind, value }) => (kind === 'job' ? value : [])));
+    const offMaster = { isForMaster: false, isHeld: (): boolean => false };
+    for (const { kind, value } of found) {
+      if (kind === 'handler') replica.jobs.stored.handle(value);
+      if (kind !== 'task') continue;
+      replica.tasks.add({
+        ...value,
+        handler: (run) =>
+          gate.run(run, offMaster, () =>
+            callAround(settings.aroundRun, run, async () => value.handler(run)),
+          ),
+      });
+    }
   }
 
   /** After every module's hooks. */
@@ -107,7 +125,9 @@ export class Lifecycle {
   private async shutDown(): Promise<void> {
     this.cancelWithdrawal?.();
     this.cleanups.push(this.replica.clock.hold());
-    const callers = currentActivities().flatMap((each) => (each.kind === 'run' ? each.run : []));
+    const callers = currentActivities().flatMap((each) =>
+      'run' in each ? each.run : 'lock' in each ? each.lock : [],
+    );
     await this.replica.close(this.settings.drainTimeoutMs, callers);
     for (const cleanup of this.cleanups) cleanup();
     this.closed$.complete();

@@ -5,7 +5,7 @@
 const PLAIN_TYPES: unknown[] = [Boolean, Number, String, BigInt, Date, Array, Function];
 const COMMENTS = /\/\*.*?\*\/|\/\/[^\n]*/gs;
 const ASKS_FOR_RUN =
-  /^(\)|\.\.\.|_?(job)?run\b|\{[^}]*\b(job|scheduledAt|attempt|signal|fencingToken|shard)\b)/i;
+  /^(\)|\.\.\.|_?(job)?run\b|\{[^}]*\b(job|scheduledAt|attempt|signal|fencingToken|shard|data|partition|checkpoint|lastCheckpoint)\b)/i;
 const PLAIN_DEFAULT = /^[\w$]+\s*=\s*(true\b|false\b|new Date\b|[-!\d'"`[])/;
 
 /** `method` is the one that the class declares, under no decorator. */

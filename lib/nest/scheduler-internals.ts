@@ -1,6 +1,6 @@
 /** The only use of names that `@nestjs/schedule` does not export. Each is checked at boot. */
 import type { ModuleRef } from '@nestjs/core';
-import { Cron, type ScheduleModuleOptions } from '@nestjs/schedule';
+import { Cron, Interval, type ScheduleModuleOptions } from '@nestjs/schedule';
 
 const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
 const SCHEDULER_TYPE = 'SCHEDULER_TYPE';
@@ -8,7 +8,9 @@ const CRON_TYPE = 1;
 const MODULE_OPTIONS = 'SCHEDULE_MODULE_OPTIONS';
 
 export interface CronDeclaration {
-  readonly cronTime: unknown;
+  /** Default: a job. */
+  readonly kind?: 'job' | 'handler' | 'task';
+  readonly cronTime?: unknown;
   readonly name?: string;
 }
 
@@ -19,6 +21,12 @@ export function takeCronDeclaration(method: object): CronDeclaration | undefined
   }
   return Reflect.getMetadata(CRON_OPTIONS, method) as CronDeclaration | undefined;
 }
+
+/** Has monitors such as Sentry, which wrap what Nest's scheduler is given, report the method's errors. */
+export const monitored: MethodDecorator = (prototype, key, descriptor) => {
+  Interval(0)(prototype, key, descriptor);
+  Reflect.defineMetadata(SCHEDULER_TYPE, undefined, descriptor.value as object);
+};
 
 /** Throws if `@Cron` leaves other marks than these, since its jobs would then run unclaimed. */
 export function checkCronMetadata(): void {
@@ -31,10 +39,10 @@ export function checkCronMetadata(): void {
   }
 }
 
-export function areCronJobsOn(moduleRef: ModuleRef): boolean {
+export function isSwitchedOn(moduleRef: ModuleRef, kind: 'cronJobs' | 'intervals'): boolean {
   try {
     const options = moduleRef.get<ScheduleModuleOptions>(MODULE_OPTIONS, { strict: false });
-    if ('cronJobs' in options) return Boolean(options.cronJobs);
+    if (kind in options) return Boolean(options[kind]);
   } catch {
     // Not under that name.
   }

@@ -1,6 +1,6 @@
 import type { Replica } from '../replica';
 import { inCleanContext } from '../support/async-context';
-import { MAX_BACKOFF_MS, backoffMs } from '../support/backoff';
+import { backoffMs, STAYED_UP_MS } from '../support/backoff';
 import type { Cancel } from '../support/clock';
 import { errorText, isAbort, logFailure } from '../support/errors';
 import { printable } from '../support/text';
@@ -63,7 +63,7 @@ export class TermTask {
         if (!isAbort(error)) logFailure(log, line, error);
         return;
       }
-      if (clock.monoMs() - startedAtMs >= MAX_BACKOFF_MS) term.failures = 0;
+      if (clock.monoMs() - startedAtMs >= STAYED_UP_MS) term.failures = 0;
       const waitMs = backoffMs(++term.failures);
       logFailure(log, `${line} It starts again in ${waitMs / 1000} s.`, error);
       term.end = clock.after(waitMs, restart);

@@ -27,8 +27,10 @@ export interface Tolerance {
 export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 
 export function reportOn(job: JobStatus, at: { nowMs: number; hasMaster: boolean }): JobReport {
-  // A skip says nothing either way: the job was paused, or busy.
-  const entries = job.history.filter(({ outcome }) => outcome !== 'skipped');
+  // These say nothing either way: the job was paused, busy, or stopped by an operator.
+  const entries = job.history.filter(
+    ({ outcome }) => outcome !== 'skipped' && outcome !== 'cancelled',
+  );
   // After a gap the older ticks are recorded as missed, and the run under way makes up for them.
   if (job.running && entries[0]?.outcome === 'missed') entries.shift();
   const success = entries.find(({ outcome }) => outcome === 'succeeded');

@@ -42,7 +42,9 @@ export class StatusFeed {
     const { clock, layout, client, bulkClient } = source;
     this.loop = new SerialLoop(clock, () => this.step(), onError);
     const cache = new WatchCache(bulkClient).on('change', (path) => {
-      this.hasMembershipChanged ||= !path.startsWith(layout.jobs);
+      this.hasMembershipChanged ||= [layout.master, layout.queue, layout.members].some((each) =>
+        path.startsWith(each),
+      );
       this.loop.wake();
     });
     this.reader = {

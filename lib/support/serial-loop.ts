@@ -31,6 +31,11 @@ export class SerialLoop {
     this.enqueue(this.begin);
   };
 
+  /** Whether another step will follow the one under way. */
+  get isWoken(): boolean {
+    return this.state === 'stepping, and woken';
+  }
+
   /** Resolves when no step is under way or due. */
   async idle(): Promise<void> {
     if (this.state === 'asleep') return;

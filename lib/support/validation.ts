@@ -79,6 +79,13 @@ export function text(maxLength: number): v.GenericSchema<unknown, string | undef
   );
 }
 
+export const NAME = v.pipe(
+  text(200),
+  v.check((name) => name !== '', 'empty.'),
+);
+
+export const SIGNAL = v.optional(v.instance(AbortSignal, 'not an AbortSignal.'));
+
 type Fields = Record<string, v.GenericSchema<unknown, unknown>>;
 
 /** Checks each field, and refuses unknown ones. The values of `secret` fields are never shown. */

@@ -37,3 +37,21 @@ export function until(
     check();
   });
 }
+
+/** `AbortSignal.any` would keep something for each call on a signal that lives as long as the app. */
+export async function withAnySignal<T>(
+  signals: (AbortSignal | undefined)[],
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort(signals.find((signal) => signal?.aborted)!.reason);
+  for (const signal of signals) {
+    signal?.throwIfAborted();
+  }
+  for (const signal of signals) signal?.addEventListener('abort', abort);
+  try {
+    return await work(controller.signal);
+  } finally {
+    for (const signal of signals) signal?.removeEventListener('abort', abort);
+  }
+}

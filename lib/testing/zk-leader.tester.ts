@@ -1,11 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { UnknownJobError } from '../jobs/admin/job-admin';
+import { UnknownJobError } from '../jobs/admin/errors';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
 import { sleep } from '../support/clock';
-import { quoted } from '../support/text';
+import { listed, quoted } from '../support/text';
 import type { ManualTime } from './manual-time';
 
 /** Drives the app under test. */
@@ -34,6 +34,7 @@ export class ZkLeaderTester {
    */
   async tick(name: string, at?: Date): Promise<JobHistoryEntry | undefined> {
     const { jobs } = this.replica;
+    await jobs.settle(name);
     const job = jobs.find(name);
     if (!job)
       throw new UnknownJobError(
@@ -53,7 +54,6 @@ export class ZkLeaderTester {
       const { type: _type, job: _job, ...entry } = event;
       last = entry;
     };
-    const release = this.replica.clock.hold();
     jobs.on('event', note);
     try {
       await this.settle(name);
@@ -63,16 +63,46 @@ export class ZkLeaderTester {
       return last;
     } finally {
       jobs.off('event', note);
+    }
+  }
+
+  /**
+   * Waits until every partition of the task has been started. One that has failed starts again at
+   * once, without its wait.
+   */
+  async startTask(name: string): Promise<void> {
+    const { tasks } = this.replica;
+    const task = tasks.loops.get(name);
+    if (!task)
+      throw new Error(
+        `There is no task ${quoted(name)}. Known tasks: ${listed([...tasks.loops.keys()])}.`,
+      );
+    for (const partition of task.partitions.values()) partition.hurry();
+    await this.quiet();
+    await task.loop.idle();
+  }
+
+  /** Waits for what the job has due already, such as a trigger or a schedule whose `at` is past. */
+  async settle(name: string): Promise<void> {
+    const { jobs, clock, admin } = this.replica;
+    const release = clock.hold();
+    try {
+      do {
+        await this.quiet();
+        await jobs.settle(name);
+        await sleep(clock, 1);
+      } while (
+        this.leader.isLeader &&
+        jobs.find(name)?.enabled &&
+        (await admin.isUnfinished(name))
+      );
+    } finally {
       release();
     }
   }
 
-  /** In memory, all but handlers and the waits before retries is done within one turn. */
-  private async settle(name: string): Promise<void> {
-    const { jobs, clock, admin } = this.replica;
-    do {
-      await sleep(clock, 0);
-      await jobs.settle(name);
-    } while (this.leader.isLeader && jobs.find(name)?.enabled && (await admin.isUnfinished(name)));
+  /** In memory, all but users' code and waits is done within a few turns. */
+  private async quiet(): Promise<void> {
+    for (let turn = 0; turn < 3; turn++) await sleep(this.replica.clock, 0);
   }
 }

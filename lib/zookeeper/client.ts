@@ -57,6 +57,11 @@ export class ZkClient {
     await this.send({ op: 'sync', path });
   }
 
+  /** Gives the path, which for a sequential node ends in its number. */
+  create(path: string, data: string, mode: CreateMode = 'persistent'): Promise<string> {
+    return this.send({ op: 'create', path, mode, data }) as Promise<string>;
+  }
+
   /** Creates an empty node, and its parents, unless it exists. */
   async ensure(path: string, mode: CreateMode = 'persistent'): Promise<void> {
     try {

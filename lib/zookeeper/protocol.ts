@@ -19,10 +19,10 @@ export type CreateMode = 'persistent' | 'ephemeral' | 'ephemeral-sequential';
 
 export const ANY_VERSION = -1;
 
-/** Nodes are created empty. A closed one admits only the credentials of the session that closed it. */
+/** A closed node admits only the credentials of the session that closed it. */
 export type Request =
   | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
-  | { op: 'create'; path: string; mode: CreateMode; isClosed?: boolean }
+  | { op: 'create'; path: string; mode: CreateMode; data?: string; isClosed?: boolean }
   | { op: 'set'; path: string; data: string; version: number }
   | { op: 'delete'; path: string; version: number }
   | { op: 'sync' | 'close' | 'is-open'; path: string };

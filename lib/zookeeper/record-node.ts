@@ -19,7 +19,7 @@ export class RecordNode<T extends object> {
   constructor(
     private readonly client: ZkClient,
     readonly path: string,
-    private readonly schema: GenericSchema<unknown, T>,
+    readonly schema: GenericSchema<unknown, T>,
   ) {}
 
   /** The last reading, unless it is known to be out of date. */

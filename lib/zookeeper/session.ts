@@ -127,7 +127,8 @@ export class Session extends EventEmitter<SessionEvents> {
         (result) => {
           if (!this.answered(fail, sentAt)) return;
           if (request.op === 'get') this.see((result as Znode).stat.mzxid);
-          if (request.op === 'set') this.wrote((result as Stat).mzxid, sentAt);
+          if (request.op === 'set') this.wrote((result as Stat).mzxid);
+          if (request.op === 'set' || request.op === 'create') this.emit('alive', sentAt);
           resolve(result);
         },
         async (error: ZkError) => {
@@ -148,10 +149,9 @@ export class Session extends EventEmitter<SessionEvents> {
     this.highestZxid = Math.max(this.highestZxid, zxid);
   }
 
-  private wrote(zxid: number, sentAt: Instant): void {
+  private wrote(zxid: number): void {
     if (zxid < this.highestZxid) this.emit('rewound', this.highestZxid, zxid);
     this.highestZxid = zxid;
-    this.emit('alive', sentAt);
   }
 
   private answered(call: () => void, sentAt: Instant): boolean {

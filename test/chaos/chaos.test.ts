@@ -32,6 +32,7 @@ test('the checker finds each kind of breach', () => {
     run('start', 'a', 7, 30),
     run('start', 'b', 8, 40),
     run('end', 'a', 7, 50),
+    { ...run('start', 'b', 9, 60), job: 'fleeting' },
   ];
   const records = [
     {
@@ -41,6 +42,13 @@ test('the checker finds each kind of breach', () => {
       history: [{ tick: 3000, outcome: 'missed' }],
     },
   ];
-  const { findings } = checkChaos({ events, faults: [], records, endMs: 3000, output: 'noise' });
-  expect(Object.values(findings).map((found) => found.length)).toEqual([1, 1, 1, 1, 1, 1]);
+  const { findings } = checkChaos({
+    events,
+    faults: [],
+    records,
+    absences: [[0, 2000]],
+    endMs: 3000,
+    output: 'noise',
+  });
+  expect(Object.values(findings).map((found) => found.length)).toEqual([1, 1, 1, 1, 1, 1, 1]);
 });

@@ -5,6 +5,7 @@ import { systemClock } from '#lib/support/clock';
 import { until } from '../../scripts/wait';
 import { startEnsemble } from '../../scripts/zookeeper';
 import { Group } from '../support/group';
+import { runningOf } from '../support/history';
 import { Link } from '../support/link';
 import { CLIENTS } from '../support/native';
 import { checkChaos } from './checker';
@@ -14,7 +15,12 @@ const JOBS = [
   { name: 'long', cron: '*/2 * * * * *', workMs: 2500, options: { retries: 1 } },
   { name: 'spread', workMs: 20, options: { placement: 'spread' } },
   { name: 'sharded', cron: '*/2 * * * * *', workMs: 100, options: { shards: 3 } },
+  { name: 'interval', everyMs: 1500, workMs: 20 },
 ];
+/** The first stays, and the second comes and goes with the faults. */
+const [STORED, FLEETING] = ['stored', 'fleeting'];
+const PARTITIONS = 4;
+const PATHS = [...JOBS.map(({ name }) => `jobs/${name}`), `schedules/${STORED}`];
 const REPLICAS = 5;
 /** Long enough to end a session of the default 10 s. */
 const LONG_MS = 13_000;
@@ -77,10 +83,24 @@ function scheduleOf(seed: number, count: number) {
   return sample(details, count).map((fault, index) => ({ ...fault, kind: order[index] }));
 }
 
+/** Runs in each app. */
+async function contend({ locks, hold, sleep }) {
+  for (;;) {
+    await locks.withLock('lock', (lock) => hold('lock', lock, 100)).catch(() => {});
+    await sleep(700);
+  }
+}
+
+function store({ jobs }, name) {
+  return jobs.schedule(name, { handler: 'handler', cron: '* * * * * *', data: name });
+}
+
 export async function runChaos(seed: number, count: number, print = (_line: string) => {}) {
   const servers = await startEnsemble();
   const group = new Group(servers.map(({ connect }) => connect).join(), {
     jobs: JOBS,
+    handlers: [{ name: 'handler', options: { retries: 1 } }],
+    tasks: [{ name: 'task', partitions: PARTITIONS }],
     shutdownHooks: true,
     probeMs: 4,
   });
@@ -97,22 +117,27 @@ export async function runChaos(seed: number, count: number, print = (_line: stri
   /** Histories are bounded, so they are collected as they go by. */
   const collect = async () => {
     while (!isDone) {
-      for (const { name } of JOBS)
-        records.push(await inspector.json(`${group.root}/jobs/${name}`).catch(() => {}));
+      for (const path of PATHS)
+        records.push(await inspector.json(`${group.root}/${path}`).catch(() => {}));
       await sleep(250);
     }
   };
   const start = async (slot) => {
     const connect = links[slot].map((link) => link.connect);
-    return Object.assign(
+    const replica = Object.assign(
       await group.add({ options: { connect, client: CLIENTS[slot % CLIENTS.length] } }),
       { slot },
     );
+    replica.post(contend);
+    return replica;
   };
 
   try {
     const slots = await Promise.all(links.map((_, slot) => start(slot)));
+    await slots[0].run(store, STORED);
     const collecting = collect();
+    /** From when until when the fleeting schedule was certainly not there. */
+    const absences = [];
     for (const [index, fault] of scheduleOf(seed, count).entries()) {
       const master = await until(() => slots.find(({ isLeader }) => isLeader), {
         what: 'a master',
@@ -124,6 +149,16 @@ export async function runChaos(seed: number, count: number, print = (_line: stri
       print(
         `${index + 1}/${count} ${fault.kind} ${isOnServer ? '' : replica.id}${!isOnServer && replica === master ? ' (master)' : ''}`,
       );
+      if (index % 2 === 0) {
+        if (absences.length > 0) absences.at(-1)[1] = Math.min(absences.at(-1)[1], Date.now());
+        await master.run(store, FLEETING).catch(() => {});
+      } else {
+        const removal = master.run(({ jobs }, name) => jobs.unschedule(name), FLEETING);
+        await removal.then(
+          () => absences.push([Date.now(), Infinity]),
+          () => {},
+        );
+      }
       const from = systemClock.monoMs();
       await FAULTS[fault.kind]({
         ...fault,
@@ -145,7 +180,14 @@ export async function runChaos(seed: number, count: number, print = (_line: stri
     const endMs = Date.now();
     const isCaughtUp = ({ name }) =>
       records.findLast((record) => record?.name === name)?.history.some(({ tick }) => tick > endMs);
-    await until(() => JOBS.every(isCaughtUp), { timeoutMs: 90_000, what: 'every job to carry on' });
+    await until(() => [...JOBS, { name: STORED }].every(isCaughtUp), {
+      timeoutMs: 90_000,
+      what: 'every job to carry on',
+    });
+    await until(() => runningOf(group.events, 'task').length === PARTITIONS, {
+      what: 'every partition',
+    });
+    await group.nextStarts(1, 'lock');
     isDone = true;
     await collecting;
     const run = {
@@ -158,6 +200,7 @@ export async function runChaos(seed: number, count: number, print = (_line: stri
       ...checkChaos({
         ...run,
         records,
+        absences,
         endMs,
         output: group.replicas.map(({ output }) => output).join(''),
       }),

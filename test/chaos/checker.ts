@@ -10,7 +10,7 @@ import {
 } from '../support/history';
 
 /** `records` are the jobs' znodes, as read again and again until every tick up to `endMs` was in. */
-export function checkChaos({ events, faults, records, endMs, output }) {
+export function checkChaos({ events, faults, records, absences, endMs, output }) {
   // A frozen handler cannot hear its abort; it does as soon as it thaws.
   const wasFrozen = (run) =>
     faults.some(
@@ -27,6 +27,12 @@ export function checkChaos({ events, faults, records, endMs, output }) {
     'doubled ticks': doubledTicks(events),
     'overlapped runs': overlappingRuns(events, wasFrozen),
     'unrecorded ticks': unrecordedTicks(records.filter(Boolean), runs, endMs),
+    'ticks after unschedule': runs
+      .filter(
+        ({ job, tick }) =>
+          job === 'fleeting' && absences.some(([from, to]) => from < tick && tick < to),
+      )
+      .map(({ tick }) => `tick ${tick}`),
     'stray output': output ? [output] : [],
   };
   const totals = {

@@ -114,7 +114,10 @@ test('adding a job wakes no other', async ({ boot, expect }) => {
   const { pacer } = jobs.replica.link;
   const enqueue = pacer.enqueue.bind(pacer);
   let steps = 0;
-  pacer.enqueue = (lane, begin) => ((steps += Number(lane === 'due')), enqueue(lane, begin));
+  pacer.enqueue = (lane, begin) => (
+    (steps += Number(begin.name === 'begin')),
+    enqueue(lane, begin)
+  );
   jobs.add('one more', YEARLY, () => {});
   await until(isOwned);
   expect(steps).toBeGreaterThan(0);

@@ -1,4 +1,5 @@
 /** This release and 0.1.0 in one group, as in a deploy and its rollback. */
+import { OnJob } from 'nestjs-zk-leader';
 import { describe, inject } from 'vitest';
 import { buildReleased, startReleased } from '../support/released';
 import { test as base, until } from '../support/test';
@@ -26,7 +27,7 @@ describe.runIf(dist).concurrent('beside 0.1.0', () => {
     released,
     expect,
   }) => {
-    const runs = [];
+    const runs: any[] = [];
     const jobsOf = (side): any[] =>
       [{}, { placement: 'spread' }, { shards: 2 }].map((options, index) => [
         `job${index}`,
@@ -80,5 +81,40 @@ describe.runIf(dist).concurrent('beside 0.1.0', () => {
     );
     await until(() => ran.length === 6);
     expect(new Set(ran).size).toBe(6);
+  });
+
+  test('what it would get wrong is refused or waits, and what it does not know is left alone', async ({
+    boot,
+    released,
+    expect,
+  }) => {
+    const seen = [];
+    class Handlers {
+      @OnJob('work') work() {}
+    }
+    const { jobs, leader, name } = await boot({ providers: [Handlers], zk: { autoJoin: false } });
+    jobs.add('job', YEARLY, ({ data }) => void seen.push(data));
+    await jobs.schedule('stored', { handler: 'work', cron: YEARLY });
+    const waiting = await jobs.trigger('job', { data: 'for the new one' });
+
+    let finish;
+    const old = released(name, [
+      ['job', YEARLY, () => new Promise((resolve) => (finish = resolve))],
+    ]);
+    await until(() => old.leadership.isLeader);
+    await expect(jobs.trigger('job', { data: 1 })).rejects.toThrow(
+      '0.1.0 would run it without its data',
+    );
+    const plain = await jobs.trigger('job');
+    await until(() => finish);
+    await expect(jobs.cancel('job')).rejects.toThrow('0.1.0 cannot be told to abort');
+    finish();
+    expect(await plain.ended()).toMatchObject({ replica: 'released' });
+    expect(await old.admin.prune(0)).toEqual([]);
+
+    await leader.join();
+    await old.close(0);
+    expect(await waiting.ended()).toMatchObject({ replica: 'app0' });
+    expect([seen, (await jobs.list()).length]).toEqual([['for the new one'], 2]);
   });
 });

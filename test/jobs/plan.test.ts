@@ -71,7 +71,7 @@ test('a trigger runs while paused, and is missed after five minutes with no owne
   dropStaleTriggers(draft, minute(6));
   expect(rows(draft)).toEqual([]);
   dropStaleTriggers(draft, minute(6) + 1);
-  expect([rows(draft), draft.record.triggers]).toEqual([[['missed', 1, 1]], []]);
+  expect([rows(draft), draft.record.triggers]).toEqual([[['missed', 1, 1]], undefined]);
 });
 
 test.for([

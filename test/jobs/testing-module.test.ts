@@ -5,7 +5,11 @@ import {
   currentJobRun,
   JobsService,
   LeaderService,
+  LockService,
   MasterCron,
+  MasterInterval,
+  OnJob,
+  SingletonTask,
   OnlyOnMaster,
   ZkLeaderModule,
 } from 'nestjs-zk-leader';
@@ -141,4 +145,43 @@ test("the app's own aroundRun wraps a tick by hand", async () => {
   });
   await tester.tick('Work.daily');
   expect(jobs).toEqual(['Work.daily']);
+});
+
+test('stored schedules, intervals, tasks and locks are driven by hand too', async () => {
+  const seen = [];
+  class Later {
+    @OnJob('report') report({ job, data }) {
+      seen.push([job, data]);
+    }
+
+    @MasterInterval(3_600_000) sync({ scheduledAt }) {
+      seen.push(scheduledAt % 3_600_000);
+    }
+
+    @SingletonTask({ name: 'task' }) consume() {
+      throw new Error(`start ${++this.starts}`);
+    }
+
+    starts = 0;
+  }
+  const { app, tester } = await start({
+    imports: [AppModule, ZkLeaderTestingModule.forRoot()],
+    providers: [Later],
+  });
+  app.useLogger(false);
+  await tester.startTask('task');
+  const { starts } = app.get(Later);
+  await tester.startTask('task');
+  expect(app.get(Later).starts).toBe(starts + 1);
+
+  const jobs = app.get(JobsService);
+  await jobs.schedule('weekly', { handler: 'report', cron: '0 8 * * 1', data: 1 });
+  await jobs.schedule('next year', { handler: 'report', at: new Date(Date.now() + 3e10), data: 2 });
+  for (const name of ['weekly', 'next year', 'Later.sync']) {
+    expect(await tester.tick(name)).toMatchObject({ outcome: 'succeeded' });
+  }
+  await jobs.schedule('now', { handler: 'report', at: new Date(0), data: 3 });
+  await tester.settle('now');
+  expect(seen).toEqual([['weekly', 1], ['next year', 2], 0, ['now', 3]]);
+  expect(await app.get(LockService).withLock('lock', () => 'mine')).toBe('mine');
 });

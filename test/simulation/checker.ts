@@ -1,6 +1,6 @@
 /** Guarantees 1 to 5, checked from outside the code under test. */
 import { historyOf } from '#lib/jobs/record/history';
-import { ROOT_PATH } from './member';
+import { waitingOf } from '#lib/jobs/record/records';
 import { scheduleOf } from './schedules';
 import { EPOCH_MS } from './timeline';
 
@@ -25,6 +25,8 @@ export class Checker {
   private lastTerm = 0;
   private readonly tokens = new Map<string, number>();
   private readonly starts = new Map<string, number>();
+  private readonly shutdowns = new Map<string, number>();
+  private readonly checkpoints = new Map<string, number>();
   private readonly live = new Set<any>();
   private readonly jobs = new Map<string, any>();
 
@@ -69,6 +71,7 @@ export class Checker {
   excuseRunsOf(member) {
     this.world.excusedUntil.set(member, this.world.timeline.now + 4000);
     for (const other of this.live) if (other.member === member) other.isExcused = true;
+    this.world.extras.excuse(member);
   }
 
   /** Gives the function to call when the handler returns. */
@@ -91,7 +94,8 @@ export class Checker {
       const isTick =
         tick % 1000 === 0 && scheduleOf(this.world.scenario, Number(job.at(-1))).has(tick);
       if (count > triggers + Number(isTick)) this.fail('one start per tick', key);
-      if (attempt > this.world.scenario.jobs[job.at(-1)].retries + 1)
+      const spared = this.shutdowns.get(`${lock} ${tick}`) ?? 0;
+      if (attempt > this.world.scenario.jobs[job.at(-1)].retries + 1 + spared)
         this.fail('one start per tick', key);
       this.starts.set(key, count);
       for (const other of this.live) {
@@ -109,24 +113,39 @@ export class Checker {
     this.live.add(entry);
     this.jobOf(job).startedAtMs = this.world.timeline.now;
     this.jobOf(job).started.add(tick);
-    return () => void this.live.delete(entry);
+    return () => {
+      this.live.delete(entry);
+      if (!/shutting down/.test(run.signal.reason?.message)) return;
+      this.shutdowns.set(`${lock} ${tick}`, (this.shutdowns.get(`${lock} ${tick}`) ?? 0) + 1);
+    };
+  }
+
+  /** Stores the attempt's number, which no later attempt may be without. */
+  checkpointing({ job, shard, scheduledAt, attempt, lastCheckpoint = 0, checkpoint }) {
+    const key = `${job}/${shard?.index} ${+scheduledAt}`;
+    const isLost = attempt > 1 && lastCheckpoint < (this.checkpoints.get(key) ?? 0);
+    if (isLost && !this.jobDataWasLost) this.fail('checkpoints last', key);
+    checkpoint(attempt).then(
+      () => this.checkpoints.set(key, attempt),
+      () => {},
+    );
   }
 
   /** Its timers stood still, so after waking it is a frozen handler until the next one fires. */
   suspended(member) {
     for (const other of this.live) if (other.member === member) other.wasSuspended = true;
+    this.world.extras.excuse(member);
   }
 
   /** Every write that the server applied. */
   stored({ op, path, data }) {
-    const name = path.slice(`${ROOT_PATH}/jobs/`.length);
-    if (op !== 'set' || !data || !path.startsWith(`${ROOT_PATH}/jobs/`) || name.includes('/'))
-      return;
+    const name = /\/(?:jobs|schedules)\/(job\d)$/.exec(path)?.[1];
+    if (op === 'delete' || !data || !name) return;
     const record = JSON.parse(data);
     const job = this.jobOf(name);
     job.firstThrough ??= record.through;
     job.record = record;
-    for (const { id, at } of record.triggers ?? [])
+    for (const { id, at } of waitingOf(record))
       job.triggers.set(at, (job.triggers.get(at) ?? new Set()).add(id));
     // One write adds a few entries at most.
     for (const entry of historyOf(record).slice(0, 6)) {
@@ -141,7 +160,9 @@ export class Checker {
     const isBehind = ({ startedAtMs = 0, record = undefined as any }) =>
       startedAtMs < calmFromMs + 2000 || !(record?.history[0]?.tick > EPOCH_MS + calmFromMs);
     const behind = jobs.findIndex((_, index) => isBehind(this.jobOf(`job${index}`)));
-    return behind < 0 ? undefined : ['jobs carry on', `job${behind} has not caught up`];
+    return behind < 0
+      ? this.world.extras.unrecovered()
+      : ['jobs carry on', `job${behind} has not caught up`];
   }
 
   checkEnd() {
@@ -163,7 +184,10 @@ export class Checker {
         const ran = outcomes.includes('succeeded');
         const isOwed = missed === 'all' && !this.clockJumped && !started.has(tick);
         const isExplained =
-          outcomes.includes('interrupted') || outcomes.includes('paused') || record.shards;
+          outcomes.includes('interrupted') ||
+          outcomes.includes('paused') ||
+          outcomes.includes('cancelled') ||
+          record.shards;
         if (outcomes.length === 0 || (ran && !started.has(tick)) || (isOwed && !isExplained)) {
           this.fail(
             'no silent loss',
@@ -181,7 +205,7 @@ export class Checker {
     return this.jobs.get(name);
   }
 
-  private fail(guarantee: string, detail: string) {
+  fail(guarantee: string, detail: string) {
     this.violation ??= new Violation(
       guarantee,
       `${detail}, at ${this.world.timeline.now.toFixed(1)} ms`,

@@ -11,7 +11,7 @@ const OPERATOR = { session: 'operator', onWatch() {} };
 export class Route {
   cutUntilMs = 0;
   slow = { untilMs: 0, requestMs: 0, replyMs: 0 };
-  /** What becomes of the next write to a path that includes `path`. */
+  /** What becomes of the next write to a path that matches `path`. */
   mishap:
     { kind: 'lose-request' | 'lose-reply' | 'late'; path: string; delayMs: number } | undefined;
   session: string | undefined;
@@ -89,7 +89,8 @@ export class Ensemble extends MemoryServer {
       const serve = (request, resolve, reject) => {
         if (isSilent) return;
         const { mishap } = route;
-        const isHit = mishap && WRITES.has(request.op) && request.path.includes(mishap.path);
+        const isHit =
+          mishap && WRITES.has(request.op) && new RegExp(mishap.path).test(request.path);
         if (isHit) {
           route.mishap = undefined;
           isSilent = true;

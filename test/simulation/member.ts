@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { Route } from './ensemble';
 import { SESSION_TIMEOUT_MS } from './scenario';
-import { scheduleOf } from './schedules';
+import { isStored, scheduleOf } from './schedules';
 import { Host, Pipe, Process } from './timeline';
 
 export const ROOT_PATH = '/zk-leader/sim';
@@ -13,6 +13,8 @@ export function loadLibrary(dist: string) {
     ...require(join(dist, 'replica.js')),
     ...require(join(dist, 'keeper/keeper.js')),
     ...require(join(dist, 'group/placement.js')),
+    ...require(join(dist, 'jobs/define-job.js')),
+    ...require(join(dist, 'jobs/stored/define-schedule.js')),
     ...require(join(dist, 'jobs/time/schedule.js')),
   };
 }
@@ -58,6 +60,10 @@ export class Member {
     const launcher = (listener) => this.launch(app, listener);
     const replica = new library.Replica(settings, { clock: app.clock, launcher }, log);
     for (const [index, job] of scenario.jobs.entries()) {
+      if (isStored(scenario, index)) {
+        this.store(app, replica, job, index);
+        continue;
+      }
       replica.jobs.add({
         ...job,
         name: `job${index}`,
@@ -70,6 +76,7 @@ export class Member {
         handler: (run) => this.work(app, job, run),
       });
     }
+    world.extras.equip(this, app, replica, traits.extraShards);
     replica.leadership.drain = () =>
       new Promise((resolve) => app.clock.after(this.drainMs, resolve));
     checker.follow(id, app, replica.leadership);
@@ -80,11 +87,42 @@ export class Member {
     this.replica = replica;
   }
 
+  /** Again and again, which changes nothing unless the schedule was lost. */
+  private store(app, replica, job, index) {
+    const { library, scenario } = this.world;
+    const { missed, placement, shards, retries } = job;
+    const [name, timing] = [`job${index}`, scheduleOf(scenario, index)];
+    const options = {
+      name,
+      missed,
+      placement,
+      retries,
+      concurrency: 2,
+      shards: shards && shards + this.traits.extraShards,
+    };
+    replica.jobs.stored.handle(
+      library.defineHandler(name, options, (run) => this.work(app, job, run)),
+    );
+    const request = {
+      name,
+      handler: name,
+      schedule: library.Schedule.of(timing),
+      zoneIsPinned: true,
+    };
+    const store = () =>
+      replica.schedules
+        .store(request)
+        .catch(() => {})
+        .then(() => app.clock.after(3000, store));
+    app.clock.after(0, store);
+  }
+
   private async work(app, job, run) {
     const { checker, timeline, scenario } = this.world;
     const end = checker.started(this, app, run);
     // Short once the faults are over, so that a backlog can be seen to clear.
     const workMs = timeline.now < scenario.calmFromMs ? job.workMs : 0;
+    if (job.retries > 0) checker.checkpointing(run);
     if (workMs > 0) {
       await new Promise((resolve) => {
         app.clock.after(workMs, resolve);

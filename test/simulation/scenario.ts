@@ -40,7 +40,7 @@ const faults = fc.oneof(
   }),
   fault('mishap', {
     mishap: fc.constantFrom('lose-request', 'lose-reply', 'late'),
-    path: fc.constantFrom('lease', 'jobs/', 'queue/', '/'),
+    path: fc.constantFrom('lease', 'jobs/|schedules/', 'queue/', 'locks/|tasks/', '/'),
     durationMs: duration,
   }),
   fault('reset'),

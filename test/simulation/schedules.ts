@@ -5,6 +5,7 @@ const SCHEDULES = [
   { time: '* * * * * *', zone: 'UTC', has: () => true },
   { time: '*/2 * * * * *', zone: 'Asia/Kathmandu', has: (ms) => second(ms) % 2 === 0 },
   { time: '1-59/3 * * * * *', zone: 'America/New_York', has: (ms) => second(ms) % 3 === 1 },
+  { time: 'every 2000 ms', zone: 'UTC', has: (ms) => ms % 2000 === 0 },
   {
     time: '0,1,4-7,9,12-59 * * * * *',
     zone: 'UTC+5:30',
@@ -14,5 +15,10 @@ const SCHEDULES = [
 
 /** Half of all jobs tick each second, which makes for the most races. */
 export function scheduleOf({ noise }, jobIndex: number) {
-  return SCHEDULES[Math.max(((noise + jobIndex) % 6) - 2, 0)];
+  return SCHEDULES[Math.max(((noise + jobIndex) % 8) - 3, 0)];
+}
+
+/** Whether the job is a stored schedule, and not declared. */
+export function isStored({ noise }, jobIndex: number): boolean {
+  return (noise + jobIndex) % 3 === 0;
 }

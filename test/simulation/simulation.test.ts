@@ -78,6 +78,42 @@ const FAULTS = {
     'no overlap',
     900,
   ],
+  'a partition that moves before it has returned': [
+    'tasks/task-loop.js',
+    'if (!isOver)',
+    'if (!claim.reason)',
+    'one runner for a partition',
+  ],
+  'a new count beside the old': [
+    'tasks/task-loop.js',
+    '!isLeft || Object.keys(record.claims).length > 0',
+    'false',
+    'one count of partitions',
+  ],
+  'a lock that is taken from second place': [
+    'locks/locks.js',
+    'ahead.length > 0',
+    'ahead.length > 1',
+    'one holder of a lock',
+  ],
+  'a schedule that outlives its removal': [
+    'jobs/record/edits.js',
+    'removed: true',
+    'removed: false',
+    'no tick after unschedule',
+  ],
+  'an interval that starts where it is asked': [
+    'jobs/time/schedule.js',
+    'Math.floor(afterMs / everyMs)',
+    '(afterMs / everyMs)',
+    'one start per tick',
+  ],
+  'a retry without its checkpoint': [
+    'jobs/run/retries.js',
+    'attempt: attempt + 1',
+    'attempt: attempt + 1, checkpoint: undefined',
+    'checkpoints last',
+  ],
   'ticks passed over without a record': [
     'jobs/record/draft.js',
     'draft.add({ ...row',

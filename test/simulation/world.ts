@@ -1,8 +1,10 @@
 /** Plays one scenario: boots the replicas, injects the faults, and lets things calm down. */
 import { Checker } from './checker';
 import { Ensemble } from './ensemble';
+import { Extras } from './extras';
 import { Member, ROOT_PATH } from './member';
 import { SESSION_TIMEOUT_MS } from './scenario';
+import { isStored } from './schedules';
 import { Timeline } from './timeline';
 
 /** A session's expiry, a lease, a retry's wait, and a few ticks. */
@@ -12,6 +14,7 @@ export class World {
   readonly timeline;
   readonly ensemble;
   readonly checker = new Checker(this);
+  readonly extras: Extras;
   readonly members: Member[];
   readonly scenario;
   readonly excusedUntil = new Map();
@@ -30,6 +33,7 @@ export class World {
       ),
     );
     this.scenario = { ...scenario, calmFromMs };
+    this.extras = new Extras(this);
     this.timeline = new Timeline(scenario.noise);
     this.ensemble = new Ensemble(this.timeline);
     this.ensemble.onWrite = (request) => this.checker.stored(request);
@@ -79,6 +83,12 @@ export class World {
     const later = (action) => timeline.after(durationMs, action);
     const inApp = (action) => app.deliver(() => void action()?.catch(() => {}));
     const job = `job${fault.atMs % this.scenario.jobs.length}`;
+
+    // A request to the next replica, at the moment of the fault.
+    const next = members[(members.indexOf(member) + (fault.atMs % 2)) % members.length];
+    next.app?.deliver(
+      () => void this.extras.operate(next.replica, fault.atMs, job)?.catch(() => {}),
+    );
 
     switch (kind) {
       case 'crash':
@@ -139,7 +149,7 @@ export class World {
           timeline.at(fault.atMs + durationMs, () => member.boot());
         });
       case 'trigger':
-        return inApp(() => replica.admin.trigger(job));
+        return inApp(() => replica.admin.trigger(job, fault.atMs % 2 ? { data: '1' } : {}));
       case 'pause-job':
         inApp(() => replica.admin.pause(job));
         if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));
@@ -149,7 +159,8 @@ export class World {
 
   /** Either request may be delayed or fail, so the operator looks again until the end. */
   private keepResumed(job: string) {
-    const data = this.ensemble.read('get', `${ROOT_PATH}/jobs/${job}`)?.data;
+    const parent = isStored(this.scenario, Number(job.at(-1))) ? 'schedules' : 'jobs';
+    const data = this.ensemble.read('get', `${ROOT_PATH}/${parent}/${job}`)?.data;
     const { app, replica } = this.members.find((member) => member.app?.isAlive) ?? {};
     if (data && JSON.parse(data).paused)
       app?.deliver(() => void replica.admin.resume(job).catch(() => {}));

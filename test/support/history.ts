@@ -38,7 +38,12 @@ export function twoMasters(events) {
 export function runsOf(events) {
   const ofRuns = events.filter(({ type, token }) => /^(start|abort|end)$/.test(type) && token);
   const deaths = events.filter(({ type }) => type === 'halted');
-  return [...groupBy(ofRuns, ({ replica, job, token }) => `${replica} ${job} ${token}`).values()]
+  return [
+    ...groupBy(
+      ofRuns,
+      ({ replica, job, shard, token }) => `${replica} ${job} ${shard} ${token}`,
+    ).values(),
+  ]
     .map(([start, stop]) => {
       const end = stop ?? deaths.find(({ replica }) => replica === start.replica);
       return { ...start, stoppedAt: end?.at ?? Infinity };
@@ -82,4 +87,9 @@ export function overlappingRuns(events, excused = (_run) => false) {
       return others.map(({ tick }) => `${run.job}: tick ${run.tick} started during tick ${tick}`);
     });
   });
+}
+
+/** The runs of a job, or the partitions of a task, that are going now. */
+export function runningOf(events, job) {
+  return runsOf(events).filter((run) => run.job === job && run.stoppedAt === Infinity);
 }

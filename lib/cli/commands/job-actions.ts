@@ -1,4 +1,5 @@
 import { readStatus } from '../../status/group-status';
+import { setPaused } from '../../status/steer';
 import { quoted } from '../../support/text';
 import { type Command, command } from '../command';
 import { EXIT } from '../exit';
@@ -24,7 +25,11 @@ function jobAction(action: 'trigger' | 'pause' | 'resume', wording: Wording): Co
       // Before the edit, so that nothing can fail once it is made.
       const { jobs } = await session.persist(() => readStatus(session.access));
       const owner = jobs.find(({ name }) => name === job)?.owner;
-      await session.guard(session.admin[action](job));
+      await session.guard<unknown>(
+        action === 'trigger'
+          ? session.admin.trigger(job)
+          : setPaused(session, job, action === 'pause'),
+      );
       output.print({ action, job, owner }, () => [`Job ${quoted(job)} ${wording.done(owner)}`]);
       return EXIT.ok;
     },

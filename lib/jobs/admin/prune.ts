@@ -32,7 +32,12 @@ export async function forgottenJobs(client: ZkClient, layout: Layout): Promise<J
 }
 
 /** False if the job has been written to since it was read. */
-export async function deleteJob(client: ZkClient, { path, stat }: JobZnode): Promise<boolean> {
+export async function deleteJob(
+  client: ZkClient,
+  { path, stat }: Omit<JobZnode, 'record'>,
+): Promise<boolean> {
+  // Before its children go, which cannot be undone.
+  if (stat.childCount > 0 && (await client.stat(path))?.mzxid !== stat.mzxid) return false;
   for (const child of stat.childCount > 0 ? ((await client.children(path)) ?? []) : []) {
     await client.delete(`${path}/${child}`, ANY_VERSION).catch(ignoring('no-node'));
   }

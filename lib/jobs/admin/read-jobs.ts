@@ -1,3 +1,4 @@
+import type { Layout } from '../../group/layout';
 import type { ZkClient } from '../../zookeeper/client';
 import type { Stat } from '../../zookeeper/protocol';
 import { decodeOnce } from '../../zookeeper/record';
@@ -23,4 +24,16 @@ export async function readJobs(
     }),
   );
   return jobs.flat();
+}
+
+/** Declared jobs and stored schedules. A schedule hides what is left of a declared job of its name. */
+export async function readAllJobs(
+  reader: Pick<ZkClient, 'get' | 'children'>,
+  layout: Layout,
+): Promise<JobRecord[]> {
+  const jobs = await Promise.all(
+    [layout.jobs, layout.schedules].map((parent) => readJobs(reader, parent)),
+  );
+  const records = jobs.flat().flatMap(({ record }) => (record.removed ? [] : [record]));
+  return [...new Map(records.map((record) => [record.name, record])).values()];
 }

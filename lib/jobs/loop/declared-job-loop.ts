@@ -50,6 +50,10 @@ export class DeclaredJobLoop extends JobLoop {
     this.loop.wake();
   }
 
+  protected get isUrgent(): boolean {
+    return typeof this.owedFromMs !== 'number' || this.hasUnregisteredTick;
+  }
+
   protected override step(): Promise<NextStep> {
     this.noteWish();
     const { context, owedFromMs } = this;

@@ -11,8 +11,15 @@ import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { type Job, maxLatenessMs } from '../job';
 import type { Draft } from '../record/draft';
-import { BROKEN_CLOCK_MS, dropStaleTriggers, plan, skipOverrun, tryParse } from '../record/plan';
-import { type Attempt, JobRecord } from '../record/records';
+import {
+  BROKEN_CLOCK_MS,
+  dropStaleTriggers,
+  plan,
+  skipOverrun,
+  takeOut,
+  tryParse,
+} from '../record/plan';
+import { type Attempt, JobRecord, waitingOf } from '../record/records';
 import { Attempts } from '../run/attempts';
 import type { HandlerResult } from '../run/call-handler';
 import { RunNode } from '../run/run-node';
@@ -34,9 +41,12 @@ export abstract class JobLoop {
   /** How far the record had come, for as long as this replica has been the owner without a break. */
   protected throughMs: number | undefined;
   protected ownerSinceMs = 0;
-  private readonly attempts: Attempts<JobRecord>;
+  protected readonly attempts: Attempts<JobRecord>;
   /** Made when the job is first seen to have any. */
   private knownShards: Shards | undefined;
+  /** While a tick waits for one of its handler's slots, its lateness stands still. */
+  private waitingSinceMs: number | undefined;
+  private isInLine = false;
   private probeAtMs = Infinity;
   private freshUntilMs = 0;
 
@@ -45,7 +55,10 @@ export abstract class JobLoop {
     public job: Job,
     path: string,
   ) {
-    this.loop = context.loopOf(() => this.step());
+    this.loop = context.loopOf(
+      () => this.step(),
+      () => this.isUrgent,
+    );
     const record = new RecordNode(context.link.client, path, JobRecord);
     this.node = new RunNode(context, job.name, record, this.loop.wake);
     this.attempts = new Attempts(context, this.node, afterRun);
@@ -65,11 +78,16 @@ export abstract class JobLoop {
 
   stop(): void {
     this.loop.stop();
+    this.leaveSlot();
     this.knownShards?.stop();
     void this.loop.idle().then(() => this.node.record.forget());
   }
 
-  protected abstract footingOf(reading: Reading<JobRecord>): Footing;
+  /** False for the first reading of a record, thousands of which must not hold up a tick. */
+  protected abstract get isUrgent(): boolean;
+
+  /** Undefined if the step has to begin again. */
+  protected abstract footingOf(reading: Reading<JobRecord>): Footing | undefined;
 
   protected isOwner(): boolean {
     const { context, job } = this;
@@ -81,7 +99,19 @@ export abstract class JobLoop {
     return this.owner === session && context.view.placement.master !== session;
   }
 
-  protected async step(): Promise<NextStep> {
+  protected leaveSlot(): void {
+    this.waitingSinceMs = undefined;
+    this.job.slots?.leave(this.loop.wake);
+  }
+
+  protected step(): Promise<NextStep> {
+    if (!this.job.slots) return this.advance();
+    // Whatever else a step comes to, a slot that was kept for this loop has to pass on.
+    return this.advance().finally(() => this.isInLine || this.leaveSlot());
+  }
+
+  private async advance(): Promise<NextStep> {
+    this.isInLine = false;
     const { context, node, attempts } = this;
     const { session } = context.link.view;
     if (attempts.isReleasing) return undefined;
@@ -99,15 +129,27 @@ export abstract class JobLoop {
     if (reading.record?.claim) return attempts.awaitRunner(this.job);
 
     const { job } = this;
-    const { draft, schedule } = this.footingOf(reading);
+    const footing = this.footingOf(reading);
+    if (!footing) return 0;
+    const { draft, schedule } = footing;
     const asking = this.askServerClock(reading, draft);
     if (asking) await asking;
-    const nowMs = context.time.nowMs(job.name);
+    const nowMs = this.waitingSinceMs ?? context.time.nowMs(job.name);
     this.keepFresh(reading, draft, nowMs);
     this.throughMs = draft.record.through;
     const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
     const backoffMs = attempt && attempts.backoffMs(attempt, draft.record);
 
+    if (
+      attempt &&
+      !backoffMs &&
+      job.shards === undefined &&
+      job.slots?.take(this.loop.wake) === false
+    ) {
+      this.waitingSinceMs = nowMs;
+      this.isInLine = true;
+      return undefined;
+    }
     if (attempt && !backoffMs) await this.start(reading, draft, session, attempt);
     else if (draft.changed) await node.commit(reading, draft);
     else
@@ -116,7 +158,8 @@ export abstract class JobLoop {
   }
 
   private get owner(): string | undefined {
-    return this.context.view.ownerOf(this.job.key, this.job.placement);
+    const { key, placement, seed } = this.job;
+    return this.context.view.ownerOf(key, placement, placement === 'spread' ? seed : undefined);
   }
 
   private get shards(): Shards {
@@ -132,14 +175,14 @@ export abstract class JobLoop {
     draft: Draft<JobRecord>,
   ): Promise<void> | undefined {
     const { time, link, layout } = this.context;
-    const { through, triggers } = draft.record;
+    const { through } = draft.record;
     const isBehind =
       through > time.nowMs(this.job.name) + BROKEN_CLOCK_MS &&
       through <= stat.mtimeMs + BROKEN_CLOCK_MS;
-    if (!isBehind && !triggers?.length) return undefined;
+    if (!isBehind && waitingOf(draft.record).length === 0) return undefined;
     return serverTimeMs(link.client, layout).then((serverMs) => {
       if (isBehind) time.followServer(serverMs);
-      dropStaleTriggers(draft, serverMs);
+      dropStaleTriggers(draft, Math.min(serverMs, this.waitingSinceMs ?? Infinity));
     });
   }
 
@@ -158,12 +201,14 @@ export abstract class JobLoop {
   ): Promise<void> {
     const { job, attempts, context } = this;
     const { through } = draft.record;
+    if (attempt.trigger !== undefined) takeOut(draft, attempt.trigger);
     if (job.shards !== undefined) {
       const mark = attempts.markOf(context.claims.newId(), session, attempt);
       if (await this.shards.split(reading, draft, mark, job.shards)) this.throughMs = through;
       return;
     }
-    const isFirstTry = attempt.attempt === 1 && attempt.trigger === undefined;
+    const isFirstTry =
+      attempt.attempt === 1 && attempt.trigger === undefined && !this.waitingSinceMs;
     const isTooLate = (): boolean =>
       isFirstTry && context.time.nowMs(job.name) - attempt.tick > maxLatenessMs(job);
     const hasRun = await attempts.run(reading, draft, session, {

@@ -21,7 +21,7 @@ export interface Split {
   readonly shards: number;
   /** On the server's clock. */
   readonly splitAtMs: number;
-  readonly isPaused: boolean;
+  readonly dropsRetries: boolean;
 }
 
 export interface SplitSource {
@@ -38,6 +38,8 @@ export class ShardLoop {
   readonly loop: SerialLoop;
   readonly node: RunNode<ShardRecord>;
   private readonly attempts: Attempts<ShardRecord>;
+  /** It waits for one of its handler's slots. */
+  private isInLine = false;
 
   constructor(
     private readonly context: JobContext,
@@ -45,7 +47,9 @@ export class ShardLoop {
     private readonly index: number,
     private readonly source: SplitSource,
   ) {
-    this.loop = context.loopOf(() => this.step());
+    this.loop = context.loopOf(() =>
+      this.step().finally(() => this.isInLine || source.job().slots?.leave(this.loop.wake)),
+    );
     const record = new RecordNode(context.link.client, `${jobPath}/${index}`, ShardRecord);
     this.node = new RunNode(context, source.job().name, record, this.loop.wake);
     this.attempts = new Attempts(context, this.node);
@@ -53,6 +57,8 @@ export class ShardLoop {
 
   private async step(): Promise<NextStep> {
     const { node, attempts, index, source, context } = this;
+    const wasInLine = this.isInLine;
+    this.isInLine = false;
     const split = source.splitFor(index);
     const { session } = context.link.view;
     if (!split || session === undefined || attempts.isReleasing) return undefined;
@@ -73,7 +79,7 @@ export class ShardLoop {
       ...split.attempt,
       attempt: 1,
     };
-    if (split.isPaused && attempt.attempt > 1 && attempt.trigger === undefined) {
+    if (split.dropsRetries && attempt.attempt > 1) {
       // With no entry: the newest one is the part's outcome, and that has to stay the failure.
       await node.commit(reading, new Draft<ShardRecord>({ ...record, pending: undefined }));
       return 0;
@@ -82,9 +88,15 @@ export class ShardLoop {
     if (backoffMs > 0) return backoffMs;
     const draft = new Draft<ShardRecord>({ ...record, serial });
     // A handler that knows nothing of shards would do the whole job for each.
-    if (job.shards === undefined || (attempt.attempt === 1 && (await this.isStale(split, job)))) {
+    if (
+      job.shards === undefined ||
+      (attempt.attempt === 1 && !wasInLine && (await this.isStale(split, job)))
+    ) {
       draft.drop(attempt, 'missed', NOT_IN_TIME);
       await node.commit(reading, draft);
+    } else if (job.slots?.take(this.loop.wake) === false) {
+      this.isInLine = true;
+      return undefined;
     } else {
       const mayStart = (): boolean => source.splitFor(index)?.serial === serial;
       await attempts.run(reading, draft, session, { job, attempt, mayStart });

@@ -33,7 +33,7 @@ export class Shards {
   private seen: { readonly serial: number; readonly atMs: number } | undefined;
   private readonly loops = new Map<number, ShardLoop>();
   private readonly watched: RecordNode<ShardRecord>[] = [];
-  private key = { shards: 0, text: '' };
+  private key = { shards: 0, announcedAs: '', text: '' };
 
   constructor(
     private readonly context: JobContext,
@@ -88,7 +88,7 @@ export class Shards {
       const summary = summarize(
         parts.map((part) => part?.history[0] ?? { tick: 0, outcome: 'missed' }),
       );
-      draft.add(entryOf(mark, summary));
+      if (!mark.orphaned) draft.add(entryOf(mark, summary));
       draft.set({ claim: undefined });
       const schedule = tryParse(reading.record.schedule);
       if (schedule)
@@ -115,6 +115,7 @@ export class Shards {
     for (const node of this.watched) node.forget();
     for (const { loop, node } of this.loops.values()) {
       loop.stop();
+      this.owner.job().slots?.leave(loop.wake);
       void loop.idle().then(() => node.record.forget());
     }
   }
@@ -146,10 +147,11 @@ export class Shards {
   }
 
   private runners(shards: number): string[] | undefined {
-    if (this.key.shards !== shards) {
-      this.key = { shards, text: keyOf(this.owner.job().name, `${shards} shards`) };
+    const { name, announcedAs = name, seed } = this.owner.job();
+    if (this.key.shards !== shards || this.key.announcedAs !== announcedAs) {
+      this.key = { shards, announcedAs, text: keyOf(announcedAs, `${shards} shards`) };
     }
-    return this.context.view.ranked(this.key.text);
+    return this.context.view.ranked(this.key.text, seed);
   }
 
   /** When a deploy has left nobody with the tick's count, its parts fall to the owner. */
@@ -180,11 +182,19 @@ function splitOf(reading: Reading<JobRecord> | undefined): Split | undefined {
   const mark = reading?.record?.claim;
   if (!reading || !mark?.deal) return undefined;
   const { serial, shards } = mark.deal;
-  const isPaused = reading.record?.paused === true;
-  return { serial, shards, attempt: attemptOf(mark), splitAtMs: reading.stat.mtimeMs, isPaused };
+  const dropsRetries = Boolean(
+    mark.orphaned || (reading.record?.paused && mark.trigger === undefined),
+  );
+  return {
+    serial,
+    shards,
+    attempt: attemptOf(mark),
+    splitAtMs: reading.stat.mtimeMs,
+    dropsRetries,
+  };
 }
 
-const WORST_FIRST: JobOutcome[] = ['failed', 'interrupted', 'missed'];
+const WORST_FIRST: JobOutcome[] = ['cancelled', 'failed', 'interrupted', 'missed'];
 
 /** A tick has the outcome of its worst part, and lasts as long as its longest. */
 function summarize(parts: Entry[]): Pick<Entry, 'outcome' | 'error'> & { durationMs: number } {

@@ -1,6 +1,6 @@
 import { shortened } from '../../support/text';
 import { historyOf, storedHistory } from './history';
-import { type Attempt, attemptOf, type Entry, type JobRecord, type RunRecord } from './records';
+import { type Attempt, type Entry, type JobRecord, type RunRecord } from './records';
 import type { Schedule } from '../time/schedule';
 
 const MAX_ERROR_LENGTH = 300;
@@ -36,11 +36,13 @@ export class Draft<T extends RunRecord> {
   }
 
   /** Records an attempt that was due and will not be made. */
-  drop(attempt: Attempt, outcome: 'skipped' | 'missed', reason: string): void {
+  drop(attempt: Attempt, outcome: 'skipped' | 'missed' | 'cancelled', reason: string): void {
     const { tick, trigger } = attempt;
     // A tick that never started is one more of a row.
     const isUnstarted = attempt.attempt === 1 && trigger === undefined;
-    const fields = isUnstarted ? { tick, lastTick: tick, ticks: 1 } : attemptOf(attempt);
+    const fields = isUnstarted
+      ? { tick, lastTick: tick, ticks: 1 }
+      : { tick, attempt: attempt.attempt, trigger };
     this.add({ ...fields, outcome, error: reason });
     this.set({ pending: undefined } as Partial<T>);
   }

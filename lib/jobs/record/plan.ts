@@ -6,7 +6,7 @@
  */
 import { type Draft, recordUnrun } from './draft';
 import { type Job, maxLatenessMs, ON_TIME_MS } from '../job';
-import type { Attempt, JobRecord } from './records';
+import { type Attempt, type JobRecord, type Trigger, waitingOf } from './records';
 import { Schedule } from '../time/schedule';
 
 /** Clocks that differ by more are not merely skewed. */
@@ -24,7 +24,20 @@ export function adopt(
   declaredAtMs: number,
   nowMs: number,
 ): Schedule {
-  const { schedule: stored, placement, shards } = draft.record;
+  const { placement, shards } = draft.record;
+  if (placement !== job.placement || shards !== job.shards) {
+    draft.set({ placement: job.placement, shards: job.shards });
+  }
+  return adoptSchedule(draft, job, declaredAtMs, nowMs);
+}
+
+export function adoptSchedule(
+  draft: Draft<JobRecord>,
+  job: Pick<Job, 'schedule' | 'zoneIsPinned'>,
+  declaredAtMs: number,
+  nowMs: number,
+): Schedule {
+  const { schedule: stored } = draft.record;
   const { zoneIsPinned } = job;
   const { time } = job.schedule.source;
   // Hosts in different zones would each run the job at their own three o'clock.
@@ -38,9 +51,6 @@ export function adopt(
     startSchedule(draft, schedule ?? job.schedule, declaredAtMs, nowMs);
   } else if (zoneIsPinned !== stored.zoneIsPinned) {
     draft.set({ schedule: { ...stored, zoneIsPinned } });
-  }
-  if (placement !== job.placement || shards !== job.shards) {
-    draft.set({ placement: job.placement, shards: job.shards });
   }
   return schedule ?? job.schedule;
 }
@@ -69,8 +79,8 @@ export function tryParse(source: Schedule['source']): Schedule | undefined {
 }
 
 /**
- * Accounts for the ticks that will not run, and gives the attempt that is due, already taken out of
- * the draft. `writtenAtMs` is the server's clock at the record's last write.
+ * Accounts for the ticks that will not run, and gives the attempt that is due. If that is a tick, the
+ * draft has passed it. `writtenAtMs` is the server's clock at the record's last write.
  */
 export function plan(
   draft: Draft<JobRecord>,
@@ -86,11 +96,11 @@ export function plan(
   const pending = keptPending(draft, job, schedule, nowMs);
   if (pending) return pending;
 
-  const tick = dueTick(draft, job, schedule, nowMs);
-  const [trigger, ...triggers] = draft.record.triggers ?? [];
+  const [trigger] = waitingOf(draft.record);
+  const tick = trigger?.attempt ? undefined : dueTick(draft, job, schedule, nowMs);
   if (trigger && (tick === undefined || trigger.at < tick)) {
-    draft.set({ triggers });
-    return { tick: trigger.at, attempt: 1, trigger: trigger.id };
+    const { id, at, attempt = 1, data, checkpoint, spared } = trigger;
+    return { tick: trigger.tick ?? at, attempt, trigger: id, data, checkpoint, spared };
   }
   if (tick === undefined) return undefined;
   draft.set({ through: tick, started: withStart(draft.record, tick, writtenAtMs) });
@@ -105,6 +115,9 @@ export function skipOverrun(
   startedAtMs: number,
   durationMs: number,
 ): void {
+  // A stored single tick runs however late, also if the run before it has just set it.
+  const { handler, removed } = draft.record;
+  if (removed || (handler !== undefined && typeof schedule.source.time === 'number')) return;
   const endedAtMs = startedAtMs + durationMs;
   const from = Math.max(draft.record.through, startedAtMs);
   if (job.missed === 'all' || schedule.next(from) > endedAtMs) return;
@@ -114,15 +127,23 @@ export function skipOverrun(
 
 /** A trigger that found no owner for minutes is no longer wanted. Waiting for a run is different. */
 export function dropStaleTriggers(draft: Draft<JobRecord>, serverMs: number): void {
-  const { triggers = [], history } = draft.record;
-  const { startedAt = 0, durationMs = 0 } = history.find((entry) => entry.startedAt) ?? {};
-  const stale = triggers.filter(
-    ({ at }) => serverMs - Math.max(at, startedAt + durationMs) > TRIGGER_LIFE_MS,
-  );
-  for (const { id, at } of stale)
-    draft.add({ tick: at, trigger: id, outcome: 'missed', error: NOT_IN_TIME });
-  if (stale.length > 0)
-    draft.set({ triggers: triggers.filter((trigger) => !stale.includes(trigger)) });
+  const { startedAt = 0, durationMs = 0 } =
+    draft.record.history.find((entry) => entry.startedAt) ?? {};
+  for (const trigger of waitingOf(draft.record)) {
+    const { id, at, tick = at, attempt } = trigger;
+    if (attempt || serverMs - Math.max(at, startedAt + durationMs) <= TRIGGER_LIFE_MS) continue;
+    draft.add({ tick, trigger: id, outcome: 'missed', error: NOT_IN_TIME });
+    takeOut(draft, id);
+  }
+}
+
+/** Removes a trigger from those that wait. */
+export function takeOut(draft: Draft<JobRecord>, id: string): void {
+  const without = (list: Trigger[] = []): Trigger[] | undefined => {
+    const rest = list.filter((each) => each.id !== id);
+    return rest.length > 0 ? rest : undefined;
+  };
+  draft.set({ triggers: without(draft.record.triggers), requests: without(draft.record.requests) });
 }
 
 function skipPaused(draft: Draft<JobRecord>, job: Job, schedule: Schedule, nowMs: number): void {

@@ -1,9 +1,12 @@
-/** The contents of `jobs/<job>` and `jobs/<job>/<shard>`. Times are epoch milliseconds. */
+/** The records of jobs, stored schedules and their shards. Times are epoch milliseconds. */
 import * as v from 'valibot';
 import type { Job } from '../job';
 import type { JobHistoryEntry, JobOutcome } from '../job.types';
 
 const Time = v.pipe(v.number(), v.minValue(-8e15), v.maxValue(8e15));
+
+const JSON_TEXT = v.pipe(v.string(), v.parseJson());
+const Json = v.optional(v.custom<string>((text) => v.is(JSON_TEXT, text)));
 
 const attemptFields = {
   tick: Time,
@@ -12,15 +15,38 @@ const attemptFields = {
   trigger: v.optional(v.string()),
 };
 
-const Attempt = v.looseObject(attemptFields);
+/** What an attempt carries over from the one before. `data` and `checkpoint` are JSON. */
+const carriedFields = {
+  data: Json,
+  checkpoint: Json,
+  /** How many attempts a shutdown has ended, which use up no retry. */
+  spared: v.optional(v.number()),
+};
+
+const Trigger = v.looseObject({
+  id: v.string(),
+  /** When it was asked for, on the server's clock. */
+  at: Time,
+  tick: v.optional(Time),
+  /** Set for a retry. */
+  attempt: v.optional(v.number()),
+  ...carriedFields,
+});
+export type Trigger = v.InferOutput<typeof Trigger>;
+
+const Attempt = v.looseObject({ ...attemptFields, ...carriedFields });
 export interface Attempt {
   readonly tick: number;
   readonly attempt: number;
   readonly trigger?: string;
+  readonly data?: string;
+  readonly checkpoint?: string;
+  readonly spared?: number;
 }
 
 const RunMark = v.looseObject({
   ...attemptFields,
+  ...carriedFields,
   /** Unique, so that the claimant can tell its own write. */
   id: v.string(),
   /** The claim stands while `members/<session>` exists. */
@@ -29,6 +55,9 @@ const RunMark = v.looseObject({
   startedAt: Time,
   /** Set while its handler, or that of a part, is still running 2 s after its abort. */
   stuck: v.optional(v.boolean()),
+  cancelled: v.optional(v.boolean()),
+  /** Its stored schedule has been removed since it started. */
+  orphaned: v.optional(v.boolean()),
   /** Set when the tick is split into parts. Then the claim stands until every part has ended. */
   deal: v.optional(v.looseObject({ serial: v.number(), shards: v.number() })),
 });
@@ -93,18 +122,38 @@ export const JobRecord = v.looseObject({
   paused: v.optional(v.boolean()),
   /** On the server's clock, as is a trigger's `at`. */
   resumedAt: v.optional(Time),
-  triggers: v.optional(v.array(v.looseObject({ id: v.string(), at: Time }))),
+  triggers: v.optional(v.array(Trigger)),
+  /** The triggers with data or a tick of their own, which 0.1.0 would get wrong. */
+  requests: v.optional(v.array(Trigger)),
+  /** From here on, for a stored schedule. Its JSON is in `data`, or in the child `dataNode`. */
+  handler: v.optional(v.string()),
+  data: Json,
+  dataNode: v.optional(v.pipe(v.string(), v.regex(/^[\w-]+$/))),
+  removed: v.optional(v.boolean()),
 });
 export type JobRecord = v.InferOutput<typeof JobRecord>;
 
-export function newJobRecord(job: Job, throughMs: number): JobRecord {
+export type JobDefinition = Pick<
+  Job,
+  'name' | 'placement' | 'shards' | 'schedule' | 'zoneIsPinned'
+>;
+
+export function newJobRecord(job: JobDefinition, throughMs: number): JobRecord {
   const { name, placement, shards, zoneIsPinned } = job;
   const schedule = { ...job.schedule.source, zoneIsPinned };
   return { name, schedule, placement, shards, through: throughMs, started: [], history: [] };
 }
 
-export function attemptOf({ tick, attempt, trigger }: Attempt): Attempt {
-  return { tick, attempt, trigger };
+export function attemptOf({ tick, attempt, trigger, data, checkpoint, spared }: Attempt): Attempt {
+  return { tick, attempt, trigger, data, checkpoint, spared };
+}
+
+/** The triggers that have yet to start: a retry first, and then the oldest. */
+export function waitingOf({ triggers = [], requests }: JobRecord): readonly Trigger[] {
+  if (!requests) return triggers;
+  return [...triggers, ...requests].toSorted(
+    (a, b) => (b.attempt ?? 0) - (a.attempt ?? 0) || a.at - b.at,
+  );
 }
 
 export function entryOf(

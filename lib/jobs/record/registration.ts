@@ -6,9 +6,9 @@
 import { Draft, rowOf } from './draft';
 import type { Job } from '../job';
 import { NOT_IN_TIME } from './plan';
-import { type JobRecord, newJobRecord } from './records';
+import { type JobDefinition, type JobRecord, newJobRecord } from './records';
 
-export function firstRecord(job: Job, owedFromMs: number): JobRecord {
+export function firstRecord(job: JobDefinition, owedFromMs: number): JobRecord {
   const { time } = job.schedule.source;
   // A single tick is owed however old it is: it runs, or is recorded as missed.
   const since = typeof time === 'number' ? Math.min(time - 1, owedFromMs) : owedFromMs;

@@ -1,25 +1,22 @@
 /**
  * Makes the attempts of one job, or of one of its shards, each under a claim in its record.
  *
- * Invariant: a handler is called only after a versioned write has put this replica's claim there,
- * and a claim is removed only by its runner, or once the runner's session is seen to be gone.
+ * Invariant: a handler is called only after a versioned write has put this replica's claim there.
+ * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
+ * operator's force.
  */
-import type { Claim } from '../../claims/claim';
-import { sleep } from '../../support/clock';
 import type { NextStep } from '../../support/serial-loop';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import { Draft } from '../record/draft';
 import { keepFailure } from '../record/last-failure';
-import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
-import { callHandler, type HandlerResult } from './call-handler';
+import { type Attempt, entryOf, type RunMark, type RunRecord } from '../record/records';
+import type { HandlerResult } from './call-handler';
+import { LiveRun } from './live-run';
 import { OverrunWatch } from './overrun-watch';
-import { endAttempt, retryWaitMs, RUNNER_DIED } from './retries';
-import { Run } from './run';
+import { endAttempt, handBack, retryWaitMs, RUNNER_DIED } from './retries';
 import type { RunNode } from './run-node';
-
-const STORE_RETRY_MS = 1000;
 
 export interface RunTerms {
   readonly job: Job;
@@ -29,10 +26,10 @@ export interface RunTerms {
 }
 
 export class Attempts<T extends RunRecord> {
-  private readonly overrun: OverrunWatch;
-  private backoff: { readonly key: string; readonly untilMs: number } | undefined;
   /** While true, the record is left alone: the outcome of a run is on its way into it. */
   isReleasing = false;
+  private readonly overrun: OverrunWatch;
+  private backoff: { readonly key: string; readonly untilMs: number } | undefined;
   /** The hash of the stack that this replica stored last. */
   private keptStack: string | undefined;
   /** The zxid of its last outcome. After any other write, another replica may have stored a stack. */
@@ -71,10 +68,14 @@ export class Attempts<T extends RunRecord> {
     return Math.max(this.backoff.untilMs - nowMs, 0);
   }
 
-  markOf(id: string, session: string, { tick, attempt, trigger }: Attempt): RunMark {
-    const { memberId, time } = this.context;
+  markOf(
+    id: string,
+    session: string,
+    { tick, attempt, trigger, data, checkpoint, spared }: Attempt,
+  ): RunMark {
+    const { memberId: replica, time } = this.context;
     const startedAt = time.nowMs(this.node.job);
-    return { tick, attempt, trigger, id, session, replica: memberId, startedAt };
+    return { tick, attempt, trigger, data, checkpoint, spared, id, session, replica, startedAt };
   }
 
   /**
@@ -82,105 +83,62 @@ export class Attempts<T extends RunRecord> {
    * True if the handler was called.
    */
   async run(base: Reading<T>, draft: Draft<T>, session: string, terms: RunTerms): Promise<boolean> {
-    const { claims } = this.context;
-    const claim = claims.begin(session);
-    const mark = this.markOf(claim.id, session, terms.attempt);
+    const { node, context } = this;
+    const { job, attempt } = terms;
+    const claim = context.claims.begin(session);
+    const mark = this.markOf(claim.id, session, attempt);
+    const live = new LiveRun(context, node, claim, mark);
     if (base.stat.mzxid !== this.releasedAt) this.keptStack = undefined;
     draft.set({ claim: mark, pending: undefined } as Partial<T>);
     let stored: Reading<T> | undefined;
     try {
       // The write may have landed, and an edit on top of it, while its reply was lost.
-      stored = (await this.node.commit(base, draft)) ?? (await this.current());
+      stored = (await node.commit(base, draft)) ?? (await node.current());
     } finally {
-      if (stored?.record?.claim?.id !== claim.id) claims.end(claim);
+      if (stored?.record?.claim?.id !== claim.id) live.end();
     }
-    if (!stored || !claims.has(claim)) return false;
-    const mayStart = claim.isHeld && !claim.reason && terms.mayStart();
-    const result = mayStart
-      ? await this.call(claim, mark, stored.stat.mzxid, terms.job)
-      : undefined;
-    this.releaseInTurn(claim, mark, terms.job, result);
-    return mayStart;
-  }
+    if (!stored || !context.claims.has(claim)) return false;
+    live.follow(stored);
 
-  private async call(
-    claim: Claim,
-    mark: RunMark,
-    fencingToken: number,
-    job: Job,
-  ): Promise<HandlerResult> {
-    const { node, context } = this;
-    const run = new Run(job.name, mark, fencingToken, claim, node.shard);
-    const { scheduledAt, attempt } = run;
-    const latenessMs = context.time.nowMs(job.name) - mark.tick;
-    let marking: Promise<void> | undefined;
+    const source = attempt.data ?? job.data;
+    const data =
+      typeof source === 'function' ? await source().catch((error: Error) => error) : source;
+    if (!claim.isHeld || claim.reason || !terms.mayStart()) {
+      this.releaseInTurn(live, job);
+      return false;
+    }
     const stopWatch = this.overrun.start(job);
-    node.emit({ type: 'started', job: job.name, scheduledAt, attempt, latenessMs });
-    const result = await callHandler(context, job, claim, run, (error) => {
-      node.emit({ type: 'stuck', job: job.name, scheduledAt, attempt, error });
-      marking = this.edit(mark, (draft) =>
-        draft.set({ claim: { ...draft.record.claim!, stuck: true } } as Partial<T>),
-      );
-    });
+    const result = await live.call(job, stored.stat.mzxid, data);
     stopWatch();
-    node.report(entryOf(mark, result), 'thrown' in result ? { thrown: result.thrown } : undefined);
-    if (marking) await marking;
-    return result;
+    if (result) this.releaseInTurn(live, job, result);
+    return true;
   }
 
   /**
    * Ticks that are due go first, unless a death meanwhile would have this run repeated. Thousands
    * wait here at once, so it holds on to nothing of the claim's making.
    */
-  private releaseInTurn(claim: Claim, mark: RunMark, job: Job, result?: HandlerResult): void {
+  private releaseInTurn(live: LiveRun<T>, job: Job, result?: HandlerResult): void {
     this.isReleasing = true;
-    const release = (): void => void this.release(claim, mark, job, result);
+    const release = (): void => void this.release(live, job, result);
     if (result && job.retries === 0) this.context.link.pacer.enqueue('outcome', release);
     else release();
   }
 
   /** Without a result, the claim is handed back for whoever owns the job now. */
-  private async release(
-    claim: Claim,
-    mark: RunMark,
-    job: Job,
-    result?: HandlerResult,
-  ): Promise<void> {
+  private async release(live: LiveRun<T>, job: Job, result?: HandlerResult): Promise<void> {
     if (result?.outcome === 'failed' && 'thrown' in result) await this.keepFailure(result);
-    await this.edit(mark, (draft) => {
-      if (!result) return draft.set({ claim: undefined, pending: attemptOf(mark) } as Partial<T>);
-      endAttempt(draft, job, entryOf(mark, result));
+    await live.edit((draft) => {
+      if (!result) return handBack(draft);
+      endAttempt(draft, job, entryOf(live.mark, result));
       // Reported already, whether or not it can be stored.
       draft.added.length = 0;
       this.afterRun?.(draft, job, result);
     });
     this.releasedAt = this.node.record.known?.stat.mzxid;
     this.isReleasing = false;
-    this.context.claims.end(claim);
+    live.end();
     this.node.wake();
-  }
-
-  /** Changes the record, unless the claim is no longer in it. */
-  private async edit({ id }: RunMark, change: (draft: Draft<T>) => void): Promise<void> {
-    const { closed, clock, onError } = this.context;
-    // Whatever the error, since nobody else removes the claim of a member that is alive.
-    while (!closed.aborted) {
-      try {
-        const reading = this.node.record.known ?? (await this.current());
-        if (reading?.record?.claim?.id !== id) return;
-        const draft = new Draft(reading.record);
-        change(draft);
-        if (await this.node.commit(reading, draft)) return;
-      } catch (error) {
-        onError(error);
-        await sleep(clock, STORE_RETRY_MS);
-      }
-    }
-  }
-
-  private current(): Promise<Reading<T> | undefined> {
-    const { link, closed } = this.context;
-    return link.client.persist(() => this.node.record.find(), closed);
   }
 
   private async keepFailure({ error = '', thrown }: HandlerResult): Promise<void> {

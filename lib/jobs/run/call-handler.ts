@@ -4,9 +4,10 @@ import { errorText, isAbort } from '../../support/errors';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import type { JobRun } from '../job.types';
+import { CANCELLED } from '../record/edits';
 
 export interface HandlerResult {
-  readonly outcome: 'succeeded' | 'failed' | 'interrupted';
+  readonly outcome: 'succeeded' | 'failed' | 'interrupted' | 'cancelled';
   readonly startedAt: number;
   readonly durationMs: number;
   readonly error?: string;
@@ -45,7 +46,8 @@ export async function callHandler(
   if (!reason)
     return { outcome: failure ? 'failed' : 'succeeded', startedAt, durationMs, ...failure };
   // A handler that heeds its signal returns early, which is no success.
-  const outcome = reason.name === 'TimeoutError' ? 'failed' : 'interrupted';
+  const unfinished = reason.message === CANCELLED ? 'cancelled' : 'interrupted';
+  const outcome = reason.name === 'TimeoutError' ? 'failed' : unfinished;
   if (!failure || failure.thrown === reason || isAbort(failure.thrown)) {
     return { outcome, startedAt, durationMs, error: reason.message };
   }

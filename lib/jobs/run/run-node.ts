@@ -1,5 +1,5 @@
 import { complaintAbout } from '../../zookeeper/record';
-import type { Reading, RecordNode } from '../../zookeeper/record-node';
+import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { JobEvent, Shard } from '../job.types';
 import type { Draft } from '../record/draft';
@@ -13,7 +13,7 @@ export class RunNode<T extends RunRecord> {
 
   constructor(
     private readonly context: JobContext,
-    readonly job: string,
+    public job: string,
     readonly record: RecordNode<T>,
     readonly wake: () => void,
   ) {}
@@ -26,6 +26,19 @@ export class RunNode<T extends RunRecord> {
     this.complained = complaint;
     if (reading.kind !== 'newer') return reading;
     return watch ? undefined : this.read(true);
+  }
+
+  /** As it is after any lost connection. Undefined if it is missing. */
+  current(): Promise<Reading<T> | undefined> {
+    const { link, closed } = this.context;
+    return link.client.persist(() => this.record.find(), closed);
+  }
+
+  /** A fresh reading, which leaves alone the one that writes are based on. */
+  peek(): Promise<Reading<T> | undefined> {
+    const { link, closed } = this.context;
+    const { path, schema } = this.record;
+    return link.client.persist(() => new RecordNode(link.client, path, schema).find(), closed);
   }
 
   /** Stores the draft, and reports its entries. Undefined if the record had changed. */

@@ -1,6 +1,15 @@
 import type { Claim } from '../../claims/claim';
+import { fromJson } from '../../support/json';
 import type { JobRun, Shard } from '../job.types';
 import type { Attempt } from '../record/records';
+
+interface RunParts {
+  readonly claim: Claim;
+  readonly shard: Shard | undefined;
+  /** JSON. */
+  readonly data: string | undefined;
+  readonly checkpoint: JobRun['checkpoint'];
+}
 
 /** What a handler is given. */
 export class Run implements JobRun {
@@ -14,19 +23,24 @@ export class Run implements JobRun {
 
   readonly scheduledAt: Date;
   readonly attempt: number;
+  readonly data: unknown;
+  readonly lastCheckpoint: unknown;
+  readonly checkpoint: JobRun['checkpoint'];
   declare readonly signal: AbortSignal;
   declare readonly shard?: Shard;
   readonly #claim: Claim;
 
   constructor(
     readonly job: string,
-    { tick, attempt }: Attempt,
+    attempt: Attempt,
     readonly fencingToken: number,
-    claim: Claim,
-    shard: Shard | undefined,
+    { claim, shard, data, checkpoint }: RunParts,
   ) {
-    this.scheduledAt = new Date(tick);
-    this.attempt = attempt;
+    this.scheduledAt = new Date(attempt.tick);
+    this.attempt = attempt.attempt;
+    this.data = fromJson(data);
+    this.lastCheckpoint = fromJson(attempt.checkpoint);
+    this.checkpoint = checkpoint;
     this.#claim = claim;
     if (shard) this.shard = shard;
     Object.defineProperty(this, 'signal', Run.signalProperty);

@@ -8,12 +8,14 @@ import { CronTime } from 'cron';
 import { Info, type Zone } from 'luxon';
 import { MAX_JOBS } from '../job';
 
-/** A cron expression in a zone, or one instant in epoch milliseconds. */
+/** A cron expression in a zone, `every <n> ms`, or one instant in epoch milliseconds. */
 export interface ScheduleSource {
   readonly time: string | number;
   readonly zone: string;
 }
 
+export const MIN_INTERVAL_MS = 1000;
+const INTERVAL = /^every (\d+) ms$/;
 const HOUR_MS = 3_600_000;
 /** No zone changes its offset twice within this time, nor by more than MAX_SHIFT_MS. */
 const STRIDE_MS = 5 * 24 * HOUR_MS;
@@ -45,6 +47,8 @@ export class Schedule {
   private static readonly ticks = new Map<string, number>();
   private static count = 0;
   private readonly cron: CronTime | undefined;
+  /** Set for the multiples of an interval. */
+  readonly everyMs: number | undefined;
   private readonly zone: Zone;
   private isNever = false;
   private readonly id = Schedule.count++;
@@ -60,12 +64,15 @@ export class Schedule {
   private constructor(readonly source: ScheduleSource) {
     this.zone = Info.normalizeZone(source.zone);
     if (!this.zone.isValid) throw new Error(`unknown time zone "${source.zone}"`);
-    this.cron = typeof source.time === 'string' ? new CronTime(source.time, 'UTC') : undefined;
+    const everyMs = Number(INTERVAL.exec(String(source.time))?.[1]);
+    if (everyMs >= MIN_INTERVAL_MS) this.everyMs = everyMs;
+    else if (typeof source.time === 'string') this.cron = new CronTime(source.time, 'UTC');
   }
 
   /** The first tick later than `afterMs`, or Infinity. */
   next(afterMs: number): number {
-    const { cron, source } = this;
+    const { cron, source, everyMs } = this;
+    if (everyMs) return (Math.floor(afterMs / everyMs) + 1) * everyMs;
     if (!cron) return Number(source.time) > afterMs ? Number(source.time) : Infinity;
     const secondMs = Math.floor(afterMs / 1000) * 1000;
     const [newer, older] = this.gaps;

@@ -52,7 +52,10 @@ export class MemoryTree {
         if (parent.owner !== undefined) throw new ZkError('refused', path);
         const owner = request.mode === 'persistent' ? undefined : caller.session;
         const closedFor = request.isClosed ? credentialsOf(caller, path) : undefined;
-        this.insert(created, zxid, timeMs, owner).closedFor = closedFor;
+        Object.assign(this.insert(created, zxid, timeMs, owner), {
+          closedFor,
+          data: request.data ?? '',
+        });
         parent.created++;
         parent.children.add(nameOf(created));
         recount(parent);

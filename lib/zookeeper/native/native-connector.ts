@@ -141,7 +141,12 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
       return native.a_get_children(path, request.watch, reply(same<string[]>));
     case 'create':
       if (request.isClosed) return BAD_ARGUMENTS;
-      return native.a_create(path, '', CREATE_FLAGS[request.mode], reply(same<string>));
+      return native.a_create(
+        path,
+        request.data ?? '',
+        CREATE_FLAGS[request.mode],
+        reply(same<string>),
+      );
     case 'set':
       return native.a_set(path, request.data, request.version, reply(toStat));
     case 'delete':

@@ -16,7 +16,10 @@ export function exchangeOf(request: Request): Exchange {
   switch (request.op) {
     case 'create': {
       const acl = request.isClosed ? CLOSED_ACL : OPEN_ACL;
-      return [[1, path, '', ...acl, CREATE_FLAGS[request.mode]], (reply) => reply.text()];
+      return [
+        [1, path, request.data ?? '', ...acl, CREATE_FLAGS[request.mode]],
+        (reply) => reply.text(),
+      ];
     }
     case 'delete':
       return [[2, path, request.version], nothing];

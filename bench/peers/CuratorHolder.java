@@ -1,0 +1,37 @@
+import org.apache.curator.framework.CuratorFramework;
+import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.recipes.leader.LeaderSelector;
+import org.apache.curator.framework.recipes.leader.LeaderSelectorListenerAdapter;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.retry.RetryForever;
+
+/** Holds a selector or a mutex for good, or takes turns at a mutex. Arguments: mode, servers, path. */
+public class CuratorHolder {
+  public static void main(String[] args) throws Exception {
+    CuratorFramework client =
+        CuratorFrameworkFactory.newClient(args[1], 4000, 4000, new RetryForever(50));
+    client.start();
+    client.blockUntilConnected();
+    System.out.println("ready");
+    InterProcessMutex mutex = new InterProcessMutex(client, args[2]);
+    if (args[0].equals("selector")) {
+      new LeaderSelector(client, args[2], new LeaderSelectorListenerAdapter() {
+        @Override
+        public void takeLeadership(CuratorFramework unused) throws Exception {
+          System.out.println("holds");
+          Thread.sleep(Long.MAX_VALUE);
+        }
+      }).start();
+    } else if (args[0].equals("mutex")) {
+      mutex.acquire();
+      System.out.println("holds");
+    } else {
+      for (long turns = 1; ; turns++) {
+        mutex.acquire();
+        mutex.release();
+        if (turns % 20 == 0) System.out.println("turns");
+      }
+    }
+    Thread.sleep(Long.MAX_VALUE);
+  }
+}

@@ -1,0 +1,19 @@
+import type { JobOptions } from '../jobs/job.types';
+import { gateMethod } from '../nest/gated-method';
+import { monitored } from '../nest/scheduler-internals';
+
+export interface OnJobOptions extends Omit<JobOptions, 'name'> {
+  /** How many of the handler's runs a replica has at once. Default: 10. */
+  concurrency?: number;
+}
+
+/**
+ * Makes the method the handler of the schedules that `JobsService.schedule` stores for it.
+ *
+ * @example
+ * \@OnJob('report', { retries: 2 })
+ * async report({ data, scheduledAt }: JobRun<{ tenantId: string }>) {}
+ */
+export function OnJob(handler: string, options: OnJobOptions = {}): MethodDecorator {
+  return gateMethod('OnJob', options, monitored, { kind: 'handler', name: handler });
+}

@@ -1,0 +1,21 @@
+import { listed, quoted } from '../../support/text';
+import { hasCode, ZkError } from '../../zookeeper/protocol';
+
+export class UnknownJobError extends Error {
+  override readonly name = 'UnknownJobError';
+
+  constructor(job: string, known: string[]) {
+    super(`There is no job ${quoted(job)}. Known jobs: ${listed(known)}.`);
+  }
+}
+
+export function newerFormat(name: string): Error {
+  return new Error(`Job ${quoted(name)} is stored in a newer format; upgrade nestjs-zk-leader.`);
+}
+
+/** Says so in the error of an edit that lost its connection. It keeps its code. */
+export function mayHaveHappened(subject: string, error: unknown): unknown {
+  if (!hasCode(error, 'disconnected')) return error;
+  const message = `${subject}: not connected to ZooKeeper. The request may have been stored, and is safe to repeat.`;
+  return Object.assign(new ZkError(error.code, error.path), { message });
+}

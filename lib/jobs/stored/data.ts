@@ -1,0 +1,39 @@
+/** A schedule's data. Each run rewrites the record, so all but the shortest has a znode of its own. */
+import { randomBytes } from 'node:crypto';
+import type { ZkClient } from '../../zookeeper/client';
+import { shortHash } from '../../zookeeper/node-name';
+import { decode } from '../../zookeeper/record';
+import { JobRecord } from '../record/records';
+
+const MAX_INLINE_LENGTH = 128;
+
+export type DataFields = Pick<JobRecord, 'data' | 'dataNode'>;
+
+/** The fields for this data, which are the record's own if it has the same. */
+export function dataFieldsOf(json: string | undefined, record?: JobRecord): DataFields {
+  if (json === undefined || json.length <= MAX_INLINE_LENGTH)
+    return { data: json, dataNode: undefined };
+  const prefix = `data-${shortHash(json, 22)}-`;
+  // Never a name that was used before, whose znode someone may be about to delete.
+  const fresh = prefix + randomBytes(4).toString('hex');
+  return {
+    data: undefined,
+    dataNode: record?.dataNode?.startsWith(prefix) ? record.dataNode : fresh,
+  };
+}
+
+export async function readData(
+  client: ZkClient,
+  path: string,
+  fields: DataFields,
+): Promise<string | undefined> {
+  const { data, dataNode } = fields;
+  if (dataNode === undefined) return data;
+  const znode = await client.get(`${path}/${dataNode}`);
+  // Parsed here, so that a znode which something else wrote fails the run.
+  if (znode) return JSON.stringify(JSON.parse(znode.data));
+  // The schedule has just been replaced.
+  const { record } = decode(JobRecord, (await client.get(path))?.data);
+  if (record && record.dataNode !== dataNode) return readData(client, path, record);
+  throw new Error("The znode with the schedule's data is gone. Store the schedule again.");
+}

@@ -1,0 +1,161 @@
+import { keyOf } from '../../group/placement';
+import { serverTimeMs } from '../../group/server-time';
+import type { NextStep } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
+import type { Stat } from '../../zookeeper/protocol';
+import { complaintAbout } from '../../zookeeper/record';
+import type { Reading } from '../../zookeeper/record-node';
+import { deleteJob } from '../admin/prune';
+import type { JobContext } from '../context';
+import { DEFAULT_MISSED_WITHIN_MS, type Job } from '../job';
+import { type Footing, JobLoop } from '../loop/job-loop';
+import { Draft } from '../record/draft';
+import { tryParse } from '../record/plan';
+import type { JobRecord } from '../record/records';
+import { Schedule } from '../time/schedule';
+import { readData } from './data';
+import { expiresAtMs } from './expiry';
+import type { Handler } from './handler';
+
+/** In case a caller died between its edit and its command. Twice this is within `missedWithinMs`. */
+const REREAD_MS = 120_000;
+
+/** For a schedule that has not been read yet, or that this replica cannot run. */
+const NO_JOB: Job = {
+  name: '',
+  key: keyOf('', 'disabled'),
+  schedule: Schedule.of({ time: 0, zone: 'UTC' }),
+  zoneIsPinned: true,
+  missed: 'skip',
+  missedWithinMs: 0,
+  retries: 0,
+  placement: 'spread',
+  enabled: false,
+  handler: () => {},
+};
+
+export interface Catalog {
+  handlerOf(name: string): Handler | undefined;
+  /** The znode is gone. */
+  drop(nodeName: string): undefined;
+}
+
+/** The loop of a stored schedule, whose job follows its record. */
+export class StoredJobLoop extends JobLoop {
+  isRemoved = false;
+  private rereadAtMs = 0;
+  /** What `job` was made from. */
+  private source = '';
+
+  constructor(
+    context: JobContext,
+    private readonly nodeName: string,
+    private readonly catalog: Catalog,
+  ) {
+    super(context, NO_JOB, `${context.layout.schedules}/${nodeName}`);
+  }
+
+  override reload(): void {
+    this.rereadAtMs = 0;
+    super.reload();
+  }
+
+  protected get isUrgent(): boolean {
+    return this.source !== '';
+  }
+
+  protected override async step(): Promise<NextStep> {
+    const { clock } = this.context;
+    const { record } = this.node;
+    if (this.attempts.isReleasing) return undefined;
+    const isDue = clock.monoMs() >= this.rereadAtMs;
+    if (isDue) record.forget();
+    if (isDue || this.isOwner()) {
+      // Spread by the time of each read, so that thousands are not read at once.
+      if (isDue) this.rereadAtMs = clock.monoMs() + REREAD_MS * (1 + ((clock.monoMs() * 997) % 1));
+      const reading = record.known ?? (await record.find().catch(this.rereadAtOnce));
+      if (!reading) return this.catalog.drop(this.nodeName);
+      if (await this.isOver(reading, isDue)) {
+        this.leaveSlot();
+        record.forget();
+        return this.untilReread();
+      }
+    }
+    return Math.min((await super.step()) ?? Infinity, this.untilReread());
+  }
+
+  protected footingOf({ record }: Reading<JobRecord>): Footing | undefined {
+    // It was read again since `step` looked, and has changed.
+    if (!record || record.removed || sourceOf(record) !== this.source) return undefined;
+    const { placement, shards, schedule } = this.job;
+    const draft = new Draft(record);
+    if (record.shards !== shards) draft.set({ placement, shards });
+    return { draft, schedule };
+  }
+
+  private readonly rereadAtOnce = (error: unknown): never => {
+    this.rereadAtMs = 0;
+    throw error;
+  };
+
+  private untilReread(): number {
+    return Math.max(this.rereadAtMs - this.context.clock.monoMs(), 1);
+  }
+
+  /** Follows the record. True if there is nothing to run. */
+  private isOver(reading: Reading<JobRecord>, isFresh: boolean): boolean | Promise<true> {
+    const { clock, log } = this.context;
+    const { record, stat, kind } = reading;
+    const { path } = this.node.record;
+    this.isRemoved = record?.removed === true;
+    const source = record ? sourceOf(record) : kind;
+    if (source !== this.source) {
+      this.leaveSlot();
+      this.source = source;
+      this.job = record ? this.jobOf(record) : NO_JOB;
+      this.node.job = this.job.name;
+      if (kind === 'garbage')
+        log.error(`The stored schedule ${path} is unreadable. Store it again.`);
+      else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
+    }
+    const atMs = kind === 'garbage' || kind === 'newer' ? Infinity : expiresAtMs(record, stat);
+    if (!isFresh || clock.wallMs() < atMs) return !record || atMs < Infinity;
+    return this.deleteIfPast(atMs, stat);
+  }
+
+  /** By the server's clock, since the call that stored a single tick would run it again afterwards. */
+  private async deleteIfPast(atMs: number, stat: Stat): Promise<true> {
+    const { link, layout } = this.context;
+    const { path } = this.node.record;
+    if ((await serverTimeMs(link.client, layout)) < atMs) return true;
+    await deleteJob(link.client, { path, stat });
+    this.reload();
+    return true;
+  }
+
+  private jobOf(record: JobRecord): Job {
+    const { link, closed, log } = this.context;
+    const { name, data, dataNode } = record;
+    const handler = this.catalog.handlerOf(record.handler ?? '');
+    const schedule = tryParse(record.schedule);
+    if (handler && !schedule)
+      log.error(`This replica cannot read the time of the schedule ${quoted(name)}.`);
+    if (!handler || !schedule) return { ...NO_JOB, name };
+    const isSingle = typeof schedule.source.time === 'number';
+    const fetch = (): Promise<string | undefined> =>
+      link.client.persist(() => readData(link.client, this.node.record.path, { dataNode }), closed);
+    return Object.assign({}, handler, {
+      name,
+      seed: handler.placement === 'spread' || handler.shards ? keyOf(name, 'spread') : undefined,
+      schedule,
+      zoneIsPinned: true,
+      missed: isSingle ? 'latest' : handler.missed,
+      missedWithinMs: handler.missedWithinMs ?? (isSingle ? Infinity : DEFAULT_MISSED_WITHIN_MS),
+      data: dataNode === undefined ? data : fetch,
+    });
+  }
+}
+
+function sourceOf({ handler, schedule, data, dataNode }: JobRecord): string {
+  return [handler, schedule.time, schedule.zone, data, dataNode].join('\n');
+}

@@ -1,0 +1,55 @@
+import { Injectable } from '@nestjs/common';
+import type { HeldLock, LockOptions } from './locks/lock.types';
+import { currentActivities, perform } from './nest/activity';
+import { Gate } from './nest/gate';
+import { Replica } from './replica';
+import { MAX_TIMER_MS } from './support/clock';
+import { milliseconds, NAME, parseOptions, SIGNAL, show } from './support/validation';
+
+const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
+
+/** Locks that the whole group shares, from any replica. */
+@Injectable()
+export class LockService {
+  /** @internal */
+  constructor(
+    private readonly replica: Replica,
+    private readonly gate: Gate,
+  ) {}
+
+  /**
+   * Waits for the lock, calls `work`, and gives its result. Callers are served in order of arrival.
+   * It rejects if the lock's signal was aborted, whatever `work` returned.
+   *
+   * @example
+   * async onModuleInit() {
+   *   await this.locks.withLock('migrations', ({ signal }) => this.database.migrate({ signal }));
+   * }
+   */
+  async withLock<T>(
+    name: string,
+    work: (lock: HeldLock) => T | Promise<T>,
+    options: LockOptions = {},
+  ): Promise<T> {
+    const subject = `Lock ${show(name)}`;
+    parseOptions(subject, { name: NAME }, { name: name ?? '' });
+    const given = parseOptions(subject, FIELDS, options);
+    if (typeof work !== 'function') throw new Error(`${subject}: the work is not a function.`);
+    const { gate } = this;
+    if (!gate.role)
+      throw new Error(
+        `${subject} was asked for before the app was initialised. Take it in onModuleInit or later.`,
+      );
+    const activities = currentActivities();
+    if (
+      activities.some((each) => each.kind === 'lock' && each.gate === gate && each.name === name)
+    ) {
+      throw new Error(`${subject} is held by its caller already, which would wait for itself.`);
+    }
+    const [parent] = activities;
+    const isPartOfWork = activities.some(({ kind }) => kind !== 'route');
+    return this.replica.locks.withLock({ ...given, name, isPartOfWork }, (lock) =>
+      perform({ kind: 'lock', gate, name, lock, parent }, async () => work(lock)),
+    );
+  }
+}

@@ -1,0 +1,23 @@
+/** What the holder of a lock is given. */
+export interface HeldLock {
+  /** Aborted before the lock can pass to another replica, and when the caller's own signal is. */
+  readonly signal: AbortSignal;
+  /** Larger than that of any earlier holder of this lock. */
+  readonly fencingToken: number;
+}
+
+export interface LockOptions {
+  /** How long to wait; 0 only tries. Default: without limit. */
+  waitMs?: number;
+  signal?: AbortSignal;
+}
+
+/**
+ * A lock was not free within `waitMs`.
+ *
+ * @example
+ * if (error instanceof LockTimeoutError) return 'someone else is at it';
+ */
+export class LockTimeoutError extends Error {
+  override readonly name = 'LockTimeoutError';
+}

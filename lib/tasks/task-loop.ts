@@ -1,0 +1,183 @@
+/**
+ * Takes this replica's share of one task's partitions, and gives up what is no longer its share.
+ *
+ * Invariant: a partition runs only after a versioned write has put this replica's claim on it, and
+ * the claim is removed only once it has returned, or its session is seen to be gone. The count of
+ * partitions changes only while there is no claim.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { SHUTTING_DOWN } from '../claims/claims';
+import type { MemberContext } from '../claims/member-context';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { nodeName } from '../zookeeper/node-name';
+import { complaintAbout } from '../zookeeper/record';
+import { type Reading, RecordNode } from '../zookeeper/record-node';
+import { type Holders, shareOf, takersOf } from './balance';
+import { Partition } from './partition';
+import { newTaskRecord, type Task, taskKey, TaskRecord } from './task';
+
+/** A deploy changes the group many times, and partitions are not moved for each. */
+const SETTLE_MS = 10_000;
+
+export class TaskLoop {
+  readonly loop: SerialLoop;
+  readonly partitions = new Map<number, Partition>();
+  private readonly node: RecordNode<TaskRecord>;
+  private group = { members: '', sinceMs: 0 };
+  private freeSinceMs: number | undefined;
+  private complained: string | undefined;
+
+  constructor(
+    private readonly context: MemberContext,
+    readonly task: Task,
+  ) {
+    const { clock, link, layout, onError } = context;
+    this.loop = new SerialLoop(clock, () => this.step(), onError);
+    this.node = new RecordNode(link.client, `${layout.tasks}/${nodeName(task.name)}`, TaskRecord);
+  }
+
+  abortAll(reason: string): void {
+    for (const { claim } of this.partitions.values()) claim.abort(reason);
+  }
+
+  private async step(): Promise<NextStep> {
+    const { context, task } = this;
+    if (!context.isWorking()) {
+      this.abortAll(SHUTTING_DOWN);
+      if (this.partitions.size === 0) return undefined;
+    }
+    const reading = await this.node.read(this.loop.wake);
+    const complaint = complaintAbout(this.node.path, reading);
+    if (complaint && complaint !== this.complained) context.log.warn(complaint);
+    this.complained = complaint;
+    const stored = reading.record ?? newTaskRecord(task);
+    const record = await this.withStandingClaims(stored);
+    const ended = [...this.partitions].filter(
+      ([index, { isOver }]) => isOver && !record.claims[index],
+    );
+    const { next, taken } =
+      reading.kind === 'newer' ? { next: undefined, taken: [] } : this.decide(record);
+
+    const isDue = reading.kind !== 'newer' && !isDeepStrictEqual(record, reading.record);
+    if (isDue && !(await this.commit(reading, record, taken))) return 0;
+    for (const [index, { claim }] of ended) {
+      this.partitions.delete(index);
+      context.claims.end(claim);
+    }
+    return isDue || ended.length > 0 ? 0 : next;
+  }
+
+  /** A copy without the claims that have ended, and with the news of this replica's own. */
+  private async withStandingClaims(stored: TaskRecord): Promise<TaskRecord> {
+    const { claims } = this.context;
+    const marks = Object.entries(stored.claims);
+    const oneEach = new Map(
+      marks.filter(([, mark]) => !claims.has(mark)).map(([, mark]) => [mark.session, mark]),
+    );
+    const standing = new Set<string>();
+    for (const [session, mark] of oneEach)
+      if (await claims.stands(mark, this.loop.wake)) standing.add(session);
+
+    const record = {
+      ...stored,
+      claims: Object.fromEntries(marks.filter(([, { session }]) => standing.has(session))),
+      failures: { ...stored.failures },
+    };
+    for (const [index, { claim, mark, failure, isOver }] of this.partitions) {
+      if (stored.claims[index]?.id !== claim.id) {
+        claim.abort('its claim is gone');
+        continue;
+      }
+      if (!isOver) record.claims[index] = mark;
+      if (failure) record.failures[index] = failure;
+      else delete record.failures[index];
+    }
+    return record;
+  }
+
+  /** Adds this replica's new claims to the record, and aborts the partitions that have to go. */
+  private decide(record: TaskRecord): { next: NextStep; taken: [number, Partition][] } {
+    const { context, task } = this;
+    const { view, link, claims } = context;
+    const { session } = link.view;
+    const nothing = { next: undefined, taken: [] };
+    if (record.paused) this.abortAll('it was paused');
+    const members = view.ranked(taskKey(task.name, task.partitions));
+    if (record.paused || !context.isWorking() || !session || !members?.includes(session))
+      return nothing;
+    if (record.partitions !== task.partitions) {
+      // The replicas with the old count carry on until the last of them has left.
+      const isLeft = view.ranked(taskKey(task.name, record.partitions))?.length === 0;
+      if (!isLeft || Object.keys(record.claims).length > 0) return nothing;
+      Object.assign(record, newTaskRecord(task));
+    }
+
+    const holders: Holders = Array.from(
+      { length: task.partitions },
+      (_, index) => record.claims[index]?.session,
+    );
+    const takers = takersOf(holders, members);
+    const taken = [...takers].flatMap(([index, taker]): [number, Partition][] => {
+      if (taker !== session || this.partitions.has(index)) return [];
+      const partition = new Partition(
+        context,
+        task,
+        index,
+        claims.begin(session),
+        record.failures[index],
+      );
+      record.claims[index] = partition.mark;
+      return [[index, partition]];
+    });
+    const waits = [this.chase(takers, session), this.rebalance(holders, members, session)];
+    const nextMs = Math.min(...waits);
+    return { next: nextMs < Infinity ? nextMs : undefined, taken };
+  }
+
+  /** A member that is slow to take its partitions may be on a lost host. Gives when to look again. */
+  private chase(takers: Map<number, string>, session: string): number {
+    const { clock, link, leaseMs } = this.context;
+    this.freeSinceMs = takers.size > 0 ? (this.freeSinceMs ?? clock.monoMs()) : undefined;
+    if (this.freeSinceMs === undefined) return Infinity;
+    if (clock.monoMs() - this.freeSinceMs >= leaseMs / 4) {
+      for (const taker of new Set(takers.values())) if (taker !== session) link.probe(taker);
+    }
+    return leaseMs / 4;
+  }
+
+  /** Gives when to look again. */
+  private rebalance(holders: Holders, members: string[], session: string): number {
+    const nowMs = this.context.clock.monoMs();
+    if (this.group.members !== members.join())
+      this.group = { members: members.join(), sinceMs: nowMs };
+    const staying = [...this.partitions.values()].filter(({ claim }) => !claim.reason);
+    const surplus = staying.slice(shareOf(session, holders, members));
+    if (surplus.length === 0) return Infinity;
+    const leftMs = this.group.sinceMs + SETTLE_MS - nowMs;
+    if (leftMs > 0) return leftMs;
+    for (const { claim } of surplus) claim.abort('it moves to another replica');
+    return Infinity;
+  }
+
+  /** A claim whose write is not confirmed is given up. If it did land, the next step removes it. */
+  private async commit(
+    base: Reading<TaskRecord>,
+    record: TaskRecord,
+    taken: [number, Partition][],
+  ): Promise<boolean> {
+    const { claims, closed } = this.context;
+    let stored: Reading<TaskRecord> | undefined;
+    try {
+      stored = await this.node.write(base, record, closed);
+    } finally {
+      if (!stored) for (const [, { claim }] of taken) claims.end(claim);
+    }
+    if (!stored) return false;
+    for (const [index, partition] of taken) {
+      this.partitions.set(index, partition.on('change', this.loop.wake));
+      if (!this.context.isWorking()) partition.claim.abort(SHUTTING_DOWN);
+      void partition.run(stored.stat.mzxid);
+    }
+    return true;
+  }
+}
