@@ -2,6 +2,8 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { until } from '../../scripts/wait';
 
+process.setMaxListeners(0);
+
 /** A peer that prints a word for each event. */
 export class PrintingProcess {
   private readonly lines: { word: string; atMs: number }[] = [];

@@ -23,8 +23,8 @@ export class LockCleaner {
   }
 
   /** Never rejects: what cannot be deleted now is deleted later. */
-  async remove(parent: string, entry: string): Promise<void> {
-    await Promise.all([this.delete(`${parent}/${entry}`), this.delete(parent)]).catch(() =>
+  async remove(parent: string, entry: string, isLast = true): Promise<void> {
+    await Promise.all([this.delete(`${parent}/${entry}`), isLast && this.delete(parent)]).catch(() =>
       this.doubt(parent),
     );
   }
@@ -52,7 +52,7 @@ export class LockCleaner {
       if (clock.monoMs() > untilMs && this.doubted.get(parent) === untilMs)
         this.doubted.delete(parent);
     }
-    // A holder that died with nobody behind it has left its lock's znode.
+    // The last in a line leaves the lock's znode if it dies, or takes others to be there.
     if (leadership.isLeader && clock.monoMs() >= this.sweepAtMs) {
       this.sweepAtMs = clock.monoMs() + SWEEP_MS;
       for (const name of (await backgroundClient.children(layout.locks)) ?? []) {

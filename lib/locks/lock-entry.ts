@@ -25,6 +25,8 @@ export function sequenceOf(entry: string): number {
 export class LockEntry {
   /** Those ahead, first to last, as of the last listing. */
   ahead: string[] = [];
+  /** Whether the last listing showed another entry. */
+  hasCompany = false;
   private token: number | undefined;
 
   private constructor(
@@ -60,6 +62,7 @@ export class LockEntry {
     const others = line.filter(
       (entry) => entry !== name && Number.isInteger(Number(entry.split('_')[1])),
     );
+    this.hasCompany = others.length > 0;
     const isNumbered = sequenceOf(name) < LAST_SEQUENCE;
     const places = isNumbered
       ? others.map(sequenceOf)

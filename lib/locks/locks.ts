@@ -206,7 +206,7 @@ export class Locks {
     caller.place = undefined;
     if (!place) return;
     this.cleaner.wanted.delete(place.prefix);
-    await this.cleaner.remove(parent, place.entry.name);
+    await this.cleaner.remove(parent, place.entry.name, !place.entry.hasCompany);
   }
 
   private warnWhileWaiting(caller: Caller): () => void {

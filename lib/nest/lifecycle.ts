@@ -26,6 +26,8 @@ export class Lifecycle {
   private readonly cleanups: Cancel[] = [];
   private cancelWithdrawal: Cancel | undefined;
   private closing: Promise<void> | undefined;
+  /** Handlers and tasks keep even a standalone process alive, as each job does by itself. */
+  private awaitsWork = false;
 
   constructor(
     @Inject(SETTINGS) private readonly settings: Settings,
@@ -82,6 +84,7 @@ export class Lifecycle {
     const { replica, gate, settings } = this;
     const found = this.explorer.explore();
     this.registry.declare(found.flatMap(({ kind, value }) => (kind === 'job' ? value : [])));
+    this.awaitsWork = found.some(({ kind }) => kind !== 'job');
     const offMaster = { isForMaster: false, isHeld: (): boolean => false };
     for (const { kind, value } of found) {
       if (kind === 'handler') replica.jobs.stored.handle(value);
@@ -102,8 +105,8 @@ export class Lifecycle {
     if (this.closing) return;
     this.registry.start();
     this.replica.start();
-    if (this.settings.autoJoin && !this.settings.standalone)
-      this.cleanups.push(this.replica.clock.hold());
+    const { autoJoin, standalone } = this.settings;
+    if (autoJoin && (!standalone || this.awaitsWork)) this.cleanups.push(this.replica.clock.hold());
   }
 
   private async drainGate(): Promise<void> {

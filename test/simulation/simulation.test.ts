@@ -7,7 +7,7 @@ import { ROOT } from '../support/paths';
 // The built harness, which Node loads without the test runner's slow wrappers.
 const { play, simulate } = require(join(ROOT, 'build/test/simulation/simulate.js'));
 
-const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index);
+const range = (count) => Array.from({ length: count }, (_, index) => index);
 
 async function firstViolation(
   seeds,
@@ -45,7 +45,7 @@ test('a seed replays its history exactly', async () => {
   expect(traces[1]).toEqual(traces[0]);
 });
 
-/** The file, the right code, the wrong code, the guarantee, and the seed to search from if not 0. */
+/** The file, the right code, the wrong code, and the guarantee that it breaks. */
 const FAULTS = {
   'the deadline counted from the reply': [
     'election/lease.js',
@@ -71,12 +71,11 @@ const FAULTS = {
     'this.link.setIntent({ turn: this.link.intent.turn + 1 }); await this.drain();',
     'one master',
   ],
-  'a run that is not aborted when cut off': [
+  'a claim that is not aborted when cut off': [
     'keeper/heartbeat.js',
     'SAFE_SHARE = 2 / 3',
     'SAFE_SHARE = 3',
-    'no overlap',
-    900,
+    'one runner for a partition',
   ],
   'a partition that moves before it has returned': [
     'tasks/task-loop.js',
@@ -123,7 +122,7 @@ const FAULTS = {
 };
 
 test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
-  const [file, right, wrong, guarantee, from] = FAULTS[name];
+  const [file, right, wrong, guarantee] = FAULTS[name];
   const dist = mkdtempSync(join(ROOT, 'build', 'faulty-'));
   onTestFinished(() => rmSync(dist, { recursive: true }));
   cpSync(join(ROOT, 'dist'), dist, { recursive: true });
@@ -137,5 +136,5 @@ test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
   expect(source).toContain(right);
   writeFileSync(join(dist, file), source.replace(right, wrong));
 
-  expect(await firstViolation(range(3000, from), { dist, guarantee })).toMatch(guarantee);
+  expect(await firstViolation(range(3000), { dist, guarantee })).toMatch(guarantee);
 });
