@@ -18,7 +18,7 @@ import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { describeJobs } from './status/job-status';
-import { readSnapshot } from './status/snapshot';
+import { readJobsSnapshot } from './status/snapshot';
 import { setPaused } from './status/steer';
 import { smallJson } from './support/json';
 import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
@@ -50,7 +50,9 @@ export class JobsService {
   /** Every job of the group, by name. */
   async list(): Promise<JobStatus[]> {
     const { access, jobs, clock } = this.replica;
-    const snapshot = await patiently(access, () => readSnapshot(access.bulkClient, access.layout));
+    const snapshot = await patiently(access, () =>
+      readJobsSnapshot(access.bulkClient, access.layout),
+    );
     const stored = new Set(snapshot.jobs.map(({ name }) => name));
     const unwritten = jobs.jobs.flatMap(({ name }) =>
       stored.has(name) ? [] : jobs.firstRecord(name)!,

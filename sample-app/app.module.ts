@@ -4,8 +4,10 @@ import { ZkLeaderModule } from 'nestjs-zk-leader';
 import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { PORT, REPLICA_ID } from './address';
 import { Billing } from './billing';
+import { Inbox } from './inbox';
 import { Ledger } from './ledger';
 import { PointController } from './point.controller';
+import { ReportsController } from './reports.controller';
 
 @Module({
   imports: [
@@ -15,7 +17,7 @@ import { PointController } from './point.controller';
     // The status page, for this machine alone, whichever address the app listens on.
     ZkLeaderDashboardModule.forRoot({ path: 'status', guard: LoopbackGuard, actions: true }),
   ],
-  controllers: [PointController],
-  providers: [Billing, Ledger],
+  controllers: [PointController, ReportsController],
+  providers: [Billing, Inbox, Ledger],
 })
 export class AppModule {}

@@ -99,7 +99,14 @@ async function main(): Promise<void> {
   const standby = ports.find((port) => port !== master) ?? master;
   say(`Each replica serves the status page. One is at ${pageOf(standby)} (--stay keeps it up).`);
 
-  say(`kill -9 of the master, on port ${master}.`);
+  say(`Storing a tenant's schedule through the master. It outlasts that replica.`);
+  const url = `http://127.0.0.1:${master}/reports/acme`;
+  const body = JSON.stringify({ cron: '*/2 * * * * *' });
+  const headers = { 'content-type': 'application/json' };
+  console.log(`PUT ${url} ${body}  ${(await fetch(url, { method: 'PUT', headers, body })).status}`);
+  await next(/^Report/);
+
+  say(`kill -9 of the master, on port ${master}. Its jobs and partitions move.`);
   const takeover = next(/^Now master/);
   const killedAtMs = performance.now();
   replicas.get(master)?.kill('SIGKILL');

@@ -16,6 +16,15 @@ test('the demo shows each tick once, a takeover and a return, and cleans up', as
   expect(stdout).toMatch(
     /"isMaster":true.*kill -9.*took over in \d+ ms.*Bringing port \d+ back.*Standby.*Cleaning up/s,
   );
+  const [before, after] = stdout.split(/== kill -9 of the master, on port (?=\d)/);
+  const killed = `:${parseInt(after)} `;
+  expect(before.match(/Migrations checked/g)).toHaveLength(3);
+  expect(after).toContain('Report for "acme" sent.');
+  for (const index of [0, 1, 2]) {
+    const line = `Reading partition ${index}`;
+    const holder = before.split('\n').findLast((each) => each.includes(line));
+    if (holder.startsWith(killed)) expect(after).toContain(line);
+  }
   const ticks = [...stdout.matchAll(/Invoices for (\S+)/g)].map(([, tick]) => tick);
   expect(ticks.length).toBeGreaterThanOrEqual(8);
   expect([new Set(ticks).size, stderr]).toEqual([ticks.length, '']);

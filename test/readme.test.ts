@@ -62,7 +62,10 @@ beforeAll(async () => {
     '// app.module.ts',
     '// outbox.ts',
     '// invoices.spec.ts',
-'// billing.ts','// reports.ts','// inbox.ts','// migrations.ts',
+    '// billing.ts',
+    '// reports.ts',
+    '// inbox.ts',
+    '// migrations.ts',
   ]);
   for (const [, name, code] of blocks) writeFileSync(join(folder, name.slice(3)), code);
   writeFileSync(join(folder, 'main.ts'), MAIN);

@@ -25,6 +25,7 @@ const COLOURS: Record<string, 'green' | 'yellow' | 'red'> = {
   overdue: 'red',
   failing: 'red',
   failed: 'red',
+  idle: 'red',
 };
 
 /** A state or an outcome, in its colour if the terminal has any. */

@@ -95,8 +95,11 @@ export class OperatorSession {
   /** The name as typed if there is such a job, and otherwise without stray spaces and quotes. */
   async jobNamed(typed: string): Promise<string> {
     const { client, layout } = this.access;
-    const exists = await this.persist(() => client.stat(`${layout.jobs}/${nodeName(typed)}`));
-    return exists ? typed : unquoted(typed);
+    const paths = [layout.jobs, layout.schedules, layout.tasks].map(
+      (parent) => `${parent}/${nodeName(typed)}`,
+    );
+    const stats = await this.persist(() => Promise.all(paths.map((path) => client.stat(path))));
+    return stats.some(Boolean) ? typed : unquoted(typed);
   }
 
   private awaitLoss(): Promise<never> {

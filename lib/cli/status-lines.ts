@@ -2,11 +2,12 @@ import type { GroupStatus, MasterStatus, MemberStatus } from '../status/group-st
 import type { JobReport } from '../status/job-report';
 import { printable, quoted } from '../support/text';
 import { coloured, formatDuration, formatRelative, formatTime, table, zoneNote } from './format';
+import { lockLines, taskLines } from './task-lines';
 
 const NONE = '-';
 
 /** A group's status, for people. */
-export function statusLines({ group, master, members, jobs }: GroupStatus): string[] {
+export function statusLines({ group, master, members, jobs, tasks, locks }: GroupStatus): string[] {
   const standbys = members.filter(({ role }) => role === 'standby');
   const away = members.filter(({ role }) => role === 'away');
   const queue = standbys.map((member, index) => `${index + 1}. ${describe(member)}`);
@@ -16,11 +17,12 @@ export function statusLines({ group, master, members, jobs }: GroupStatus): stri
     ...labelled('Queue', queue.length > 0 ? queue : ['empty']),
     ...labelled('Away', away.map(describe)),
   ]);
-  if (jobs.length === 0) return [...head, '', 'No jobs.'];
+  const top = [...head, '', ...taskLines(tasks), ...lockLines(locks)];
+  if (jobs.length === 0) return [...top, 'No jobs.'];
 
   const header = ['JOB', 'STATE', 'SCHEDULE', 'OWNER', 'LAST RUN', 'NEXT RUN'];
-  const notes = jobs.flatMap(notesOn);
-  return [...head, '', ...table([header, ...jobs.map(rowOf)]), '', ...notes, zoneNote()];
+  const notes = [...jobs.flatMap(notesOn), ...jobs.flatMap(progressOf)];
+  return [...top, ...table([header, ...jobs.map(rowOf)]), '', ...notes, zoneNote()];
 }
 
 function labelled(label: string, lines: string[]): string[][] {
@@ -38,15 +40,28 @@ function describeMaster(master: MasterStatus): string {
 
 function rowOf(job: JobReport): string[] {
   const { lastRun, nextRunAt } = job;
+  const remarks = [
+    `${job.schedule} ${job.timeZone}`,
+    job.shards && `${job.shards} shards`,
+    job.handler && `handler ${job.handler}`,
+  ];
   const outcome = lastRun && coloured(printable(lastRun.outcome));
   return [
     printable(job.name),
     coloured(job.state),
-    printable(`${job.schedule} ${job.timeZone}${job.shards ? `, ${job.shards} shards` : ''}`),
+    printable(remarks.filter(Boolean).join(', ')),
     printable(job.owner ?? NONE),
     lastRun?.startedAt ? `${outcome} ${formatRelative(lastRun.startedAt)}` : NONE,
     nextRunAt ? `${formatTime(nextRunAt)} (${formatRelative(nextRunAt)})` : NONE,
   ];
+}
+
+function progressOf({ name, running, waitingTriggers: { length } }: JobReport): string[] {
+  const checkpoint = JSON.stringify(running?.checkpoint) as string | undefined;
+  return [
+    checkpoint && `its run is at the checkpoint ${printable(checkpoint)}`,
+    length > 0 && `waiting triggers: ${length}`,
+  ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}.` : []));
 }
 
 /** What a row has no room for. */
@@ -55,7 +70,7 @@ function notesOn({ name, state, overdueMs, running, lastFailure }: JobReport): s
   if (state === 'unowned') return [`${subject}: no member can run it.`];
   if (state === 'stuck') {
     return [
-      `${subject}: its run was aborted, and has not returned. Restart the replica that runs it.`,
+      `${subject}: its run was aborted, and has not returned. Restart the replica that runs it, or cancel it with --force.`,
     ];
   }
   if (state === 'overdue') {

@@ -12,6 +12,7 @@ import * as v from 'valibot';
 import { UnknownJobError } from '../jobs/admin/errors';
 import { requestHandover } from '../status/handover';
 import { LocalGroup } from '../status/status.module';
+import { setPaused } from '../status/steer';
 import { messageOf } from '../support/errors';
 import { quoted } from '../support/text';
 import { hasCode } from '../zookeeper/protocol';
@@ -22,7 +23,12 @@ const ActionJson: v.GenericSchema<string, Action> = v.pipe(
   v.string(),
   v.parseJson(),
   v.union([
-    v.object({ type: v.picklist(['trigger', 'pause', 'resume']), job: v.string() }),
+    v.object({
+      type: v.literal('trigger'),
+      job: v.string(),
+      tick: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(0))),
+    }),
+    v.object({ type: v.picklist(['pause', 'resume', 'cancel', 'unschedule']), job: v.string() }),
     v.object({ type: v.literal('handover'), term: v.number() }),
   ]),
 );
@@ -42,19 +48,35 @@ export class Actions {
     const { success, output: action } = v.safeParse(ActionJson, json);
     if (!success) {
       throw new BadRequestException(
-        '"action" is not the JSON of a trigger, pause or resume with its job, or of a handover with its term.',
+        '"action" is not the JSON of a trigger, pause, resume, cancel or unschedule with its job, or of a handover with its term.',
       );
     }
-    const { access, replica } = this.group;
     try {
-      if (action.type === 'handover') await requestHandover(access, action.term);
-      else await replica.admin[action.type](action.job);
+      await this.apply(action);
     } catch (error) {
       throw refusalOf(error);
     }
     const subject =
       action.type === 'handover' ? `term ${action.term}` : `job ${quoted(action.job)}`;
-    replica.log.log(`The status page asked for a ${action.type} of ${subject}.`);
+    const article = action.type === 'unschedule' ? 'an' : 'a';
+    this.group.replica.log.log(
+      `The status page asked for ${article} ${action.type} of ${subject}.`,
+    );
+  }
+
+  private apply(action: Action): Promise<unknown> {
+    const { access, replica } = this.group;
+    switch (action.type) {
+      case 'handover':
+        return requestHandover(access, action.term);
+      case 'trigger':
+        return replica.admin.trigger(action.job, { tick: action.tick });
+      case 'pause':
+      case 'resume':
+        return setPaused(replica, action.job, action.type === 'pause');
+      default:
+        return replica.admin[action.type](action.job);
+    }
   }
 }
 

@@ -77,6 +77,8 @@ export class UpdateStreams implements OnModuleDestroy {
       servedBy: settings.member.id,
       actions: this.settings.actions,
       membership: status && { master: status.master, members: status.members },
+      tasks: status?.tasks,
+      locks: status?.locks,
       readAt,
       stale,
     };

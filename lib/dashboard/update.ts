@@ -1,6 +1,8 @@
 /** What the server tells the page. Types only: both sides import it. */
 import type { Membership } from '../status/group-status';
 import type { JobReport } from '../status/job-report';
+import type { LockReport } from '../status/lock-report';
+import type { TaskReport } from '../status/task-report';
 
 export interface Overview {
   readonly group: string;
@@ -9,6 +11,8 @@ export interface Overview {
   readonly actions: boolean;
   /** Absent until the group has been read once. */
   readonly membership?: Membership;
+  readonly tasks?: TaskReport[];
+  readonly locks?: LockReport[];
   readonly readAt?: Date;
   readonly stale?: string;
 }
@@ -21,7 +25,9 @@ export interface Update {
 }
 
 export type Action =
-  | { readonly type: 'trigger' | 'pause' | 'resume'; readonly job: string }
+  /** `tick` is a past one to run again, in epoch milliseconds. */
+  | { readonly type: 'trigger'; readonly job: string; readonly tick?: number }
+  | { readonly type: 'pause' | 'resume' | 'cancel' | 'unschedule'; readonly job: string }
   | { readonly type: 'handover'; readonly term: number };
 
 /** A value after its way through JSON. */

@@ -38,6 +38,8 @@ export interface ElectionContext {
   intent: Intent;
   /** A stalled app cannot confirm anything, so its lease is left to lapse. */
   app: 'responsive' | 'stalled' | 'dead';
+  /** The app has claims, which pass on only when this session ends. */
+  hasClaims: boolean;
   /** When the app's event loop last showed that it turns. */
   pulseAtMs: number;
   readonly warn: (message: string) => void;

@@ -192,12 +192,11 @@ export class Lease {
   }
 
   private async release(seen: Sighting, held: LeaseRecord): Promise<NextStep> {
-    await this.write(seen, {
-      ...held,
-      released: this.context.app === 'dead' ? 'died' : 'handover',
-    });
+    const { app, hasClaims, clock } = this.context;
+    await this.write(seen, { ...held, released: app === 'dead' ? 'died' : 'handover' });
+    if (app === 'dead' && hasClaims) return 0;
     // Leaving the queue wakes every member, which would slow the one that is taking over.
-    if (this.queue.entries.length > 1) await sleep(this.context.clock, SUCCESSOR_MS);
+    if (this.queue.entries.length > 1) await sleep(clock, SUCCESSOR_MS);
     return 0;
   }
 

@@ -4,6 +4,7 @@ import * as v from 'valibot';
 import { HISTORY_LENGTH } from '../jobs/record/history';
 import { DEFAULT_TOLERANCE, troubleOf } from '../status/job-report';
 import { LocalGroup } from '../status/status.module';
+import type { TaskReport } from '../status/task-report';
 import { MAX_LISTED, quoted } from '../support/text';
 import { integer, milliseconds, parseOptions } from '../support/validation';
 
@@ -13,7 +14,7 @@ export interface GroupCheckOptions {
 }
 
 export interface JobsCheckOptions {
-  /** Default: every job that this replica could run. */
+  /** Jobs and tasks. Default: all that this replica could run. */
   jobs?: readonly string[];
   /** How long a tick may wait for its start. Default: 60000. */
   overdueMs?: number | string;
@@ -82,7 +83,7 @@ export class ZkLeaderHealthIndicator {
     return check.up(details);
   }
 
-  /** Down when a job is stuck, overdue or failing, wherever it runs. A paused job can only be stuck. */
+  /** Down when a job or a task is stuck, overdue, failing or idle, wherever it runs. */
   async checkJobs<const Key extends string>(
     key: Key,
     options: JobsCheckOptions = {},
@@ -98,9 +99,17 @@ export class ZkLeaderHealthIndicator {
       return check.down({ message: `The jobs cannot be read: ${stale}.` });
     }
 
-    const isChecked = (name: string): boolean => names?.includes(name) ?? this.group.has(name);
+    const isOwn = (name: string): boolean =>
+      this.group.has(name) || this.group.replica.tasks.loops.has(name);
+    const isChecked = (name: string): boolean => names?.includes(name) ?? isOwn(name);
+    const tasks = status.tasks.filter(({ name }) => isChecked(name));
+    const failingTasks = tasks.filter(
+      ({ state, partitions }) =>
+        state === 'failing' && partitions.some((partition) => partition.failures >= failures),
+    );
     const jobs = status.jobs.filter(({ name }) => isChecked(name));
-    const stuck = jobs.filter(({ state }) => state === 'stuck').map(({ name }) => name);
+    const inState = (wanted: string): string[] =>
+      [...jobs, ...tasks].filter(({ state }) => state === wanted).map(({ name }) => name);
     // ZooKeeper may not know of these, if this replica is cut off.
     const stuckHere = this.group.replica.claims.all.flatMap(({ work }) =>
       work?.isStuck ? work.label : [],
@@ -111,24 +120,26 @@ export class ZkLeaderHealthIndicator {
         .filter((job) => troubleOf(job, { overdueMs, failures }) === trouble)
         .map(({ name }) => name);
     const isKnown = (name: string): boolean =>
-      this.group.has(name) || jobs.some((job) => job.name === name);
+      isOwn(name) || [...jobs, ...tasks].some((each) => each.name === name);
     // Names only: a health route is often open, and an error's text may hold anything.
     const troubles = Object.entries({
-      stuck: [...new Set([...stuck, ...stuckHere.filter(isChecked)])],
+      stuck: [...new Set([...inState('stuck'), ...stuckHere.filter(isChecked)])],
       overdue: having('overdue'),
-      failing: having('failing'),
+      failing: [...having('failing'), ...failingTasks.map(({ name }) => name)],
+      idle: inState('idle'),
       unknown: names?.filter((name) => !isKnown(name)) ?? [],
     }).filter(([, found]) => found.length > 0);
 
     const details = { checked: active.length, paused: jobs.length - active.length };
     if (troubles.length === 0) return check.up(details);
-    const message = troubles.map(([trouble, found]) => summary(trouble, found)).join(' ');
+    const message = troubles.map(([trouble, found]) => summary(trouble, found, tasks)).join(' ');
     const lists = troubles.map(([trouble, found]) => [trouble, found.slice(0, MAX_LISTED)]);
     return check.down({ ...details, ...(Object.fromEntries(lists) as object), message });
   }
 }
 
-function summary(trouble: string, [first = '', ...others]: string[]): string {
+function summary(trouble: string, [first = '', ...others]: string[], tasks: TaskReport[]): string {
+  const kind = tasks.some(({ name }) => name === first) ? 'Task' : 'Job';
   const subject = others.length > 0 ? `and ${others.length} more are` : 'is';
-  return `Job ${quoted(first)} ${subject} ${trouble}.`;
+  return `${kind} ${quoted(first)} ${subject} ${trouble}.`;
 }

@@ -60,6 +60,7 @@ class Keeper {
       settings,
       intent,
       app: 'responsive',
+      hasClaims: false,
       pulseAtMs: clock.monoMs(),
       warn: (message) => host.post({ type: 'log', level: 'warn', message }),
       onError: (error) => this.report(error),
@@ -100,6 +101,7 @@ class Keeper {
       case 'jobs':
         return this.election.presence.setJobs(message.jobs);
       case 'running':
+        this.context.hasClaims = message.running;
         return this.heartbeat.setRunning(message.running);
       case 'probe':
         return void this.election.queue.probe(message.session).catch(this.context.onError);

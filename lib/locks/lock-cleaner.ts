@@ -24,8 +24,8 @@ export class LockCleaner {
 
   /** Never rejects: what cannot be deleted now is deleted later. */
   async remove(parent: string, entry: string, isLast = true): Promise<void> {
-    await Promise.all([this.delete(`${parent}/${entry}`), isLast && this.delete(parent)]).catch(() =>
-      this.doubt(parent),
+    await Promise.all([this.delete(`${parent}/${entry}`), isLast && this.delete(parent)]).catch(
+      () => this.doubt(parent),
     );
   }
 

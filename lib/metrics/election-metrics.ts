@@ -12,6 +12,11 @@ const GAUGES: Gauge<Replica>[] = [
     value: ({ leadership }) => Number(leadership.isLeader),
   },
   {
+    name: 'zk_leader.has_master',
+    description: '1 while this replica knows of a master.',
+    value: ({ leadership }) => Number(leadership.leader !== undefined),
+  },
+  {
     name: 'zk_leader.connected',
     description: '1 while this replica is connected to ZooKeeper.',
     value: ({ link }) => Number(link.connection === 'connected'),

@@ -12,6 +12,7 @@ import type { Cancel } from '../support/clock';
 import { parseOptions } from '../support/validation';
 import { measureElection } from './election-metrics';
 import { measureJobs } from './job-metrics';
+import { measureTasks } from './task-metrics';
 import { traceRuns } from './trace-runs';
 
 export interface ZkLeaderMetricsOptions {
@@ -67,7 +68,9 @@ export class ZkLeaderMetricsModule implements OnApplicationShutdown {
     ZkLeaderMetricsModule.measured.add(group);
     const meter = (options.meterProvider ?? metrics).getMeter(SCOPE);
     const tracer = (options.tracerProvider ?? trace).getTracer(SCOPE);
-    this.stops = [measureElection(meter, group), measureJobs(meter, group)];
+    this.stops = [measureElection, measureJobs, measureTasks].map((measure) =>
+      measure(meter, group),
+    );
     group.replica.jobs.interceptors.push(traceRuns(tracer, group.settings.name));
   }
 

@@ -6,7 +6,9 @@ import type { Member } from '../group/member';
 import { toMember } from '../group/records';
 import { type JobReport, reportOn } from './job-report';
 import { describeJobs } from './job-status';
+import type { LockReport } from './lock-report';
 import { readSnapshot, type Snapshot } from './snapshot';
+import { reportOnTasks, type TaskReport } from './task-report';
 
 export interface NamedGroup extends GroupAccess {
   readonly name: string;
@@ -36,6 +38,8 @@ export interface GroupStatus extends Membership {
   readonly group: string;
   /** By name. */
   readonly jobs: JobReport[];
+  readonly tasks: TaskReport[];
+  readonly locks: LockReport[];
 }
 
 export function membershipOf({ master, members }: Group): Membership {
@@ -58,7 +62,8 @@ export function membershipOf({ master, members }: Group): Membership {
 export function statusOf(name: string, snapshot: Snapshot, nowMs: number): GroupStatus {
   const context = { nowMs, hasMaster: snapshot.group.master !== undefined };
   const jobs = describeJobs(snapshot, nowMs).map((job) => reportOn(job, context));
-  return { group: name, ...membershipOf(snapshot.group), jobs };
+  const tasks = reportOnTasks(snapshot.tasks, snapshot.group, nowMs);
+  return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
 }
 
 export async function readMembership({ client, layout }: GroupAccess): Promise<Membership> {

@@ -6,10 +6,10 @@ import { tryParse } from '../jobs/record/plan';
 import { type JobRecord, toHistoryEntry, waitingOf } from '../jobs/record/records';
 import { handlerKeys } from '../jobs/stored/handler';
 import { fromJson } from '../support/json';
-import type { Snapshot } from './snapshot';
+import type { JobsSnapshot } from './snapshot';
 
 /** What people want to know of each job, by name. No I/O. */
-export function describeJobs({ jobs, group }: Snapshot, nowMs: number): JobStatus[] {
+export function describeJobs({ jobs, group }: JobsSnapshot, nowMs: number): JobStatus[] {
   const queued = group.members.filter((member) => member.queued);
   const ids = new Map(queued.map(({ session, record }) => [session, record.id]));
   const owners = new Placement();

@@ -2,14 +2,48 @@ import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
 import { readAllJobs } from '../jobs/admin/read-jobs';
 import type { JobRecord } from '../jobs/record/records';
+import { TaskRecord } from '../tasks/task';
+import { decodeOnce } from '../zookeeper/record';
+import { type LockReport, readLocks } from './lock-report';
+import type { StoredTask } from './task-report';
 
-/** All that a group has stored. Whatever is shown of it is a pure function of this. */
-export interface Snapshot {
+export interface JobsSnapshot {
   readonly group: Group;
   readonly jobs: JobRecord[];
 }
 
-export async function readSnapshot(reader: GroupReader, layout: Layout): Promise<Snapshot> {
+/** All that a group has stored. Whatever is shown of it is a pure function of this. */
+export interface Snapshot extends JobsSnapshot {
+  readonly tasks: StoredTask[];
+  readonly locks: LockReport[];
+}
+
+export async function readJobsSnapshot(reader: GroupReader, layout: Layout): Promise<JobsSnapshot> {
   const group = await readGroup(reader, layout);
   return { group, jobs: await readAllJobs(reader, layout) };
+}
+
+/** `reader` may be a cache in front of `client`. */
+export async function readSnapshot(
+  client: GroupReader,
+  layout: Layout,
+  reader = client,
+): Promise<Snapshot> {
+  const group = await readGroup(reader, layout);
+  // Tasks right after the members, whose sessions their claims name.
+  const [tasks, locks, jobs] = await Promise.all([
+    readTasks(reader, layout),
+    readLocks(reader, client, layout),
+    readAllJobs(reader, layout),
+  ]);
+  return { group, jobs, tasks, locks };
+}
+
+async function readTasks(reader: GroupReader, layout: Layout): Promise<StoredTask[]> {
+  const children = (await reader.children(layout.tasks)) ?? [];
+  const znodes = await Promise.all(children.map((child) => reader.get(`${layout.tasks}/${child}`)));
+  return znodes.flatMap((znode) => {
+    const record = decodeOnce(TaskRecord, znode);
+    return znode && record ? [{ record, writtenAtMs: znode.stat.mtimeMs }] : [];
+  });
 }

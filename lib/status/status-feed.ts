@@ -78,10 +78,11 @@ export class StatusFeed {
   }
 
   private refresh(): Promise<StatusView> {
-    const { name, layout, clock } = this.source;
+    const { name, layout, clock, bulkClient } = this.source;
     const startMs = clock.monoMs();
     const reading = this.attempt(async () => {
-      const status = statusOf(name, await readSnapshot(this.reader, layout), clock.wallMs());
+      const snapshot = await readSnapshot(bulkClient, layout, this.reader);
+      const status = statusOf(name, snapshot, clock.wallMs());
       return { status, readAt: new Date(clock.wallMs()) };
     });
     return (this.reading = reading.finally(() => {

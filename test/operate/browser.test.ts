@@ -5,6 +5,7 @@ import { until } from '../support/test';
 import { launchChromium } from './chromium';
 import { HOSTILE_ERROR, HOSTILE_NAME, RARELY } from './jobs';
 import { test as base } from './test';
+import { holdLock, workProvider } from './work';
 
 let browser;
 // It may have to be installed first.
@@ -156,6 +157,78 @@ describe.concurrent('in a browser, the page', () => {
     await page.getByRole('button', { name: 'Paused 1' }).press('Enter');
     expect(await page.locator('button.name').allTextContents()).toEqual(['tenant-990']);
     expect(problems).toEqual([]);
+  });
+
+  test('shows tasks, locks and stored schedules, and steers them', async ({
+    web,
+    visit,
+    expect,
+  }) => {
+    const { url, app, jobs } = await web({ providers: [workProvider()] });
+    const release = await holdLock(app);
+    await jobs.schedule('report:1', { handler: 'report', cron: RARELY, data: { tenant: 1 } });
+    const { page, problems, shows, press } = await visit(url);
+    await shows('.task', /consumer.*Failing.*2 of 2 on 1 replica.*Partition 1web.*no broker/);
+    await shows('#locks', /migrationsweb.*1 waiting/);
+    await shows('.state', 'Not run yet');
+
+    await Promise.all([jobs.trigger('report:1'), jobs.trigger('report:1')]);
+    await press('report:1');
+    await shows(
+      '.details',
+      /first run.*Checkpoint: {"page":7}.*handler report. Data: {"tenant":1}/,
+    );
+    await shows('.waiting', 'A trigger waits for the run under way');
+    for (const width of [320, 1280]) {
+      await page.setViewportSize({ width, height: 800 });
+      expect(await barriersOn(page)).toEqual([]);
+      expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
+    }
+    await release();
+    await press('Pause: consumer');
+    await shows('.task', 'Paused');
+
+    await press('Cancel run: report:1');
+    await press('Cancel the run');
+    await shows('.last', 'cancelled');
+    const [{ scheduledAt }] = await jobs.history('report:1');
+    await page.getByText('Run again').first().click();
+    await page.click('#yes');
+    const running = await until(async () => (await jobs.list())[0].running);
+    expect(running.scheduledAt).toEqual(scheduledAt);
+    await jobs.cancel('report:1');
+    await press('Unschedule: report:1');
+    await press('Unschedule');
+    await shows('#jobs', 'The group has no jobs.');
+    expect(problems).toEqual([]);
+  });
+
+  test('keeps its view through a reload, and takes a double click for one', async ({
+    web,
+    visit,
+    expect,
+  }) => {
+    const { url, jobs } = await web();
+    for (const name of ['job-a', 'job-b', 'other']) jobs.add(name, RARELY, () => {});
+    const { page, shows, press } = await visit(url);
+    await press('OK 3');
+    await page.getByLabel('Find a job').fill('job');
+    await press('job-a');
+    await page.reload();
+    await shows('.details', 'It has not run yet.');
+    expect(await page.locator('button.name').allTextContents()).toEqual(['job-a', 'job-b']);
+
+    await page.getByRole('button', { name: 'Pause: job-a' }).hover();
+    for (const clickCount of [1, 2]) {
+      await page.mouse.down({ clickCount });
+      await page.mouse.up({ clickCount });
+      // It is open, so it stays although the filter no longer matches it.
+      await shows('.state', 'Paused');
+      await shows('#notice p', 'Paused job-a');
+    }
+    await press('Pause: job-b');
+    await shows('#notice p', 'Paused job-b');
+    expect((await jobs.list()).map(({ paused }) => paused)).toEqual([true, true, false]);
   });
 
   test('says when it is stale, and recovers by itself', async ({ link, web, visit, expect }) => {

@@ -13,6 +13,7 @@ import { expect } from 'vitest';
 import { ROOT } from '../support/paths';
 import { test, until } from '../support/test';
 import { HOSTILE_NAME, RARELY } from './jobs';
+import { workProvider } from './work';
 
 /** The real SDK, read as Prometheus would read it. */
 function prometheus() {
@@ -47,6 +48,7 @@ test('the metrics follow the role, the changes of master and the renewals', asyn
     Promise.all([a, b].map(({ value }) => value(name, `zk_leader_group="${first.name}"`)));
 
   expect(await both('master')).toEqual([1, 0]);
+  expect(await both('has_master')).toEqual([1, 1]);
   expect(await both('connected')).toEqual([1, 1]);
   expect(await both('master_changes_total')).toEqual([0, 0]);
   await until(async () => (await a.value('lease_renewal_seconds_count'))! >= 2);
@@ -55,6 +57,14 @@ test('the metrics follow the role, the changes of master and the renewals', asyn
   await until(() => second.leader.isLeader && first.leader.leader?.id === 'app1');
   expect(await both('master')).toEqual([0, 1]);
   expect(await both('master_changes_total')).toEqual([1, 1]);
+});
+
+test("a task's failing partitions are counted", async ({ boot }) => {
+  const { imports, value } = prometheus();
+  await boot({ imports, providers: [workProvider()] });
+  await until(() => value('task_failing_partitions', 'zk_leader_task="consumer"'));
+  expect(await value('task_failing_partitions')).toBe(1);
+  expect(await value('task_idle_partitions')).toBe(0);
 });
 
 test('runs are counted where they ran, and the last success is known everywhere', async ({

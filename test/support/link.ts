@@ -6,7 +6,6 @@ import { freePort } from '../../scripts/zookeeper';
 
 export const OP = { create: 1, delete: 2, setData: 5, ping: 11 };
 const PACKET_BYTES = 16_384;
-const TLS_HANDSHAKE = 0x16;
 
 /** A TCP relay to a server on loopback, which can go silent, break, and lose replies. */
 export class Link {
@@ -85,10 +84,11 @@ export class Link {
     let unread = Buffer.alloc(0);
     let frames = 0;
     const failures = new Map();
-    let isTls;
+    let isOpaque;
     const toServer = this.shaped((chunk) => {
-      isTls ??= chunk[0] === TLS_HANDSHAKE;
-      if (isTls) return void server.write(chunk);
+      // ZooKeeper's handshake opens with a small length. TLS and Redis pass unread.
+      isOpaque ??= chunk[0] !== 0;
+      if (isOpaque) return void server.write(chunk);
       unread = Buffer.concat([unread, chunk]);
       server.cork();
       process.nextTick(() => server.uncork());

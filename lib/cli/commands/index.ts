@@ -2,10 +2,22 @@ import type { Command } from '../command';
 import { doctor } from './doctor';
 import { handover } from './handover';
 import { history } from './history';
-import { pause, resume, trigger } from './job-actions';
+import { cancel, pause, resume, unschedule } from './job-actions';
 import { prune } from './prune';
 import { status } from './status';
+import { trigger } from './trigger';
 
 export const COMMANDS = new Map<string, Command>(
-  Object.entries({ status, history, trigger, pause, resume, handover, prune, doctor }),
+  Object.entries({
+    status,
+    history,
+    trigger,
+    pause,
+    resume,
+    cancel,
+    unschedule,
+    handover,
+    prune,
+    doctor,
+  }),
 );

@@ -1,59 +1,98 @@
+/** The same edits that `JobsService` makes. */
 import { readStatus } from '../../status/group-status';
 import { setPaused } from '../../status/steer';
 import { quoted } from '../../support/text';
 import { type Command, command } from '../command';
-import { EXIT } from '../exit';
-import { openGroup } from '../session';
+import { confirm, YES } from '../confirm';
+import { CliError, EXIT } from '../exit';
+import { toggle } from '../flags';
+import { openGroup, type OperatorSession } from '../session';
+import type { Target } from '../target';
 
-interface Wording {
-  readonly summary: string;
-  readonly details: string;
-  /** What became of the job, given the member that owns it. */
-  done(owner: string | undefined): string;
+interface OpenJob {
+  readonly session: OperatorSession;
+  readonly job: string;
+  readonly owner: string | undefined;
+  readonly isTask: boolean;
 }
 
-/** The same edit that `JobsService` makes. */
-function jobAction(action: 'trigger' | 'pause' | 'resume', wording: Wording): Command {
+/** Reads before the edit, so that nothing can fail once it is made. */
+export async function openJob(target: Target, typed: string): Promise<OpenJob> {
+  const session = await openGroup(target);
+  const job = await session.jobNamed(typed);
+  const { jobs, tasks } = await session.persist(() => readStatus(session.access));
+  const owner = jobs.find(({ name }) => name === job)?.owner;
+  return { session, job, owner, isTask: tasks.some(({ name }) => name === job) };
+}
+
+function switching(
+  action: 'pause' | 'resume',
+  wording: Record<'summary' | 'details' | 'job' | 'task', string>,
+): Command {
   return command({
     summary: wording.summary,
     details: wording.details,
     takesJob: true,
     flags: {},
     async run({ target, job: typed, output }) {
-      const session = await openGroup(target);
-      const job = await session.jobNamed(typed);
-      // Before the edit, so that nothing can fail once it is made.
-      const { jobs } = await session.persist(() => readStatus(session.access));
-      const owner = jobs.find(({ name }) => name === job)?.owner;
-      await session.guard<unknown>(
-        action === 'trigger'
-          ? session.admin.trigger(job)
-          : setPaused(session, job, action === 'pause'),
-      );
-      output.print({ action, job, owner }, () => [`Job ${quoted(job)} ${wording.done(owner)}`]);
+      const { session, job, owner, isTask } = await openJob(target, typed);
+      await session.guard(setPaused(session, job, action === 'pause'));
+      output.print({ action, job, owner }, () => [
+        isTask ? `Task ${quoted(job)} ${wording.task}` : `Job ${quoted(job)} ${wording.job}`,
+      ]);
       return EXIT.ok;
     },
   });
 }
 
-export const trigger = jobAction('trigger', {
-  summary: 'run a job once, now',
-  details:
-    "Has the job's owner run it once, after any run under way, even while it is paused.\nIt does not wait for the run: see the outcome with `history`.",
-  done: (owner) =>
-    owner === undefined
-      ? 'is triggered, but no member can run it now. The trigger lapses after five minutes.'
-      : `is triggered; ${quoted(owner)} will run it.`,
+export const pause = switching('pause', {
+  summary: "skip a job's ticks, or stop a task, until it is resumed",
+  details: "Pauses a job or a task for the whole group, and across restarts. A job's run finishes.",
+  job: 'is paused. A run under way finishes.',
+  task: 'is paused.',
 });
 
-export const pause = jobAction('pause', {
-  summary: "skip a job's ticks until it is resumed",
-  details: 'Pauses a job for the whole group, and across restarts. A run under way finishes.',
-  done: () => 'is paused. A run under way finishes.',
+export const resume = switching('resume', {
+  summary: 'end the pause of a job or a task',
+  details: 'Resumes a task, or a job from its next tick. Paused ticks are not made up for.',
+  job: 'is resumed, from its next tick.',
+  task: 'is resumed.',
 });
 
-export const resume = jobAction('resume', {
-  summary: 'end the pause of a job',
-  details: 'Resumes a job from its next tick. The ticks of the pause are not made up for.',
-  done: () => 'is resumed, from its next tick.',
+export const cancel = command({
+  summary: "abort a job's run",
+  details: 'Aborts the run under way, and drops its retries and the waiting triggers.',
+  takesJob: true,
+  flags: { force: toggle('let the next run start although this one has not returned'), yes: YES },
+  async run({ target, job: typed, flags, output }) {
+    const { session, job, owner } = await openJob(target, typed);
+    const isUnfinished = await session.persist(() => session.admin.isUnfinished(job));
+    if (isUnfinished) {
+      await confirm(`Cancel the run of ${quoted(job)}?`, flags.yes);
+      await session.guard(session.admin.cancel(job, flags.force));
+    } else {
+      // Rejects for a name that is no job.
+      await session.guard(session.admin.history(job));
+    }
+    output.print({ action: 'cancel', job, owner }, () => [
+      `Job ${quoted(job)} ${isUnfinished ? 'is cancelled' : 'has no run to cancel'}.`,
+    ]);
+    return EXIT.ok;
+  },
+});
+
+export const unschedule = command({
+  summary: 'remove a stored schedule',
+  details: 'Removes a stored schedule, with its data and history. A run under way finishes.',
+  takesJob: true,
+  flags: { yes: YES },
+  async run({ target, job: typed, flags, output }) {
+    const { session, job, owner } = await openJob(target, typed);
+    await confirm(`Remove the schedule ${quoted(job)}, with its data and history?`, flags.yes);
+    if (!(await session.guard(session.admin.unschedule(job)))) {
+      throw new CliError('unknown', `There is no stored schedule ${quoted(job)}.`);
+    }
+    output.print({ action: 'unschedule', job, owner }, () => [`Job ${quoted(job)} is removed.`]);
+    return EXIT.ok;
+  },
 });

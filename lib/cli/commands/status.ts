@@ -1,4 +1,5 @@
 import { type GroupStatus, readStatus } from '../../status/group-status';
+import { hasTrouble } from '../../status/task-report';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
 import { toggle } from '../flags';
@@ -9,10 +10,10 @@ import { watch } from '../watch';
 export const status = command({
   summary: 'show the master, the queue, and each job with its last and next run',
   details:
-    'Shows the master, the standbys in order of succession, and the jobs. It writes nothing.',
+    'Shows the master, the standbys in order of succession, the jobs, tasks and locks. It writes nothing.',
   flags: {
     watch: toggle('keep showing it until Ctrl-C; with --json, one line for each change', 'w'),
-    check: toggle('exit with 1 if there is no master, or a job is stuck, overdue or failing'),
+    check: toggle('exit with 1 if there is no master, or a job or a task is in trouble'),
   },
   async run({ target, flags, output }) {
     if (flags.watch && flags.check) {
@@ -27,9 +28,10 @@ export const status = command({
   },
 });
 
-function isSound({ master, jobs }: GroupStatus): boolean {
+function isSound({ master, jobs, tasks }: GroupStatus): boolean {
   return (
     master !== undefined &&
+    !tasks.some(hasTrouble) &&
     jobs.every(({ state }) => !['stuck', 'overdue', 'failing'].includes(state))
   );
 }

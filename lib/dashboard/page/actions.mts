@@ -1,21 +1,28 @@
 import type { Action } from '../update.js';
 import { send } from './connection.mjs';
 import { byId, type Child, h, patch } from './dom.mjs';
-import { verbatim } from './format.mjs';
+import { dateTime, verbatim } from './format.mjs';
 
 const NOTICE_MS = 6000;
-const DONE = { trigger: 'Triggered ', pause: 'Paused ', resume: 'Resumed ' };
+const DONE = {
+  trigger: 'Triggered ',
+  pause: 'Paused ',
+  resume: 'Resumed ',
+  cancel: 'Cancelled ',
+  unschedule: 'Removed ',
+};
 
 const underWay = new Set<string>();
 let noticeTimer: number | undefined;
 
 /** Asks first where a slip cannot be undone, then sends the action and says how it went. */
-export async function perform(action: Action): Promise<void> {
+export async function perform(action: Action, master = ''): Promise<void> {
   const key = JSON.stringify(action);
   if (underWay.has(key)) return;
   underWay.add(key);
   try {
-    if (!(await confirmed(action))) return;
+    if (!(await confirmed(action, master))) return;
+    notify('pending', 'Waiting for the replica…');
     await send(action);
     if (action.type === 'handover') notify('done', 'Asked the master to hand over.');
     else notify('done', DONE[action.type], verbatim(action.job), '.');
@@ -26,15 +33,25 @@ export async function perform(action: Action): Promise<void> {
   }
 }
 
-async function confirmed(action: Action): Promise<boolean> {
+async function confirmed(action: Action, master: string): Promise<boolean> {
+  if (action.type === 'handover') {
+    const effect =
+      'The master steps down and goes to the back of the queue. Running jobs finish where they are.';
+    return ask('Hand over', effect, `End term ${action.term} of `, verbatim(master), '?');
+  }
+  const job = verbatim(action.job);
   if (action.type === 'trigger') {
     const effect = 'It runs once on its owner, after any run under way, even while it is paused.';
-    return ask('Run now', effect, 'Run ', verbatim(action.job), ' now?');
+    if (action.tick === undefined) return ask('Run now', effect, 'Run ', job, ' now?');
+    return ask('Run again', effect, 'Run ', job, ` for the tick of ${dateTime(action.tick)}?`);
   }
-  if (action.type !== 'handover') return true;
-  const effect =
-    'The master steps down and goes to the back of the queue. Running jobs finish where they are.';
-  return ask('Hand over', effect, `End term ${action.term}?`);
+  if (action.type === 'cancel') {
+    const effect = 'The run is aborted. Its retries and the waiting triggers are dropped.';
+    return ask('Cancel the run', effect, 'Cancel the run of ', job, '?');
+  }
+  if (action.type !== 'unschedule') return true;
+  const effect = 'Its data and history go with it. A run under way finishes.';
+  return ask('Unschedule', effect, 'Remove the schedule ', job, '?');
 }
 
 function ask(verb: string, effect: string, ...question: Child[]): Promise<boolean> {
@@ -50,7 +67,7 @@ function ask(verb: string, effect: string, ...question: Child[]): Promise<boolea
 }
 
 /** A refusal stays for longer, since it has to be read. */
-function notify(kind: 'done' | 'refused', ...text: Child[]): void {
+function notify(kind: 'pending' | 'done' | 'refused', ...text: Child[]): void {
   const notice = byId('notice');
   notice.replaceChildren(h('p', { class: kind }, ...text));
   clearTimeout(noticeTimer);

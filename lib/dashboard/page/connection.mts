@@ -5,6 +5,8 @@ const SILENCE_MS = 4000;
 /** The first update has every job, which takes a while on a slow link. */
 const FIRST_UPDATE_MS = 30_000;
 const RETRY_MS = 1000;
+/** The server gives up on ZooKeeper after 5 s, and says so. */
+const ACTION_MS = 10_000;
 
 export interface Listener {
   update(update: Sent<Update>, isFirst: boolean): void;
@@ -27,7 +29,8 @@ export function follow(listener: Listener): void {
   const open = (): void => {
     source?.close();
     clearTimers();
-    if (document.hidden) return;
+    // So that it is not live when it comes back, until it has heard again.
+    if (document.hidden) return listener.cutOff();
     let isFirst = true;
     source = new EventSource(urlOf('events'));
     after(SILENCE_MS, () => listener.cutOff());
@@ -63,6 +66,7 @@ export async function send(action: Action): Promise<void> {
     headers: { 'X-Zk-Leader-Action': '1' },
     // A guard may redirect to a sign-in page, whose 200 is no success.
     redirect: 'error',
+    signal: AbortSignal.timeout(ACTION_MS),
   }).catch(() => {
     throw new Error('No answer: the request may or may not have taken effect.');
   });

@@ -19,8 +19,8 @@ export function duration(ms: number): string {
 }
 
 /** In the browser's zone and language. */
-export function dateTime(iso: string): string {
-  return DATE_TIME.format(new Date(iso));
+export function dateTime(time: string | number): string {
+  return DATE_TIME.format(new Date(time));
 }
 
 export function relativeTime(iso: string, nowMs: number): HTMLElement {
@@ -28,6 +28,10 @@ export function relativeTime(iso: string, nowMs: number): HTMLElement {
   const distance = duration(Math.max(Math.abs(aheadMs), 1000));
   const text = aheadMs > 0 ? `in ${distance}` : aheadMs > -1000 ? 'just now' : `${distance} ago`;
   return h('time', { datetime: iso, title: dateTime(iso) }, text);
+}
+
+export function capitalised(word: string): string {
+  return word.charAt(0).toUpperCase() + word.slice(1);
 }
 
 export function count(amount: number): string {

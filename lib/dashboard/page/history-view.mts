@@ -1,4 +1,5 @@
 /** A job's recent ticks: as a strip of bars, and as a table. */
+import { button } from './button.mjs';
 import { h } from './dom.mjs';
 import { dateTime, duration, verbatim } from './format.mjs';
 import type { Job } from './state.mjs';
@@ -28,18 +29,31 @@ export function timeline({ history }: Job): HTMLElement {
   return h('div', { class: 'timeline', role: 'img', 'aria-label': label }, ...bars);
 }
 
-export function historyTable({ name, history }: Job): HTMLElement {
-  if (history.length === 0) return h('p', { class: 'muted' }, 'It has not run yet.');
-  const headers = ['Tick', 'Outcome', 'Took', 'Replica', 'Note'];
+export function historyTable({ name, history, running }: Job, canAct: boolean): HTMLElement {
+  if (history.length === 0)
+    return h('p', { class: 'muted' }, running ? 'This is its first run.' : 'It has not run yet.');
+  const headers = ['Tick', 'Outcome', 'Started', 'Took', 'Replica', 'Note'];
+  const done = new Set(
+    history.flatMap((entry) => (entry.outcome === 'succeeded' ? entry.scheduledAt : [])),
+  );
+  const rerunOf = ({ scheduledAt }: Entry): HTMLElement | false =>
+    canAct &&
+    !done.has(scheduledAt) &&
+    scheduledAt !== running?.scheduledAt &&
+    button(
+      { type: 'trigger', job: name, tick: Date.parse(scheduledAt) },
+      { label: `Run again: ${name}, ${dateTime(scheduledAt)}` },
+      'Run again',
+    );
   return h(
     'table',
     { class: 'history', 'aria-label': `Recent runs of ${name}` },
     h('thead', {}, h('tr', {}, ...headers.map((header) => h('th', { scope: 'col' }, header)))),
-    h('tbody', {}, ...history.map(rowOf)),
+    h('tbody', {}, ...history.map((entry) => rowOf(entry, rerunOf(entry)))),
   );
 }
 
-function rowOf(entry: Entry): HTMLElement {
+function rowOf(entry: Entry, rerun: HTMLElement | false): HTMLElement {
   const { scheduledAt, lastScheduledAt = scheduledAt, attempt = 1, outcome, error } = entry;
   const notes = [
     entry.triggered && 'Triggered.',
@@ -52,8 +66,15 @@ function rowOf(entry: Entry): HTMLElement {
     { 'data-key': `${scheduledAt} ${attempt} ${outcome}` },
     h('td', {}, dateTime(scheduledAt)),
     h('td', {}, h('span', { class: 'outcome', 'data-outcome': outcome }, outcome)),
+    h('td', {}, entry.startedAt && dateTime(entry.startedAt)),
     h('td', {}, entry.durationMs !== undefined && duration(entry.durationMs)),
     h('td', {}, entry.replica !== undefined && verbatim(entry.replica)),
-    h('td', {}, ...notes.map((note) => note && `${note} `), error && verbatim(error, 'error')),
+    h(
+      'td',
+      {},
+      ...notes.map((note) => note && `${note} `),
+      error && verbatim(error, 'error'),
+      rerun,
+    ),
   );
 }

@@ -1,7 +1,8 @@
 import { button } from './button.mjs';
 import { type Child, h } from './dom.mjs';
-import { duration, relativeTime, verbatim } from './format.mjs';
-import { historyTable, timeline } from './history-view.mjs';
+import { capitalised, duration, relativeTime, verbatim } from './format.mjs';
+import { timeline } from './history-view.mjs';
+import { detailsOf } from './job-details.mjs';
 import { isStale, type Job, nowMsOf, type PageState } from './state.mjs';
 
 export const STATE_NAMES: Record<Job['state'], string> = {
@@ -21,7 +22,7 @@ export function columnsOf({ overview }: PageState): string[] {
 
 /** A job's row, with what is wrong and, once expanded, its history below it. */
 export function jobRows(job: Job, state: PageState): HTMLElement {
-  const { name, lastRun, nextRunAt, owner, running } = job;
+  const { name, lastRun, nextRunAt, owner } = job;
   const nowMs = nowMsOf(state);
   const expanded = state.expanded.has(name);
   const trouble = troubleOf(job);
@@ -43,7 +44,7 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
       button({ type: 'expand', job: name }, { class: 'name', expanded }, verbatim(name)),
       h('div', { class: 'schedule' }, h('code', {}, job.schedule), ` ${remarksOn(job)}`),
     ),
-    cell('state', h('span', { class: `badge ${job.state}` }, STATE_NAMES[job.state])),
+    cell('state', badgeOf(job)),
     cell('owner', owner === undefined ? '–' : verbatim(owner)),
     cell(
       'last',
@@ -54,28 +55,34 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
     cell('recent', timeline(job)),
     state.overview?.actions === true && cell('actions', ...actionsOn(job, isStale(state))),
   );
-  const current =
-    running?.startedAt !== undefined &&
-    h(
-      'p',
-      {},
-      'Running on ',
-      verbatim(running.replica ?? ''),
-      ', started ',
-      relativeTime(running.startedAt, nowMs),
-      '.',
-    );
   return h(
     'tbody',
     { 'data-key': name },
     row,
     trouble && wide('trouble', h('p', { class: job.state }, ...trouble)),
-    expanded && wide('details', historyTable(job), current),
+    job.waitingTriggers.length > 0 && wide('waiting', h('p', { class: 'muted' }, waitingOf(job))),
+    expanded && wide('details', ...detailsOf(job, state)),
   );
 }
 
-function remarksOn({ timeZone, placement, shards }: Job): string {
-  const remarks = [timeZone, placement === 'spread' && 'spread', shards && `${shards} shards`];
+function badgeOf({ state, lastRun }: Job): HTMLElement {
+  if (state === 'ok' && !lastRun) return h('span', { class: 'badge' }, 'Not run yet');
+  return h('span', { class: `badge ${state}` }, STATE_NAMES[state]);
+}
+
+function waitingOf({ waitingTriggers: { length }, running, owner }: Job): string {
+  const subject = length === 1 ? 'A trigger waits' : `${length} triggers wait`;
+  if (running) return `${subject} for the run under way.`;
+  return owner === undefined ? `${subject} for a member that can run it.` : `${subject} to start.`;
+}
+
+function remarksOn({ timeZone, placement, shards, handler }: Job): string {
+  const remarks = [
+    timeZone,
+    placement === 'spread' && 'spread',
+    shards && `${shards} shards`,
+    handler && 'stored',
+  ];
   return remarks.filter(Boolean).join(' · ');
 }
 
@@ -93,11 +100,7 @@ function troubleOf({ state, failures, lastFailure, overdueMs, running }: Job): C
   if (state !== 'failing' || !lastFailure) return undefined;
   const times = failures > 1 ? ` (${failures} in a row)` : '';
   return [
-    h(
-      'strong',
-      {},
-      `${lastFailure.outcome.replace(/^./, (first) => first.toUpperCase())}${times}: `,
-    ),
+    h('strong', {}, `${capitalised(lastFailure.outcome)}${times}: `),
     verbatim(lastFailure.error ?? '', 'error'),
   ];
 }

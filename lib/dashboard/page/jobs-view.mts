@@ -13,7 +13,10 @@ export function renderJobs(state: PageState): void {
   const found = [...state.jobs.values()].filter(({ name }) => name.toLowerCase().includes(search));
   // By name, never by state: a row must not move away under the pointer.
   const jobs = found
-    .filter((job) => state.filter === undefined || job.state === state.filter)
+    .filter(
+      (job) =>
+        state.filter === undefined || job.state === state.filter || state.expanded.has(job.name),
+    )
     .toSorted((a, b) => compare(a.name, b.name));
   const lastPage = Math.max(Math.ceil(jobs.length / PAGE_SIZE) - 1, 0);
   const page = Math.min(state.page, lastPage);

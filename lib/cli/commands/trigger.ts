@@ -1,0 +1,57 @@
+import { DateTime } from 'luxon';
+import * as v from 'valibot';
+import { smallJson } from '../../support/json';
+import { printable, quoted } from '../../support/text';
+import { typed } from '../../support/validation';
+import { command } from '../command';
+import { EXIT } from '../exit';
+import { toggle } from '../flags';
+import { coloured } from '../format';
+import { openJob } from './job-actions';
+
+/** As `history` prints it, in this host's zone, or in ISO 8601. */
+function readTime(text: string): unknown {
+  const time = DateTime.fromISO(text.replace(' ', 'T'));
+  return time.isValid ? time.toMillis() : text;
+}
+
+export const trigger = command({
+  summary: 'run a job once, now, or run a past tick again',
+  details: "Has the job's owner run it once, after any run under way, even while it is paused.",
+  takesJob: true,
+  flags: {
+    data: {
+      help: "up to 4 KB for the handler's run.data",
+      value: 'json',
+      schema: v.optional(v.pipe(v.string(), v.parseJson(undefined, 'not JSON.'))),
+    },
+    'scheduled-at': {
+      help: 'the tick to run again, as `history` shows it',
+      value: 'date',
+      schema: typed(v.optional(v.number('not a time such as "2027-01-31 03:00:00".')), readTime),
+    },
+    wait: toggle('wait for the outcome, and exit with 1 unless it has succeeded'),
+  },
+  async run({ target, job: name, flags, output }) {
+    const data = flags.data === undefined ? undefined : smallJson('--data', flags.data);
+    const { session, job, owner } = await openJob(target, name);
+    const { admin } = session;
+    const id = await session.guard(admin.trigger(job, { tick: flags['scheduled-at'], data }));
+    const subject = `Job ${quoted(job)}`;
+    const stored =
+      owner === undefined
+        ? `${subject} is triggered, but no member can run it now. The trigger lapses after five minutes.`
+        : `${subject} is triggered; ${quoted(owner)} will run it.`;
+    if (!flags.wait) {
+      output.print({ action: 'trigger', job, owner }, () => [stored]);
+      return EXIT.ok;
+    }
+
+    console.error(stored);
+    const run = await session.guard(admin.ended(job, id, new AbortController().signal));
+    output.print({ action: 'trigger', job, owner, run }, () => [
+      `${subject} ${coloured(printable(run.outcome))}${run.error ? `: ${printable(run.error)}` : '.'}`,
+    ]);
+    return run.outcome === 'succeeded' ? EXIT.ok : EXIT.failed;
+  },
+});

@@ -1,0 +1,39 @@
+/** What shows below a job once it is opened. */
+import { button } from './button.mjs';
+import { type Child, h } from './dom.mjs';
+import { relativeTime, verbatim } from './format.mjs';
+import { historyTable } from './history-view.mjs';
+import { isStale, type Job, nowMsOf, type PageState } from './state.mjs';
+
+export function detailsOf(job: Job, state: PageState): Child[] {
+  const { name, running, handler, data, waitingTriggers } = job;
+  const canAct = state.overview?.actions === true;
+  const disabled = isStale(state);
+  const action = (type: 'cancel' | 'unschedule', verb: string): Child =>
+    canAct && button({ type, job: name }, { disabled, label: `${verb}: ${name}` }, verb);
+  const json = (label: string, value: unknown): Child[] =>
+    value === undefined ? [] : [` ${label}: `, verbatim(JSON.stringify(value), 'error')];
+
+  return [
+    historyTable(job, canAct && !disabled),
+    running?.startedAt !== undefined &&
+      h(
+        'p',
+        {},
+        'Running on ',
+        verbatim(running.replica ?? ''),
+        ', started ',
+        relativeTime(running.startedAt, nowMsOf(state)),
+        '.',
+        ...json('Checkpoint', running.checkpoint),
+      ),
+    handler !== undefined &&
+      h('p', {}, 'Stored, for the handler ', verbatim(handler), '.', ...json('Data', data)),
+    h(
+      'p',
+      { class: 'more' },
+      (running !== undefined || waitingTriggers.length > 0) && action('cancel', 'Cancel run'),
+      handler !== undefined && action('unschedule', 'Unschedule'),
+    ),
+  ];
+}

@@ -1,0 +1,68 @@
+/** The singleton tasks and the locks. Each card shows only if the group has any. */
+import type { TaskReport } from '../../status/task-report.js';
+import type { Sent } from '../update.js';
+import { button } from './button.mjs';
+import { byId, type Child, h, patch } from './dom.mjs';
+import { capitalised, count, relativeTime, verbatim } from './format.mjs';
+import { isStale, nowMsOf, type PageState } from './state.mjs';
+
+export function renderTasks(state: PageState): void {
+  const { tasks = [], locks = [] } = state.overview ?? {};
+  byId('tasks-card').hidden = tasks.length === 0;
+  patch(byId('tasks'), ...tasks.map((task) => taskOf(task, state)));
+  byId('locks-card').hidden = locks.length === 0;
+  const rows = locks.map(({ name, holder, askedAt, waiting }) => [
+    verbatim(name, 'member'),
+    verbatim(holder),
+    relativeTime(askedAt, nowMsOf(state)),
+    `${count(waiting)} waiting`,
+  ]);
+  patch(byId('locks'), tableOf('Locks', ['Lock', 'Holder', 'Asked for', 'Line'], rows));
+}
+
+function taskOf({ name, state: verdict, partitions }: Sent<TaskReport>, state: PageState): Child {
+  const expanded = state.expanded.has(name);
+  const type = verdict === 'paused' ? 'resume' : 'pause';
+  const held = partitions.filter(({ replica }) => replica !== undefined);
+  const replicas = new Set(held.map(({ replica }) => replica)).size;
+  // Trouble shows without a click.
+  const rows = partitions
+    .filter(({ stuck, failures }) => expanded || stuck || failures > 0)
+    .map(({ index, replica, startedAt, stuck, failures, error }) => [
+      `Partition ${index}`,
+      verbatim(replica ?? 'nobody'),
+      startedAt && relativeTime(startedAt, nowMsOf(state)),
+      stuck
+        ? 'It was aborted, and has not returned.'
+        : error !== undefined && verbatim(`${failures} in a row: ${error}`, 'error'),
+    ]);
+  const summary = `${held.length} of ${partitions.length} on ${replicas} replica${replicas === 1 ? '' : 's'}`;
+  return h(
+    'div',
+    { class: 'task', 'data-key': name },
+    h(
+      'div',
+      { class: 'card-head' },
+      button({ type: 'expand', job: name }, { class: 'name', expanded }, verbatim(name)),
+      h('span', { class: `badge ${verdict}` }, capitalised(verdict)),
+      h('span', { class: 'muted' }, summary),
+      state.overview?.actions === true &&
+        button(
+          { type, job: name },
+          { disabled: isStale(state), label: `${capitalised(type)}: ${name}` },
+          capitalised(type),
+        ),
+    ),
+    rows.length > 0 &&
+      tableOf(`Partitions of ${name}`, ['Partition', 'Replica', 'Started', 'Failure'], rows),
+  );
+}
+
+function tableOf(label: string, headers: string[], rows: Child[][]): HTMLElement {
+  return h(
+    'table',
+    { class: 'listing', 'aria-label': label },
+    h('thead', {}, h('tr', {}, ...headers.map((header) => h('th', { scope: 'col' }, header)))),
+    h('tbody', {}, ...rows.map((cells) => h('tr', {}, ...cells.map((cell) => h('td', {}, cell))))),
+  );
+}

@@ -1,0 +1,36 @@
+import type { GroupReader } from '../group/group';
+import type { Layout } from '../group/layout';
+import { LockRecord, sequenceOf } from '../locks/lock-entry';
+import { decode } from '../zookeeper/record';
+
+/** An app may lock by the thousand, and each lock costs two reads. */
+const MAX_LOCKS = 100;
+
+export interface LockReport {
+  readonly name: string;
+  /** The id of the member that is first in line. */
+  readonly holder: string;
+  /** When that caller asked for it, on the server's clock. */
+  readonly askedAt: Date;
+  readonly waiting: number;
+}
+
+/** Some of the locks that are held, by name. `client` sets no watches, since locks come and go. */
+export async function readLocks(
+  reader: GroupReader,
+  client: GroupReader,
+  layout: Layout,
+): Promise<LockReport[]> {
+  const read = async (child: string): Promise<LockReport[]> => {
+    const path = `${layout.locks}/${child}`;
+    const line = (await client.children(path)) ?? [];
+    const [first] = line.toSorted((a, b) => sequenceOf(a) - sequenceOf(b));
+    const znode = first === undefined ? undefined : await client.get(`${path}/${first}`);
+    const { record } = decode(LockRecord, znode?.data);
+    if (!znode || !record) return [];
+    const askedAt = new Date(znode.stat.mtimeMs);
+    return [{ name: record.name, holder: record.replica, askedAt, waiting: line.length - 1 }];
+  };
+  const children = (await reader.children(layout.locks)) ?? [];
+  return (await Promise.all(children.toSorted().slice(0, MAX_LOCKS).map(read))).flat();
+}
