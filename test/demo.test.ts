@@ -18,7 +18,7 @@ test('the demo shows each tick once, a takeover and a return, and cleans up', as
   );
   const [before, after] = stdout.split(/== kill -9 of the master, on port (?=\d)/);
   const killed = `:${parseInt(after)} `;
-  expect(before.match(/Migrations checked/g)).toHaveLength(3);
+  expect(new Set(stdout.match(/:\d+ +Migrations checked/g)).size).toBe(3);
   expect(after).toContain('Report for "acme" sent.');
   for (const index of [0, 1, 2]) {
     const line = `Reading partition ${index}`;

@@ -72,7 +72,7 @@ export class Link {
         const packet = chunk.subarray(at, at + PACKET_BYTES);
         freeAtMs =
           Math.max(freeAtMs, performance.now()) + (1000 * packet.length) / this.bytesPerSecond;
-        const arrival = sleep(freeAtMs + this.delayMs / 2 - performance.now());
+        const arrival = sleep(Math.max(freeAtMs + this.delayMs / 2 - performance.now(), 0));
         last = Promise.all([last, arrival]).then(() => deliver(packet));
       }
     };
