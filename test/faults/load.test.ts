@@ -110,8 +110,14 @@ test('adding a job wakes no other', async ({ boot, expect }) => {
   for (let index = 0; index < 1000; index++)
     jobs.add(`job-${index}`, YEARLY, () => {}, { placement: 'spread' });
   const isOwned = async () => (await jobs.list()).every(({ owner }) => owner);
-  await until(isOwned);
-  const { pacer } = jobs.replica.link;
+  const { link, layout } = jobs.replica;
+  const { pacer } = link;
+  const settled = async (count) => {
+    await until(async () => (await link.client.stat(layout.jobs)).childCount === count);
+    await until(isOwned);
+    await Promise.all([...jobs.replica.jobs.loops.values()].map((loop) => loop.idle()));
+  };
+  await settled(1000);
   const enqueue = pacer.enqueue.bind(pacer);
   let steps = 0;
   pacer.enqueue = (lane, begin) => (
@@ -119,7 +125,7 @@ test('adding a job wakes no other', async ({ boot, expect }) => {
     enqueue(lane, begin)
   );
   jobs.add('one more', YEARLY, () => {});
-  await until(isOwned);
+  await settled(1001);
   expect(steps).toBeGreaterThan(0);
   expect(steps).toBeLessThan(10);
 });
