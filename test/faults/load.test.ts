@@ -111,23 +111,22 @@ test('adding a job wakes no other', async ({ boot, expect }) => {
     jobs.add(`job-${index}`, YEARLY, () => {}, { placement: 'spread' });
   const isOwned = async () => (await jobs.list()).every(({ owner }) => owner);
   const { link, layout } = jobs.replica;
-  const { pacer } = link;
   const settled = async (count) => {
     await until(async () => (await link.client.stat(layout.jobs)).childCount === count);
     await until(isOwned);
     await Promise.all([...jobs.replica.jobs.loops.values()].map((loop) => loop.idle()));
   };
   await settled(1000);
-  const enqueue = pacer.enqueue.bind(pacer);
   let steps = 0;
-  pacer.enqueue = (lane, begin) => (
-    (steps += Number(begin.name === 'begin')),
-    enqueue(lane, begin)
-  );
+  for (const { loop } of jobs.replica.jobs.loops.values()) {
+    const { step } = loop;
+    loop.step = () => (steps++, step());
+  }
   jobs.add('one more', YEARLY, () => {});
   await settled(1001);
-  expect(steps).toBeGreaterThan(0);
-  expect(steps).toBeLessThan(10);
+  expect(steps).toBe(0);
+  jobs.replica.jobs.reload();
+  await until(() => steps >= 1000);
 });
 
 test('the records of jobs that came and went are pruned, the paused last', async ({
