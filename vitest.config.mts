@@ -1,4 +1,15 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
+
+const LONG = /(load|chaos|simulation|ticks|leaks|demo)\.test\.ts$/;
+const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
+
+/** A fresh clone goes by the size of the files, and would end on these few alone. */
+class LongFirst extends BaseSequencer {
+  override async sort(files) {
+    return (await super.sort(files)).toSorted((a, b) => isLong(b) - isLong(a));
+  }
+}
 
 export default defineConfig({
   oxc: { decorator: { legacy: true, emitDecoratorMetadata: true } },
@@ -10,6 +21,7 @@ export default defineConfig({
     env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_SASL: '', ZK_TLS: '', ZK_LEADER_NAME: '' },
     // The tests mostly wait for leases and sessions.
     maxWorkers: 4,
+    sequence: { sequencer: LongFirst },
     maxConcurrency: 3,
     testTimeout: 180_000,
     hookTimeout: 90_000,

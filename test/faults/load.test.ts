@@ -89,7 +89,9 @@ test.for([
   ['succeeds', undefined, 2000],
   ['keeps failing alike', LONG_ERROR, 3500],
 ] as const)('a run that %s sends few bytes', async ([, error, limit], { group, expect }) => {
-  const job = { name: 'job', cron: '* * * * * *', copies: 5, timed: true, error };
+  // So that a slow boot adds no row of missed ticks to the histories.
+  const options = { missed: 'all' };
+  const job = { name: 'job', cron: '* * * * * *', copies: 5, timed: true, error, options };
   await seedHistories(group, job, () => error && `${'x'.repeat(150)}…${'x'.repeat(149)}`);
   const master = await group.add({
     ...many,
@@ -101,8 +103,12 @@ test.for([
   master.link.requests = [];
   await until(() => master.all('tick').length >= 4);
   const writes = master.link.requests.filter(({ text }) => text.includes('/jobs/'));
-  const bytes = writes.reduce((sum, request) => sum + request.bytes, 0);
-  expect(bytes / writes.filter(({ text }) => text.includes('"claim"')).length).toBeLessThan(limit);
+  // Each kind by itself, since the recording may have caught one more of either.
+  const meanBytes = (isClaim) => {
+    const some = writes.filter(({ text }) => text.includes('"claim"') === isClaim);
+    return some.reduce((sum, { bytes }) => sum + bytes, 0) / some.length;
+  };
+  expect(meanBytes(true) + meanBytes(false)).toBeLessThan(limit);
 });
 
 test('adding a job wakes no other', async ({ boot, expect }) => {
