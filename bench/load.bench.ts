@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
 import { cli } from '../test/operate/cli';
 import { cpuMs } from '../test/support/process-usage';
-import { REPLICA_ID, seedHistories } from '../test/support/seed';
+import { bytesOfRun, REPLICA_ID, seedHistories } from '../test/support/seed';
 import { type Burst, jobOf, timeBurst } from './burst';
 import { figure, median, printTable } from './report';
 import { type Suite, withGroup } from './suite';
@@ -13,7 +13,7 @@ const ERROR = `connect ETIMEDOUT ${'x'.repeat(282)}`;
 const QUIET = { probeMs: 0, quiet: ['error', 'warn'] };
 
 function bytesPerRun(connect: string, error?: string): Promise<number> {
-  const job = jobOf({ copies: 20, periodS: 1, job: { error } });
+  const job = jobOf({ copies: 20, periodS: 1, job: { error, options: { missed: 'all' } } });
   const config = { ...QUIET, jobs: [job], linked: true, options: { id: REPLICA_ID } };
   return withGroup(connect, config, async (group) => {
     await seedHistories(group, job, () => error);
@@ -21,9 +21,7 @@ function bytesPerRun(connect: string, error?: string): Promise<number> {
     await until(() => replica.all('tick').length >= 2);
     replica.link.requests = [];
     await until(() => replica.all('tick').length >= 5);
-    const writes = replica.link.requests.filter(({ text }) => text.includes('/jobs/'));
-    const runs = writes.filter(({ text }) => text.includes('"claim"')).length;
-    return writes.reduce((sum, { bytes }) => sum + bytes, 0) / runs;
+    return bytesOfRun(replica.link.requests);
   });
 }
 

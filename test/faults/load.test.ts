@@ -1,5 +1,5 @@
 /** Many jobs, on links that are long or narrow. */
-import { REPLICA_ID, seedHistories } from '../support/seed';
+import { bytesOfRun, REPLICA_ID, seedHistories } from '../support/seed';
 import { test, until } from '../support/test';
 
 const YEARLY = '0 0 1 1 *';
@@ -102,13 +102,7 @@ test.for([
   await until(() => master.all('tick').length >= 2);
   master.link.requests = [];
   await until(() => master.all('tick').length >= 4);
-  const writes = master.link.requests.filter(({ text }) => text.includes('/jobs/'));
-  // Each kind by itself, since the recording may have caught one more of either.
-  const meanBytes = (isClaim) => {
-    const some = writes.filter(({ text }) => text.includes('"claim"') === isClaim);
-    return some.reduce((sum, { bytes }) => sum + bytes, 0) / some.length;
-  };
-  expect(meanBytes(true) + meanBytes(false)).toBeLessThan(limit);
+  expect(bytesOfRun(master.link.requests)).toBeLessThan(limit);
 });
 
 test('adding a job wakes no other', async ({ boot, expect }) => {

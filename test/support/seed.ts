@@ -35,3 +35,13 @@ export async function seedHistories(
     }),
   );
 }
+
+/** A mean claim and a mean outcome, since a link's recording may have caught more of either. */
+export function bytesOfRun(requests) {
+  const writes = requests.filter(({ text }) => text.includes('/jobs/'));
+  const meanBytes = (isClaim) => {
+    const some = writes.filter(({ text }) => text.includes('"claim"') === isClaim);
+    return some.reduce((sum, { bytes }) => sum + bytes, 0) / some.length;
+  };
+  return meanBytes(true) + meanBytes(false);
+}
