@@ -1,17 +1,19 @@
 /** This library beside Curator and a Redis lock, under the same faults and the same probe. */
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { ROOT } from '../test/support/paths';
 import { drawChart } from './peers/chart';
-import { type Contender, contendersOn } from './peers/contenders';
+import { type Contender, type ContenderName, contendersOn } from './peers/contenders';
 import { FAULT_NAMES, type FaultName } from './peers/faults';
 import { compileCurator, installPeers, startRedis } from './peers/install';
 import { Results } from './peers/results';
-import { printComparison, printTargets } from './peers/tables';
+import { toleratedStallMs } from './peers/stall';
+import { printComparison, printTradeOff } from './peers/tables';
+import { drawTradeOff } from './peers/trade-off-chart';
 import { type Pace, runGroup, type Trial } from './peers/trials';
 import type { Suite } from './suite';
 
-const CHART = 'docs/images/failover.svg';
+const IMAGES = 'docs/images';
 
 /** A release meets only this library's renewals and Redlock's retries; the span covers both. */
 const RELEASE: Pace = { probeMs: 1, cycleMs: 500, watchMs: 100 };
@@ -45,14 +47,21 @@ export const run: Suite = async ({ server, trials }) => {
     console.error(`Timing the faults that end in a release, alone: ${contender.label}...`);
     groups.push(await runGroup(contender, repeat(contender.releasesOn, trials), RELEASE));
   }
+  const results = new Results(contenders, groups.flat());
+
+  console.error('Finding the stall that each survives...');
+  const stalls = results.names.map(async (name) => {
+    const tooLongMs = 1.2 * Math.max(...results.takeovers(name, 'silent'));
+    return [name, await toleratedStallMs(contenders[name], tooLongMs)];
+  });
+  const stallsMs: Record<ContenderName, number> = Object.fromEntries(await Promise.all(stalls));
   redis.stop();
 
-  const results = new Results(contenders, groups.flat());
   printComparison(results);
-  printTargets(results, RELEASE.probeMs);
-  mkdirSync(dirname(join(ROOT, CHART)), { recursive: true });
-  writeFileSync(join(ROOT, CHART), drawChart(results, trials));
+  printTradeOff(results, stallsMs);
+  writeFileSync(join(ROOT, IMAGES, 'failover.svg'), drawChart(results, trials));
+  writeFileSync(join(ROOT, IMAGES, 'tolerance.svg'), drawTradeOff(results, stallsMs));
   console.log(
-    `\nThe probe ran every ${RELEASE.probeMs} ms around a release and every ${EXPIRY.probeMs} ms around an expiry, after which the old master was watched for ${EXPIRY.watchMs} ms. The chart is in ${CHART}.`,
+    `\nThe probe ran every ${RELEASE.probeMs} ms around a release and every ${EXPIRY.probeMs} ms around an expiry, after which the old master was watched for ${EXPIRY.watchMs} ms. The charts are in ${IMAGES}.`,
   );
 };

@@ -1,7 +1,7 @@
 /** Standbys, shards and spread jobs. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
-import { figure, median, medianAndWorst, printTable, verdict } from './report';
+import { figure, median, medianAndWorst, printTable } from './report';
 import { type Suite, withGroup } from './suite';
 
 function shardedMs(connect: string, replicas: number, trials: number): Promise<number> {
@@ -72,27 +72,20 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     );
   printTable(
     'Standbys, shards and spread jobs',
-    ['measure', 'result', 'target'],
+    ['measure', 'result'],
     [
-      [
-        'requests of an idle standby in 500 ticks, besides reading the lease',
-        requests,
-        `0: ${verdict(requests === 0)}`,
-      ],
+      ['requests of an idle standby in 500 ticks, besides reading the lease', requests],
       [
         'a CPU-bound job: whole, and in 2 shards on 2 replicas (ms)',
         `${figure(whole)} and ${figure(halves)}: ${(whole / halves).toFixed(2)} times`,
-        `1.7: ${verdict(whole / halves >= 1.7)}`,
       ],
       [
         "lateness of a lost standby's spread jobs (median / worst, ms)",
         await moved({ copies: 16, options: { placement: 'spread' } }, 16),
-        '',
       ],
       [
         "lateness of a lost standby's shards (median / worst, ms)",
         await moved({ options: { shards: 4 } }, 4),
-        '',
       ],
     ],
   );

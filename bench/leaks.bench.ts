@@ -6,6 +6,8 @@ import { type Suite, withGroup } from './suite';
 const HEADER = [
   'renewals',
   'runs',
+  'locks',
+  'schedules replaced',
   'expired sessions',
   'app heap (MB)',
   'keeper, private (MB)',

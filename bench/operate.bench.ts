@@ -1,7 +1,8 @@
 /** How fast the command line and the status page answer, and what open pages cost ZooKeeper. */
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Browser, Page } from 'playwright-core';
-import { HISTORY_LENGTH } from '#lib/jobs/record/history';
+import { HISTORY_LENGTH, storedHistory } from '#lib/jobs/record/history';
 import { resolveSettings } from '#lib/options';
 import { processLauncher } from '#lib/link/process-launcher';
 import { defineJob } from '#lib/jobs/define-job';
@@ -17,7 +18,7 @@ import { cli } from '../test/operate/cli';
 import { startWebApp } from '../test/operate/web-app';
 import { Group } from '../test/support/group';
 import { Link } from '../test/support/link';
-import { figure, medianAndWorst, printTable, verdict } from './report';
+import { figure, medianAndWorst, printTable } from './report';
 import type { Bench, Suite } from './suite';
 
 type Row = (string | number)[];
@@ -26,37 +27,27 @@ const WINDOW_MS = 6000;
 const DAY_MS = 86_400_000;
 
 export const run: Suite = async (bench) => {
-  const header = ['median / worst, ms', 'target, ms', ''];
-  printTable(
-    'The command line, from its start to its exit',
-    ['case', ...header],
-    [
-      await timeStatus(bench, { jobs: 10, members: 3 }, 500),
-      await timeStatus(bench, { jobs: 1000, members: 50 }, 2000),
-      await timeGivingUp(bench.server),
-    ],
-  );
+  const header = ['case', 'median / worst, ms'];
+  printTable('The command line, from its start to its exit', header, [
+    await timeStatus(bench, { jobs: 10, members: 3 }),
+    await timeStatus(bench, { jobs: 1000, members: 50 }),
+    await timeGivingUp(bench.server),
+  ]);
 
   const browser = await launchChromium();
   try {
-    printTable(
-      "From a new master's first moment until a page in Chromium names it, after kill -9",
-      ['jobs', ...header],
-      [await timeFailover(bench, browser, 10), await timeFailover(bench, browser, 1000)],
-    );
+    printTable('The status page, in Chromium', header, [
+      ...(await timePage(bench, browser, 10)),
+      ...(await timePage(bench, browser, 10_000)),
+    ]);
     await countRequests(bench.server, browser);
   } finally {
     await browser.close();
   }
 };
 
-function rowOf(name: string, timesMs: number[], targetMs: number): Row {
-  return [
-    name,
-    medianAndWorst(timesMs),
-    figure(targetMs),
-    verdict(Math.max(...timesMs) <= targetMs),
-  ];
+function rowOf(name: string, timesMs: number[]): Row {
+  return [name, medianAndWorst(timesMs)];
 }
 
 async function timeCli(group: object, exitCode: number, expected: string): Promise<number> {
@@ -83,14 +74,15 @@ async function seed(group: Group, jobs: Job[]): Promise<void> {
     return {
       tick,
       attempt: 1,
-      outcome: 'succeeded',
+      outcome: 'succeeded' as const,
       replica: 'r0',
       startedAt: tick,
       durationMs: 9,
     };
   });
   await inspector.ensure(`${group.root}/jobs`);
-  const recordOf = (job: Job): string => encode({ ...newJobRecord(job, Date.now()), history });
+  const recordOf = (job: Job): string =>
+    encode({ ...newJobRecord(job, Date.now()), ...storedHistory(history) });
   await Promise.all(
     jobs.map((job) => inspector.put(`${group.root}/jobs/${job.name}`, recordOf(job))),
   );
@@ -100,7 +92,6 @@ async function seed(group: Group, jobs: Job[]): Promise<void> {
 async function timeStatus(
   { server, trials }: Bench,
   size: { jobs: number; members: number },
-  targetMs: number,
 ): Promise<Row> {
   const group = new Group(server.connect);
   const jobs = nightlyJobs(size.jobs);
@@ -111,7 +102,7 @@ async function timeStatus(
     await until(() => members[0]!.link.view.master);
     const timesMs: number[] = [];
     while (timesMs.length < trials) timesMs.push(await timeCli(group, 0, `${size.members - 1}. `));
-    return rowOf(`status: ${figure(size.jobs)} jobs, ${size.members} members`, timesMs, targetMs);
+    return rowOf(`status: ${figure(size.jobs)} jobs, ${size.members} members`, timesMs);
   } finally {
     await Promise.all([group.dispose(), ...members.map((member) => member.close(0))]);
   }
@@ -142,7 +133,7 @@ async function timeGivingUp(server: ZooKeeperServer): Promise<Row> {
     timesMs.push(await timeCli({ connect, name: 'any' }, 3, 'unreachable'));
   }
   link.close();
-  return rowOf('giving up: a silent server, a closed port', timesMs, 5000);
+  return rowOf('giving up: a silent server, a closed port', timesMs);
 }
 
 async function openPage(browser: Browser, url: string): Promise<Page> {
@@ -152,40 +143,75 @@ async function openPage(browser: Browser, url: string): Promise<Page> {
   return page;
 }
 
-/** Runs in the page, and ends with the frame that names the master. */
-async function untilMasterIs(id: string): Promise<void> {
+/** Runs in the page, and ends with the frame in which the first such element has the text. */
+async function untilShown([selector, text]: string[]): Promise<void> {
   const { document, requestAnimationFrame } = globalThis as any;
-  while (document.querySelector('.master-id').textContent !== id) {
+  while (document.querySelector(selector)?.textContent !== text) {
     await new Promise((resolve) => requestAnimationFrame(resolve));
   }
 }
 
-async function timeFailover(
+async function timesOf(
+  trials: number,
+  action: (trial: number) => Promise<unknown>,
+): Promise<number[]> {
+  const timesMs: number[] = [];
+  while (timesMs.length < trials) {
+    const startMs = performance.now();
+    await action(timesMs.length);
+    timesMs.push(performance.now() - startMs);
+  }
+  return timesMs;
+}
+
+async function timePage(
   { server, trials }: Bench,
   browser: Browser,
   count: number,
-): Promise<Row> {
+): Promise<Row[]> {
   const jobs = nightlyJobs(count);
-  const declared = jobs.map(({ name, schedule }) => ({ name, cron: schedule.source.time }));
-  const group = new Group(server.connect, { jobs: declared, probeMs: 0 });
+  const group = new Group(server.connect, { probeMs: 0 });
   await seed(group, jobs);
   await group.addMany(1);
   // It does not compete, so that the page is never served by the replica that knows first.
   const { app, url } = await startWebApp(group, { zk: { autoJoin: false } });
   try {
-    const page = await openPage(browser, url);
-    const timesMs: number[] = [];
-    while (timesMs.length < trials) {
+    const page = await browser.newPage();
+    const load = (): Promise<unknown> =>
+      page.goto(url).then(() => page.evaluate(untilShown, ['button.name', 'job-0']));
+    const firstMs = await timesOf(1, load);
+    const loadsMs = await timesOf(trials, load);
+    const searchesMs = await timesOf(trials, async (trial) => {
+      const name = `job-${count - 1 - (trial % 2)}`;
+      await page.fill('#search', name);
+      await page.evaluate(untilShown, ['button.name', name]);
+    });
+    const delays = monitorEventLoopDelay({ resolution: 1 });
+    delays.enable();
+    await sleep(WINDOW_MS);
+    delays.disable();
+
+    const failoversMs: number[] = [];
+    while (failoversMs.length < trials) {
       const master = await group.master();
       const [next] = await group.addMany(1);
       await page.locator('#queue .member').getByText(next!.id, { exact: true }).waitFor();
-      const shown = page.evaluate(untilMasterIs, next!.id).then(() => systemClock.monoMs());
+      const shown = page
+        .evaluate(untilShown, ['.master-id', next!.id])
+        .then(() => systemClock.monoMs());
       master.signal('SIGKILL');
       const [shownAtMs] = await Promise.all([shown, until(() => next!.isLeader), master.exited]);
-      timesMs.push(shownAtMs - next!.last('role').at);
+      failoversMs.push(shownAtMs - next!.last('role').at);
     }
     await page.close();
-    return rowOf(figure(count), timesMs, 1000);
+    const size = `${figure(count)} jobs`;
+    return [
+      [`${size}: the replica's first page`, figure(firstMs[0]!)],
+      rowOf(`${size}: a later page`, loadsMs),
+      rowOf(`${size}: a search`, searchesMs),
+      rowOf(`${size}: from a new master's first moment until the page names it`, failoversMs),
+      [`${size}: the longest delay of the app's event loop`, figure(delays.max / 1e6)],
+    ];
   } finally {
     await app.close();
     await group.dispose();
@@ -211,11 +237,9 @@ async function countRequests(server: ZooKeeperServer, browser: Browser): Promise
   await group.dispose();
   link.close();
 
-  // A reading falls before or after the end of a run by chance, so two windows differ a little.
-  const isMet = rates[2]! <= rates[1]! * 1.1;
   printTable(
     'Requests to ZooKeeper by the replica that serves the page, with 10 jobs that run every second',
-    ['open pages', 'requests a second', 'no more than for one, within 10%'],
-    counts.map((count, index) => [count, figure(rates[index]!), count > 1 ? verdict(isMet) : '']),
+    ['open pages', 'requests a second'],
+    counts.map((count, index) => [count, figure(rates[index]!)]),
   );
 }

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ReplicaProcess } from '../test/support/replica-process';
 import { cpuMs, pssMb } from '../test/support/process-usage';
-import { figure, median, printTable, verdict } from './report';
+import { figure, median, printTable } from './report';
 import { type Suite, withGroup } from './suite';
 
 const IDLE_MS = 20_000;
@@ -42,29 +42,22 @@ export const run: Suite = ({ server, trials }) =>
       joined.push(await bootMs(() => group.add()));
     }
     const addedMs = median(joined) - median(bare);
-    const row = (name: string, values: number[], limit: number, digits = 0): string[] => [
+    const row = (name: string, values: number[], digits = 0): string[] => [
       name,
       values.map((value) => value.toFixed(digits)).join(', '),
-      `${limit}: ${verdict(Math.max(...values) <= limit)}`,
     ];
     printTable(
       'Cost to the app',
-      ['measure', 'result', 'target'],
+      ['measure', 'result'],
       [
-        row(
-          'reading `isLeader`: master, standby (ns)',
-          [onMaster.isLeader, onStandby.isLeader],
-          200,
-        ),
-        row('a skipped call (ns)', [onStandby.call], 200),
-        ['a call that is let through (ns)', figure(onMaster.call), ''],
-        row(
-          `added to a boot of ${figure(median(bare))} ms, into an existing group (ms)`,
-          [addedMs],
-          250,
-        ),
-        row("keeper's proportional set size: master, standby (MB)", memory, 25, 1),
-        row("keeper's idle CPU: master, standby (% of a core)", cpu, 0.5, 2),
+        row('reading `isLeader`: master, standby (ns)', [onMaster.isLeader, onStandby.isLeader]),
+        row('a skipped call (ns)', [onStandby.call]),
+        ['a call that is let through (ns)', figure(onMaster.call)],
+        row(`added to a boot of ${figure(median(bare))} ms, into an existing group (ms)`, [
+          addedMs,
+        ]),
+        row("keeper's proportional set size: master, standby (MB)", memory, 1),
+        row("keeper's idle CPU: master, standby (% of a core)", cpu, 2),
       ],
     );
   });

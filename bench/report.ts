@@ -12,10 +12,6 @@ export function medianAndWorst(values: number[]): string {
   return `${figure(median(values))} / ${figure(Math.max(...values))}`;
 }
 
-export function verdict(isMet: boolean): string {
-  return isMet ? 'met' : '**missed**';
-}
-
 /** Prints a Markdown table, as docs/performance.md has them. */
 export function printTable(title: string, header: string[], rows: (string | number)[][]): void {
   const line = (cells: (string | number)[]): string => `| ${cells.join(' | ')} |`;

@@ -19,7 +19,7 @@ import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { describeJobs } from './status/job-status';
 import { readJobsSnapshot } from './status/snapshot';
-import { setPaused } from './status/steer';
+import { pruneGroup, setPaused } from './status/steer';
 import { smallJson } from './support/json';
 import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
 import { withAnySignal } from './support/wait';
@@ -159,9 +159,9 @@ export class JobsService {
     this.registry.remove(name);
   }
 
-  /** Deletes the znodes of jobs that no replica knows, 30 days after their last write by default. */
+  /** Deletes the znodes of jobs and tasks that no replica knows, 30 days after their last write by default. */
   async prune(options: { olderThanMs?: number } = {}): Promise<string[]> {
     const fields = { olderThanMs: milliseconds(0, Number.MAX_SAFE_INTEGER) };
-    return this.replica.admin.prune(parseOptions('prune', fields, options).olderThanMs);
+    return pruneGroup(this.replica, parseOptions('prune', fields, options).olderThanMs);
   }
 }

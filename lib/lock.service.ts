@@ -36,10 +36,11 @@ export class LockService {
     const given = parseOptions(subject, FIELDS, options);
     if (typeof work !== 'function') throw new Error(`${subject}: the work is not a function.`);
     const { gate } = this;
-    if (!gate.role)
+    if (!gate.role) {
       throw new Error(
         `${subject} was asked for before the app was initialised. Take it in onModuleInit or later.`,
       );
+    }
     const activities = currentActivities();
     if (
       activities.some((each) => each.kind === 'lock' && each.gate === gate && each.name === name)

@@ -5,6 +5,7 @@ import type { GroupAccess } from './group/access';
 import { commandSince, EditAnnouncer } from './group/commands';
 import { type Layout, layoutOf } from './group/layout';
 import { PlacementView } from './group/placement-view';
+import type { FailingTask } from './group/records';
 import { JobAdmin } from './jobs/admin/job-admin';
 import { JobRunner } from './jobs/job-runner';
 import { ScheduleWriter } from './jobs/stored/schedule-writer';
@@ -17,7 +18,7 @@ import type { Cancel, Clock } from './support/clock';
 import { messageOf } from './support/errors';
 import { type Log, onceInARow } from './support/log';
 import { type NextStep, SerialLoop } from './support/serial-loop';
-import { listed } from './support/text';
+import { listed, MAX_LISTED } from './support/text';
 import { until } from './support/wait';
 import { TaskRunner } from './tasks/task-runner';
 import { hasCode, type Stat } from './zookeeper/protocol';
@@ -47,6 +48,7 @@ export class Replica {
   private readonly cache: WatchCache;
   private readonly closed = new AbortController();
   private readonly commandLoop: SerialLoop;
+  private readonly failing = new Map<object, FailingTask>();
   private lastCommand: Stat | undefined;
   private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
   private cancelPublish: Cancel | undefined;
@@ -82,7 +84,7 @@ export class Replica {
       leaseMs: settings.leaseMs,
       closed: this.closed.signal,
       isWorking: () => this.phase === 'working' && leadership.isCompeting,
-      keysChanged: () => (this.cancelPublish ??= clock.after(0, () => this.publish())),
+      keysChanged: () => this.publishSoon(),
     };
     this.clock = clock;
     this.access = { client: link.client, bulkClient: link.backgroundClient, edits, layout, clock };
@@ -155,12 +157,25 @@ export class Replica {
     if (working.length === 0) await closed;
   }
 
+  /** Tells the group that a `whileLeader` task is failing, or that it no longer is. */
+  reportFailure(task: object, failure: FailingTask | undefined): void {
+    if (failure) this.failing.set(task, failure);
+    if (failure || this.failing.delete(task)) this.publishSoon();
+  }
+
+  private publishSoon(): void {
+    this.cancelPublish ??= this.clock.after(0, () => this.publish());
+  }
+
   private publish(): void {
     this.cancelPublish?.();
     this.cancelPublish = undefined;
     if (this.closed.signal.aborted) return;
-    const { jobs, tasks, phase } = this;
-    this.link.setJobs([...tasks.keys, ...jobs.keys(phase === 'withdrawn')].join(''));
+    const { jobs, tasks, phase, failing } = this;
+    this.link.setNews({
+      jobs: [...tasks.keys, ...jobs.keys(phase === 'withdrawn')].join(''),
+      failing: failing.size > 0 ? [...failing.values()].slice(0, MAX_LISTED) : undefined,
+    });
   }
 
   private async obeyCommands(): Promise<NextStep> {

@@ -14,6 +14,8 @@ import org.apache.curator.utils.ThreadUtils;
  * own system property. Every other thread is a daemon, so a throw in main ends the JVM.
  */
 public final class CuratorContender {
+  private static boolean hasLed;
+
   public static void main(String[] args) throws Exception {
     CuratorFramework client =
         CuratorFrameworkFactory.newClient(args[0], new ExponentialBackoffRetry(1000, 3));
@@ -54,7 +56,10 @@ public final class CuratorContender {
 
   private static void probe(LeaderLatch latch) {
     long before = System.nanoTime();
-    if (latch.hasLeadership()) System.out.println(reading(before, System.nanoTime()));
+    boolean leads = latch.hasLeadership();
+    if (leads) System.out.println(reading(before, System.nanoTime()));
+    else if (hasLed) System.out.println("lost");
+    hasLed = leads;
   }
 
   private static String reading(long beforeNanos, long afterNanos) {

@@ -2,9 +2,9 @@
  * Drives one contender, whatever its language, by lines on its standard streams.
  *
  * It is started with `<address> <group> <probeMs>`, and obeys `hooks` (release at shutdown), `close`
- * and `throw`. It says `up` when booted, `ready` when it leads or is next in line, `hooked`, and
- * `led <before> <after>` each time that its probe finds it leading. Those times bracket the reading,
- * in milliseconds on the monotonic clock that the processes of a Linux host share.
+ * and `throw`. It says `up` when booted, `ready` when it leads or is next in line, `hooked`,
+ * `led <before> <after>` each time that its probe finds it leading, and `lost` when it no longer does.
+ * The times bracket the reading, in milliseconds on the monotonic clock that the processes of a Linux host share.
  */
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -44,6 +44,10 @@ export class ContenderProcess {
       this.firstLedAtMs ??= Number(after);
       this.lastLedAtMs = Number(before);
     });
+  }
+
+  get hasLost(): boolean {
+    return this.said.has('lost');
   }
 
   tell(command: 'hooks' | 'close' | 'throw'): void {

@@ -15,7 +15,8 @@ export interface Contender {
   readonly groups: number;
 }
 
-export type ContenderName = 'ours' | 'curator' | 'tunedCurator' | 'redlock' | 'tunedRedlock';
+export type ContenderName =
+  'ours' | 'tunedOurs' | 'curator' | 'tunedCurator' | 'redlock' | 'tunedRedlock' | 'earlyRedlock';
 
 export function contendersOn(
   ports: { zookeeper: number; redis: number },
@@ -33,26 +34,30 @@ export function contendersOn(
    * The most downloaded of the Redis lock packages for Nest. It still has releases, and unlike
    * `@nestjs-redis/lock` and `nestjs-redlock-universal` it installs beside Nest 12.
    */
-  const redlock = (label: string, durationMs: number, why: string): Contender => ({
+  const redlock = (label: string, durationMs: number, marginMs: number): Contender => ({
     label,
-    settings: `@anchan828/nest-redlock on one Redis without persistence; a ${durationMs} ms lock (${why}), extended 500 ms before its end; a standby tries every 200 ± 100 ms`,
-    command: [...node('redlock'), String(durationMs)],
+    settings: `@anchan828/nest-redlock on one Redis without persistence; a ${durationMs} ms lock, extended ${marginMs} ms before its end; a standby tries every 200 ± 100 ms`,
+    command: [...node('redlock'), String(durationMs), String(marginMs)],
     port: ports.redis,
-    cycleMs: durationMs - 500,
+    cycleMs: durationMs - marginMs,
     releasesOn: ['close', 'term'],
     groups: 4,
   });
 
+  const ours = (label: string, leaseMs: number): Contender => ({
+    label,
+    settings: `a ${leaseMs} ms lease, renewed every ${leaseMs / 4} ms`,
+    command: [...node('zk-leader'), String(leaseMs)],
+    port: ports.zookeeper,
+    cycleMs: leaseMs / 4,
+    releasesOn: ['close', 'term', 'bareTerm', 'kill', 'exception'],
+    groups: 3,
+  });
+
   return {
-    ours: {
-      label: 'nestjs-zk-leader',
-      settings: 'its defaults: a 2000 ms lease, renewed every 500 ms',
-      command: node('zk-leader'),
-      port: ports.zookeeper,
-      cycleMs: 500,
-      releasesOn: ['close', 'term', 'bareTerm', 'kill', 'exception'],
-      groups: 3,
-    },
+    ours: ours('nestjs-zk-leader, default', 2000),
+    // It survives about the stall that the Redis lock does.
+    tunedOurs: ours('nestjs-zk-leader, 700 ms', 700),
     curator: {
       ...curator(),
       label: 'Curator, default',
@@ -67,7 +72,8 @@ export function contendersOn(
       cycleMs: 4000,
       groups: 4,
     },
-    redlock: redlock('Redlock, default', 5000, 'its default'),
-    tunedRedlock: redlock('Redlock, 2 s lock', 2000, "this library's lease"),
+    redlock: redlock('Redlock, default', 5000, 500),
+    tunedRedlock: redlock('Redlock, 2 s lock', 2000, 500),
+    earlyRedlock: redlock('Redlock, 2 s, renewed early', 2000, 1500),
   };
 }

@@ -21,9 +21,13 @@ export async function contend(
   const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
   const candidate = candidateOf(app);
 
+  let hasLed = false;
   setInterval(() => {
     const beforeMs = systemClock.monoMs();
-    if (candidate.isLeader) console.log(`led ${beforeMs} ${systemClock.monoMs()}`);
+    const { isLeader } = candidate;
+    if (isLeader) console.log(`led ${beforeMs} ${systemClock.monoMs()}`);
+    else if (hasLed) console.log('lost');
+    hasLed = isLeader;
   }, Number(probeMs));
 
   createInterface(process.stdin)

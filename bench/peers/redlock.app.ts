@@ -5,7 +5,7 @@ import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/com
 import { Redis } from 'ioredis';
 import { address, type Candidate, contend, group } from './nest-contender';
 
-const durationMs = Number(process.argv[2]);
+const [durationMs, automaticExtensionThreshold] = process.argv.slice(2, 4).map(Number);
 const client = new Redis(`redis://${address}`);
 
 @Injectable()
@@ -40,7 +40,9 @@ class LockHolder implements Candidate, OnModuleInit, OnModuleDestroy {
     };
     while (!this.closing.signal.aborted) {
       // It rejects when its retries are used up, and when it has lost the lock.
-      await this.redlock.using([group], durationMs, hold).catch(() => {});
+      await this.redlock
+        .using([group], durationMs!, { automaticExtensionThreshold }, hold)
+        .catch(() => {});
     }
   }
 }

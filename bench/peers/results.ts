@@ -22,6 +22,12 @@ export class Results {
     return this.of(name, fault).map(({ takeoverMs }) => takeoverMs);
   }
 
+  /** The median over the faults in which a master can say nothing any more. */
+  lostHostMs(name: ContenderName): number {
+    const faults = ['hostLost', 'frozen', 'silent'] as const;
+    return median(faults.flatMap((fault) => this.takeovers(name, fault)));
+  }
+
   medianMs(name: ContenderName, fault: FaultName): number {
     return median(this.takeovers(name, fault));
   }

@@ -1,26 +1,8 @@
-import { figure, medianAndWorst, printTable, verdict } from '../report';
+import { figure, medianAndWorst, printTable } from '../report';
 import type { ContenderName } from './contenders';
 import { FAULT_NAMES, type FaultName, FAULTS } from './faults';
 import type { Results } from './results';
 import type { Trial } from './trials';
-
-const LIMITS_MS: Record<FaultName, number> = {
-  close: 25,
-  term: 25,
-  bareTerm: 25,
-  kill: 50,
-  exception: 50,
-  hostLost: 2000,
-  frozen: 2000,
-  silent: 2000,
-};
-
-/** This library's median is at most the peer's, divided by the number. */
-const SHARES: [FaultName[], ContenderName, number][] = [
-  [['hostLost', 'frozen', 'silent'], 'tunedCurator', 2],
-  [['hostLost', 'frozen', 'silent'], 'curator', 15],
-  [['kill'], 'tunedCurator', 100],
-];
 
 export function printComparison(results: Results): void {
   const { names, contenders } = results;
@@ -72,42 +54,14 @@ function overlapsIn(trials: Trial[]): number {
   return trials.filter(({ overlapMs }) => overlapMs !== undefined).length;
 }
 
-/** Two times within `resolutionMs` of each other are level. */
-export function printTargets(results: Results, resolutionMs: number): void {
-  const row = (fault: FaultName, limitMs: number, source?: string): string[] => {
-    const oursMs = results.medianMs('ours', fault);
-    const target = `${figure(limitMs)} ms${source ? `: ${source}` : ''}`;
-    return [FAULTS[fault].label, target, `${figure(oursMs)} ms`, verdict(oursMs <= limitMs)];
-  };
-  const shares = SHARES.flatMap(([faults, peer, divisor]) =>
-    faults.map((fault) => {
-      const source = `1/${divisor} of ${results.contenders[peer].label}`;
-      return row(fault, results.medianMs(peer, fault) / divisor, source);
-    }),
-  );
-  const handovers = (['close', 'term'] as const).map((fault) => {
-    const curatorMs = Math.min(
-      results.medianMs('curator', fault),
-      results.medianMs('tunedCurator', fault),
-    );
-    return row(fault, curatorMs + resolutionMs, `Curator's better median, plus one probe`);
-  });
-  const all = FAULT_NAMES.flatMap((fault) => results.of('ours', fault));
-  const overlaps = overlapsIn(all);
-
+export function printTradeOff(results: Results, stallsMs: Record<ContenderName, number>): void {
   printTable(
-    'Targets for the median',
-    ['measure', 'at most', 'measured', 'verdict'],
-    [
-      ...FAULT_NAMES.map((fault) => row(fault, LIMITS_MS[fault])),
-      ...shares,
-      ...handovers,
-      [
-        '`isLeader` true on a deposed master',
-        'never',
-        `in ${overlaps} of ${all.length} trials`,
-        verdict(overlaps === 0),
-      ],
-    ],
+    'The stall that a master survives, and the time that a lost host costs (ms)',
+    ['contender', 'tolerated stall', 'failover'],
+    results.names.map((name) => [
+      results.contenders[name].label,
+      figure(stallsMs[name]),
+      figure(results.lostHostMs(name)),
+    ]),
   );
 }

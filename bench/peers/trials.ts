@@ -43,6 +43,22 @@ process.on('exit', () => {
   for (const member of living) member.signalHost('SIGKILL');
 });
 
+export async function joinGroup(
+  contender: Contender,
+  group: string,
+  probeMs: number,
+): Promise<ContenderProcess> {
+  const member = await boot(async () => {
+    const link = await new Link(contender.port).open();
+    const started = new ContenderProcess(contender.command, link, group, probeMs);
+    living.add(started);
+    await started.hear('up');
+    return started;
+  });
+  await member.hear('ready');
+  return member;
+}
+
 /** Takes faults off the list, which other groups may share, and tries each in one new group. */
 export async function runGroup(
   contender: Contender,
@@ -50,18 +66,7 @@ export async function runGroup(
   pace: Pace,
 ): Promise<Trial[]> {
   const group = `bench-${randomUUID()}`;
-  const join = async (): Promise<ContenderProcess> => {
-    const member = await boot(async () => {
-      const link = await new Link(contender.port).open();
-      const started = new ContenderProcess(contender.command, link, group, pace.probeMs);
-      living.add(started);
-      await started.hear('up');
-      return started;
-    });
-    await member.hear('ready');
-    return member;
-  };
-
+  const join = (): Promise<ContenderProcess> => joinGroup(contender, group, pace.probeMs);
   const trials: Trial[] = [];
   let master: ContenderProcess | undefined;
   for (let fault = faults.shift(); fault; fault = faults.shift()) {

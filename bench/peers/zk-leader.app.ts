@@ -2,7 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LeaderService, ZkLeaderModule } from 'nestjs-zk-leader';
 import { address, contend, group } from './nest-contender';
 
-void contend({ imports: [ZkLeaderModule.forRoot({ name: group, connect: address })] }, (app) => {
+const options = { name: group, connect: address, leaseMs: process.argv[2] };
+
+void contend({ imports: [ZkLeaderModule.forRoot(options)] }, (app) => {
   const leader = app.get(LeaderService);
   return {
     get isLeader(): boolean {

@@ -8,6 +8,7 @@ export interface ClaimMark {
 }
 
 export interface Work {
+  readonly kind: 'job' | 'task' | 'lock';
   /** For people, such as a job's name. */
   readonly label: string;
   /** What the user's code is given. */

@@ -65,7 +65,7 @@ function progressOf({ name, running, waitingTriggers: { length } }: JobReport): 
 }
 
 /** What a row has no room for. */
-function notesOn({ name, state, overdueMs, running, lastFailure }: JobReport): string[] {
+function notesOn({ name, state, overdueMs, running, failures, lastFailure }: JobReport): string[] {
   const subject = `Job ${quoted(name)}`;
   if (state === 'unowned') return [`${subject}: no member can run it.`];
   if (state === 'stuck') {
@@ -78,5 +78,6 @@ function notesOn({ name, state, overdueMs, running, lastFailure }: JobReport): s
     return [`${subject}: a tick has waited for ${formatDuration(overdueMs)}${cause}.`];
   }
   if (state !== 'failing' || !lastFailure) return [];
-  return [`${subject} ${printable(`${lastFailure.outcome}: ${lastFailure.error ?? ''}`)}`];
+  const times = failures > 1 ? ` (${failures} in a row)` : '';
+  return [`${subject} ${printable(`${lastFailure.outcome}${times}: ${lastFailure.error ?? ''}`)}`];
 }

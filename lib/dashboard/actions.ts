@@ -1,37 +1,25 @@
-import {
-  BadRequestException,
-  ConflictException,
-  ForbiddenException,
-  type HttpException,
-  Inject,
-  Injectable,
-  NotFoundException,
-  ServiceUnavailableException,
-} from '@nestjs/common';
+import { ForbiddenException, Inject, Injectable } from '@nestjs/common';
 import * as v from 'valibot';
-import { UnknownJobError } from '../jobs/admin/errors';
 import { requestHandover } from '../status/handover';
 import { LocalGroup } from '../status/status.module';
 import { setPaused } from '../status/steer';
-import { messageOf } from '../support/errors';
 import { quoted } from '../support/text';
-import { hasCode } from '../zookeeper/protocol';
 import { DASHBOARD_SETTINGS, type DashboardSettings } from './dashboard.options';
+import { type HttpRequest, parameterOf } from './http';
+import { refusalOf } from './refusal';
 import type { Action } from './update';
 
-const ActionJson: v.GenericSchema<string, Action> = v.pipe(
-  v.string(),
-  v.parseJson(),
-  v.union([
-    v.object({
-      type: v.literal('trigger'),
-      job: v.string(),
-      tick: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(0))),
-    }),
-    v.object({ type: v.picklist(['pause', 'resume', 'cancel', 'unschedule']), job: v.string() }),
-    v.object({ type: v.literal('handover'), term: v.number() }),
-  ]),
-);
+const ActionSchema: v.GenericSchema<unknown, Action> = v.union([
+  v.object({
+    type: v.literal('trigger'),
+    job: v.string(),
+    tick: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(0))),
+  }),
+  v.object({ type: v.picklist(['pause', 'resume', 'cancel', 'unschedule']), job: v.string() }),
+  v.object({ type: v.literal('handover'), term: v.number() }),
+]);
+const AN_ACTION =
+  'a trigger, pause, resume, cancel or unschedule with its job, or of a handover with its term';
 
 /** The page's buttons. They make the same edits as `JobsService` and the command line. */
 @Injectable()
@@ -41,16 +29,11 @@ export class Actions {
     @Inject(DASHBOARD_SETTINGS) private readonly settings: DashboardSettings,
   ) {}
 
-  async perform(json: string | null): Promise<void> {
+  async perform(request: HttpRequest): Promise<void> {
     if (!this.settings.actions) {
       throw new ForbiddenException('The page is read-only. Mount it with actions: true.');
     }
-    const { success, output: action } = v.safeParse(ActionJson, json);
-    if (!success) {
-      throw new BadRequestException(
-        '"action" is not the JSON of a trigger, pause, resume, cancel or unschedule with its job, or of a handover with its term.',
-      );
-    }
+    const action = parameterOf(request, 'action', ActionSchema, AN_ACTION);
     try {
       await this.apply(action);
     } catch (error) {
@@ -78,12 +61,4 @@ export class Actions {
         return replica.admin[action.type](action.job);
     }
   }
-}
-
-function refusalOf(error: unknown): HttpException {
-  if (error instanceof UnknownJobError) return new NotFoundException(error.message);
-  if (!hasCode(error, 'disconnected')) return new ConflictException(messageOf(error));
-  return new ServiceUnavailableException(
-    'This replica cannot reach ZooKeeper. The request may or may not have taken effect.',
-  );
 }

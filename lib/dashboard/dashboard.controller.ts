@@ -9,11 +9,15 @@ import {
   UseGuards,
   VERSION_NEUTRAL,
 } from '@nestjs/common';
+import * as v from 'valibot';
+import { LocalGroup } from '../status/status.module';
 import { Actions } from './actions';
 import type { DashboardSettings } from './dashboard.options';
-import { begin, type HttpRequest, type HttpResponse, queryOf } from './http';
+import { begin, type HttpRequest, type HttpResponse, parameterOf } from './http';
 import { PageFiles } from './page-files';
+import { refusalOf } from './refusal';
 import { demandActionHeader, demandSameOrigin } from './same-origin';
+import { ViewSchema } from './selection';
 import { UpdateStreams } from './update-streams';
 
 /** A class for each mount, since Nest keeps the path and the guards on the class. */
@@ -25,6 +29,7 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
       private readonly files: PageFiles,
       private readonly streams: UpdateStreams,
       private readonly actions: Actions,
+      private readonly group: LocalGroup,
     ) {}
 
     @Get()
@@ -47,8 +52,19 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
     @Get('events')
     events(@Req() request: HttpRequest, @Res() response: HttpResponse): void {
       demandSameOrigin(request);
+      const view = parameterOf(request, 'view', ViewSchema, 'a view');
       const headers = { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' };
-      this.streams.serve(begin(response, headers));
+      this.streams.serve(begin(response, headers), view);
+    }
+
+    @Get('failures')
+    async failures(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
+      demandSameOrigin(request);
+      const job = parameterOf(request, 'job', v.string(), 'a name');
+      const failures = await this.group.replica.admin.lastFailures(job).catch((error: unknown) => {
+        throw refusalOf(error);
+      });
+      begin(response, { 'content-type': 'application/json' }).end(JSON.stringify(failures));
     }
 
     /** The action is in the query, since the app may have no parser for a body. */
@@ -56,7 +72,7 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
     async act(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
       demandSameOrigin(request);
       demandActionHeader(request);
-      await this.actions.perform(queryOf(request).get('action'));
+      await this.actions.perform(request);
       begin(response, { 'content-type': 'application/json' }).end('{}');
     }
   }

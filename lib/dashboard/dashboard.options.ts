@@ -13,7 +13,7 @@ export interface ZkLeaderDashboardOptions {
   imports?: ModuleMetadata['imports'];
   /** Mounts the page without a guard, for when something in front of it controls access. */
   unguarded?: boolean | string;
-  /** Switches on trigger, pause, resume and handover. Default: false. */
+  /** Switches on the page's buttons. Default: false. */
   actions?: boolean | string;
 }
 

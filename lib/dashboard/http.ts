@@ -1,5 +1,7 @@
 /** What the page needs of a request and a response, alike on Express and Fastify. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { BadRequestException } from '@nestjs/common';
+import * as v from 'valibot';
 
 export interface HttpRequest extends Pick<IncomingMessage, 'headers' | 'socket' | 'url'> {
   readonly params: Record<string, string | undefined>;
@@ -32,7 +34,15 @@ export function hostOf({ headers }: HttpRequest): string | undefined {
   return (headers.host ?? headers[':authority']?.toString())?.toLowerCase();
 }
 
-/** From the URL itself, since the app may have turned its query parser off. */
-export function queryOf({ url = '' }: HttpRequest): URLSearchParams {
-  return new URLSearchParams(url.includes('?') ? url.slice(url.indexOf('?')) : '');
+/** A parameter that holds JSON. It is read from the URL, since the app may have no query parser. */
+export function parameterOf<T>(
+  { url = '' }: HttpRequest,
+  name: string,
+  schema: v.GenericSchema<unknown, T>,
+  expected: string,
+): T {
+  const query = new URLSearchParams(url.includes('?') ? url.slice(url.indexOf('?')) : '');
+  const result = v.safeParse(v.pipe(v.string(), v.parseJson(), schema), query.get(name) ?? '{}');
+  if (result.success) return result.output;
+  throw new BadRequestException(`"${name}" is not the JSON of ${expected}.`);
 }

@@ -5,20 +5,19 @@ import type { StatusView } from '../status/status-feed';
 import { LocalGroup } from '../status/status.module';
 import type { Cancel } from '../support/clock';
 import { DASHBOARD_SETTINGS, type DashboardSettings } from './dashboard.options';
-import type { Overview } from './update';
+import { select } from './selection';
+import type { Overview, View } from './update';
 
 /** A page that hears nothing for some of these says that it is stale. */
 const HEARTBEAT_MS = 1000;
 /** The page then opens another, which has to pass the guard again. */
-const STREAM_LIFE_MS = 300_000;
+const STREAM_LIFE_MS = 60_000;
 const NO_JOBS: JobReport[] = [];
 
 /** The server-sent events of every open page, all from one feed. */
 @Injectable()
 export class UpdateStreams implements OnModuleDestroy {
   private readonly open = new Set<ServerResponse>();
-  /** So that a job is turned into JSON once, however many pages there are. */
-  private readonly encoded = new WeakMap<JobReport[], Map<string, string>>();
   private isClosed = false;
 
   constructor(
@@ -26,13 +25,13 @@ export class UpdateStreams implements OnModuleDestroy {
     @Inject(DASHBOARD_SETTINGS) private readonly settings: DashboardSettings,
   ) {}
 
-  serve(response: ServerResponse): void {
+  serve(response: ServerResponse, wanted: View): void {
     const { feed, access } = this.group;
     // No polite refusal: the page would ask again on the same connection, and keep the server open.
     if (this.isClosed) return void response.destroy();
     // It may have hung up while the guard was deciding, and would then never emit 'close'.
     if (response.destroyed) return;
-    let sent = new Map<string, string>();
+    let sent = new Set<string>();
     let cancelHeartbeat: Cancel | undefined;
 
     const send = (view: StatusView): void => {
@@ -40,13 +39,12 @@ export class UpdateStreams implements OnModuleDestroy {
       cancelHeartbeat = access.clock.after(HEARTBEAT_MS, () => send(view));
       // A slow reader skips views, and so nothing piles up here.
       if (response.writableNeedDrain || response.writableEnded) return;
-      const jobs = this.encode(view.status?.jobs ?? NO_JOBS);
-      const changed = [...jobs].filter(([name, json]) => sent.get(name) !== json);
-      const removed = [...sent.keys()].filter((name) => !jobs.has(name));
-      const rest = JSON.stringify({ overview: this.overviewOf(view), removed });
-      const list = changed.map(([, json]) => json).join(',');
-      response.write(`data: {"changed":[${list}],${rest.slice(1)}\n\n`);
-      sent = jobs;
+      const { jobs, paging } = select(view.status?.jobs ?? NO_JOBS, wanted);
+      const encoded = jobs.map((job) => JSON.stringify(job));
+      const changed = encoded.filter((json) => !sent.has(json)).join(',');
+      const rest = JSON.stringify({ overview: this.overviewOf(view), paging });
+      response.write(`data: {"changed":[${changed}],${rest.slice(1)}\n\n`);
+      sent = new Set(encoded);
     };
     const unfollow = feed.follow(send);
     const cancelEnd = access.clock.after(STREAM_LIFE_MS, () => response.end());
@@ -61,13 +59,6 @@ export class UpdateStreams implements OnModuleDestroy {
   onModuleDestroy(): void {
     this.isClosed = true;
     for (const response of this.open) response.destroy();
-  }
-
-  private encode(jobs: JobReport[]): Map<string, string> {
-    const encoded =
-      this.encoded.get(jobs) ?? new Map(jobs.map((job) => [job.name, JSON.stringify(job)]));
-    this.encoded.set(jobs, encoded);
-    return encoded;
   }
 
   private overviewOf({ status, readAt, stale }: StatusView): Overview {

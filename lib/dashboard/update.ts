@@ -1,6 +1,6 @@
 /** What the server tells the page. Types only: both sides import it. */
 import type { Membership } from '../status/group-status';
-import type { JobReport } from '../status/job-report';
+import type { JobReport, JobState } from '../status/job-report';
 import type { LockReport } from '../status/lock-report';
 import type { TaskReport } from '../status/task-report';
 
@@ -17,11 +17,35 @@ export interface Overview {
   readonly stale?: string;
 }
 
+/** What a page asks to be shown of the jobs. */
+export interface View {
+  readonly search: string;
+  readonly filter?: JobState;
+  /** From 0. */
+  readonly page: number;
+  /** Jobs that are open, and so stay whatever their state. */
+  readonly kept: string[];
+}
+
+export interface Paging {
+  /** Of the jobs on this page, in order. */
+  readonly names: string[];
+  readonly page: number;
+  readonly lastPage: number;
+  /** The place of its first job among the `matching` ones. */
+  readonly first: number;
+  readonly matching: number;
+  /** Of the whole group. */
+  readonly total: number;
+  /** Of the jobs that the search finds. */
+  readonly counts: Partial<Record<JobState, number>>;
+}
+
 export interface Update {
   readonly overview: Overview;
-  /** The jobs that differ from the last update of this stream: all of them in its first. */
+  readonly paging: Paging;
+  /** The page's jobs that differ from the last update of this stream: all of them in its first. */
   readonly changed: JobReport[];
-  readonly removed: string[];
 }
 
 export type Action =

@@ -160,8 +160,9 @@ export class Lease {
     const isBlocked = !isAlone && clock.monoMs() - pulseAtMs > BLOCKED_MS;
     const staggerMs = (place + (isBlocked ? WATCHERS : 0)) * STAGGER * leaseMs;
     if (!record) return sinceMs + this.longestLeaseMs + staggerMs;
-    if (record.released === undefined)
+    if (record.released === undefined) {
       return sinceMs + record.leaseMs + electionDelayMs + staggerMs;
+    }
     return sinceMs + (record.released === 'died' ? electionDelayMs : 0) + staggerMs;
   }
 

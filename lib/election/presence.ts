@@ -4,20 +4,20 @@ import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import type { MemberRecord } from '../group/records';
+import type { MemberNews, MemberRecord } from '../group/records';
 
 interface Node {
   readonly session: string;
   readonly path: string;
   readonly stat: Watched<Stat | undefined>;
   /** What the node holds, once written. */
-  jobs?: string;
+  news?: MemberNews;
 }
 
 export class Presence {
   readonly loop: SerialLoop;
   private node: Node | undefined;
-  private jobs = '';
+  private news: MemberNews = { jobs: '' };
 
   constructor(
     private readonly context: ElectionContext,
@@ -28,7 +28,7 @@ export class Presence {
 
   /** The session, once its node is there for the others to read. */
   get session(): string | undefined {
-    return this.node?.jobs === undefined ? undefined : this.node.session;
+    return this.node?.news === undefined ? undefined : this.node.session;
   }
 
   setSession(session: string | undefined): void {
@@ -43,30 +43,30 @@ export class Presence {
     this.loop.wake();
   }
 
-  setJobs(jobs: string): void {
-    this.jobs = jobs;
+  setNews(news: MemberNews): void {
+    this.news = news;
     this.loop.wake();
   }
 
   private async step(): Promise<NextStep> {
     const { client, layout, settings } = this.context;
-    const { node, jobs } = this;
+    const { node, news } = this;
     if (!node) return undefined;
-    const isNew = node.jobs === undefined || !(await node.stat.read());
+    const isNew = node.news === undefined || !(await node.stat.read());
     if (isNew) {
-      node.jobs = undefined;
+      node.news = undefined;
       this.onChange();
       // The root first: a parent that is closed to this member shows before anything is made in it.
       await client.ensure(layout.root);
-      const { queue, members, jobs: jobsPath } = layout;
-      await Promise.all([queue, members, jobsPath].map((path) => client.ensure(path)));
+      const { queue, members, jobs } = layout;
+      await Promise.all([queue, members, jobs].map((path) => client.ensure(path)));
       await client.ensure(node.path, 'ephemeral');
     }
-    if (node.jobs === jobs) return undefined;
-    const record: MemberRecord = { ...settings.member, jobs, level: 2 };
+    if (node.news === news) return undefined;
+    const record: MemberRecord = { ...settings.member, ...news, level: 2 };
     await client.set(node.path, encode(record), ANY_VERSION);
     node.stat.forget();
-    node.jobs = jobs;
+    node.news = news;
     this.onChange();
     return 0;
   }

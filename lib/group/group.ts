@@ -2,6 +2,7 @@
 import type { ZkClient } from '../zookeeper/client';
 import { decodeOnce } from '../zookeeper/record';
 import { inOrderOfArrival, type Layout, sessionOf } from './layout';
+import { parseKeys } from './placement';
 import { MasterRecord, MemberRecord } from './records';
 
 /** A client, or a cache in front of one. */
@@ -40,4 +41,9 @@ export async function readGroup(reader: GroupReader, layout: Layout): Promise<Gr
     }),
   );
   return { master, members: members.flat() };
+}
+
+/** The keys of all the jobs, handlers and tasks that any member has. */
+export function announcedKeys({ members }: Group): Set<string> {
+  return new Set(members.flatMap(({ record }) => parseKeys(record.jobs)));
 }

@@ -10,6 +10,11 @@ export function keyOf(name: string, variant: Variant): string {
   return shortHash(`${variant}\n${name}`, KEY_LENGTH);
 }
 
+/** A member that declares the job announces one of these. */
+export function declaredKeys(name: string): string[] {
+  return (['master', 'spread', 'disabled'] as const).map((variant) => keyOf(name, variant));
+}
+
 export function parseKeys(text: string): string[] {
   return Array.from({ length: Math.floor(text.length / KEY_LENGTH) }, (_, index) =>
     text.slice(index * KEY_LENGTH, (index + 1) * KEY_LENGTH),
@@ -38,8 +43,9 @@ export class Placement {
       members.size === this.members.size &&
       [...members.keys()].every((session) => this.members.has(session));
     this.master = master;
-    for (const session of this.members.keys())
+    for (const session of this.members.keys()) {
       if (!members.has(session)) this.members.delete(session);
+    }
     const changed = [...members].flatMap(([session, text]) => this.setKeys(session, text));
     return isSameGroup ? changed : 'all';
   }

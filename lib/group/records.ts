@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { Failure } from '../support/restarts';
 import type { Member } from './member';
 
 const memberFields = {
@@ -17,14 +18,22 @@ export const MasterRecord = v.looseObject({
 });
 export type MasterRecord = v.InferOutput<typeof MasterRecord>;
 
+/** A `whileLeader` task that has not stayed up. `name` is its function's, which may be empty. */
+const FailingTask = v.looseObject({ ...Failure.entries, name: v.string(), startedAt: v.number() });
+export type FailingTask = v.InferOutput<typeof FailingTask>;
+
 export const MemberRecord = v.looseObject({
   ...memberFields,
   /** Short hashes of the jobs that it knows, one after another. */
   jobs: v.string(),
+  failing: v.optional(v.array(FailingTask)),
   /** Absent for 0.1.0, which knows no data and no cancelling. */
   level: v.optional(v.number()),
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;
+
+/** The part of a member's record that changes. */
+export type MemberNews = Pick<MemberRecord, 'jobs' | 'failing'>;
 
 export function toMember({ id, host, pid, metadata }: Member): Member {
   return { id, host, pid, metadata };

@@ -1,10 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import * as v from 'valibot';
-import { HISTORY_LENGTH } from '../jobs/record/history';
-import { DEFAULT_TOLERANCE, troubleOf } from '../status/job-report';
+import { DEFAULT_TOLERANCE } from '../status/job-report';
 import { LocalGroup } from '../status/status.module';
-import type { TaskReport } from '../status/task-report';
+import { type Trouble, troublesOf } from '../status/troubles';
 import { MAX_LISTED, quoted } from '../support/text';
 import { integer, milliseconds, parseOptions } from '../support/validation';
 
@@ -14,20 +13,22 @@ export interface GroupCheckOptions {
 }
 
 export interface JobsCheckOptions {
-  /** Jobs and tasks. Default: all that this replica could run. */
+  /** Jobs and tasks. Default: all that this replica could run, and every `whileLeader` task. */
   jobs?: readonly string[];
   /** How long a tick may wait for its start. Default: 60000. */
   overdueMs?: number | string;
-  /** How many failures in a row make a job failing; 20 at most. Default: 1. */
+  /** How many failures in a row make a job failing. Default: 1. */
   failures?: number | string;
 }
 
+const PROBLEMS = ['stuck', 'overdue', 'failing', 'idle', 'unknown'] as const;
+const NOUNS = { job: 'Job', task: 'Task', lock: 'The holder of lock' };
 const ANY_TIME = milliseconds(0, Number.MAX_SAFE_INTEGER);
 const NOT_NAMES = 'not a list of job names.';
 const JOBS_FIELDS = {
   jobs: v.optional(v.array(v.string(NOT_NAMES), NOT_NAMES)),
   overdueMs: ANY_TIME,
-  failures: integer(1, HISTORY_LENGTH),
+  failures: integer(1, Number.MAX_SAFE_INTEGER),
 };
 
 /**
@@ -99,47 +100,46 @@ export class ZkLeaderHealthIndicator {
       return check.down({ message: `The jobs cannot be read: ${stale}.` });
     }
 
-    const isOwn = (name: string): boolean =>
-      this.group.has(name) || this.group.replica.tasks.loops.has(name);
-    const isChecked = (name: string): boolean => names?.includes(name) ?? isOwn(name);
-    const tasks = status.tasks.filter(({ name }) => isChecked(name));
-    const failingTasks = tasks.filter(
-      ({ state, partitions }) =>
-        state === 'failing' && partitions.some((partition) => partition.failures >= failures),
+    const { replica } = this.group;
+    const isOwn = (name: string): boolean => this.group.has(name) || replica.tasks.loops.has(name);
+    const isChecked = (name: string, byDefault: boolean): boolean =>
+      names?.includes(name) ?? (byDefault || isOwn(name));
+    const jobs = status.jobs.filter(({ name }) => isChecked(name, false));
+    const tasks = status.tasks.filter(({ name, kind }) => isChecked(name, kind === 'whileLeader'));
+    // ZooKeeper knows of no stuck holder of a lock, nor of any stuck work if this replica is cut off.
+    const stuckHere = replica.claims.all.flatMap(({ work }): Trouble[] =>
+      work?.isStuck && isChecked(work.label, true)
+        ? [{ problem: 'stuck', kind: work.kind, name: work.label }]
+        : [],
     );
-    const jobs = status.jobs.filter(({ name }) => isChecked(name));
-    const inState = (wanted: string): string[] =>
-      [...jobs, ...tasks].filter(({ state }) => state === wanted).map(({ name }) => name);
-    // ZooKeeper may not know of these, if this replica is cut off.
-    const stuckHere = this.group.replica.claims.all.flatMap(({ work }) =>
-      work?.isStuck ? work.label : [],
-    );
-    const active = jobs.filter(({ paused }) => !paused);
-    const having = (trouble: string): string[] =>
-      active
-        .filter((job) => troubleOf(job, { overdueMs, failures }) === trouble)
-        .map(({ name }) => name);
-    const isKnown = (name: string): boolean =>
-      isOwn(name) || [...jobs, ...tasks].some((each) => each.name === name);
-    // Names only: a health route is often open, and an error's text may hold anything.
-    const troubles = Object.entries({
-      stuck: [...new Set([...inState('stuck'), ...stuckHere.filter(isChecked)])],
-      overdue: having('overdue'),
-      failing: [...having('failing'), ...failingTasks.map(({ name }) => name)],
-      idle: inState('idle'),
-      unknown: names?.filter((name) => !isKnown(name)) ?? [],
-    }).filter(([, found]) => found.length > 0);
+    const found = new Set([...jobs, ...tasks].map(({ name }) => name));
+    const unknown = (names ?? [])
+      .filter((name) => !found.has(name) && !isOwn(name))
+      .map((name): Trouble => ({ problem: 'unknown', kind: 'job', name }));
 
-    const details = { checked: active.length, paused: jobs.length - active.length };
-    if (troubles.length === 0) return check.up(details);
-    const message = troubles.map(([trouble, found]) => summary(trouble, found, tasks)).join(' ');
-    const lists = troubles.map(([trouble, found]) => [trouble, found.slice(0, MAX_LISTED)]);
-    return check.down({ ...details, ...(Object.fromEntries(lists) as object), message });
+    const paused = jobs.filter((job) => job.paused).length;
+    const details = { checked: jobs.length - paused, paused };
+    const troubles = [
+      ...stuckHere,
+      ...troublesOf({ jobs, tasks }, { overdueMs, failures }),
+      ...unknown,
+    ];
+    return troubles.length === 0
+      ? check.up(details)
+      : check.down({ ...details, ...report(troubles) });
   }
 }
 
-function summary(trouble: string, [first = '', ...others]: string[], tasks: TaskReport[]): string {
-  const kind = tasks.some(({ name }) => name === first) ? 'Task' : 'Job';
-  const subject = others.length > 0 ? `and ${others.length} more are` : 'is';
-  return `${kind} ${quoted(first)} ${subject} ${trouble}.`;
+/** Names only: a health route is often open, and an error's text may hold anything. */
+function report(troubles: Trouble[]): Record<string, unknown> {
+  const lists: Record<string, string[]> = {};
+  const sentences = PROBLEMS.flatMap((problem) => {
+    const having = troubles.filter((trouble) => trouble.problem === problem);
+    const names = [...new Set(having.map(({ name }) => name))];
+    if (!having[0]) return [];
+    lists[problem] = names.slice(0, MAX_LISTED);
+    const verb = names.length > 1 ? `and ${names.length - 1} more are` : 'is';
+    return `${NOUNS[having[0].kind]} ${quoted(having[0].name)} ${verb} ${problem}.`;
+  });
+  return { ...lists, message: sentences.join(' ') };
 }

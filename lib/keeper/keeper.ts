@@ -98,8 +98,8 @@ class Keeper {
         this.epochMs = message.epochMs;
         this.expectPulse();
         return this.host.post({ type: 'pulse' });
-      case 'jobs':
-        return this.election.presence.setJobs(message.jobs);
+      case 'news':
+        return this.election.presence.setNews(message.news);
       case 'running':
         this.context.hasClaims = message.running;
         return this.heartbeat.setRunning(message.running);
@@ -204,8 +204,9 @@ class Keeper {
   private report(error: unknown): void {
     if (hasCode(error, 'disconnected', 'no-node')) return;
     const message = messageOf(error);
-    if (hasCode(error, 'no-auth', 'local-session'))
+    if (hasCode(error, 'no-auth', 'local-session')) {
       return this.host.post({ type: 'misconfigured', message });
+    }
     this.warnOnce(message);
   }
 

@@ -1,6 +1,8 @@
 import { EventEmitter } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import type { Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
+import type { MemberNews } from '../group/records';
 import type { Cancel, Clock, Instant } from '../support/clock';
 import type { Log } from '../support/log';
 import { printable } from '../support/text';
@@ -37,7 +39,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   private ticket: SessionTicket | undefined;
   private term: Term | undefined;
   private readonly probed = new Set<string>();
-  private jobs = '';
+  private news: MemberNews = { jobs: '', failing: undefined };
   private running = false;
   private lastFailure = 'no answer';
   private cancelTimer: Cancel | undefined;
@@ -92,9 +94,9 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     this.supervisor.send({ type: 'intent', intent: this.intent });
   }
 
-  setJobs(jobs: string): void {
-    if (jobs !== this.jobs) this.supervisor.send({ type: 'jobs', jobs });
-    this.jobs = jobs;
+  setNews(news: MemberNews): void {
+    if (!isDeepStrictEqual(news, this.news)) this.supervisor.send({ type: 'news', news });
+    this.news = news;
   }
 
   /** While true, the keeper keeps proving that the session is alive. */
@@ -125,10 +127,10 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   }
 
   private briefing(): ToKeeper[] {
-    const { settings, intent, ticket, term, jobs, running } = this;
+    const { settings, intent, ticket, term, news, running } = this;
     return [
       { type: 'start', settings, intent, ticket, term },
-      { type: 'jobs', jobs },
+      { type: 'news', news },
       { type: 'running', running },
     ];
   }

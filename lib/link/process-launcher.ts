@@ -33,8 +33,9 @@ export function processLauncher(settings: KeeperSettings): Launcher {
     };
     const child = start(settings, file, exited);
     const receive = (message: ToApp | Greeting): void => {
-      if (message.type !== 'greeting')
+      if (message.type !== 'greeting') {
         return state === 'trusted' ? listener.message(message) : undefined;
+      }
       if (message.monoMs < startedAtMs || message.monoMs > systemClock.monoMs()) {
         child?.kill('SIGKILL');
         return exited(OTHER_CLOCK);

@@ -49,8 +49,9 @@ export class LockCleaner {
         (entry) => entry.startsWith(`${link.sessionId}-`) && !this.wanted.has(entry.split('_')[0]!),
       );
       await Promise.all(strays.map((entry) => this.remove(parent, entry)));
-      if (clock.monoMs() > untilMs && this.doubted.get(parent) === untilMs)
+      if (clock.monoMs() > untilMs && this.doubted.get(parent) === untilMs) {
         this.doubted.delete(parent);
+      }
     }
     // The last in a line leaves the lock's znode if it dies, or takes others to be there.
     if (leadership.isLeader && clock.monoMs() >= this.sweepAtMs) {

@@ -18,8 +18,26 @@ export type LockRecord = v.InferOutput<typeof LockRecord>;
 const LAST_SEQUENCE = 2 ** 31 - 1;
 
 /** An entry is named `<session>-<id>_<sequence>`. */
-export function sequenceOf(entry: string): number {
+function sequenceOf(entry: string): number {
   return Number(entry.slice(entry.indexOf('_') + 1)) >>> 0;
+}
+
+/** The entries among a lock's children, first to last. */
+export async function lineOf(
+  client: Pick<ZkClient, 'stat'>,
+  parent: string,
+  children: string[],
+): Promise<string[]> {
+  const entries = children.filter((child) => Number.isInteger(Number(child.split('_')[1])));
+  const createdAt = async (entry: string): Promise<number | undefined> =>
+    (await client.stat(`${parent}/${entry}`))?.czxid;
+  const sequences = entries.map(sequenceOf);
+  const isNumbered = sequences.every((sequence) => sequence < LAST_SEQUENCE);
+  const places = isNumbered ? sequences : await Promise.all(entries.map(createdAt));
+  return entries
+    .flatMap((entry, index) => (places[index] === undefined ? [] : { entry, place: places[index] }))
+    .toSorted((a, b) => a.place - b.place)
+    .map(({ entry }) => entry);
 }
 
 export class LockEntry {
@@ -54,24 +72,14 @@ export class LockEntry {
   /** Looks at the line. Gives the entry's fencing token, or undefined if the entry is gone. */
   async look(): Promise<number | undefined> {
     const { client, parent, name } = this;
-    const [line = [], token] = await Promise.all([
+    const [children = [], token] = await Promise.all([
       client.children(parent),
-      this.token ?? this.createdAt(name),
+      this.token ?? client.stat(`${parent}/${name}`).then((stat) => stat?.czxid),
     ]);
+    const line = await lineOf(client, parent, children);
     if (token === undefined || !line.includes(name)) return undefined;
-    const others = line.filter(
-      (entry) => entry !== name && Number.isInteger(Number(entry.split('_')[1])),
-    );
-    this.hasCompany = others.length > 0;
-    const isNumbered = sequenceOf(name) < LAST_SEQUENCE;
-    const places = isNumbered
-      ? others.map(sequenceOf)
-      : await Promise.all(others.map((entry) => this.createdAt(entry)));
-    this.ahead = others
-      .map((entry, index) => ({ entry, place: places[index] ?? Infinity }))
-      .filter(({ place }) => place < (isNumbered ? sequenceOf(name) : token))
-      .toSorted((a, b) => a.place - b.place)
-      .map(({ entry }) => entry);
+    this.hasCompany = line.length > 1;
+    this.ahead = line.slice(0, line.indexOf(name));
     return (this.token = token);
   }
 
@@ -94,9 +102,5 @@ export class LockEntry {
   async holder(): Promise<string | undefined> {
     const znode = await this.client.get(`${this.parent}/${this.ahead[0]}`);
     return decode(LockRecord, znode?.data).record?.replica;
-  }
-
-  private async createdAt(entry: string): Promise<number | undefined> {
-    return (await this.client.stat(`${this.parent}/${entry}`))?.czxid;
   }
 }

@@ -27,7 +27,8 @@ interface Caller extends LockRequest {
   readonly parent: string;
   /** Ends the wait. */
   readonly giveUp: AbortController;
-  readonly deadlineMs: number;
+  /** Undefined once the wait is over. */
+  waitingSinceMs: number | undefined;
   place?: {
     readonly entry: LockEntry;
     readonly prefix: string;
@@ -47,9 +48,19 @@ export class Locks {
     this.cleaner = new LockCleaner(context);
   }
 
+  /** How long each caller that has yet to get its lock has waited. */
+  get waitsMs(): number[] {
+    const nowMs = this.context.clock.monoMs();
+    return [...this.lines.values()]
+      .flatMap(({ callers }) => [...callers])
+      .flatMap(({ waitingSinceMs }) =>
+        waitingSinceMs === undefined ? [] : nowMs - waitingSinceMs,
+      );
+  }
+
   async withLock<T>(request: LockRequest, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
     const { clock, layout } = this.context;
-    const { name, signal, waitMs = Infinity } = request;
+    const { name, signal } = request;
     const line = this.lines.get(name) ?? { callers: new Set(), joined: Promise.resolve() };
     if (line.callers.size >= MAX_CALLERS) {
       throw new Error(`Lock ${quoted(name)} has ${MAX_CALLERS} callers on this replica already.`);
@@ -59,7 +70,7 @@ export class Locks {
       ...request,
       parent,
       giveUp: new AbortController(),
-      deadlineMs: clock.monoMs() + waitMs,
+      waitingSinceMs: clock.monoMs(),
     };
     const abort = (): void => caller.giveUp.abort(signal?.reason);
     signal?.throwIfAborted();
@@ -82,8 +93,9 @@ export class Locks {
   stop(phase: 'draining' | 'closed'): void {
     this.phase = phase;
     if (phase === 'closed') this.cleaner.loop.stop();
-    for (const { callers } of this.lines.values())
+    for (const { callers } of this.lines.values()) {
       for (const caller of callers) this.dismiss(caller);
+    }
   }
 
   private dismiss({ name, isPartOfWork, giveUp }: Caller): void {
@@ -107,7 +119,10 @@ export class Locks {
       );
     const lock = { signal: claim.signal, fencingToken };
     try {
-      const result = await claim.perform({ label: name, subject: lock, onStuck }, () => work(lock));
+      const result = await claim.perform(
+        { kind: 'lock', label: name, subject: lock, onStuck },
+        () => work(lock),
+      );
       signal?.throwIfAborted();
       if (!claim.reason && claim.isHeld) return result;
       throw claim.reason ?? new DOMException('the lock may have passed on', 'AbortError');
@@ -123,6 +138,7 @@ export class Locks {
     const { link, clock } = this.context;
     const { name, waitMs, giveUp } = caller;
     const { signal } = giveUp;
+    const deadlineMs = clock.monoMs() + (waitMs ?? Infinity);
     const timeOut = (cause: string): void =>
       giveUp.abort(
         new LockTimeoutError(`Lock ${quoted(name)} was not taken within ${waitMs} ms: ${cause}.`),
@@ -149,7 +165,7 @@ export class Locks {
           const token = await this.tryTurn(caller);
           if (token !== undefined && !signal.aborted) return token;
           if (!isBusy()) continue;
-          if (clock.monoMs() >= caller.deadlineMs) timeOut('another caller has it');
+          if (clock.monoMs() >= deadlineMs) timeOut('another caller has it');
           else await caller.place!.entry.awaitChange(signal);
         } catch (error) {
           if (!hasCode(error, 'disconnected')) throw error;
@@ -157,6 +173,7 @@ export class Locks {
       }
       throw signal.reason;
     } finally {
+      caller.waitingSinceMs = undefined;
       for (const cancel of cancels) cancel();
     }
   }

@@ -6,6 +6,8 @@ export interface Gauge<T> {
   readonly description: string;
   /** Undefined leaves the point out. */
   value(subject: T): number | undefined;
+  /** For a series that has ended. Default: 0. */
+  readonly lastValue?: number;
 }
 
 /** The name carries the unit, since some exporters add it and some do not. None adds it twice. */
@@ -19,7 +21,10 @@ export function secondsHistogram(
   return meter.createHistogram(name, { description, unit: 's', advice });
 }
 
-/** At each collection, takes the value of every gauge for every subject. */
+/**
+ * At each collection, takes the value of every gauge for every subject. An SDK may repeat a series
+ * for ever once it is no longer observed, so one that has ended is given a value that alerts nobody.
+ */
 export function observeGauges<T>(
   meter: Meter,
   gauges: Gauge<T>[],
@@ -28,11 +33,22 @@ export function observeGauges<T>(
   const instruments = gauges.map(({ name, description }) =>
     meter.createObservableGauge(name, { description, unit: name.endsWith('_seconds') ? 's' : '' }),
   );
+  const live = gauges.map(() => new Map<string, Attributes>());
   const collect: Parameters<Meter['addBatchObservableCallback']>[0] = async (result) => {
-    for (const [subject, attributes] of await subjects()) {
-      for (const [index, instrument] of instruments.entries()) {
-        const value = gauges[index]?.value(subject);
-        if (value !== undefined) result.observe(instrument, value, attributes);
+    const all = await subjects();
+    const keys = all.map(([, attributes]) => JSON.stringify(attributes));
+    for (const [index, gauge] of gauges.entries()) {
+      const [instrument, ended] = [instruments[index]!, live[index]!];
+      const series = (live[index] = new Map());
+      for (const [place, [subject, attributes]] of all.entries()) {
+        const value = gauge.value(subject);
+        if (value === undefined) continue;
+        result.observe(instrument, value, attributes);
+        series.set(keys[place], attributes);
+        ended.delete(keys[place]!);
+      }
+      for (const attributes of ended.values()) {
+        result.observe(instrument, gauge.lastValue ?? 0, attributes);
       }
     }
   };

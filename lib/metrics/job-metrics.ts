@@ -11,6 +11,7 @@ const GAUGES: Gauge<JobReport>[] = [
     name: 'zk_leader.job.last_success_seconds',
     description: 'When the last successful run ended, in Unix time.',
     value: ({ lastSuccessAt }) => lastSuccessAt && lastSuccessAt.getTime() / 1000,
+    lastValue: NaN,
   },
   {
     name: 'zk_leader.job.failures',
@@ -27,7 +28,19 @@ const GAUGES: Gauge<JobReport>[] = [
     description: '1 while the job is paused.',
     value: ({ paused }) => Number(paused),
   },
+  {
+    name: 'zk_leader.job.stuck',
+    description: '1 while a run that was aborted has not returned.',
+    value: ({ state }) => Number(state === 'stuck'),
+  },
+  {
+    name: 'zk_leader.job.waiting_triggers',
+    description: 'Triggers that have yet to start.',
+    value: ({ waitingTriggers }) => waitingTriggers.length,
+  },
 ];
+/** `increase()` sees no step from a missing series to 1, so these start at 0. */
+const ALERTED_OUTCOMES = ['succeeded', 'failed', 'interrupted', 'missed'];
 const DURATION_BUCKETS = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400];
 const LATENESS_BUCKETS = [0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300];
 
@@ -60,10 +73,17 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
     }
   });
 
+  let started = new Set<string>();
   return observeGauges(meter, GAUGES, async () => {
     // In an outage the last reading stands, so that an alert on a last success still fires.
     const { status } = await group.feed.read();
     const jobs = status?.jobs.filter((job) => group.has(job.name)) ?? [];
+    for (const job of jobs.filter((each) => !started.has(each.name))) {
+      for (const outcome of ALERTED_OUTCOMES) {
+        runs.add(0, { ...ofJob(name, job.name), 'zk_leader.outcome': outcome });
+      }
+    }
+    started = new Set(jobs.map((job) => job.name));
     return jobs.map((job) => [job, ofJob(name, job.name)]);
   });
 }

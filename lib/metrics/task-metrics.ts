@@ -20,11 +20,22 @@ const GAUGES: Gauge<TaskReport>[] = [
   },
 ];
 
+const WHILE_LEADER: Gauge<TaskReport[]> = {
+  name: 'zk_leader.while_leader.failing',
+  description: "The master's whileLeader tasks that have failed and not stayed up since.",
+  value: (tasks) => tasks.filter(({ kind }) => kind === 'whileLeader').length,
+};
+
 export function measureTasks(meter: Meter, { feed, replica, settings }: LocalGroup): Cancel {
-  return observeGauges(meter, GAUGES, async () => {
-    const tasks = (await feed.read()).status?.tasks ?? [];
-    return tasks
-      .filter(({ name }) => replica.tasks.loops.has(name))
-      .map((task) => [task, { ...ofGroup(settings.name), 'zk_leader.task': printable(task.name) }]);
-  });
+  const group = ofGroup(settings.name);
+  const read = async (): Promise<TaskReport[]> => (await feed.read()).status?.tasks ?? [];
+  const stops = [
+    observeGauges(meter, [WHILE_LEADER], async () => [[await read(), group]]),
+    observeGauges(meter, GAUGES, async () =>
+      (await read())
+        .filter(({ name }) => replica.tasks.loops.has(name))
+        .map((task) => [task, { ...group, 'zk_leader.task': printable(task.name) }]),
+    ),
+  ];
+  return () => stops.forEach((stop) => stop());
 }

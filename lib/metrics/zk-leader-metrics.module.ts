@@ -12,6 +12,7 @@ import type { Cancel } from '../support/clock';
 import { parseOptions } from '../support/validation';
 import { measureElection } from './election-metrics';
 import { measureJobs } from './job-metrics';
+import { measureLocks } from './lock-metrics';
 import { measureTasks } from './task-metrics';
 import { traceRuns } from './trace-runs';
 
@@ -37,7 +38,7 @@ const FIELDS = {
 };
 
 /**
- * Reports the election and the jobs through the OpenTelemetry API, with a span for each run.
+ * Reports the election, jobs, tasks and locks through the OpenTelemetry API, with a span for each run.
  *
  * @example
  * imports: [ZkLeaderModule.forRoot(), ZkLeaderMetricsModule.forRoot()]
@@ -68,7 +69,7 @@ export class ZkLeaderMetricsModule implements OnApplicationShutdown {
     ZkLeaderMetricsModule.measured.add(group);
     const meter = (options.meterProvider ?? metrics).getMeter(SCOPE);
     const tracer = (options.tracerProvider ?? trace).getTracer(SCOPE);
-    this.stops = [measureElection, measureJobs, measureTasks].map((measure) =>
+    this.stops = [measureElection, measureJobs, measureTasks, measureLocks].map((measure) =>
       measure(meter, group),
     );
     group.replica.jobs.interceptors.push(traceRuns(tracer, group.settings.name));

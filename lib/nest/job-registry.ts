@@ -45,8 +45,9 @@ export class JobRegistry {
       const isDelayed = job.enabled && Boolean(job.initialDelay);
       this.add({ ...job, enabled: job.enabled && !isDelayed, startsLater: isDelayed });
     }
-    for (const kind of off)
+    for (const kind of off) {
       this.replica.log.log(`Declared jobs are off here: ScheduleModule has ${kind}: false.`);
+    }
   }
 
   /** Call when the app has bootstrapped, from which `initialDelay` counts. */
@@ -121,8 +122,9 @@ export class JobRegistry {
   }
 
   private keepProcess(): void {
-    if (this.holders.size > 0 && this.isUp)
+    if (this.holders.size > 0 && this.isUp) {
       return void (this.release ??= this.replica.clock.hold());
+    }
     this.release?.();
     this.release = undefined;
   }

@@ -108,8 +108,9 @@ export class JobExplorer {
     const all = { ...cronOptions, ...options, name };
     const define = (): Work => {
       if (kind === 'task') return { kind, value: defineTask(label, all, handler) };
-      if (kind === 'handler')
+      if (kind === 'handler') {
         return { kind, value: defineHandler(label, { ...options, name: cron.name }, handler) };
+      }
       return { kind, value: defineJob(label, cronTime, all, handler) };
     };
     return [{ work: define(), place: `${label} in ${wrapper.host?.name}`, instance, key, source }];

@@ -4,8 +4,9 @@ import { type Group, readGroup } from '../group/group';
 import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
+import { byName } from '../support/text';
 import { type JobReport, reportOn } from './job-report';
-import { describeJobs } from './job-status';
+import { outliner } from './job-status';
 import type { LockReport } from './lock-report';
 import { readSnapshot, type Snapshot } from './snapshot';
 import { reportOnTasks, type TaskReport } from './task-report';
@@ -61,7 +62,8 @@ export function membershipOf({ master, members }: Group): Membership {
 
 export function statusOf(name: string, snapshot: Snapshot, nowMs: number): GroupStatus {
   const context = { nowMs, hasMaster: snapshot.group.master !== undefined };
-  const jobs = describeJobs(snapshot, nowMs).map((job) => reportOn(job, context));
+  const outlineOf = outliner(snapshot.group, nowMs);
+  const jobs = snapshot.jobs.map((job) => reportOn(outlineOf(job), job, context)).toSorted(byName);
   const tasks = reportOnTasks(snapshot.tasks, snapshot.group, nowMs);
   return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
 }

@@ -1,5 +1,8 @@
 /** The verdict on a job. No I/O. */
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
+import { countsAsResult, failuresInARow, findEntry, historyOf } from '../jobs/record/history';
+import { type Entry, type RunRecord, toHistoryEntry } from '../jobs/record/records';
+import type { JobOutline } from './job-status';
 
 /** The first of these that applies. `unowned`: there is a master, but no member has the job. */
 export type JobState = 'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'ok';
@@ -19,22 +22,25 @@ export interface JobReport extends JobStatus {
 export interface Tolerance {
   /** How long a tick may wait. */
   readonly overdueMs: number;
-  /** How many failures in a row make a job failing. */
+  /** How many failures in a row make a job or a task failing. */
   readonly failures: number;
 }
 
 /** A minute outlasts a failover and the wait for a dead runner's session. */
 export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 
-export function reportOn(job: JobStatus, at: { nowMs: number; hasMaster: boolean }): JobReport {
-  // These say nothing either way: the job was paused, busy, or stopped by an operator.
-  const entries = job.history.filter(
-    ({ outcome }) => outcome !== 'skipped' && outcome !== 'cancelled',
-  );
+/** Its `history` is unpacked when it is read, which for most of a large group it never is. */
+export function reportOn(
+  job: JobOutline,
+  record: RunRecord,
+  at: { nowMs: number; hasMaster: boolean },
+): JobReport {
+  const newest = findEntry(record, countsAsResult);
   // After a gap the older ticks are recorded as missed, and the run under way makes up for them.
-  if (job.running && entries[0]?.outcome === 'missed') entries.shift();
-  const success = entries.find(({ outcome }) => outcome === 'succeeded');
-  const failures = success ? entries.indexOf(success) : entries.length;
+  const isMadeUpFor = job.running !== undefined && newest?.outcome === 'missed';
+  const failures = failuresInARow(record) - Number(isMadeUpFor);
+  const lastFailure = failures > 0 && isMadeUpFor ? secondResultOf(record) : newest;
+  const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
   const overdueMs = job.dueSince ? at.nowMs - job.dueSince.getTime() : 0;
 
   const stateOf = (): JobState => {
@@ -43,14 +49,15 @@ export function reportOn(job: JobStatus, at: { nowMs: number; hasMaster: boolean
     if (at.hasMaster && job.owner === undefined && !job.running) return 'unowned';
     return troubleOf({ failures, overdueMs }) ?? (job.running ? 'running' : 'ok');
   };
-  return {
-    ...job,
+  const report = Object.assign(job, {
     state: stateOf(),
     failures,
-    lastFailure: failures > 0 ? entries[0] : undefined,
+    lastFailure: failures > 0 && lastFailure ? toHistoryEntry(lastFailure) : undefined,
     lastSuccessAt: success && endOf(success),
     overdueMs,
-  };
+  });
+  const get = (): JobHistoryEntry[] => historyOf(record).map(toHistoryEntry);
+  return Object.defineProperty(report, 'history', { enumerable: true, get }) as JobReport;
 }
 
 export function troubleOf(
@@ -61,6 +68,10 @@ export function troubleOf(
   return failures >= tolerance.failures ? 'failing' : undefined;
 }
 
-function endOf({ scheduledAt, startedAt = scheduledAt, durationMs = 0 }: JobHistoryEntry): Date {
-  return new Date(startedAt.getTime() + durationMs);
+function secondResultOf(record: RunRecord): Entry | undefined {
+  return historyOf(record).filter(countsAsResult)[1];
+}
+
+function endOf({ tick, startedAt = tick, durationMs = 0 }: Entry): Date {
+  return new Date(startedAt + durationMs);
 }

@@ -1,6 +1,7 @@
 import type { GroupReader } from '../group/group';
 import type { Layout } from '../group/layout';
-import { LockRecord, sequenceOf } from '../locks/lock-entry';
+import { lineOf, LockRecord } from '../locks/lock-entry';
+import type { ZkClient } from '../zookeeper/client';
 import { decode } from '../zookeeper/record';
 
 /** An app may lock by the thousand, and each lock costs two reads. */
@@ -18,13 +19,13 @@ export interface LockReport {
 /** Some of the locks that are held, by name. `client` sets no watches, since locks come and go. */
 export async function readLocks(
   reader: GroupReader,
-  client: GroupReader,
+  client: ZkClient,
   layout: Layout,
 ): Promise<LockReport[]> {
   const read = async (child: string): Promise<LockReport[]> => {
     const path = `${layout.locks}/${child}`;
-    const line = (await client.children(path)) ?? [];
-    const [first] = line.toSorted((a, b) => sequenceOf(a) - sequenceOf(b));
+    const line = await lineOf(client, path, (await client.children(path)) ?? []);
+    const [first] = line;
     const znode = first === undefined ? undefined : await client.get(`${path}/${first}`);
     const { record } = decode(LockRecord, znode?.data);
     if (!znode || !record) return [];

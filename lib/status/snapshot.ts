@@ -2,10 +2,11 @@ import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
 import { readAllJobs } from '../jobs/admin/read-jobs';
 import type { JobRecord } from '../jobs/record/records';
-import { TaskRecord } from '../tasks/task';
-import { decodeOnce } from '../zookeeper/record';
+import type { TaskRecord } from '../tasks/task';
+import { readTasks } from '../tasks/task-admin';
+import type { ZkClient } from '../zookeeper/client';
+import type { RecordZnode } from '../zookeeper/read-records';
 import { type LockReport, readLocks } from './lock-report';
-import type { StoredTask } from './task-report';
 
 export interface JobsSnapshot {
   readonly group: Group;
@@ -14,7 +15,7 @@ export interface JobsSnapshot {
 
 /** All that a group has stored. Whatever is shown of it is a pure function of this. */
 export interface Snapshot extends JobsSnapshot {
-  readonly tasks: StoredTask[];
+  readonly tasks: RecordZnode<TaskRecord>[];
   readonly locks: LockReport[];
 }
 
@@ -25,9 +26,9 @@ export async function readJobsSnapshot(reader: GroupReader, layout: Layout): Pro
 
 /** `reader` may be a cache in front of `client`. */
 export async function readSnapshot(
-  client: GroupReader,
+  client: ZkClient,
   layout: Layout,
-  reader = client,
+  reader: GroupReader = client,
 ): Promise<Snapshot> {
   const group = await readGroup(reader, layout);
   // Tasks right after the members, whose sessions their claims name.
@@ -37,13 +38,4 @@ export async function readSnapshot(
     readAllJobs(reader, layout),
   ]);
   return { group, jobs, tasks, locks };
-}
-
-async function readTasks(reader: GroupReader, layout: Layout): Promise<StoredTask[]> {
-  const children = (await reader.children(layout.tasks)) ?? [];
-  const znodes = await Promise.all(children.map((child) => reader.get(`${layout.tasks}/${child}`)));
-  return znodes.flatMap((znode) => {
-    const record = decodeOnce(TaskRecord, znode);
-    return znode && record ? [{ record, writtenAtMs: znode.stat.mtimeMs }] : [];
-  });
 }

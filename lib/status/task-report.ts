@@ -1,7 +1,8 @@
-/** The verdict on each singleton task. No I/O. */
-import type { Group } from '../group/group';
-import { parseKeys } from '../group/placement';
+/** The verdict on each singleton task, and the `whileLeader` tasks that fail. No I/O. */
+import { announcedKeys, type Group, type GroupMember } from '../group/group';
+import { byName } from '../support/text';
 import { taskKey, type TaskRecord } from '../tasks/task';
+import type { RecordZnode } from '../zookeeper/read-records';
 
 /** The first that applies. `unowned`: no member has the task. `idle`: nobody runs a partition. */
 export type TaskState = 'stuck' | 'paused' | 'unowned' | 'failing' | 'idle' | 'running';
@@ -20,33 +21,25 @@ export interface PartitionReport {
 
 export interface TaskReport {
   readonly name: string;
+  /** A `whileLeader` task is listed only while it fails, and cannot be paused. */
+  readonly kind: 'singleton' | 'whileLeader';
   readonly state: TaskState;
   readonly partitions: PartitionReport[];
-}
-
-export interface StoredTask {
-  readonly record: TaskRecord;
-  /** On the server's clock. */
-  readonly writtenAtMs: number;
 }
 
 /** A partition that moves has no claim for a moment. */
 const MOVE_MS = 5000;
 
-export function hasTrouble({ state }: Pick<TaskReport, 'state'>): boolean {
-  return ['stuck', 'failing', 'idle'].includes(state);
-}
-
 /** By name. */
 export function reportOnTasks(
-  tasks: StoredTask[],
-  { members }: Group,
+  tasks: RecordZnode<TaskRecord>[],
+  group: Group,
   nowMs: number,
 ): TaskReport[] {
-  if (tasks.length === 0) return [];
-  const sessions = new Set(members.map(({ session }) => session));
-  const keys = new Set(members.flatMap(({ record }) => parseKeys(record.jobs)));
-  const reportOn = ({ record, writtenAtMs }: StoredTask): TaskReport => {
+  const sessions = new Set(group.members.map(({ session }) => session));
+  let keys: Set<string> | undefined;
+  const isAnnounced = (key: string): boolean => (keys ??= announcedKeys(group)).has(key);
+  const reportOn = ({ record, stat }: RecordZnode<TaskRecord>): TaskReport => {
     const { name, claims, failures } = record;
     const partitions = Array.from({ length: record.partitions }, (_, index): PartitionReport => {
       const claim = sessions.has(claims[index]?.session ?? '') ? claims[index] : undefined;
@@ -63,11 +56,29 @@ export function reportOnTasks(
     const stateOf = (): TaskState => {
       if (partitions.some(({ stuck }) => stuck)) return 'stuck';
       if (record.paused) return 'paused';
-      if (free === partitions.length && !keys.has(taskKey(name, free))) return 'unowned';
+      if (free === partitions.length && !isAnnounced(taskKey(name, free))) return 'unowned';
       if (partitions.some((partition) => partition.failures > 0)) return 'failing';
-      return free > 0 && nowMs - writtenAtMs > MOVE_MS ? 'idle' : 'running';
+      return free > 0 && nowMs - stat.mtimeMs > MOVE_MS ? 'idle' : 'running';
     };
-    return { name, state: stateOf(), partitions };
+    return { name, kind: 'singleton', state: stateOf(), partitions };
   };
-  return tasks.map(reportOn).toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  return [...tasks.map(reportOn), ...group.members.flatMap(failingOn)].toSorted(byName);
+}
+
+function failingOn({ record: { id, failing = [] } }: GroupMember): TaskReport[] {
+  return failing.map(({ name, startedAt, count, error }) => ({
+    name: `whileLeader(${name})`,
+    kind: 'whileLeader',
+    state: 'failing',
+    partitions: [
+      {
+        index: 0,
+        replica: id,
+        startedAt: new Date(startedAt),
+        stuck: false,
+        failures: count,
+        error,
+      },
+    ],
+  }));
 }

@@ -1,6 +1,4 @@
 export const MAX_BACKOFF_MS = 60_000;
-/** Work that has run this long starts its count of failures again. */
-export const STAYED_UP_MS = 60_000;
 
 /** The wait after so many failures in a row: 1 s, doubling. */
 export function backoffMs(failures: number): number {

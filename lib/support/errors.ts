@@ -5,6 +5,7 @@ import { printable, shortened } from './text';
 
 const MAX_NESTED = 20;
 const MAX_TEXT_LENGTH = 2000;
+const MAX_STORED_LENGTH = 300;
 const MAX_STACK_BYTES = 8192;
 
 /** The message, with those of its causes and of an `AggregateError`'s members. */
@@ -16,6 +17,12 @@ export function errorText(thrown: unknown): string {
     else if (!text.includes(message)) text += `${relation === 'Caused by' ? ':' : ';'} ${message}`;
   }
   return shortened(text, MAX_TEXT_LENGTH);
+}
+
+/** An error's text as a record keeps it. */
+export function storedError(text: string): string {
+  // A copy, since a slice would keep the whole text alive.
+  return structuredClone(shortened(text, MAX_STORED_LENGTH));
 }
 
 /** The stacks of the same errors, in 8 KB. Other properties are left out: they may hold secrets. */

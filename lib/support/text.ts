@@ -24,3 +24,8 @@ export function listed(names: readonly string[]): string {
   const more = names.length > MAX_LISTED ? ` (${names.length} in all)` : '';
   return (names.slice(0, MAX_LISTED).map(quoted).join(', ') || 'none') + more;
 }
+
+/** The same order on every host. */
+export function byName(a: { readonly name: string }, b: { readonly name: string }): number {
+  return a.name < b.name ? -1 : 1;
+}

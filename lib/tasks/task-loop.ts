@@ -75,21 +75,22 @@ export class TaskLoop {
       marks.filter(([, mark]) => !claims.has(mark)).map(([, mark]) => [mark.session, mark]),
     );
     const standing = new Set<string>();
-    for (const [session, mark] of oneEach)
+    for (const [session, mark] of oneEach) {
       if (await claims.stands(mark, this.loop.wake)) standing.add(session);
+    }
 
     const record = {
       ...stored,
       claims: Object.fromEntries(marks.filter(([, { session }]) => standing.has(session))),
       failures: { ...stored.failures },
     };
-    for (const [index, { claim, mark, failure, isOver }] of this.partitions) {
+    for (const [index, { claim, mark, restarts, isOver }] of this.partitions) {
       if (stored.claims[index]?.id !== claim.id) {
         claim.abort('its claim is gone');
         continue;
       }
       if (!isOver) record.claims[index] = mark;
-      if (failure) record.failures[index] = failure;
+      if (restarts.failure) record.failures[index] = restarts.failure;
       else delete record.failures[index];
     }
     return record;
@@ -103,8 +104,9 @@ export class TaskLoop {
     const nothing = { next: undefined, taken: [] };
     if (record.paused) this.abortAll('it was paused');
     const members = view.ranked(taskKey(task.name, task.partitions));
-    if (record.paused || !context.isWorking() || !session || !members?.includes(session))
+    if (record.paused || !context.isWorking() || !session || !members?.includes(session)) {
       return nothing;
+    }
     if (record.partitions !== task.partitions) {
       // The replicas with the old count carry on until the last of them has left.
       const isLeft = view.ranked(taskKey(task.name, record.partitions))?.length === 0;
@@ -148,8 +150,9 @@ export class TaskLoop {
   /** Gives when to look again. */
   private rebalance(holders: Holders, members: string[], session: string): number {
     const nowMs = this.context.clock.monoMs();
-    if (this.group.members !== members.join())
+    if (this.group.members !== members.join()) {
       this.group = { members: members.join(), sinceMs: nowMs };
+    }
     const staying = [...this.partitions.values()].filter(({ claim }) => !claim.reason);
     const surplus = staying.slice(shareOf(session, holders, members));
     if (surplus.length === 0) return Infinity;
@@ -174,9 +177,9 @@ export class TaskLoop {
     }
     if (!stored) return false;
     for (const [index, partition] of taken) {
-      this.partitions.set(index, partition.on('change', this.loop.wake));
+      this.partitions.set(index, partition);
       if (!this.context.isWorking()) partition.claim.abort(SHUTTING_DOWN);
-      void partition.run(stored.stat.mzxid);
+      void partition.run(stored.stat.mzxid, this.loop.wake);
     }
     return true;
   }

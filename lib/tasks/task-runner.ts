@@ -27,8 +27,9 @@ export class TaskRunner {
   /** Call when this replica has started or stopped working. */
   readonly follow = (): void => {
     if (this.loops.size === 0) return;
-    if (!this.context.isWorking())
+    if (!this.context.isWorking()) {
       for (const loop of this.loops.values()) loop.abortAll(SHUTTING_DOWN);
+    }
     this.context.keysChanged();
     this.wake();
   };

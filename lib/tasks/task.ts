@@ -1,9 +1,10 @@
 import * as v from 'valibot';
 import { keyOf } from '../group/placement';
+import { Failure } from '../support/restarts';
 import { integer, NAME, parseOptions } from '../support/validation';
 import type { TaskRun } from './task.types';
 
-const MAX_PARTITIONS = 256;
+export const MAX_PARTITIONS = 256;
 
 /** A singleton task as this replica knows it. */
 export interface Task {
@@ -37,9 +38,6 @@ const PartitionMark = v.looseObject({
   stuck: v.optional(v.boolean()),
 });
 export type PartitionMark = v.InferOutput<typeof PartitionMark>;
-
-const Failure = v.looseObject({ count: v.number(), error: v.string() });
-export type Failure = v.InferOutput<typeof Failure>;
 
 /** One znode for all partitions, so that one version check orders their claims, count and pause. */
 export const TaskRecord = v.looseObject({

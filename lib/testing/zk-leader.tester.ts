@@ -36,11 +36,12 @@ export class ZkLeaderTester {
     const { jobs } = this.replica;
     await jobs.settle(name);
     const job = jobs.find(name);
-    if (!job)
+    if (!job) {
       throw new UnknownJobError(
         name,
         jobs.jobs.map((known) => known.name),
       );
+    }
     const { time } = this.override;
     const nowMs = time.nowMs(name);
     const untilMs = at?.getTime() ?? job.schedule.next(nowMs);
@@ -73,11 +74,12 @@ export class ZkLeaderTester {
   async startTask(name: string): Promise<void> {
     const { tasks } = this.replica;
     const task = tasks.loops.get(name);
-    if (!task)
+    if (!task) {
       throw new Error(
         `There is no task ${quoted(name)}. Known tasks: ${listed([...tasks.loops.keys()])}.`,
       );
-    for (const partition of task.partitions.values()) partition.hurry();
+    }
+    for (const partition of task.partitions.values()) partition.restarts.hurry();
     await this.quiet();
     await task.loop.idle();
   }

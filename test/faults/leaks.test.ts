@@ -13,6 +13,7 @@ test.runIf(process.platform === 'linux')(
       jobs: 10,
     });
     expect(last.expiries).toBe(20);
+    for (const work of ['locks', 'schedules']) expect(last[work]).toBeGreaterThan(first[work]);
     for (const count of ['listeners', 'appFiles', 'keeperFiles', 'znodes'])
       expect(last[count], count).toBe(first[count]);
     // The lease's own watch comes and goes.

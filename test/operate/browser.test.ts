@@ -1,15 +1,22 @@
+import { UnauthorizedException } from '@nestjs/common';
 import axe from 'axe-core';
 import { afterAll, beforeAll, describe } from 'vitest';
 import { freePort } from '../../scripts/zookeeper';
+import { seedHistories } from '../support/seed';
 import { until } from '../support/test';
 import { launchChromium } from './chromium';
 import { HOSTILE_ERROR, HOSTILE_NAME, RARELY } from './jobs';
+import { installNginx, startNginx } from './nginx';
 import { test as base } from './test';
+import { openStream } from './web-app';
 import { holdLock, workProvider } from './work';
 
 let browser;
-// It may have to be installed first.
-beforeAll(async () => void (browser = await launchChromium()), 600_000);
+// They may have to be installed first.
+beforeAll(async () => {
+  await installNginx();
+  browser = await launchChromium();
+}, 600_000);
 afterAll(() => browser?.close());
 
 const test = base.extend<any>({
@@ -73,6 +80,7 @@ describe.concurrent('in a browser, the page', () => {
     await shows('.state', 'OK');
 
     await press('Hand over');
+    await shows('#question', /^End term \d+ of r1\?$/);
     await page.click('#yes');
     await shows('.master-id', 'web');
     await until(() => leader.isLeader && !second.isLeader);
@@ -121,41 +129,53 @@ describe.concurrent('in a browser, the page', () => {
     expect(problems).toEqual([]);
   });
 
-  test('serves 1,000 jobs by keyboard, and keeps the focus through updates', async ({
+  test('serves 10,000 jobs by keyboard, and keeps the focus through updates', async ({
+    group,
     web,
     visit,
     expect,
   }) => {
+    await seedHistories(group, { name: 'tenant', cron: RARELY, copies: 10_000 });
     const { url, jobs } = await web({ zk: { leaseMs: 4000 } });
-    for (let index = 0; index < 1000; index++) jobs.add(`tenant-${index}`, RARELY, () => {});
+    jobs.add('tenant-9990', RARELY, () => {});
     const { page, problems, shows } = await visit(url);
     const focused = () =>
       page.evaluate('document.activeElement.ariaLabel ?? document.activeElement.textContent');
     const tabTo = (name) =>
       until(async () => (await page.keyboard.press('Tab'), (await focused()) === name));
 
-    await shows('#pages', '1–50 of 1,000');
+    await shows('#pages', '1–50 of 10,000');
     expect(await page.locator('.job').count()).toBe(50);
     await tabTo('Next');
     await page.keyboard.press('Enter');
     await shows('.job', 'tenant-50');
 
-    await page.getByLabel('Find a job').fill(' Tenant-99');
-    expect(await page.locator('.job').count()).toBe(11);
-    await tabTo('Pause: tenant-990');
+    await page.setViewportSize({ width: 360, height: 640 });
+    await page.locator('#pages-below').getByText('Next').click();
+    await shows('#pages', '101–150 of');
+    expect((await page.locator('#pages').boundingBox()).y).toBeGreaterThanOrEqual(-1);
+    const stream = await openStream(url);
+    expect((await until(() => stream.updates[0])).changed).toHaveLength(50);
+    stream.close();
+
+    await page.getByLabel('Find a job').fill(' Tenant-999');
+    await until(async () => (await page.locator('.job').count()) === 11);
+    await tabTo('Pause: tenant-9990');
     await page.keyboard.press('Space');
     await shows('.state', 'Paused');
-    expect(await focused()).toBe('Resume: tenant-990');
+    expect(await focused()).toBe('Resume: tenant-9990');
 
     await page.keyboard.press('Shift+Tab');
     await page.keyboard.press('Enter');
     await tabTo('Run now');
     await page.keyboard.press('Enter');
-    await shows('.last', 'succeeded');
-    expect(await focused()).toBe('Run now: tenant-990');
+    await shows('#notice p', 'Triggered');
+    await until(async () => (await jobs.history('tenant-9990'))[0].triggered);
+    expect(await focused()).toBe('Run now: tenant-9990');
 
     await page.getByRole('button', { name: 'Paused 1' }).press('Enter');
-    expect(await page.locator('button.name').allTextContents()).toEqual(['tenant-990']);
+    await until(async () => (await page.locator('.job').count()) === 1);
+    await shows('.job', 'tenant-9990');
     expect(problems).toEqual([]);
   });
 
@@ -213,6 +233,7 @@ describe.concurrent('in a browser, the page', () => {
     const { page, shows, press } = await visit(url);
     await press('OK 3');
     await page.getByLabel('Find a job').fill('job');
+    await until(async () => (await page.locator('.job').count()) === 2);
     await press('job-a');
     await page.reload();
     await shows('.details', 'It has not run yet.');
@@ -229,6 +250,130 @@ describe.concurrent('in a browser, the page', () => {
     await press('Pause: job-b');
     await shows('#notice p', 'Paused job-b');
     expect((await jobs.list()).map(({ paused }) => paused)).toEqual([true, true, false]);
+  });
+
+  test('shows each shard that has failed, its replica, and the whole of its error', async ({
+    web,
+    visit,
+    expect,
+  }) => {
+    const query = `SELECT ${'column, '.repeat(400)}the_middle, ${'column, '.repeat(400)}1`;
+    const apps = [await web({ zk: { id: 'a' } }), await web({ zk: { id: 'b' } })];
+    const ranOn = {};
+    for (const [index, { jobs }] of apps.entries()) {
+      const handler = ({ shard }) => {
+        ranOn[shard.index] = 'ab'[index];
+        if (shard.index < 3) throw new Error(`part ${shard.index}`, { cause: new Error(query) });
+      };
+      jobs.add('parts', RARELY, handler, { shards: 6 });
+    }
+    const { url, jobs } = apps[0];
+    await until(async () => {
+      await (await jobs.trigger('parts')).ended();
+      return ranOn[0] !== ranOn[1];
+    });
+    const { page, problems, shows, press } = await visit(url);
+    await press('parts');
+    for (const index of [0, 1, 2]) {
+      const title = `^Shard ${index} failed on ${ranOn[index]},`;
+      await shows('.failure', new RegExp(`${title}.*part ${index}.*the_middle`, 's'));
+    }
+    expect(await page.locator('.failure').count()).toBe(3);
+    const [, , started, , replica] = await page.locator('.history td').allTextContents();
+    expect([started, replica]).toEqual([expect.stringMatching(/\d:\d\d:\d\d/), ranOn[0]]);
+    expect(await barriersOn(page)).toEqual([]);
+    expect(problems).toEqual([]);
+  });
+
+  test('works under another path behind nginx, and outlasts the replica that serves it', async ({
+    web,
+    visit,
+    expect,
+    onTestFinished,
+  }) => {
+    const apps = {
+      a: await web({ zk: { id: 'a' } }),
+      b: await web({
+        zk: { id: 'b' },
+        platform: 'fastify',
+        fastify: { ignoreTrailingSlash: true },
+      }),
+    };
+    for (const { jobs } of Object.values(apps)) jobs.add('nightly', RARELY, () => {});
+    const nginx = await startNginx([apps.a.url, apps.b.url]);
+    onTestFinished(nginx.stop);
+    const { page, problems, shows, press } = await visit(nginx.url);
+    await press('Pause: nightly');
+    await shows('.state', 'Paused');
+    expect(problems).toEqual([]);
+
+    const serving = (await page.textContent('#source')).at(-1);
+    const other = serving === 'a' ? 'b' : 'a';
+    await apps[serving].app.close();
+    await shows('#source', `Served by ${other}`);
+    await shows('.master-id', other);
+    await press('Resume: nightly');
+    await until(async () => !(await apps[other].jobs.list())[0].paused);
+  });
+
+  test.for(['redirect', '401', '403'])(
+    'says that the sign-in has run out when the guard answers with a %s',
+    async (answer, { web, visit, expect }) => {
+      const sessions = new Set(['session=first']);
+      const canActivate = (context) => {
+        const http = context.switchToHttp();
+        if (sessions.has(http.getRequest().headers.cookie)) return true;
+        if (answer === '401') throw new UnauthorizedException();
+        if (answer === 'redirect') http.getResponse().redirect('/sign-in');
+        return false;
+      };
+      const setUp = (app) => app.use('/sign-in', (_, response) => response.send('Who are you?'));
+      const { url, jobs } = await web({ page: { guard: { canActivate } }, setUp });
+      jobs.add('nightly', RARELY, () => {});
+      const cookieOf = (value) => ({ name: 'session', value, url: new URL(url).origin });
+      const storageState = { cookies: [cookieOf('first')], origins: [] };
+      const { page, shows, press } = await visit(url, { storageState });
+      await shows('.job', 'nightly');
+
+      sessions.clear();
+      await press('Pause: nightly');
+      await shows('#notice p', 'Your sign-in has run out');
+      await page.getByLabel('Find a job').fill('night');
+      await shows('#staleness', 'Your sign-in has run out');
+      expect((await jobs.list())[0].paused).toBe(false);
+
+      // As after signing in again in another tab.
+      sessions.add('session=second');
+      await page.context().addCookies([cookieOf('second')]);
+      await shows('#liveness', 'Live');
+    },
+  );
+
+  test('is not live, and says so of an action, while its replica is frozen', async ({
+    web,
+    relay,
+    visit,
+    expect,
+  }) => {
+    const { url, origin, jobs } = await web();
+    jobs.add('nightly', RARELY, () => {});
+    const link = await relay(new URL(origin).host);
+    const { page, shows, press } = await visit(url.replace(origin, `http://${link.connect}`));
+    await shows('.job', 'nightly');
+
+    link.silence();
+    await press('Pause: nightly');
+    await shows('#notice p', 'Waiting for the replica');
+    const verdict = await page.evaluate(`
+      for (const value of [true, false]) {
+        Object.defineProperty(document, 'hidden', { value, configurable: true });
+        document.dispatchEvent(new Event('visibilitychange'));
+      }
+      document.getElementById('liveness').textContent`);
+    expect(verdict).toBe('Stale');
+    await shows('#notice p', 'No answer');
+    link.heal();
+    await shows('#liveness', 'Live');
   });
 
   test('says when it is stale, and recovers by itself', async ({ link, web, visit, expect }) => {

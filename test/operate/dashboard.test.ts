@@ -236,6 +236,6 @@ describe.concurrent('the status page', () => {
     await until(() =>
       master.run(async ({ jobs }) => (await jobs.prune({ olderThanMs: 0 })).length),
     );
-    await all(({ removed }) => removed.includes('job-2'));
+    await all(({ paging }) => paging.total === 4 && !paging.names.includes('job-2'));
   });
 });

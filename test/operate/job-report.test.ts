@@ -1,16 +1,22 @@
 import { describe, expect, test } from 'vitest';
+import { Draft } from '#lib/jobs/record/draft';
+import { historyOf } from '#lib/jobs/record/history';
 import { reportOn } from '#lib/status/job-report';
 
 const nowMs = 1_000_000;
 const ran = (...outcomes) => ({
   history: outcomes.map((outcome, index) => {
-    const at = new Date(nowMs - 1000 * (index + 1));
-    return { outcome, scheduledAt: at, startedAt: at, durationMs: 5, error: `error ${index}` };
+    const at = nowMs - 1000 * (index + 1);
+    return { outcome, tick: at, startedAt: at, durationMs: 5, error: `error ${index}` };
   }),
 });
 const dueFor = (ms) => ({ dueSince: new Date(nowMs - ms) });
-const report = (job, hasMaster = true) =>
-  reportOn({ name: 'job', owner: 'r0', paused: false, history: [], ...job }, { nowMs, hasMaster });
+const report = ({ history = [], past, ...job }: any, hasMaster = true) =>
+  reportOn(
+    { name: 'job', owner: 'r0', paused: false, ...job },
+    { history, past },
+    { nowMs, hasMaster },
+  );
 
 describe('the state of a job', () => {
   test.for<any>([
@@ -41,4 +47,25 @@ test('failures are counted back to the last success, whose end is given', () => 
     lastFailure: { error: 'error 1' },
     lastSuccessAt: new Date(nowMs - 4000 + 5),
   });
+});
+
+test('failures in a row are counted past the length of the history, also beside 0.1.0', () => {
+  const draft = new Draft<any>(ran('succeeded', 'failed'));
+  for (let count = 1; count <= 87; count++) {
+    draft.add({ tick: count, outcome: count % 5 ? 'failed' : 'interrupted', error: 'no' });
+    if (count % 3 === 0) draft.add({ tick: count, outcome: 'skipped' });
+    expect(report(draft.record).failures).toBe(count);
+  }
+  expect(historyOf(draft.record).length).toBeLessThan(25);
+
+  // That release adds its entries in front, with no count.
+  const withOld = (...outcomes) => ({
+    ...draft.record,
+    history: [...ran(...outcomes).history, ...draft.record.history],
+  });
+  expect(report(withOld('failed', 'failed')).failures).toBe(89);
+  expect(report(withOld('failed', 'succeeded')).failures).toBe(1);
+  draft.add({ tick: 88, outcome: 'succeeded' });
+  draft.add({ tick: 89, outcome: 'failed' });
+  expect(report(draft.record).failures).toBe(1);
 });

@@ -13,7 +13,7 @@ import { expect } from 'vitest';
 import { ROOT } from '../support/paths';
 import { test, until } from '../support/test';
 import { HOSTILE_NAME, RARELY } from './jobs';
-import { workProvider } from './work';
+import { holdLock, workProvider } from './work';
 
 /** The real SDK, read as Prometheus would read it. */
 function prometheus() {
@@ -67,6 +67,52 @@ test("a task's failing partitions are counted", async ({ boot }) => {
   expect(await value('task_idle_partitions')).toBe(0);
 });
 
+test('locks and a whileLeader task that fails are counted', async ({ boot }) => {
+  const { imports, value } = prometheus();
+  const { app, leader } = await boot({ imports });
+  const values = () =>
+    Promise.all(
+      ['lock_holders', 'lock_waiters', 'while_leader_failing'].map((name) => value(name)),
+    );
+  const release = await holdLock(app);
+  const stop = leader.whileLeader(() => Promise.reject(new Error('no')));
+  await until(() => value('while_leader_failing'));
+  expect(await values()).toEqual([1, 1, 1]);
+  expect(await value('lock_longest_wait_seconds')).toBeGreaterThan(0);
+  stop();
+  await release();
+  await until(async () => !(await value('while_leader_failing')));
+  expect(await values()).toEqual([0, 0, 0]);
+});
+
+test("a job's series start at zero, show that it is stuck, and end when it is removed", async ({
+  boot,
+}) => {
+  const { imports, value } = prometheus();
+  const { jobs } = await boot({ imports });
+  let letGo;
+  const handler = ({ data }) => data && new Promise((resolve) => (letGo = resolve));
+  jobs.add('job', RARELY, handler, { timeoutMs: 500 });
+  await (await jobs.trigger('job')).ended();
+  await until(() => value('job_last_success_seconds'));
+  expect(await value('job_runs_total', 'outcome="failed"')).toBe(0);
+
+  await jobs.trigger('job', { data: 'hang' });
+  await jobs.trigger('job', { data: 'hang' });
+  await until(() => value('job_stuck'));
+  expect(await value('job_waiting_triggers')).toBe(1);
+  letGo();
+  await until(() => value('job_failures'));
+  jobs.remove('job');
+  for (let scrape = 0; scrape < 2; scrape++) {
+    expect([await value('job_failures'), await value('job_last_success_seconds')]).toEqual([
+      0,
+      NaN,
+    ]);
+  }
+  letGo();
+});
+
 test('runs are counted where they ran, and the last success is known everywhere', async ({
   boot,
 }) => {
@@ -102,7 +148,7 @@ test('runs are counted where they ran, and the last success is known everywhere'
   addJobs(await boot({ imports: b.imports }));
   expect(await b.value('job_last_success_seconds', '"good"')).toBeGreaterThan(beforeMs / 1000);
   expect(await b.value('job_paused', '"good"')).toBe(1);
-  expect(await b.value('job_runs_total', '"good"')).toBeUndefined();
+  expect(await b.value('job_runs_total', '"good"')).toBe(0);
 });
 
 test('with the global SDK, each run is a trace that its handler continues', async ({ boot }) => {

@@ -8,7 +8,7 @@ import { ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 
 /** A member of `group` in this process, which serves the status page on loopback at `url`. */
 export async function startWebApp(group, config: any = {}) {
-  const { platform = 'express', prefix, zk, page, setUp, port = 0, ...metadata } = config;
+  const { platform = 'express', prefix, zk, page, setUp, fastify, port = 0, ...metadata } = config;
   class AppModule {}
   Module({
     ...metadata,
@@ -19,7 +19,8 @@ export async function startWebApp(group, config: any = {}) {
       ...(metadata.imports ?? []),
     ],
   })(AppModule);
-  const adapter = platform === 'express' ? new ExpressAdapter() : new FastifyAdapter();
+  const adapter =
+    platform === 'express' ? new ExpressAdapter() : new FastifyAdapter({ routerOptions: fastify });
   const app = await NestFactory.create(AppModule, adapter, { logger: false, abortOnError: false });
   if (prefix) app.setGlobalPrefix(prefix);
   setUp?.(app);

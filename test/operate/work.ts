@@ -2,13 +2,19 @@ import { once } from 'node:events';
 import { LockService, OnJob, SingletonTask } from 'nestjs-zk-leader';
 import { until } from '../../scripts/wait';
 
-/** A task whose second partition keeps failing, and a handler that runs until it is aborted. */
+/** A task whose second partition keeps failing, a handler with shards that fail, and one that runs until it is aborted. */
 export function workProvider() {
   class Work {
     @SingletonTask({ name: 'consumer', partitions: 2 })
     async consume(run) {
       if (run.partition.index === 1) throw new Error('no broker');
       await once(run.signal, 'abort');
+    }
+
+    @OnJob('parts', { shards: 5 })
+    parts({ shard }) {
+      if (shard.index % 2 || shard.index === 4)
+        throw new Error(shard.index % 2 ? 'odd' : 'the last');
     }
 
     @OnJob('report')

@@ -23,6 +23,7 @@ export class Link {
   /** In each direction. */
   bytesPerSecond = Infinity;
   private isSilent = false;
+  private onRequest;
   private readonly sockets = new Set<any>();
   private readonly server = createServer({ noDelay: true }, (client) => this.relay(client));
 
@@ -46,6 +47,11 @@ export class Link {
   silence() {
     this.isSilent = true;
     for (const socket of this.sockets) socket.pause();
+  }
+
+  /** Resolves once it has gone silent, with that request held back. */
+  silenceAtNextRequest() {
+    return new Promise((resolve) => (this.onRequest = resolve));
   }
 
   heal() {
@@ -115,7 +121,14 @@ export class Link {
         isDoomed = true;
       }
     });
-    client.on('data', toServer);
+    client.on('data', (chunk) => {
+      const { onRequest } = this;
+      if (!onRequest) return toServer(chunk);
+      this.onRequest = undefined;
+      this.silence();
+      client.unshift(chunk);
+      onRequest();
+    });
     server.once('data', (reply) => {
       if (reply.length < 40 || reply.readInt32BE(8) === 0) return;
       const id = reply.readBigUInt64BE(12).toString(16);

@@ -1,3 +1,4 @@
+import type { LastFailure } from '../../jobs/admin/last-failures';
 import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
 import { printable, quoted } from '../../support/text';
@@ -22,18 +23,25 @@ export const history = command({
     const session = await openGroup(target);
     const job = await session.jobNamed(typed);
     const entries = await session.guard(session.admin.history(job, flags.shard));
+    const failures: LastFailure[] =
+      flags.shard === undefined
+        ? await session.guard(session.admin.lastFailures(job))
+        : entries.filter(({ stack }) => stack);
     output.print(entries, () => {
       if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];
       const header = ['TICK', 'OUTCOME', 'TOOK', 'REPLICA', 'NOTE'];
-      const stack = entries.find((entry) => entry.stack)?.stack?.split(/\r?\n/);
-      const failure = stack
-        ? ['The last failure:', ...stack.map((line) => `  ${printable(line)}`), '']
-        : [];
-      return [...table([header, ...entries.map(rowOf)]), '', ...failure, zoneNote()];
+      const rows = table([header, ...entries.map(rowOf)]);
+      return [...rows, '', ...failures.flatMap(failureLines), zoneNote()];
     });
     return EXIT.ok;
   },
 });
+
+function failureLines({ shard, replica, stack, error = '' }: LastFailure): string[] {
+  const place = replica === undefined ? '' : ` on ${quoted(replica)}`;
+  const title = `The last failure${shard === undefined ? '' : `, shard ${shard}${place}`}:`;
+  return [title, ...(stack ?? error).split(/\r?\n/).map((line) => `  ${printable(line)}`), ''];
+}
 
 function rowOf(entry: JobHistoryEntry): string[] {
   const { scheduledAt, lastScheduledAt = scheduledAt, attempt = 1, durationMs } = entry;

@@ -1,7 +1,9 @@
 /** The same edits that `JobsService` makes. */
-import { readStatus } from '../../status/group-status';
+import { readGroup } from '../../group/group';
+import { outliner } from '../../status/job-status';
 import { setPaused } from '../../status/steer';
 import { quoted } from '../../support/text';
+import { nodeName } from '../../zookeeper/node-name';
 import { type Command, command } from '../command';
 import { confirm, YES } from '../confirm';
 import { CliError, EXIT } from '../exit';
@@ -17,12 +19,18 @@ interface OpenJob {
 }
 
 /** Reads before the edit, so that nothing can fail once it is made. */
-export async function openJob(target: Target, typed: string): Promise<OpenJob> {
+export async function openJob(target: Target, typed: string, mayBeTask = false): Promise<OpenJob> {
   const session = await openGroup(target);
   const job = await session.jobNamed(typed);
-  const { jobs, tasks } = await session.persist(() => readStatus(session.access));
-  const owner = jobs.find(({ name }) => name === job)?.owner;
-  return { session, job, owner, isTask: tasks.some(({ name }) => name === job) };
+  const { client, layout, clock } = session.access;
+  return session.persist(async () => {
+    if (mayBeTask && (await client.stat(`${layout.tasks}/${nodeName(job)}`))) {
+      return { session, job, owner: undefined, isTask: true };
+    }
+    const record = await session.admin.recordOf(job);
+    const { owner } = outliner(await readGroup(client, layout), clock.wallMs())(record);
+    return { session, job, owner, isTask: false };
+  });
 }
 
 function switching(
@@ -35,7 +43,7 @@ function switching(
     takesJob: true,
     flags: {},
     async run({ target, job: typed, output }) {
-      const { session, job, owner, isTask } = await openJob(target, typed);
+      const { session, job, owner, isTask } = await openJob(target, typed, true);
       await session.guard(setPaused(session, job, action === 'pause'));
       output.print({ action, job, owner }, () => [
         isTask ? `Task ${quoted(job)} ${wording.task}` : `Job ${quoted(job)} ${wording.job}`,
@@ -70,9 +78,6 @@ export const cancel = command({
     if (isUnfinished) {
       await confirm(`Cancel the run of ${quoted(job)}?`, flags.yes);
       await session.guard(session.admin.cancel(job, flags.force));
-    } else {
-      // Rejects for a name that is no job.
-      await session.guard(session.admin.history(job));
     }
     output.print({ action: 'cancel', job, owner }, () => [
       `Job ${quoted(job)} ${isUnfinished ? 'is cancelled' : 'has no run to cancel'}.`,

@@ -1,4 +1,5 @@
 import { readMembership } from '../../status/group-status';
+import { pruneGroup } from '../../status/steer';
 import { printable } from '../../support/text';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
@@ -6,9 +7,9 @@ import { duration, toggle } from '../flags';
 import { openGroup } from '../session';
 
 export const prune = command({
-  summary: 'delete the records of jobs that no member knows any more',
+  summary: 'delete the records of jobs and tasks that no member knows',
   details:
-    'Deletes the znodes of jobs that no member knows and that were last written long ago,\nwith their history and their pause.',
+    'Deletes the znodes of jobs and tasks that no member knows and that were last written\nlong ago, with their history and their pause.',
   flags: {
     'older-than': duration('the time since the last write (default: 30d)'),
     'dry-run': toggle('list the jobs, and delete nothing'),
@@ -24,7 +25,7 @@ export const prune = command({
         'The group has no members, so every job looks forgotten. Start the app, or pass --force.',
       );
     }
-    const jobs = await session.guard(session.admin.prune(flags['older-than'], dryRun));
+    const jobs = await session.guard(pruneGroup(session, flags['older-than'], dryRun));
     output.print({ dryRun, jobs }, () =>
       jobs.length === 0
         ? ['Nothing to prune.']

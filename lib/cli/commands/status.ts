@@ -1,5 +1,5 @@
 import { type GroupStatus, readStatus } from '../../status/group-status';
-import { hasTrouble } from '../../status/task-report';
+import { troublesOf } from '../../status/troubles';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
 import { toggle } from '../flags';
@@ -29,9 +29,7 @@ export const status = command({
 });
 
 function isSound({ master, jobs, tasks }: GroupStatus): boolean {
-  return (
-    master !== undefined &&
-    !tasks.some(hasTrouble) &&
-    jobs.every(({ state }) => !['stuck', 'overdue', 'failing'].includes(state))
-  );
+  // A job that no member has is gone from the code, or switched off.
+  const owned = jobs.filter(({ state }) => state !== 'unowned');
+  return master !== undefined && troublesOf({ jobs: owned, tasks }).length === 0;
 }

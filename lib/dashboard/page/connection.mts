@@ -1,24 +1,38 @@
-import type { Action, Sent, Update } from '../update.js';
+import type { LastFailure } from '../../jobs/admin/last-failures.js';
+import type { Action, Sent, Update, View } from '../update.js';
 
 /** The server sends something every second. */
 const SILENCE_MS = 4000;
-/** The first update has every job, which takes a while on a slow link. */
+/** The first update waits for a reading of the whole group. */
 const FIRST_UPDATE_MS = 30_000;
 const RETRY_MS = 1000;
 /** The server gives up on ZooKeeper after 5 s, and says so. */
-const ACTION_MS = 10_000;
+const REQUEST_MS = 10_000;
+
+export const SIGNED_OUT = 'Your sign-in has run out. Reload the page to sign in again.';
+
+/** Why the page hears nothing from its replica. */
+export type Outage = 'silent' | 'signed out';
 
 export interface Listener {
-  update(update: Sent<Update>, isFirst: boolean): void;
-  cutOff(): void;
+  update(update: Sent<Update>): void;
+  cutOff(outage: Outage): void;
 }
 
-function urlOf(route: string): URL {
-  return new URL(`../${route}`, import.meta.url);
+/** What a route is given goes in the query, as JSON: that carries any name. */
+function urlOf(route: string, query: Record<string, unknown> = {}): URL {
+  const url = new URL(`../${route}`, import.meta.url);
+  for (const [name, value] of Object.entries(query)) {
+    url.searchParams.set(name, JSON.stringify(value));
+  }
+  return url;
 }
 
-/** Keeps a stream open while the page is visible: a browser has only six connections to a host. */
-export function follow(listener: Listener): void {
+/**
+ * Keeps a stream open while the page is visible: a browser has only six connections to a host.
+ * Gives the function that asks anew for the view.
+ */
+export function follow(viewOf: () => View, listener: Listener): () => void {
   let source: EventSource | undefined;
   const timers: number[] = [];
   const clearTimers = (): void => timers.splice(0).forEach((timer) => clearTimeout(timer));
@@ -30,48 +44,73 @@ export function follow(listener: Listener): void {
     source?.close();
     clearTimers();
     // So that it is not live when it comes back, until it has heard again.
-    if (document.hidden) return listener.cutOff();
-    let isFirst = true;
-    source = new EventSource(urlOf('events'));
-    after(SILENCE_MS, () => listener.cutOff());
+    if (document.hidden) return listener.cutOff('silent');
+    let hasWorked = false;
+    const opened = (source = new EventSource(urlOf('events', { view: viewOf() })));
+    after(SILENCE_MS, () => listener.cutOff('silent'));
     after(FIRST_UPDATE_MS, open);
-    source.onmessage = ({ data }: MessageEvent<string>) => {
+    opened.onmessage = ({ data }: MessageEvent<string>) => {
       clearTimers();
       after(SILENCE_MS, () => {
-        listener.cutOff();
+        listener.cutOff('silent');
         open();
       });
-      listener.update(JSON.parse(data) as Sent<Update>, isFirst);
-      isFirst = false;
+      hasWorked = true;
+      listener.update(JSON.parse(data) as Sent<Update>);
     };
-    source.onerror = () => {
+    opened.onerror = () => {
       // A stream that worked has ended. Behind a load balancer another replica answers at once.
-      if (!isFirst) return open();
-      source?.close();
-      clearTimers();
-      listener.cutOff();
-      after(RETRY_MS, open);
+      if (hasWorked) return open();
+      opened.close();
+      void findOutage().then((outage) => {
+        if (source !== opened) return;
+        clearTimers();
+        listener.cutOff(outage);
+        after(RETRY_MS, open);
+      });
     };
   };
   document.addEventListener('visibilitychange', open);
   open();
+  return open;
+}
+
+export async function send(action: Action): Promise<void> {
+  const headers = { 'X-Zk-Leader-Action': '1' };
+  await ask(urlOf('actions', { action }), { method: 'POST', headers });
+}
+
+export function fetchFailures(job: string): Promise<Sent<LastFailure>[]> {
+  return ask(urlOf('failures', { job })) as Promise<Sent<LastFailure>[]>;
+}
+
+/** An `EventSource` does not say why it has failed, so the same guard is asked for this script. */
+async function findOutage(): Promise<Outage> {
+  const response = await request(new URL(import.meta.url)).catch(() => undefined);
+  const isRefused = response && (wantsSignIn(response) || response.status === 403);
+  return isRefused ? 'signed out' : 'silent';
 }
 
 /** Rejects with the server's reason. */
-export async function send(action: Action): Promise<void> {
-  const url = urlOf('actions');
-  url.searchParams.set('action', JSON.stringify(action));
-  const response = await fetch(url, {
-    method: 'POST',
-    headers: { 'X-Zk-Leader-Action': '1' },
-    // A guard may redirect to a sign-in page, whose 200 is no success.
-    redirect: 'error',
-    signal: AbortSignal.timeout(ACTION_MS),
-  }).catch(() => {
+async function ask(url: URL, init?: RequestInit): Promise<unknown> {
+  const response = await request(url, init).catch(() => {
     throw new Error('No answer: the request may or may not have taken effect.');
   });
-  if (response.ok) return;
+  if (response.ok) return response.json();
+  // A 403 may only mean that this user can look, but not act.
+  if (wantsSignIn(response) || (response.status === 403 && (await findOutage()) === 'signed out')) {
+    throw new Error(SIGNED_OUT);
+  }
   const body = (await response.json().catch(() => undefined)) as { message?: unknown } | undefined;
   const hasReason = typeof body?.message === 'string';
   throw new Error(hasReason ? String(body.message) : `The server answered ${response.status}.`);
+}
+
+/** A guard may redirect to a sign-in page, whose 200 is no success. */
+function request(url: URL, init?: RequestInit): Promise<Response> {
+  return fetch(url, { ...init, redirect: 'manual', signal: AbortSignal.timeout(REQUEST_MS) });
+}
+
+function wantsSignIn({ type, status }: Response): boolean {
+  return type === 'opaqueredirect' || status === 401;
 }

@@ -43,8 +43,9 @@ function update(old: Node, node: Node): void {
     old.nodeValue = node.nodeValue;
     return;
   }
-  for (const name of old.getAttributeNames())
+  for (const name of old.getAttributeNames()) {
     if (!node.hasAttribute(name)) old.removeAttribute(name);
+  }
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }

@@ -2,6 +2,7 @@
 import type { MasterStatus, MemberStatus } from '../../status/group-status.js';
 import type { Sent } from '../update.js';
 import { button } from './button.mjs';
+import { SIGNED_OUT } from './connection.mjs';
 import { byId, type Child, h, patch } from './dom.mjs';
 import { count, dateTime, duration, relativeTime, verbatim } from './format.mjs';
 import { isStale, nowMsOf, type PageState } from './state.mjs';
@@ -47,10 +48,10 @@ export function renderGroup(state: PageState): void {
   );
 }
 
-function whyStale({ isCutOff, overview }: PageState): Child[] {
+function whyStale({ outage, overview }: PageState): Child[] {
   const age = overview?.readAt ? ` This is the group as of ${dateTime(overview.readAt)}.` : '';
-  const cause = isCutOff
-    ? ['The app does not answer, or your sign-in has run out. Trying again.']
+  const cause = outage
+    ? [outage === 'silent' ? 'The app does not answer. Trying again.' : SIGNED_OUT]
     : [verbatim(overview?.servedBy ?? ''), ` cannot read the group: ${overview?.stale}.`];
   return [h('strong', {}, 'This view is stale. '), ...cause, age];
 }

@@ -30,8 +30,9 @@ export function timeline({ history }: Job): HTMLElement {
 }
 
 export function historyTable({ name, history, running }: Job, canAct: boolean): HTMLElement {
-  if (history.length === 0)
+  if (history.length === 0) {
     return h('p', { class: 'muted' }, running ? 'This is its first run.' : 'It has not run yet.');
+  }
   const headers = ['Tick', 'Outcome', 'Started', 'Took', 'Replica', 'Note'];
   const done = new Set(
     history.flatMap((entry) => (entry.outcome === 'succeeded' ? entry.scheduledAt : [])),

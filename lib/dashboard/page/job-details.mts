@@ -1,6 +1,7 @@
 /** What shows below a job once it is opened. */
 import { button } from './button.mjs';
 import { type Child, h } from './dom.mjs';
+import { failuresOf } from './failures.mjs';
 import { relativeTime, verbatim } from './format.mjs';
 import { historyTable } from './history-view.mjs';
 import { isStale, type Job, nowMsOf, type PageState } from './state.mjs';
@@ -15,13 +16,14 @@ export function detailsOf(job: Job, state: PageState): Child[] {
     value === undefined ? [] : [` ${label}: `, verbatim(JSON.stringify(value), 'error')];
 
   return [
+    ...failuresOf(job),
     historyTable(job, canAct && !disabled),
     running?.startedAt !== undefined &&
       h(
         'p',
         {},
-        'Running on ',
-        verbatim(running.replica ?? ''),
+        job.shards ? `Running in ${job.shards} shards` : 'Running on ',
+        !job.shards && verbatim(running.replica ?? ''),
         ', started ',
         relativeTime(running.startedAt, nowMsOf(state)),
         '.',

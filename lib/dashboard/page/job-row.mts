@@ -91,8 +91,9 @@ function outcomeOf({ outcome, durationMs }: NonNullable<Job['lastRun']>): string
 }
 
 function troubleOf({ state, failures, lastFailure, overdueMs, running }: Job): Child[] | undefined {
-  if (state === 'unowned')
+  if (state === 'unowned') {
     return ['No member can run it: it is switched off, or gone from the code.'];
+  }
   if (state === 'stuck') return ['Its run was aborted, and has not returned.'];
   if (state === 'overdue') {
     return [`A tick has waited for ${duration(overdueMs)}${running ? ', behind a run' : ''}.`];

@@ -1,18 +1,20 @@
 import type { JobReport, JobState } from '../../status/job-report.js';
-import type { Action, Overview, Sent } from '../update.js';
+import type { Action, Overview, Paging, Sent } from '../update.js';
+import type { Outage } from './connection.mjs';
 
 export type Job = Sent<JobReport>;
 
 /** All that the page shows is drawn from this. */
 export interface PageState {
   overview?: Sent<Overview>;
-  readonly jobs: Map<string, Job>;
-  /** Whether the replica that serves the page has stopped answering. */
-  isCutOff: boolean;
+  paging?: Paging;
+  /** Those on this page of the list. */
+  jobs: Job[];
+  outage?: Outage;
   search: string;
   filter?: JobState;
   page: number;
-  readonly expanded: Set<string>;
+  expanded: ReadonlySet<string>;
 }
 
 /** What a button asks for. */
@@ -22,8 +24,8 @@ export type Intent =
   | { readonly type: 'filter'; readonly state?: JobState }
   | { readonly type: 'page'; readonly page: number };
 
-export function isStale({ isCutOff, overview }: PageState): boolean {
-  return isCutOff || overview?.stale !== undefined;
+export function isStale({ outage, overview }: PageState): boolean {
+  return outage !== undefined || overview?.stale !== undefined;
 }
 
 /** The replica's clock at its last reading: the browser's may be off, and a stale view stands still. */

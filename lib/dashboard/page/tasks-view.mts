@@ -20,7 +20,9 @@ export function renderTasks(state: PageState): void {
   patch(byId('locks'), tableOf('Locks', ['Lock', 'Holder', 'Asked for', 'Line'], rows));
 }
 
-function taskOf({ name, state: verdict, partitions }: Sent<TaskReport>, state: PageState): Child {
+function taskOf(task: Sent<TaskReport>, state: PageState): Child {
+  const { name, state: verdict, partitions } = task;
+  const isSingleton = task.kind === 'singleton';
   const expanded = state.expanded.has(name);
   const type = verdict === 'paused' ? 'resume' : 'pause';
   const held = partitions.filter(({ replica }) => replica !== undefined);
@@ -29,7 +31,7 @@ function taskOf({ name, state: verdict, partitions }: Sent<TaskReport>, state: P
   const rows = partitions
     .filter(({ stuck, failures }) => expanded || stuck || failures > 0)
     .map(({ index, replica, startedAt, stuck, failures, error }) => [
-      `Partition ${index}`,
+      isSingleton ? `Partition ${index}` : 'The master',
       verbatim(replica ?? 'nobody'),
       startedAt && relativeTime(startedAt, nowMsOf(state)),
       stuck
@@ -45,8 +47,9 @@ function taskOf({ name, state: verdict, partitions }: Sent<TaskReport>, state: P
       { class: 'card-head' },
       button({ type: 'expand', job: name }, { class: 'name', expanded }, verbatim(name)),
       h('span', { class: `badge ${verdict}` }, capitalised(verdict)),
-      h('span', { class: 'muted' }, summary),
-      state.overview?.actions === true &&
+      h('span', { class: 'muted' }, isSingleton && summary),
+      isSingleton &&
+        state.overview?.actions === true &&
         button(
           { type, job: name },
           { disabled: isStale(state), label: `${capitalised(type)}: ${name}` },

@@ -14,7 +14,14 @@ import { nodeName } from '../../zookeeper/node-name';
 import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 import type { JobHistoryEntry } from '../job.types';
-import { cancelled, cancelledPart, isUnderWay, removed, withTrigger } from '../record/edits';
+import {
+  cancelled,
+  cancelledPart,
+  isUnderWay,
+  removed,
+  withoutHistory,
+  withTrigger,
+} from '../record/edits';
 import { historyOf } from '../record/history';
 import { failurePath, withStack } from '../record/last-failure';
 import {
@@ -27,10 +34,9 @@ import {
   waitingOf,
 } from '../record/records';
 import { mayHaveHappened, newerFormat, UnknownJobError } from './errors';
+import { type LastFailure, readLastFailures } from './last-failures';
 import { deleteJob, forgottenJobs } from './prune';
 import { readAllJobs } from './read-jobs';
-
-const DEFAULT_PRUNE_AGE_MS = 30 * 86_400_000;
 
 /** The first records of jobs that the caller knows, which their owners may not have written yet. */
 export interface LocalJobs {
@@ -65,6 +71,18 @@ export class JobAdmin {
       }
       return present(decode(ShardRecord, (await client.get(`${path}/${shard}`))?.data).record);
     });
+  }
+
+  lastFailures(name: string): Promise<LastFailure[]> {
+    return patiently(this.access, async () => {
+      const { path, record } = await this.require(name);
+      return readLastFailures(this.access.client, path, record);
+    });
+  }
+
+  /** Rejects if there is no such job. */
+  async recordOf(name: string): Promise<JobRecord> {
+    return (await this.require(name)).record;
   }
 
   /** Whether a run is under way, or waits for its retry or its owner. */
@@ -139,26 +157,21 @@ export class JobAdmin {
   }
 
   cancel(name: string, force = false): Promise<void> {
-    const { client, edits } = this.access;
     let meant: Located | undefined;
     return patiently(this.access, async (signal) => {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
       meant ??= await this.require(name);
       const { claim } = meant.record;
-      if (claim && !force)
+      if (claim && !force) {
         await this.refuseOldRunners(name, 'cannot be told to abort. Cancel by force');
+      }
       await this.edit(name, meant, signal, (record) => cancelled(record, claim?.id, force));
       if (!claim?.deal) return;
       const { serial, shards } = claim.deal;
-      const parts = Array.from({ length: shards }, (_, index) =>
-        new RecordNode(client, `${meant!.path}/${index}`, ShardRecord).update(
-          ({ kind, record }) =>
-            kind === 'newer' ? undefined : cancelledPart(record, serial, attemptOf(claim), force),
-          signal,
-        ),
+      await this.editParts(meant.path, shards, signal, (record) =>
+        cancelledPart(record, serial, attemptOf(claim), force),
       );
-      await Promise.all(parts);
-      await edits.announce(name, signal);
+      await this.access.edits.announce(name, signal);
     }).catch(this.explain(name));
   }
 
@@ -173,14 +186,16 @@ export class JobAdmin {
         );
       }
       wasThere ||= found !== undefined;
-      if (found) await this.edit(name, found, signal, removed);
-      else await this.access.edits.announce(name, signal);
+      if (found) {
+        await this.edit(name, found, signal, removed);
+        await this.editParts(found.path, found.record.shards ?? 0, signal, withoutHistory);
+      } else await this.access.edits.announce(name, signal);
       return wasThere;
     }).catch(this.explain(name));
   }
 
   /** Deletes the jobs that no member knows and that were last written long ago. Gives their names. */
-  prune(olderThanMs = DEFAULT_PRUNE_AGE_MS, dryRun = false): Promise<string[]> {
+  prune(olderThanMs: number, dryRun: boolean): Promise<string[]> {
     const { bulkClient: client, layout } = this.access;
     return patiently(this.access, async () => {
       const forgotten = await forgottenJobs(client, layout);
@@ -189,7 +204,7 @@ export class JobAdmin {
       const names = await Promise.all(
         old.map(async (job) => (dryRun || (await deleteJob(client, job)) ? [job.record.name] : [])),
       );
-      return names.flat().toSorted();
+      return names.flat();
     });
   }
 
@@ -222,6 +237,21 @@ export class JobAdmin {
       throw new Error(`Job ${quoted(name)} has just been deleted.`);
     }, signal);
     await edits.announce(name, signal);
+  }
+
+  private async editParts(
+    path: string,
+    shards: number,
+    signal: AbortSignal,
+    change: (record: ShardRecord | undefined) => ShardRecord | undefined,
+  ): Promise<void> {
+    const edits = Array.from({ length: shards }, (_, index) =>
+      new RecordNode(this.access.client, `${path}/${index}`, ShardRecord).update(
+        ({ kind, record }) => (kind === 'newer' ? undefined : change(record)),
+        signal,
+      ),
+    );
+    await Promise.all(edits);
   }
 
   /** 0.1.0 knows no data and no cancelling. */

@@ -1,14 +1,17 @@
 /** Deletes the records of jobs that no member knows any more. */
 import type { MemberContext } from '../../claims/member-context';
-import { readGroup } from '../../group/group';
+import { announcedKeys, readGroup } from '../../group/group';
 import type { Layout } from '../../group/layout';
-import { keyOf, parseKeys } from '../../group/placement';
+import { declaredKeys } from '../../group/placement';
 import { sleep } from '../../support/clock';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import type { ZkClient } from '../../zookeeper/client';
 import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
+import { readRecords, type RecordZnode } from '../../zookeeper/read-records';
 import { MAX_JOBS } from '../job';
-import { type JobZnode, readJobs } from './read-jobs';
+import { JobRecord } from '../record/records';
+
+type JobZnode = RecordZnode<JobRecord>;
 
 /** Of so many names, the list still fits the 1 MB that other clients of ZooKeeper take. */
 const MAX_RECORDS = 1.5 * MAX_JOBS;
@@ -17,17 +20,14 @@ const SWEEP_DELAY_MS = 1000;
 
 export async function forgottenJobs(client: ZkClient, layout: Layout): Promise<JobZnode[]> {
   await client.sync(layout.jobs);
-  const jobs = await readJobs(client, layout.jobs);
+  const jobs = await readRecords(client, layout.jobs, JobRecord);
   // After the records, so that a job which was added meanwhile is known.
-  const { members } = await readGroup(client, layout);
-  const keys = new Set(members.flatMap(({ record }) => parseKeys(record.jobs)));
-  const sessions = new Set(members.map(({ session }) => session));
+  const group = await readGroup(client, layout);
+  const keys = announcedKeys(group);
+  const sessions = new Set(group.members.map(({ session }) => session));
   return jobs.filter(
     ({ record: { name, claim } }) =>
-      !sessions.has(claim?.session ?? '') &&
-      !(['master', 'spread', 'disabled'] as const).some((variant) =>
-        keys.has(keyOf(name, variant)),
-      ),
+      !sessions.has(claim?.session ?? '') && !declaredKeys(name).some((key) => keys.has(key)),
   );
 }
 

@@ -152,8 +152,9 @@ export abstract class JobLoop {
     }
     if (attempt && !backoffMs) await this.start(reading, draft, session, attempt);
     else if (draft.changed) await node.commit(reading, draft);
-    else
+    else {
       return Math.min(backoffMs ?? schedule.prepare(draft.record.through) - nowMs, KEEP_FRESH_MS);
+    }
     return attempts.isReleasing ? undefined : 0;
   }
 
@@ -249,6 +250,7 @@ function afterRun(
   { outcome, startedAt, durationMs }: HandlerResult,
 ): void {
   const schedule = tryParse(draft.record.schedule);
-  if (schedule && outcome !== 'interrupted')
+  if (schedule && outcome !== 'interrupted') {
     skipOverrun(draft, job, schedule, startedAt, durationMs);
+  }
 }

@@ -8,17 +8,10 @@ import type { NextStep } from '../../support/serial-loop';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
-import type { JobOutcome } from '../job.types';
 import { Draft } from '../record/draft';
 import { skipOverrun, tryParse } from '../record/plan';
-import {
-  attemptOf,
-  type Entry,
-  entryOf,
-  type JobRecord,
-  type RunMark,
-  ShardRecord,
-} from '../record/records';
+import { attemptOf, entryOf, type JobRecord, type RunMark, ShardRecord } from '../record/records';
+import { summarize } from '../record/shard-summary';
 import type { RunNode } from '../run/run-node';
 import { hasEnded, ShardLoop, type Split } from './shard-loop';
 
@@ -91,8 +84,9 @@ export class Shards {
       if (!mark.orphaned) draft.add(entryOf(mark, summary));
       draft.set({ claim: undefined });
       const schedule = tryParse(reading.record.schedule);
-      if (schedule)
+      if (schedule) {
         skipOverrun(draft, this.owner.job(), schedule, mark.startedAt, summary.durationMs);
+      }
     } else {
       const isStuck = parts.some((part) => part?.claim?.stuck);
       if (isStuck === Boolean(mark.stuck)) return this.chase(split, parts);
@@ -140,8 +134,9 @@ export class Shards {
     );
     if (awaited.length === 0) return undefined;
     if (clock.monoMs() - this.seen.atMs >= leaseMs / 4) {
-      for (const session of new Set(awaited))
+      for (const session of new Set(awaited)) {
         if (session !== link.view.session) link.probe(session);
+      }
     }
     return leaseMs / 4;
   }
@@ -192,16 +187,4 @@ function splitOf(reading: Reading<JobRecord> | undefined): Split | undefined {
     splitAtMs: reading.stat.mtimeMs,
     dropsRetries,
   };
-}
-
-const WORST_FIRST: JobOutcome[] = ['cancelled', 'failed', 'interrupted', 'missed'];
-
-/** A tick has the outcome of its worst part, and lasts as long as its longest. */
-function summarize(parts: Entry[]): Pick<Entry, 'outcome' | 'error'> & { durationMs: number } {
-  const durationMs = Math.max(...parts.map((part) => part.durationMs ?? 0));
-  for (const outcome of WORST_FIRST) {
-    const index = parts.findIndex((part) => part.outcome === outcome);
-    if (index >= 0) return { outcome, durationMs, error: `shard ${index}: ${parts[index]?.error}` };
-  }
-  return { outcome: 'succeeded', durationMs };
 }

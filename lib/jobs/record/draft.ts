@@ -1,14 +1,7 @@
-import { shortened } from '../../support/text';
-import { historyOf, storedHistory } from './history';
+import { storedError } from '../../support/errors';
+import { historyOf, storedHistory, withEntry } from './history';
 import { type Attempt, type Entry, type JobRecord, type RunRecord } from './records';
 import type { Schedule } from '../time/schedule';
-
-const MAX_ERROR_LENGTH = 300;
-
-export function storedError(text: string): string {
-  // A copy, since a slice would keep the whole text alive.
-  return structuredClone(shortened(text, MAX_ERROR_LENGTH));
-}
 
 /** The next version of a record, and the entries that it adds, to be reported once it is stored. */
 export class Draft<T extends RunRecord> {
@@ -29,10 +22,7 @@ export class Draft<T extends RunRecord> {
   add(entry: Entry): void {
     const short = entry.error ? { ...entry, error: storedError(entry.error) } : entry;
     this.added.push(short);
-    const [newest, ...older] = historyOf(this.record);
-    const row = newest && joined(newest, short);
-    const history = row ? [row, ...older] : [short, ...(newest ? [newest] : []), ...older];
-    this.set(storedHistory(history) as Partial<T>);
+    this.set(storedHistory(withEntry(historyOf(this.record), short)) as Partial<T>);
   }
 
   /** Records an attempt that was due and will not be made. */
@@ -71,13 +61,4 @@ export function rowOf(
   const lastTick = schedule.last(afterMs, untilMs);
   if (lastTick === undefined) return undefined;
   return { tick: schedule.next(afterMs), lastTick, ticks: schedule.count(afterMs, lastTick) };
-}
-
-/** Ticks that were passed over in a row, for one reason, share an entry. */
-function joined(before: Entry, after: Entry): Entry | undefined {
-  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
-  if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
-  if (after.tick <= before.lastTick) return undefined;
-  const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
-  return { ...before, lastTick: after.lastTick, ticks };
 }

@@ -30,11 +30,13 @@ export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord | un
   if (
     isUnderWay(record, trigger.id) ||
     historyOf(record).some((entry) => entry.trigger === trigger.id)
-  )
+  ) {
     return undefined;
+  }
   const { length } = waitingOf(record);
-  if (length >= MAX_WAITING_TRIGGERS)
+  if (length >= MAX_WAITING_TRIGGERS) {
     throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
+  }
   const field = trigger.data === undefined && trigger.tick === undefined ? 'triggers' : 'requests';
   return { ...record, [field]: [...(record[field] ?? []), trigger] };
 }
@@ -72,6 +74,11 @@ export function removed(record: JobRecord): JobRecord | undefined {
   const claim = record.claim && { ...record.claim, orphaned: true };
   const waiting = { pending: undefined, triggers: undefined, requests: undefined };
   return { ...record, ...waiting, claim, history: [], past: undefined, removed: true };
+}
+
+/** For the shard of a schedule that is removed. */
+export function withoutHistory(record: ShardRecord | undefined): ShardRecord | undefined {
+  return record && { ...record, history: [], past: undefined };
 }
 
 function cancelRun<T extends RunRecord>(draft: Draft<T>, force: boolean): void {

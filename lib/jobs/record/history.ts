@@ -32,6 +32,50 @@ export function historyOf({ history, past }: Stored): Entry[] {
   }
 }
 
+/** The newest entry that fits. It unpacks the older ones only if it has to. */
+export function findEntry(record: Stored, fits: (entry: Entry) => boolean): Entry | undefined {
+  return record.history.find(fits) ?? historyOf(record).find(fits);
+}
+
+/** The others say nothing either way: the job was paused, busy, or stopped by an operator. */
+export function countsAsResult({ outcome }: Entry): boolean {
+  return outcome !== 'skipped' && outcome !== 'cancelled';
+}
+
+/** The entries since the last success that count as results, also those that are no longer kept. */
+export function failuresInARow(record: Stored): number {
+  let count = 0;
+  const newest = findEntry(record, countsAsResult);
+  // Only 0.1.0 adds failures without their count, and then the rest has to be looked at.
+  const isEnough = newest?.outcome === 'succeeded' || newest?.inARow !== undefined;
+  for (const entry of isEnough ? [newest] : historyOf(record).filter(countsAsResult)) {
+    if (entry.outcome === 'succeeded') break;
+    if (entry.inARow !== undefined) return count + entry.inARow;
+    count++;
+  }
+  return count;
+}
+
+/** `entries` with one more in front. Of the failures in a row, only the newest has their count. */
+export function withEntry(entries: Entry[], entry: Entry): Entry[] {
+  const row = entries[0] && joined(entries[0], entry);
+  if (row) return [row, ...entries.slice(1)];
+  const isFailure = countsAsResult(entry) && entry.outcome !== 'succeeded';
+  const before = isFailure ? failuresInARow({ history: entries }) : 0;
+  if (before === 0) return [entry, ...entries];
+  const older = entries.map((each) => (each.inARow ? { ...each, inARow: undefined } : each));
+  return [{ ...entry, inARow: before + 1 }, ...older];
+}
+
+/** Ticks that were passed over in a row, for one reason, share an entry. */
+function joined(before: Entry, after: Entry): Entry | undefined {
+  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
+  if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
+  if (after.tick <= before.lastTick) return undefined;
+  const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
+  return { ...before, lastTick: after.lastTick, ticks };
+}
+
 /** The newest entry of each outcome stays, so that successes never push out the last failure. */
 export function storedHistory(entries: Entry[]): Stored {
   const kept = entries.filter(
@@ -75,8 +119,9 @@ function pack(entries: Entry[]): Stored['past'] {
 function otherFieldsOf(entry: Entry): string | undefined {
   let others: object | undefined;
   for (const field in entry) {
-    if (!COLUMNS.has(field) && entry[field] !== undefined)
+    if (!COLUMNS.has(field) && entry[field] !== undefined) {
       others = { ...others, [field]: entry[field] };
+    }
   }
   return others && JSON.stringify(others);
 }

@@ -1,13 +1,12 @@
 /** A job's last failure with its stack, in a znode of its own, since each run rewrites the record. */
 import { posix } from 'node:path';
 import * as v from 'valibot';
-import { stackText } from '../../support/errors';
+import { stackText, storedError } from '../../support/errors';
 import type { ZkClient } from '../../zookeeper/client';
 import { shortHash } from '../../zookeeper/node-name';
 import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 import type { JobHistoryEntry } from '../job.types';
-import { storedError } from './draft';
 
 const FailureRecord = v.looseObject({
   /** As its history entry has it. Runs that fail alike share one write. */

@@ -74,10 +74,12 @@ const Entry = v.looseObject({
   startedAt: v.optional(Time),
   durationMs: v.optional(v.number()),
   error: v.optional(v.string()),
+  /** On the newest of several failures in a row: how many they are. */
+  inARow: v.optional(v.number()),
 });
 export type Entry = v.InferOutput<typeof Entry>;
 
-type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error'>;
+type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error' | 'replica'>;
 
 const runFields = {
   claim: v.optional(RunMark),
@@ -158,9 +160,9 @@ export function waitingOf({ triggers = [], requests }: JobRecord): readonly Trig
 
 export function entryOf(
   mark: RunMark,
-  { outcome, startedAt = mark.startedAt, durationMs, error }: Ending,
+  { outcome, startedAt = mark.startedAt, durationMs, error, replica = mark.replica }: Ending,
 ): Entry {
-  const { tick, attempt, trigger, replica } = mark;
+  const { tick, attempt, trigger } = mark;
   return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error };
 }
 

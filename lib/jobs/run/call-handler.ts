@@ -35,7 +35,9 @@ export async function callHandler(
   );
   let failure: { error: string; thrown: unknown } | undefined;
   try {
-    await claim.perform({ label: name, subject: run, onStuck }, () => inCleanContext(call));
+    await claim.perform({ kind: 'job', label: name, subject: run, onStuck }, () =>
+      inCleanContext(call),
+    );
   } catch (thrown) {
     failure = { error: errorText(thrown), thrown };
   }
@@ -43,8 +45,9 @@ export async function callHandler(
 
   const durationMs = Math.floor(clock.monoMs() - startedMonoMs);
   const { reason } = claim;
-  if (!reason)
+  if (!reason) {
     return { outcome: failure ? 'failed' : 'succeeded', startedAt, durationMs, ...failure };
+  }
   // A handler that heeds its signal returns early, which is no success.
   const unfinished = reason.message === CANCELLED ? 'cancelled' : 'interrupted';
   const outcome = reason.name === 'TimeoutError' ? 'failed' : unfinished;

@@ -93,8 +93,9 @@ export class LiveRun<T extends RunRecord = RunRecord> {
           entry.attempt === attempt &&
           entry.trigger === trigger,
       );
-    if (isForced || (record?.claim?.id === id && record.claim.cancelled))
+    if (isForced || (record?.claim?.id === id && record.claim.cancelled)) {
       this.claim.abort(CANCELLED);
+    }
     if (!isForced) return;
     this.letGo?.();
     this.letGo = undefined;

@@ -2,24 +2,45 @@
 import { randomBytes } from 'node:crypto';
 import type { ZkClient } from '../../zookeeper/client';
 import { shortHash } from '../../zookeeper/node-name';
+import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
 import { decode } from '../../zookeeper/record';
+import type { Reading } from '../../zookeeper/record-node';
 import { JobRecord } from '../record/records';
 
 const MAX_INLINE_LENGTH = 128;
+const PREFIX = 'data-';
 
 export type DataFields = Pick<JobRecord, 'data' | 'dataNode'>;
 
 /** The fields for this data, which are the record's own if it has the same. */
 export function dataFieldsOf(json: string | undefined, record?: JobRecord): DataFields {
-  if (json === undefined || json.length <= MAX_INLINE_LENGTH)
+  if (json === undefined || json.length <= MAX_INLINE_LENGTH) {
     return { data: json, dataNode: undefined };
-  const prefix = `data-${shortHash(json, 22)}-`;
+  }
+  const prefix = `${PREFIX}${shortHash(json, 22)}-`;
   // Never a name that was used before, whose znode someone may be about to delete.
   const fresh = prefix + randomBytes(4).toString('hex');
   return {
     data: undefined,
     dataNode: record?.dataNode?.startsWith(prefix) ? record.dataNode : fresh,
   };
+}
+
+/**
+ * Deletes the data that the record has replaced, and any that a write which broke off has left. A
+ * znode that is newer than the record is kept, since its maker may yet point the record at it.
+ */
+export async function deleteUnusedData(
+  client: ZkClient,
+  path: string,
+  { record, stat }: Reading<JobRecord>,
+): Promise<void> {
+  for (const name of (await client.children(path)) ?? []) {
+    if (!name.startsWith(PREFIX) || name === record?.dataNode) continue;
+    const child = await client.stat(`${path}/${name}`);
+    if (!child || child.czxid > stat.mzxid) continue;
+    await client.delete(`${path}/${name}`, ANY_VERSION).catch(ignoring('no-node'));
+  }
 }
 
 export async function readData(

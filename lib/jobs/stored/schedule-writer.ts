@@ -4,24 +4,24 @@
  */
 import Denque from 'denque';
 import { type GroupAccess, patiently } from '../../group/access';
-import { readGroup } from '../../group/group';
-import { keyOf, parseKeys } from '../../group/placement';
+import { announcedKeys, readGroup } from '../../group/group';
+import { declaredKeys } from '../../group/placement';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { nodeName } from '../../zookeeper/node-name';
-import { ANY_VERSION, hasCode, ignoring } from '../../zookeeper/protocol';
+import { hasCode, ignoring } from '../../zookeeper/protocol';
+import { readRecords } from '../../zookeeper/read-records';
 import { encode } from '../../zookeeper/record';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import { mayHaveHappened, newerFormat } from '../admin/errors';
 import { deleteJob } from '../admin/prune';
-import { readJobs } from '../admin/read-jobs';
 import { MAX_JOBS } from '../job';
 import { Draft } from '../record/draft';
 import { adoptSchedule } from '../record/plan';
 import { JobRecord } from '../record/records';
 import { firstRecord } from '../record/registration';
 import type { JobTime } from '../time/job-time';
-import { dataFieldsOf } from './data';
+import { dataFieldsOf, deleteUnusedData } from './data';
 import type { ScheduleRequest } from './define-schedule';
 import { keptForMs } from './expiry';
 import { handlerKeys } from './handler';
@@ -107,7 +107,7 @@ export class ScheduleWriter {
       reject(error);
       return false;
     };
-    const [{ members }, parent, ...found] = await Promise.all([
+    const [group, parent, ...found] = await Promise.all([
       readGroup(client, layout),
       client.stat(layout.schedules),
       ...[...batch.values()].map(async (call): Promise<Item> => {
@@ -119,7 +119,7 @@ export class ScheduleWriter {
         return { ...call, node, reading: await node.find() };
       }),
     ]);
-    const keys = new Set(members.flatMap(({ record }) => parseKeys(record.jobs)));
+    const keys = announcedKeys(group);
     const isKnown = (key: string): boolean => keys.has(key) || this.local.announces(key);
     const sound = found.filter((item) => {
       const problem = problemWith(item.request, isKnown);
@@ -157,22 +157,21 @@ export class ScheduleWriter {
       first &&
       !first.dataNode &&
       (await client.create(node.path, encode(first)).catch(ignoring('exists')))
-    )
+    ) {
       return;
+    }
 
-    const unused = new Set<string | undefined>();
     for (;;) {
       const base = await node.read();
       if (base.kind === 'newer') throw newerFormat(request.name);
       const record = recordFor(request, base.record, nowMs);
-      const [before, after] = [base.record?.dataNode, (record ?? base.record)?.dataNode];
-      if (after && after !== before) await client.create(`${node.path}/${after}`, request.data!);
-      unused.add(before).add(after);
-      if (record && !(await node.write(base, record, signal))) continue;
-      for (const name of unused) {
-        if (name && name !== after)
-          await client.delete(`${node.path}/${name}`, ANY_VERSION).catch(ignoring('no-node'));
+      const dataNode = record?.dataNode;
+      if (dataNode && dataNode !== base.record?.dataNode) {
+        await client.create(`${node.path}/${dataNode}`, request.data!);
       }
+      const stored = record ? await node.write(base, record, signal) : base;
+      if (!stored) continue;
+      if (base.stat.childCount > 0) await deleteUnusedData(client, node.path, stored);
       return;
     }
   }
@@ -181,7 +180,7 @@ export class ScheduleWriter {
   private async makeRoom(spared: ReadonlyMap<string, unknown>): Promise<number> {
     const { bulkClient, layout, clock } = this.access;
     if (clock.monoMs() < this.fullUntilMs) return 0;
-    const finished = (await readJobs(bulkClient, layout.schedules))
+    const finished = (await readRecords(bulkClient, layout.schedules, JobRecord))
       .filter(({ record }) => keptForMs(record) !== undefined && !spared.has(record.name))
       .toSorted(
         (a, b) => keptForMs(a.record)! - keptForMs(b.record)! || a.stat.mzxid - b.stat.mzxid,
@@ -201,10 +200,7 @@ function problemWith(
   if (!handlerKeys(handler).some(isKnown)) {
     return `no replica has the handler ${quoted(handler)}. Declare it with @OnJob().`;
   }
-  const isDeclared = (['master', 'spread', 'disabled'] as const).some((variant) =>
-    isKnown(keyOf(name, variant)),
-  );
-  return isDeclared ? 'a declared job has that name.' : undefined;
+  return declaredKeys(name).some(isKnown) ? 'a declared job has that name.' : undefined;
 }
 
 /** Undefined if the record is as asked already. */

@@ -114,9 +114,9 @@ export class StoredJobLoop extends JobLoop {
       this.source = source;
       this.job = record ? this.jobOf(record) : NO_JOB;
       this.node.job = this.job.name;
-      if (kind === 'garbage')
+      if (kind === 'garbage') {
         log.error(`The stored schedule ${path} is unreadable. Store it again.`);
-      else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
+      } else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
     }
     const atMs = kind === 'garbage' || kind === 'newer' ? Infinity : expiresAtMs(record, stat);
     if (!isFresh || clock.wallMs() < atMs) return !record || atMs < Infinity;
@@ -138,8 +138,9 @@ export class StoredJobLoop extends JobLoop {
     const { name, data, dataNode } = record;
     const handler = this.catalog.handlerOf(record.handler ?? '');
     const schedule = tryParse(record.schedule);
-    if (handler && !schedule)
+    if (handler && !schedule) {
       log.error(`This replica cannot read the time of the schedule ${quoted(name)}.`);
+    }
     if (!handler || !schedule) return { ...NO_JOB, name };
     const isSingle = typeof schedule.source.time === 'number';
     const fetch = (): Promise<string | undefined> =>

@@ -1,0 +1,92 @@
+import { EventEmitter } from 'node:events';
+import * as v from 'valibot';
+import { backoffMs } from './backoff';
+import type { Clock } from './clock';
+import { errorText, isAbort, logFailure, storedError } from './errors';
+import type { Log } from './log';
+import { printable } from './text';
+import { until } from './wait';
+
+/** Work that has run this long starts its count of failures again. */
+const STAYED_UP_MS = 60_000;
+
+/** The failures in a row of work that has not stayed up since, and the last of them. */
+export const Failure = v.looseObject({ count: v.number(), error: v.string() });
+export type Failure = v.InferOutput<typeof Failure>;
+
+/** Starts a task again after each throw. A `change` is a new `failure`, or a new start. */
+export class Restarts extends EventEmitter<{ change: [] }> {
+  /** Of the present start, or the last one. */
+  startedAtMs: number;
+  private isWaiting = false;
+
+  constructor(
+    private readonly context: { readonly clock: Clock; readonly log: Log },
+    /** What the log calls the task. */
+    private readonly subject: string,
+    public failure?: Failure,
+  ) {
+    super();
+    this.startedAtMs = context.clock.wallMs();
+  }
+
+  /** Ends the wait before a restart. */
+  hurry(): void {
+    this.isWaiting = false;
+    this.emit('change');
+  }
+
+  /** True if `work` has returned. Its signal then stays as it is until `signal` is aborted. */
+  async run(
+    signal: AbortSignal,
+    mayStart: () => boolean,
+    work: (signal: AbortSignal) => Promise<unknown>,
+  ): Promise<boolean> {
+    const { clock, log } = this.context;
+    while (!signal.aborted && mayStart()) {
+      const failed = await this.start(signal, work);
+      if (!failed) return true;
+      const text = errorText(failed.thrown);
+      const line = `${this.subject} failed: ${printable(text)}.`;
+      if (signal.aborted) {
+        if (!isAbort(failed.thrown)) logFailure(log, line, failed.thrown);
+        break;
+      }
+      const count = (this.failure?.count ?? 0) + 1;
+      const timeoutMs = backoffMs(count);
+      logFailure(log, `${line} It starts again in ${timeoutMs / 1000} s.`, failed.thrown);
+      this.isWaiting = true;
+      this.setFailure({ count, error: storedError(text) });
+      await until([this], () => !this.isWaiting, { clock, timeoutMs, signal });
+      this.startedAtMs = clock.wallMs();
+      this.emit('change');
+    }
+    return false;
+  }
+
+  private async start(
+    signal: AbortSignal,
+    work: (signal: AbortSignal) => Promise<unknown>,
+  ): Promise<{ thrown: unknown } | undefined> {
+    const controller = new AbortController();
+    const abort = (): void => controller.abort(signal.reason);
+    signal.addEventListener('abort', abort);
+    const cancel = this.context.clock.after(STAYED_UP_MS, () => this.setFailure(undefined));
+    try {
+      await work(controller.signal);
+      return undefined;
+    } catch (thrown) {
+      signal.removeEventListener('abort', abort);
+      // What this start has left running must not go on beside the next.
+      abort();
+      return { thrown };
+    } finally {
+      cancel();
+    }
+  }
+
+  private setFailure(failure: Failure | undefined): void {
+    this.failure = failure;
+    this.emit('change');
+  }
+}
