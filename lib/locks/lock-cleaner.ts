@@ -45,7 +45,9 @@ export class LockCleaner {
     const { client, backgroundClient } = link;
     for (const [parent, untilMs] of this.doubted) {
       await client.sync(parent);
-      const strays = ((await client.children(parent)) ?? []).filter(
+      const entries = await client.children(parent);
+      if (entries?.length === 0) await this.delete(parent);
+      const strays = (entries ?? []).filter(
         (entry) => entry.startsWith(`${link.sessionId}-`) && !this.wanted.has(entry.split('_')[0]!),
       );
       await Promise.all(strays.map((entry) => this.remove(parent, entry)));

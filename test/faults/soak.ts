@@ -83,6 +83,7 @@ export async function soak(group, server, { rounds, renewals, runs, expiries, jo
     await until(isDone, { timeoutMs: 600_000 });
     await until(async () => (await holdChurn(replica, false)).schedules > before.schedules);
     const { locks, schedules } = await holdChurn(replica, true);
+    await until(async () => (await inspector.stat(`${group.root}/locks`)).childCount === 0);
     const app = () =>
       replica.run(({ leader }) => {
         globalThis.gc();
