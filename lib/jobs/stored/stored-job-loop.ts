@@ -19,6 +19,8 @@ import type { Handler } from './handler';
 
 /** In case a caller died between its edit and its command. Twice this is within `missedWithinMs`. */
 const REREAD_MS = 120_000;
+/** Those that are read within this time share a timer. */
+const REREAD_STEP_MS = 250;
 
 /** For a schedule that has not been read yet, or that this replica cannot run. */
 const NO_JOB: Job = {
@@ -34,6 +36,8 @@ const NO_JOB: Job = {
   handler: () => {},
 };
 
+type Source = Pick<JobRecord, 'handler' | 'schedule' | 'data' | 'dataNode'>;
+
 export interface Catalog {
   handlerOf(name: string): Handler | undefined;
   /** The znode is gone. */
@@ -44,8 +48,8 @@ export interface Catalog {
 export class StoredJobLoop extends JobLoop {
   isRemoved = false;
   private rereadAtMs = 0;
-  /** What `job` was made from. */
-  private source = '';
+  /** What `job` was made from, or what the znode holds in place of a record. */
+  private source: Source | Reading<JobRecord>['kind'] | undefined;
 
   constructor(
     context: JobContext,
@@ -61,7 +65,7 @@ export class StoredJobLoop extends JobLoop {
   }
 
   protected get isUrgent(): boolean {
-    return this.source !== '';
+    return this.source !== undefined;
   }
 
   protected override async step(): Promise<NextStep> {
@@ -71,8 +75,7 @@ export class StoredJobLoop extends JobLoop {
     const isDue = clock.monoMs() >= this.rereadAtMs;
     if (isDue) record.forget();
     if (isDue || this.isOwner()) {
-      // Spread by the time of each read, so that thousands are not read at once.
-      if (isDue) this.rereadAtMs = clock.monoMs() + REREAD_MS * (1 + ((clock.monoMs() * 997) % 1));
+      if (isDue) this.rereadAtMs = nextRereadMs(clock.monoMs());
       const reading = record.known ?? (await record.find().catch(this.rereadAtOnce));
       if (!reading) return this.catalog.drop(this.nodeName);
       if (await this.isOver(reading, isDue)) {
@@ -86,7 +89,7 @@ export class StoredJobLoop extends JobLoop {
 
   protected footingOf({ record }: Reading<JobRecord>): Footing | undefined {
     // It was read again since `step` looked, and has changed.
-    if (!record || record.removed || sourceOf(record) !== this.source) return undefined;
+    if (!record || record.removed || !isSource(this.source, record)) return undefined;
     const { placement, shards, schedule } = this.job;
     const draft = new Draft(record);
     if (record.shards !== shards) draft.set({ placement, shards });
@@ -108,10 +111,9 @@ export class StoredJobLoop extends JobLoop {
     const { record, stat, kind } = reading;
     const { path } = this.node.record;
     this.isRemoved = record?.removed === true;
-    const source = record ? sourceOf(record) : kind;
-    if (source !== this.source) {
+    if (record ? !isSource(this.source, record) : this.source !== kind) {
       this.leaveSlot();
-      this.source = source;
+      this.source = record ? sourceOf(record) : kind;
       this.job = record ? this.jobOf(record) : NO_JOB;
       this.node.job = this.job.name;
       if (kind === 'garbage') {
@@ -157,6 +159,23 @@ export class StoredJobLoop extends JobLoop {
   }
 }
 
-function sourceOf({ handler, schedule, data, dataNode }: JobRecord): string {
-  return [handler, schedule.time, schedule.zone, data, dataNode].join('\n');
+/** Spread by the time of each read, so that thousands are not read at once. */
+function nextRereadMs(nowMs: number): number {
+  const atMs = nowMs + REREAD_MS * (1 + ((nowMs * 997) % 1));
+  return Math.floor(atMs / REREAD_STEP_MS) * REREAD_STEP_MS;
+}
+
+function sourceOf({ handler, schedule, data, dataNode }: JobRecord): Source {
+  return { handler, schedule, data, dataNode };
+}
+
+function isSource(source: Source | string | undefined, record: JobRecord): boolean {
+  return (
+    typeof source === 'object' &&
+    source.handler === record.handler &&
+    source.schedule.time === record.schedule.time &&
+    source.schedule.zone === record.schedule.zone &&
+    source.data === record.data &&
+    source.dataNode === record.dataNode
+  );
 }
