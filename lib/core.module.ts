@@ -43,7 +43,8 @@ const override = { token: OVERRIDE, optional: true };
     {
       provide: Replica,
       inject: [SETTINGS, override],
-      useFactory: (settings: Settings, test?: Override): Replica => {
+      // A replica's settings go to its keeper, where no function can.
+      useFactory: ({ aroundRun: _, ...settings }: Settings, test?: Override): Replica => {
         const launcher = settings.standalone
           ? memoryLauncher(clock, settings.root)
           : processLauncher(settings);

@@ -24,7 +24,11 @@ export function memoryLauncher(clock: Clock, root: string): Launcher {
       exit: () => listener.exited('closed'),
     });
     return {
-      send: (message) => void ready.then(() => receive(message)),
+      send: (message) => {
+        // Settings that could not reach a child process must fail here too.
+        const sent = message.type === 'start' ? structuredClone(message) : message;
+        void ready.then(() => receive(sent));
+      },
       peek: () => ({}),
       kill: () => {},
     };

@@ -30,19 +30,22 @@ describe.concurrent('a run and a whileLeader task', () => {
     },
   );
 
-  test('are wrapped by aroundRun', async ({ boot, expect }) => {
-    const context = new AsyncLocalStorage();
-    const aroundRun = (run, next) => context.run(run.job ?? 'task', next);
-    const { jobs, leader } = await boot({ zk: { standalone: true, aroundRun } });
-    const seen = [];
-    const look = () => void seen.push([context.getStore(), currentJobRun()?.job]);
-    leader.whileLeader(look);
-    await runOnce(jobs, look);
-    expect(seen).toEqual([
-      ['task', undefined],
-      ['job', 'job'],
-    ]);
-  });
+  test.for([true, false])(
+    'are wrapped by aroundRun, with standalone: %s',
+    async (standalone, { boot, expect }) => {
+      const context = new AsyncLocalStorage();
+      const aroundRun = (run, next) => context.run(run.job ?? 'task', next);
+      const { jobs, leader } = await boot({ zk: { standalone, aroundRun } });
+      const seen = [];
+      const look = () => void seen.push([context.getStore(), currentJobRun()?.job]);
+      leader.whileLeader(look);
+      await runOnce(jobs, look);
+      expect(seen).toEqual([
+        ['task', undefined],
+        ['job', 'job'],
+      ]);
+    },
+  );
 });
 
 describe.concurrent('a run is no success when aroundRun', () => {
