@@ -1,5 +1,4 @@
 # Three replicas of the sample app and one ZooKeeper: `docker compose up --build`.
-# Not yet run by a Docker engine: docs/install.md says how it was checked.
 
 x-replica: &replica
   build: .

@@ -1,7 +1,10 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
-const LONG = /(load|chaos|simulation|ticks|leaks|demo)\.test\.ts$/;
+// The tests start dozens of servers, none of which lives long enough to repay an optimising compiler.
+process.env.JDK_JAVA_OPTIONS ??= '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC';
+
+const LONG = /(load|chaos|simulation|browser|ticks|leaks|demo)\.test\.ts$/;
 const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
 
 /** A fresh clone goes by the size of the files, and would end on these few alone. */

@@ -184,13 +184,17 @@ describe.concurrent('in a browser, the page', () => {
     visit,
     expect,
   }) => {
-    const { url, app, jobs } = await web({ providers: [workProvider()] });
+    const { url, app, jobs, leader } = await web({ providers: [workProvider()] });
     const release = await holdLock(app);
     await jobs.schedule('report:1', { handler: 'report', cron: RARELY, data: { tenant: 1 } });
     const { page, problems, shows, press } = await visit(url);
     await shows('.task', /consumer.*Failing.*2 of 2 on 1 replica.*Partition 1web.*no broker/);
     await shows('#locks', /migrationsweb.*1 waiting/);
     await shows('.state', 'Not run yet');
+    leader.whileLeader(function relay() {
+      throw new Error('no outbox');
+    });
+    await shows('.task', /^whileLeader\(relay\)FailingPartition.*The masterweb.*no outbox/);
 
     await Promise.all([jobs.trigger('report:1'), jobs.trigger('report:1')]);
     await press('report:1');

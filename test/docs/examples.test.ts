@@ -1,0 +1,104 @@
+/** The examples of the README and the guides, each a file named in its first line, under a user's strict compiler. */
+import { execFile } from 'node:child_process';
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify, stripVTControlCharacters } from 'node:util';
+import { beforeAll, expect, inject, test } from 'vitest';
+import { freePort } from '../../scripts/zookeeper';
+import { ROOT } from '../support/paths';
+import { MAINS } from './mains';
+
+const folder = join(ROOT, 'build', 'examples');
+const node = (args, env = {}) =>
+  promisify(execFile)(process.execPath, args, { cwd: folder, env: { ...process.env, ...env } });
+const read = (page) => readFileSync(join(ROOT, page), 'utf8');
+
+async function printedBy(main, env = {}) {
+  const ZK_CONNECT = `${inject('connect')}/examples-${main}`;
+  const { stdout, stderr } = await node([`out/${main}.main.js`], { ZK_CONNECT, ...env });
+  expect(stderr).toBe('');
+  return stripVTControlCharacters(stdout);
+}
+
+beforeAll(async () => {
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder);
+  const guides = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
+  const examples = ['README.md', ...guides.map((name) => `docs/${name}`)].flatMap((page) => [
+    ...read(page).matchAll(/```ts\n\/\/ (\S+)\.ts\n(.*?)```/gs),
+  ]);
+  const isUnused = (name) => !Object.values(MAINS).join().includes(`'./${name}.js'`);
+  expect(examples.map(([, name]) => name).filter(isUnused)).toEqual(['invoices.spec']);
+  for (const [, name, code] of examples) writeFileSync(join(folder, `${name}.ts`), code);
+  for (const [name, code] of Object.entries(MAINS))
+    writeFileSync(join(folder, `${name}.main.ts`), code);
+  const types = ['node', 'vitest/globals'];
+  const compilerOptions = {
+    rootDir: '.',
+    outDir: 'out',
+    declaration: false,
+    noUnusedLocals: false,
+    types,
+  };
+  writeFileSync(
+    join(folder, 'tsconfig.json'),
+    JSON.stringify({ extends: '../../tsconfig.json', compilerOptions, include: ['*.ts'] }),
+  );
+  await node([join(ROOT, 'node_modules/typescript/bin/tsc')]).catch(({ stdout }) => {
+    throw new Error(stdout);
+  });
+});
+
+test('the jobs, the schedule, the task, the lock and the work on the master run', async () => {
+  const printed = await printedBy('work');
+  expect(printed).toMatch(
+    /Migrating with token \d+.*Invoices for \d{4}-.*Report for acme.*Billing acme.*Billing initech.*Unsubscribed: true/s,
+  );
+  expect(printed).toMatch(/Relaying in term \d+.*Polling/s);
+  expect(new Set(printed.match(/partition \d of 4/g)).size).toBe(4);
+});
+
+test('on PostgreSQL a run writes many times, a later boot writes too, and an earlier run no more', async () => {
+  const [, SCHEMA] = /```sql\n(.*?)```/s.exec(read('docs/fencing.md'));
+  expect(await printedBy('fencing', { SCHEMA })).toBe(
+    'succeeded\nsucceeded\nA later run has taken over.\n3 rows\n',
+  );
+});
+
+test('a run has its request id, and Sentry gets its check-ins and its tag', async () => {
+  expect((await printedBy('context')).split('\n').toSorted()).toEqual([
+    '',
+    expect.stringMatching(/^Purging as [\da-f-]{36}$/),
+    'check_in in_progress',
+    'check_in ok',
+    'tag cleanup',
+  ]);
+});
+
+test('the page, the health route and the metrics answer', async () => {
+  const env = {
+    OTEL_EXPORTER_PROMETHEUS_HOST: '127.0.0.1',
+    OTEL_EXPORTER_PROMETHEUS_PORT: String(await freePort()),
+  };
+  expect(await printedBy('operate', env)).toMatch(
+    /<title>zk-leader.*"status":"ok".*zk_leader_has_master\{.*?} 1/s,
+  );
+});
+
+test('the secure module is elected over mutual TLS', async () => {
+  const { connect, tls } = inject('tls');
+  const names = { caFile: 'ca.crt', certFile: 'tls.crt', keyFile: 'tls.key' };
+  for (const [option, name] of Object.entries(names))
+    cpSync(tls[option], join(folder, 'tls', name));
+  const env = { ZK_CONNECT: `${connect}/examples`, LOGIN: 'billing:secret' };
+  expect(await printedBy('secure', env)).toMatch(/\(socket client, TLS\).*Now master/s);
+});
+
+test('the example test passes under Vitest, as a new Nest app has it', async () => {
+  const config = { test: { globals: true, server: { deps: { external: ['/dist/'] } } } };
+  writeFileSync(join(folder, 'vitest.config.mjs'), `export default ${JSON.stringify(config)};`);
+  const vitest = [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', 'out/invoices.spec.js'];
+  expect((await node(vitest, { NO_COLOR: '1' })).stdout).toMatch(
+    /Invoices for \S+T0[12]:00:00.000Z.*Tests +1 passed/s,
+  );
+});

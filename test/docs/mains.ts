@@ -1,0 +1,126 @@
+/** The programs around the examples. They are text, since the examples exist only during the test. */
+
+const NEST = `
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { JobsService } from 'nestjs-zk-leader';
+const boot = (root: any) => NestFactory.createApplicationContext(root, { logger: ['error'] });
+const main = (work: () => Promise<void>) => void work();`;
+
+export const MAINS = {
+  work: `${NEST}
+import { setTimeout } from 'node:timers/promises';
+import { AppModule } from './app.module.js';
+import { Billing } from './billing.js';
+import { Inbox } from './inbox.js';
+import { Migrations } from './migrations.js';
+import { Outbox } from './outbox.js';
+import { Reports } from './reports.js';
+
+@Module({ imports: [AppModule], providers: [Billing, Inbox, Migrations, Outbox, Reports] })
+class Root {}
+
+const seen = new Set<string>();
+const { log } = console;
+console.log = (line: string) => (seen.add(line), log(line));
+
+main(async () => {
+  const app = await boot(Root);
+  const [jobs, reports] = [app.get(JobsService), app.get(Reports)];
+  await reports.subscribe('acme', '0 0 29 2 *');
+  for (const job of ['Invoices.send', 'report:acme', 'billing']) await (await jobs.trigger(job)).ended();
+  console.log('Unsubscribed: ' + (await reports.unsubscribe('acme')));
+  while (!seen.has('Polling') || !seen.has('Reading partition 3 of 4')) await setTimeout(10);
+  await app.close();
+});`,
+
+  fencing: `${NEST}
+import { PGlite } from '@electric-sql/pglite';
+import { ScheduleModule } from '@nestjs/schedule';
+import { type JobRun, ZkLeaderModule } from 'nestjs-zk-leader';
+import { Pool } from 'pg';
+import { Books } from './books.js';
+
+// PostgreSQL itself, compiled to WebAssembly, behind the two calls of pg that the example makes.
+const database = new PGlite();
+const query = async (sql: string, values?: unknown[]) => ({
+  rowCount: (await database.query(sql, values)).affectedRows,
+});
+const pool = { connect: async () => ({ query, release() {} }) };
+const runs: JobRun[] = [];
+
+@Module({
+  imports: [
+    ScheduleModule.forRoot(),
+    ZkLeaderModule.forRoot({
+      standalone: true,
+      aroundRun: (run, next) => (runs.push(run as JobRun), next()),
+    }),
+  ],
+  providers: [Books, { provide: Pool, useValue: pool }],
+})
+class Root {}
+
+main(async () => {
+  await database.exec(process.env.SCHEMA!);
+  for (let boots = 0; boots < 2; boots++) {
+    const app = await boot(Root);
+    console.log((await (await app.get(JobsService).trigger('Books.close')).ended()).outcome);
+    await app.get(Books).close(runs[0]!).catch((error) => console.log(error.message));
+    await app.close();
+  }
+  console.log((await database.query('SELECT * FROM closings')).rows.length + ' rows');
+  await database.close();
+});`,
+
+  context: `${NEST}
+import * as Sentry from '@sentry/nestjs';
+import { ContextModule } from './context.module.js';
+
+const send = async ([, items]: any) => {
+  for (const [{ type }, item] of items) if (type === 'check_in') console.log(type, item.status);
+  return {};
+};
+Sentry.init({ dsn: 'http://key@127.0.0.1/1', transport: () => ({ send, flush: async () => true }) });
+const { log } = console;
+console.log = (...words) => {
+  log(...words);
+  if (/^Purging/.test(words[0])) log('tag', Sentry.getIsolationScope().getScopeData().tags.job);
+};
+
+main(async () => {
+  const app = await boot(ContextModule);
+  await (await app.get(JobsService).trigger('cleanup')).ended();
+  await Sentry.close();
+  await app.close();
+});`,
+
+  operate: `${NEST}
+import { AdminModule } from './admin.module.js';
+import { AppModule } from './app.module.js';
+import { MonitoringModule } from './monitoring.module.js';
+
+@Module({ imports: [AppModule, AdminModule, MonitoringModule] })
+class Root {}
+
+main(async () => {
+  const app = await NestFactory.create(Root, { logger: ['error'] });
+  await app.listen(0, '127.0.0.1');
+  const origin = await app.getUrl();
+  const metrics = 'http://127.0.0.1:' + process.env.OTEL_EXPORTER_PROMETHEUS_PORT + '/metrics';
+  for (const url of [origin + '/admin/jobs', origin + '/health/jobs', metrics]) {
+    console.log(await (await fetch(url)).text());
+  }
+  await app.close();
+});`,
+
+  secure: `${NEST}
+import { LeaderService } from 'nestjs-zk-leader';
+import { SecureModule } from './secure.module.js';
+
+main(async () => {
+  const app = await NestFactory.createApplicationContext(SecureModule, { logger: ['log'] });
+  await app.get(LeaderService).awaitLeadership();
+  await app.close();
+});`,
+};
