@@ -77,7 +77,7 @@ describe.concurrent.for(['express', 'fastify'])('the status page on %s', (platfo
     const page = { guard: KeyGuard, imports: [KeyModule], unguarded: false };
     const { url, isPaused } = await withJob(web({ platform, page }));
 
-    for (const route of ['', '/scripts/main.mjs', '/events']) {
+    for (const route of ['', '/scripts/main.mjs', '/events', '/failures?job="nightly"']) {
       expect((await fetch(url + route)).status).toBe(403);
     }
     expect((await post(url, pause)).status).toBe(403);
@@ -97,7 +97,8 @@ describe.concurrent.for(['express', 'fastify'])('the status page on %s', (platfo
     ];
     for (const headers of strangers) {
       expect((await post(url, pause, headers)).status).toBe(403);
-      expect(await statusWith(`${url}/events`, headers)).toBe(403);
+      for (const route of ['events', 'failures?job=%22nightly%22'])
+        expect(await statusWith(`${url}/${route}`, headers)).toBe(403);
     }
     const asForm = `${url}/actions?action=${encodeURIComponent(JSON.stringify(pause))}`;
     expect((await fetch(asForm, { method: 'POST' })).status).toBe(403);
