@@ -11,7 +11,7 @@ export interface Fault {
 
 export const FAULTS = {
   close: { label: 'graceful close', inject: (master) => master.tell('close') },
-  term: { label: 'SIGTERM, shutdown hooks', inject: (master) => master.signalApp('SIGTERM') },
+  term: { label: 'SIGTERM, with hooks', inject: (master) => master.signalApp('SIGTERM') },
   bareTerm: {
     label: 'SIGTERM, no hooks',
     withoutHooks: true,

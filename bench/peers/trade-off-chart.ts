@@ -3,7 +3,7 @@ import type { ContenderName } from './contenders';
 import type { Results } from './results';
 import { chart, classOf, rule, text } from './svg';
 
-const PLOT = { left: 70, right: 810, top: 70, bottom: 400 };
+const PLOT = { left: 70, right: 770, top: 70, bottom: 400 };
 const STALLS_S = [0.3, 0.5, 1, 2, 5, 10, 20];
 const FAILOVERS_S = [0.4, 1, 2, 5, 10, 20, 50];
 /** Two contenders may be level, so the labels of ours go below the dot and the others' above. */
