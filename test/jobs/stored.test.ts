@@ -292,3 +292,27 @@ test('one schedule too many is refused, and finished ones make room, the failed 
   await expect(store('too many')).rejects.toThrow('"too many" is one too many: the limit is 10000');
   await store('last', { everyMs: 60_000 });
 });
+
+test("a shard gives its handler's slot back although its schedule has another handler by then", async ({
+  boot,
+  expect,
+}) => {
+  let letGo;
+  class Handlers {
+    @OnJob('first', { shards: 1, concurrency: 1 }) first({ job }) {
+      return job === 'moved' && new Promise((resolve) => (letGo = resolve));
+    }
+    @OnJob('second', { shards: 1 }) second() {}
+  }
+  const { jobs } = await boot({ providers: [Handlers] });
+  await jobs.schedule('moved', { handler: 'first', cron: YEARLY });
+  const run = await jobs.trigger('moved');
+  await until(() => letGo);
+  await jobs.schedule('moved', { handler: 'second', cron: YEARLY });
+  await until(() => jobs.replica.jobs.find('moved').announcedAs.endsWith('second'));
+  letGo();
+  await run.ended();
+
+  await jobs.schedule('next', { handler: 'first', cron: YEARLY });
+  expect((await (await jobs.trigger('next')).ended()).outcome).toBe('succeeded');
+});

@@ -27,6 +27,7 @@ export class Ensemble extends MemoryServer {
   private isOnFollower = false;
   private downUntilMs = 0;
   private readonly expiries = new Map<string, { atMs: number; timeoutMs: number }>();
+  private readonly ended = new Set<string>();
   private readonly routes = new Set<Route>();
 
   constructor(private readonly timeline: Timeline) {
@@ -162,6 +163,7 @@ export class Ensemble extends MemoryServer {
 
   protected override endSession(id) {
     this.expiries.delete(id);
+    this.ended.add(id);
     super.endSession(id);
     this.replicate(() => this.follower.endSession(id));
   }
@@ -195,6 +197,8 @@ export class Ensemble extends MemoryServer {
 
   private touch({ id, timeoutMs }) {
     const { timeline } = this;
+    // A ping that was on its way does not bring a session back.
+    if (this.ended.has(id)) return;
     const known = this.expiries.get(id);
     const atMs = timeline.now + timeoutMs;
     if (known) return void (known.atMs = Math.max(known.atMs, atMs));

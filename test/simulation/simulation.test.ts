@@ -24,7 +24,9 @@ async function firstViolation(
 
 test('the guarantees hold in the fixed histories', async () => {
   // The last ones have rare coincidences around deleted znodes.
-  expect(await firstViolation([...range(150), 9606, 17_899, 18_541, 40_889])).toBeUndefined();
+  expect(
+    await firstViolation([...range(150), 8106, 9721, 9606, 17_899, 18_541, 40_889]),
+  ).toBeUndefined();
 });
 
 test('a job carries on after the clock was ahead for less than a renewal', async () => {

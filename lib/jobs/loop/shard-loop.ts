@@ -14,6 +14,7 @@ import { BROKEN_CLOCK_MS, NOT_IN_TIME } from '../record/plan';
 import { type Attempt, ShardRecord } from '../record/records';
 import { Attempts } from '../run/attempts';
 import { RunNode } from '../run/run-node';
+import type { Slots } from '../run/slots';
 
 export interface Split {
   readonly attempt: Attempt;
@@ -30,8 +31,10 @@ export interface SplitSource {
   splitFor(index: number): Split | undefined;
 }
 
+/** A part that is past the split will never take it up. Only lost znodes and a late write cause that. */
 export function hasEnded(record: ShardRecord | undefined, serial: number): boolean {
-  return record !== undefined && record.serial >= serial && !record.claim && !record.pending;
+  if (record?.serial !== serial) return record !== undefined && record.serial > serial;
+  return !record.claim && !record.pending;
 }
 
 export class ShardLoop {
@@ -40,6 +43,8 @@ export class ShardLoop {
   private readonly attempts: Attempts<ShardRecord>;
   /** It waits for one of its handler's slots. */
   private isInLine = false;
+  /** Where it has a slot or a place in line. A stored schedule may have another handler by now. */
+  private slots: Slots | undefined;
 
   constructor(
     private readonly context: JobContext,
@@ -47,12 +52,26 @@ export class ShardLoop {
     private readonly index: number,
     private readonly source: SplitSource,
   ) {
-    this.loop = context.loopOf(() =>
-      this.step().finally(() => this.isInLine || source.job().slots?.leave(this.loop.wake)),
-    );
+    this.loop = context.loopOf(() => this.step().finally(() => this.isInLine || this.leaveSlot()));
     const record = new RecordNode(context.link.client, `${jobPath}/${index}`, ShardRecord);
     this.node = new RunNode(context, source.job().name, record, this.loop.wake);
     this.attempts = new Attempts(context, this.node);
+  }
+
+  stop(): void {
+    this.loop.stop();
+    this.leaveSlot();
+    void this.loop.idle().then(() => this.node.record.forget());
+  }
+
+  private takeSlot({ slots }: Job): boolean {
+    if (slots !== this.slots) this.leaveSlot();
+    this.slots = slots;
+    return slots?.take(this.loop.wake) ?? true;
+  }
+
+  private leaveSlot(): void {
+    this.slots?.leave(this.loop.wake);
   }
 
   private async step(): Promise<NextStep> {
@@ -70,7 +89,7 @@ export class ShardLoop {
     if (!reading) return undefined;
     const record = reading.record ?? { serial: 0, history: [] };
     // Watched until the split ends, since the owner would wait for ever on a record that is lost.
-    if (record.serial > serial || hasEnded(record, serial)) {
+    if (hasEnded(record, serial)) {
       return (await node.read(true))?.stat.mzxid === reading.stat.mzxid ? undefined : 0;
     }
     if (record.claim) return attempts.awaitRunner(job);
@@ -94,7 +113,7 @@ export class ShardLoop {
     ) {
       draft.drop(attempt, 'missed', NOT_IN_TIME);
       await node.commit(reading, draft);
-    } else if (job.slots?.take(this.loop.wake) === false) {
+    } else if (!this.takeSlot(job)) {
       this.isInLine = true;
       return undefined;
     } else {

@@ -107,11 +107,7 @@ export class Shards {
 
   stop(): void {
     for (const node of this.watched) node.forget();
-    for (const { loop, node } of this.loops.values()) {
-      loop.stop();
-      this.owner.job().slots?.leave(loop.wake);
-      void loop.idle().then(() => node.record.forget());
-    }
+    for (const loop of this.loops.values()) loop.stop();
   }
 
   private readParts({ shards }: Split): Promise<(ShardRecord | undefined)[]> {
