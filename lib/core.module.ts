@@ -44,7 +44,7 @@ const override = { token: OVERRIDE, optional: true };
       provide: Replica,
       inject: [SETTINGS, override],
       // A replica's settings go to its keeper, where no function can.
-      useFactory: ({ aroundRun: _, ...settings }: Settings, test?: Override): Replica => {
+      useFactory: ({ aroundRun: _aroundRun, ...settings }: Settings, test?: Override): Replica => {
         const launcher = settings.standalone
           ? memoryLauncher(clock, settings.root)
           : processLauncher(settings);
