@@ -17,6 +17,10 @@ export function h(tag: string, attributes: Attributes = {}, ...children: Child[]
   return element;
 }
 
+export function tableHead(headers: string[]): HTMLElement {
+  return h('thead', {}, h('tr', {}, ...headers.map((header) => h('th', { scope: 'col' }, header))));
+}
+
 export function byId<T extends HTMLElement>(id: string): T {
   return document.getElementById(id) as T;
 }

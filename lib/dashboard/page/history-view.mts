@@ -1,6 +1,6 @@
 /** A job's recent ticks: as a strip of bars, and as a table. */
 import { button } from './button.mjs';
-import { h } from './dom.mjs';
+import { h, tableHead } from './dom.mjs';
 import { dateTime, duration, verbatim } from './format.mjs';
 import type { Job } from './state.mjs';
 
@@ -49,7 +49,7 @@ export function historyTable({ name, history, running }: Job, canAct: boolean): 
   return h(
     'table',
     { class: 'history', 'aria-label': `Recent runs of ${name}` },
-    h('thead', {}, h('tr', {}, ...headers.map((header) => h('th', { scope: 'col' }, header)))),
+    tableHead(headers),
     h('tbody', {}, ...history.map((entry) => rowOf(entry, rerunOf(entry)))),
   );
 }

@@ -1,7 +1,7 @@
 /** One page of the list of jobs, as the server has chosen it. */
 import type { Paging } from '../update.js';
 import { button } from './button.mjs';
-import { byId, h, patch } from './dom.mjs';
+import { byId, h, patch, tableHead } from './dom.mjs';
 import { count } from './format.mjs';
 import { columnsOf, jobRows, STATE_NAMES } from './job-row.mjs';
 import type { Job, PageState } from './state.mjs';
@@ -10,7 +10,6 @@ export function renderJobs(state: PageState): void {
   const { jobs, paging } = state;
   if (!paging) return;
   patch(byId('filters'), ...filters(paging, state));
-  const headers = columnsOf(state).map((column) => h('th', { scope: 'col' }, column));
   const nothing = paging.total === 0 ? 'The group has no jobs.' : 'No job matches.';
   patch(
     byId('jobs'),
@@ -19,7 +18,7 @@ export function renderJobs(state: PageState): void {
       : h(
           'table',
           { class: 'jobs', 'aria-labelledby': 'jobs-title' },
-          h('thead', {}, h('tr', {}, ...headers)),
+          tableHead(columnsOf(state)),
           ...jobs.map((job) => jobRows(job, state)),
         ),
   );

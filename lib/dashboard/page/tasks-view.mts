@@ -2,7 +2,7 @@
 import type { TaskReport } from '../../status/task-report.js';
 import type { Sent } from '../update.js';
 import { button } from './button.mjs';
-import { byId, type Child, h, patch } from './dom.mjs';
+import { byId, type Child, h, patch, tableHead } from './dom.mjs';
 import { capitalised, count, relativeTime, verbatim } from './format.mjs';
 import { isStale, nowMsOf, type PageState } from './state.mjs';
 
@@ -65,7 +65,7 @@ function tableOf(label: string, headers: string[], rows: Child[][]): HTMLElement
   return h(
     'table',
     { class: 'listing', 'aria-label': label },
-    h('thead', {}, h('tr', {}, ...headers.map((header) => h('th', { scope: 'col' }, header)))),
+    tableHead(headers),
     h('tbody', {}, ...rows.map((cells) => h('tr', {}, ...cells.map((cell) => h('td', {}, cell))))),
   );
 }
