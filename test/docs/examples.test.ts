@@ -61,7 +61,7 @@ test('the jobs, the schedule, the task, the lock and the work on the master run'
 test('on PostgreSQL a run writes many times, a later boot writes too, and an earlier run no more', async () => {
   const [, SCHEMA] = /```sql\n(.*?)```/s.exec(read('docs/fencing.md'));
   expect(await printedBy('fencing', { SCHEMA })).toBe(
-    'succeeded\nsucceeded\nA later run has taken over.\n3 rows\n',
+    'succeeded\nsucceeded\nA later run has taken over.\n3 rows\nToken past 32 bits: true\n',
   );
 });
 

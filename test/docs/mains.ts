@@ -70,6 +70,7 @@ main(async () => {
     await app.close();
   }
   console.log((await database.query('SELECT * FROM closings')).rows.length + ' rows');
+  console.log('Token past 32 bits: ' + (runs[0]!.fencingToken > 2 ** 32));
   await database.close();
 });`,
 

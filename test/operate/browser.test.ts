@@ -165,17 +165,21 @@ describe.concurrent('in a browser, the page', () => {
     await shows('.state', 'Paused');
     expect(await focused()).toBe('Resume: tenant-9990');
 
+    const lastRun = page.locator('.job', { hasText: 'Paused' }).locator('.last .muted');
+    const seeded = await lastRun.textContent();
     await page.keyboard.press('Shift+Tab');
     await page.keyboard.press('Enter');
     await tabTo('Run now');
     await page.keyboard.press('Enter');
     await shows('#notice p', 'Triggered');
     await until(async () => (await jobs.history('tenant-9990'))[0].triggered);
+    await until(async () => (await lastRun.textContent()) !== seeded);
+    expect(await lastRun.textContent()).toContain('succeeded');
     expect(await focused()).toBe('Run now: tenant-9990');
 
     await page.getByRole('button', { name: 'Paused 1' }).press('Enter');
     await until(async () => (await page.locator('.job').count()) === 1);
-    await shows('.job', 'tenant-9990');
+    expect(await page.locator('button.name').allTextContents()).toEqual(['tenant-9990']);
     expect(problems).toEqual([]);
   });
 
