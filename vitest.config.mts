@@ -14,10 +14,14 @@ class LongFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+/** `npm run test:slow` runs these: ensembles, other servers, and sizes that take minutes. */
+const SLOW = 'test/**/*.slow.test.ts';
+
+export default defineConfig(({ mode }) => ({
   oxc: { decorator: { legacy: true, emitDecoratorMetadata: true } },
   test: {
-    include: ['test/**/*.test.ts'],
+    include: [mode === 'slow' ? SLOW : 'test/**/*.test.ts'],
+    exclude: mode === 'slow' ? [] : [SLOW],
     globalSetup: 'test/support/global-setup.ts',
     // The built package is loaded by Node itself, as it is for users.
     server: { deps: { external: [/\/dist\//] } },
@@ -29,4 +33,4 @@ export default defineConfig({
     testTimeout: 180_000,
     hookTimeout: 90_000,
   },
-});
+}));

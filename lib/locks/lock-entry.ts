@@ -17,6 +17,14 @@ export type LockRecord = v.InferOutput<typeof LockRecord>;
 /** At this the server's counter stops or wraps, and no longer gives the order. */
 const LAST_SEQUENCE = 2 ** 31 - 1;
 
+/** A path's length field, its last slash, and the longest session, id and sequence. */
+const MAX_ENTRY_OVERHEAD = 4 + 1 + 16 + 1 + 16 + 1 + 11;
+
+/** What an entry in this lock adds to the close of its session, at most. */
+export function entryBytes(parent: string): number {
+  return Buffer.byteLength(parent) + MAX_ENTRY_OVERHEAD;
+}
+
 /** An entry is named `<session>-<id>_<sequence>`. */
 function sequenceOf(entry: string): number {
   return Number(entry.slice(entry.indexOf('_') + 1)) >>> 0;

@@ -4,10 +4,11 @@ import type { MemberContext } from '../claims/member-context';
 import { serverTimeMs } from '../group/server-time';
 import { quoted } from '../support/text';
 import { until } from '../support/wait';
+import { MAX_CALLER_BYTES } from '../zookeeper/limits';
 import { nodeName } from '../zookeeper/node-name';
 import { hasCode } from '../zookeeper/protocol';
 import { LockCleaner } from './lock-cleaner';
-import { LockEntry } from './lock-entry';
+import { entryBytes, LockEntry } from './lock-entry';
 import { type HeldLock, type LockOptions, LockTimeoutError } from './lock.types';
 
 const MAX_CALLERS = 1000;
@@ -43,6 +44,8 @@ export class Locks {
   private readonly lines = new Map<string, { callers: Set<Caller>; joined: Promise<unknown> }>();
   private phase: 'open' | 'draining' | 'closed' = 'open';
   private count = 0;
+  /** Of the entries that the callers have, or are about to make. */
+  private bytes = 0;
 
   constructor(private readonly context: MemberContext) {
     this.cleaner = new LockCleaner(context);
@@ -66,6 +69,12 @@ export class Locks {
       throw new Error(`Lock ${quoted(name)} has ${MAX_CALLERS} callers on this replica already.`);
     }
     const parent = `${layout.locks}/${nodeName(name)}`;
+    const bytes = entryBytes(parent);
+    if (this.bytes + bytes > MAX_CALLER_BYTES) {
+      throw new Error(
+        `Lock ${quoted(name)} was not taken: this replica holds or awaits as many locks as ZooKeeper can bear from it. Take fewer at once.`,
+      );
+    }
     const caller: Caller = {
       ...request,
       parent,
@@ -77,6 +86,8 @@ export class Locks {
     signal?.addEventListener('abort', abort);
     this.lines.set(name, line);
     line.callers.add(caller);
+    this.bytes += bytes;
+    this.cleaner.noteUse();
     this.dismiss(caller);
     const release = clock.hold();
     try {
@@ -85,6 +96,7 @@ export class Locks {
       signal?.removeEventListener('abort', abort);
       if (line.callers.delete(caller) && line.callers.size === 0) this.lines.delete(name);
       await this.leave(caller);
+      this.bytes -= bytes;
       release();
     }
   }
@@ -144,6 +156,11 @@ export class Locks {
         new LockTimeoutError(`Lock ${quoted(name)} was not taken within ${waitMs} ms: ${cause}.`),
       );
     const isBusy = (): boolean => Boolean(caller.place?.entry.ahead.length);
+    const mayTry = (): unknown =>
+      link.client.connected &&
+      link.sessionId &&
+      link.view.session === link.sessionId &&
+      (caller.place ?? this.cleaner.hasRoom);
     const cancels = [this.warnWhileWaiting(caller)];
     if (waitMs !== undefined) {
       cancels.push(
@@ -154,13 +171,7 @@ export class Locks {
       );
     }
     try {
-      while (
-        await until(
-          [link],
-          () => link.client.connected && link.view.session === link.sessionId && link.sessionId,
-          { signal },
-        )
-      ) {
+      while (await until([link, this.cleaner], mayTry, { signal })) {
         try {
           const token = await this.tryTurn(caller);
           if (token !== undefined && !signal.aborted) return token;
@@ -182,6 +193,7 @@ export class Locks {
   private async tryTurn(caller: Caller): Promise<number | undefined> {
     const { link, clock, claims, layout } = this.context;
     const place = (caller.place ??= await this.join(caller));
+    if (!place) return undefined;
     const token = await place.entry.look();
     if (token === undefined || place.session !== link.sessionId) {
       await this.leave(caller);
@@ -195,10 +207,12 @@ export class Locks {
     return claims.isAlive(place.session) ? token : undefined;
   }
 
-  private join({ name, parent }: Caller): Promise<NonNullable<Caller['place']>> {
+  private join({ name, parent }: Caller): Promise<Caller['place']> {
     const { link, clock, memberId } = this.context;
     const line = this.lines.get(name)!;
     const joined = line.joined.then(async () => {
+      // Strays may have piled up while it waited for those before it.
+      if (!this.cleaner.hasRoom) return undefined;
       const [session, writtenAtMs] = [link.sessionId ?? '', clock.monoMs()];
       const prefix = `${session}-${++this.count}`;
       this.cleaner.wanted.add(prefix);

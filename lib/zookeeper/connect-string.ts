@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { typed } from '../support/validation';
+import { MAX_CHROOT_BYTES } from './limits';
 import type { ServerAddress } from './protocol';
 
 export interface Ensemble {
@@ -38,6 +39,10 @@ export const ConnectString = typed(
       v.union([v.string(), v.array(v.string())], MESSAGE),
       v.transform(parse),
       v.check((ensemble) => ensemble !== undefined, MESSAGE),
+      v.check(
+        (ensemble) => Buffer.byteLength(ensemble!.chroot) <= MAX_CHROOT_BYTES,
+        `with a chroot that is longer than the limit of ${MAX_CHROOT_BYTES} bytes.`,
+      ),
     ),
   ),
 );
