@@ -44,8 +44,10 @@ export interface JobRun<Data = unknown, Checkpoint = unknown> {
 export interface TriggerOptions {
   /** Up to 4 KB of JSON, for the handler's `run.data`. */
   data?: unknown;
-  /** The tick to run again, such as one that was missed or has failed. Default: now. */
+  /** The tick to run again. One that did not succeed carries on where it stopped. Default: now. */
   scheduledAt?: Date;
+  /** With `scheduledAt`: start over, without the tick's checkpoint, data and finished shards. */
+  fresh?: boolean;
 }
 
 export interface TriggeredRun {
@@ -118,6 +120,8 @@ export interface JobStatus {
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
   readonly paused: boolean;
+  /** Set while a stored schedule and a job or task in the code share this name. It says which runs. */
+  readonly conflict?: string;
   /** The id of the member that would start the next tick. */
   readonly owner?: string;
   readonly nextRunAt?: Date;
