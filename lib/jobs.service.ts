@@ -18,7 +18,7 @@ import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { describeJobs } from './status/job-status';
-import { readJobsSnapshot } from './status/snapshot';
+import { readWork } from './status/snapshot';
 import { pruneGroup, setPaused } from './status/steer';
 import { smallJson } from './support/json';
 import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
@@ -50,12 +50,10 @@ export class JobsService {
   /** Every job of the group, by name. */
   async list(): Promise<JobStatus[]> {
     const { access, jobs, clock } = this.replica;
-    const snapshot = await patiently(access, () =>
-      readJobsSnapshot(access.bulkClient, access.layout),
-    );
-    const stored = new Set(snapshot.jobs.map(({ name }) => name));
+    const snapshot = await patiently(access, () => readWork(access.bulkClient, access.layout));
+    const written = new Set(snapshot.jobs.flatMap(({ name, handler }) => (handler ? [] : name)));
     const unwritten = jobs.jobs.flatMap(({ name }) =>
-      stored.has(name) ? [] : jobs.firstRecord(name)!,
+      written.has(name) ? [] : jobs.firstRecord(name)!,
     );
     return describeJobs({ ...snapshot, jobs: [...snapshot.jobs, ...unwritten] }, clock.wallMs());
   }
@@ -67,7 +65,7 @@ export class JobsService {
 
   /**
    * Has the job's owner run it once, after any run under way, even while paused. It resolves once
-   * the request is stored.
+   * the request is stored. With `scheduledAt`, a tick that did not succeed carries on.
    *
    * @example
    * const run = await jobs.trigger('invoices', { data: { dryRun: true } });
@@ -76,13 +74,13 @@ export class JobsService {
   async trigger(job: string, options: TriggerOptions = {}): Promise<TriggeredRun> {
     const { admin, closedSignal } = this.replica;
     const subject = `Job ${show(job)}`;
-    const { data, scheduledAt } = parseOptions(
+    const { data, scheduledAt, fresh } = parseOptions(
       subject,
-      { data: v.unknown(), scheduledAt: DATE },
+      { data: v.unknown(), scheduledAt: DATE, fresh: flag },
       options,
     );
     const json = data === undefined ? undefined : smallJson(`${subject}: "data"`, data);
-    const id = await admin.trigger(job, { tick: scheduledAt?.getTime(), data: json });
+    const id = await admin.trigger(job, { tick: scheduledAt?.getTime(), data: json, fresh });
     return {
       ended: async (limits = {}) => {
         const { signal } = parseOptions(subject, { signal: SIGNAL }, limits);
@@ -92,7 +90,7 @@ export class JobsService {
   }
 
   /**
-   * Aborts the run under way, and drops its retries and the waiting triggers. With `force`, the next
+   * Aborts the run under way, and drops its retries and all ticks and triggers that wait. With `force`, the next
    * run may start although this one has not returned.
    *
    * @example
@@ -104,13 +102,13 @@ export class JobsService {
   }
 
   /** For the whole group, and across restarts. A job's run finishes; a task is aborted. */
-  pause(jobOrTask: string): Promise<void> {
-    return setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
+  async pause(jobOrTask: string): Promise<void> {
+    await setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
   }
 
-  /** The ticks of the pause are not made up for. */
-  resume(jobOrTask: string): Promise<void> {
-    return setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
+  /** The ticks of the pause are not made up for, except that of a one-off. */
+  async resume(jobOrTask: string): Promise<void> {
+    await setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
   }
 
   /**
@@ -150,6 +148,8 @@ export class JobsService {
   ): void {
     const subject = `Job ${show(name)}`;
     const job = defineJob(subject, cronTime, { ...options, name }, handler);
+    if (this.replica.tasks.loops.has(job.name))
+      throw new Error(`${subject}: a task has that name.`);
     if (job.initialDelay) throw new Error(`${subject}: add it later, in place of "initialDelay".`);
     this.registry.add(job);
   }

@@ -19,6 +19,7 @@ export interface Settings extends KeeperSettings {
 
 const GROUPS_PATH = '/zk-leader';
 const MAX_METADATA_BYTES = 4096;
+const MAX_CREDENTIALS_BYTES = 4096;
 const HOUR_MS = 3_600_000;
 
 const Metadata = v.optional(
@@ -32,7 +33,13 @@ const Metadata = v.optional(
 );
 
 const Credentials = typed(
-  v.optional(v.pipe(v.string('not text.'), v.regex(/^[^:]+:./s, 'not user:password.'))),
+  v.optional(
+    v.pipe(
+      v.string('not text.'),
+      v.maxBytes(MAX_CREDENTIALS_BYTES, `longer than the limit of ${MAX_CREDENTIALS_BYTES} bytes.`),
+      v.regex(/^[^:]+:./s, 'not user:password.'),
+    ),
+  ),
 );
 
 const FIELDS = {

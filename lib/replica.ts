@@ -185,6 +185,7 @@ export class Replica {
     if (!znode || znode.stat.mzxid === last?.mzxid) return undefined;
     const { jobs, handover } = commandSince(last, znode);
     this.jobs.reload(jobs);
+    this.schedules.room.forget(jobs);
     if (handover !== undefined && handover === this.leadership.token) {
       void this.leadership.stepDown('an operator asked for a handover');
     }

@@ -2,8 +2,10 @@ import { once } from 'node:events';
 import { posix } from 'node:path';
 import { EditAnnouncer } from '../group/commands';
 import { layoutOf } from '../group/layout';
+import { UnknownJobError } from '../jobs/admin/errors';
 import { JobAdmin } from '../jobs/admin/job-admin';
 import type { NamedGroup } from '../status/group-status';
+import { readWork } from '../status/snapshot';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { unquoted } from '../support/validation';
@@ -100,6 +102,12 @@ export class OperatorSession {
     );
     const stats = await this.persist(() => Promise.all(paths.map((path) => client.stat(path))));
     return stats.some(Boolean) ? typed : unquoted(typed);
+  }
+
+  /** An operator is told which names there are. */
+  async unknownJob(name: string): Promise<UnknownJobError> {
+    const { jobs } = await readWork(this.access.client, this.access.layout);
+    return new UnknownJobError(name, [...new Set(jobs.map((job) => job.name))].toSorted());
   }
 
   private awaitLoss(): Promise<never> {

@@ -56,12 +56,13 @@ function rowOf(job: JobReport): string[] {
   ];
 }
 
-function progressOf({ name, running, waitingTriggers: { length } }: JobReport): string[] {
+function progressOf({ name, running, conflict, waitingTriggers: { length } }: JobReport): string[] {
   const checkpoint = JSON.stringify(running?.checkpoint) as string | undefined;
   return [
-    checkpoint && `its run is at the checkpoint ${printable(checkpoint)}`,
-    length > 0 && `waiting triggers: ${length}`,
-  ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}.` : []));
+    conflict,
+    checkpoint && `its run is at the checkpoint ${printable(checkpoint)}.`,
+    length > 0 && `waiting triggers: ${length}.`,
+  ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}` : []));
 }
 
 /** What a row has no room for. */

@@ -4,7 +4,7 @@ import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import type { MemberNews, MemberRecord } from '../group/records';
+import { LEVEL, type MemberNews, type MemberRecord } from '../group/records';
 
 interface Node {
   readonly session: string;
@@ -63,7 +63,7 @@ export class Presence {
       await client.ensure(node.path, 'ephemeral');
     }
     if (node.news === news) return undefined;
-    const record: MemberRecord = { ...settings.member, ...news, level: 2 };
+    const record: MemberRecord = { ...settings.member, ...news, level: LEVEL };
     await client.set(node.path, encode(record), ANY_VERSION);
     node.stat.forget();
     node.news = news;

@@ -4,14 +4,13 @@
  */
 import * as v from 'valibot';
 import type { ZkClient } from '../zookeeper/client';
+import { MAX_EDITS_BYTES } from '../zookeeper/limits';
 import type { Stat, Znode } from '../zookeeper/protocol';
 import { decode } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import type { Layout } from './layout';
 
 const CommandsRecord = v.looseObject({
-  /** The job that this write is about, if it is about one. It is all that 0.1.0 reads and writes. */
-  job: v.optional(v.string()),
   /** The last few writes, since a watch reports several as one. */
   edits: v.optional(v.array(v.looseObject({ version: v.number(), jobs: v.array(v.string()) }))),
   /** The token of the term that is asked to end. */
@@ -41,10 +40,14 @@ export function sendCommand(
         { version: stat.version + 1, jobs: [...(jobs ?? [])] },
       ];
       const names = (): number => edits.reduce((sum, edit) => sum + edit.jobs.length, 0);
-      while (edits.length > MAX_EDITS || names() > MAX_NAMES) edits.shift();
+      const bytes = (): number => Buffer.byteLength(JSON.stringify(edits));
+      // Those who miss an edit read every record again.
+      while (edits.length > MAX_EDITS || names() > MAX_NAMES || bytes() > MAX_EDITS_BYTES)
+        edits.shift();
       return {
         ...record,
-        job: jobs && jobs.length < 2 ? (jobs[0] ?? record?.job) : undefined,
+        // 0.2.0 would take what it has left there for the only edit.
+        job: undefined,
         edits: jobs && edits,
         handover: handover ?? record?.handover,
       };
@@ -61,9 +64,8 @@ export function commandSince(last: Stat | undefined, { data, stat }: Znode): Com
   const [fromVersion, czxid] = last ? [last.version, last.czxid] : [0, stat.czxid];
   const count = stat.version - fromVersion;
   const edits = record?.edits?.filter(({ version }) => version > fromVersion) ?? [];
-  if (czxid !== stat.czxid) return { jobs: undefined, handover };
-  if (edits.length === count) return { jobs: edits.flatMap(({ jobs }) => jobs), handover };
-  return { jobs: count === 1 && record?.job !== undefined ? [record.job] : undefined, handover };
+  const isWhole = czxid === stat.czxid && edits.length === count;
+  return { jobs: isWhole ? edits.flatMap(({ jobs }) => jobs) : undefined, handover };
 }
 
 /** Tells the group of edits. Those that come while a command is on its way share the next. */

@@ -7,6 +7,7 @@ export interface Layout {
   readonly members: string;
   readonly jobs: string;
   readonly schedules: string;
+  readonly handlers: string;
   readonly tasks: string;
   readonly locks: string;
   readonly commands: string;
@@ -21,6 +22,7 @@ export function layoutOf(root: string): Layout {
     members: `${root}/members`,
     jobs: `${root}/jobs`,
     schedules: `${root}/schedules`,
+    handlers: `${root}/handlers`,
     tasks: `${root}/tasks`,
     locks: `${root}/locks`,
     commands: `${root}/commands`,

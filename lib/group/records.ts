@@ -22,12 +22,15 @@ export type MasterRecord = v.InferOutput<typeof MasterRecord>;
 const FailingTask = v.looseObject({ ...Failure.entries, name: v.string(), startedAt: v.number() });
 export type FailingTask = v.InferOutput<typeof FailingTask>;
 
+/** Raised by a release that takes requests which the one before would get wrong. */
+export const LEVEL = 3;
+
 export const MemberRecord = v.looseObject({
   ...memberFields,
   /** Short hashes of the jobs that it knows, one after another. */
   jobs: v.string(),
   failing: v.optional(v.array(FailingTask)),
-  /** Absent for 0.1.0, which knows no data and no cancelling. */
+  /** `LEVEL`, as its release has it. */
   level: v.optional(v.number()),
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;

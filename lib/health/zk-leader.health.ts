@@ -21,7 +21,7 @@ export interface JobsCheckOptions {
   failures?: number | string;
 }
 
-const PROBLEMS = ['stuck', 'overdue', 'failing', 'idle', 'unknown'] as const;
+const PROBLEMS = ['stuck', 'overdue', 'failing', 'idle', 'conflicting', 'unknown'] as const;
 const NOUNS = { job: 'Job', task: 'Task', lock: 'The holder of lock' };
 const ANY_TIME = milliseconds(0, Number.MAX_SAFE_INTEGER);
 const NOT_NAMES = 'not a list of job names.';

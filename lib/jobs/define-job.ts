@@ -1,6 +1,7 @@
 import { isDate } from 'node:util/types';
 import { DateTime, FixedOffsetZone, SystemZone } from 'luxon';
 import * as v from 'valibot';
+import { announcedName } from '../group/names';
 import { keyOf } from '../group/placement';
 import { MAX_TIMER_MS } from '../support/clock';
 import { messageOf } from '../support/errors';
@@ -19,7 +20,7 @@ import {
 } from '../support/validation';
 import { DEFAULT_MISSED_WITHIN_MS, type Job, MAX_JOBS, MAX_SHARDS } from './job';
 import type { JobHandler } from './job.types';
-import { announcedName, type Handler } from './stored/handler';
+import type { Handler } from './stored/handler';
 import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
 export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, 366 * 86_400_000);

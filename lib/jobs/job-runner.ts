@@ -79,6 +79,15 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     return this.loops.get(name)?.job ?? this.stored.jobNamed(name);
   }
 
+  nowMs(name: string): number {
+    return this.context.time.nowMs(name);
+  }
+
+  /** Whether this replica has called the handler under that claim. */
+  hasStarted(claimId: string): boolean {
+    return this.context.claims.all.some(({ id, work }) => id === claimId && work);
+  }
+
   /** The record of a job, for when ZooKeeper has none yet. */
   firstRecord(name: string): JobRecord | undefined {
     return this.loops.get(name)?.firstRecord;

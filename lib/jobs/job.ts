@@ -1,8 +1,10 @@
 import type { JobHandler } from './job.types';
+import type { Backlog } from './run/backlog';
 import type { Slots } from './run/slots';
 import type { Schedule } from './time/schedule';
 
 export const MAX_JOBS = 10_000;
+export const MAX_SCHEDULES = 10_000;
 export const MAX_SHARDS = 256;
 export const DEFAULT_MISSED_WITHIN_MS = 300_000;
 
@@ -24,10 +26,9 @@ export interface Job {
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
   readonly handler: JobHandler;
-  /** A stored schedule's JSON, or what fetches it. */
-  readonly data?: string | (() => Promise<string | undefined>);
   /** Shared by the schedules of one handler. */
   readonly slots?: Slots;
+  readonly backlog?: Backlog;
   /** False while it is disabled or stopped on this replica. */
   readonly enabled: boolean;
   /** When it was started again here. It does not catch up on the time before. */
@@ -40,6 +41,12 @@ export interface Job {
 
 /** A tick this late still counts as on time. */
 export const ON_TIME_MS = 1000;
+
+/**
+ * A stored schedule's handler is called within this time of a write of its claim, or the claim is
+ * written again. So whoever removes the schedule knows when no run can start any more.
+ */
+export const START_WITHIN_MS = 500;
 
 /** How late a tick of this job may start. */
 export function maxLatenessMs({ missed, missedWithinMs }: Job): number {

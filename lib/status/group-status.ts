@@ -4,9 +4,12 @@ import { type Group, readGroup } from '../group/group';
 import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
+import type { JobRecord } from '../jobs/record/records';
 import { byName } from '../support/text';
+import { standstills } from './backlog-report';
 import { type JobReport, reportOn } from './job-report';
-import { outliner } from './job-status';
+import { outliner, placer } from './job-status';
+import { shownWork } from './shown-work';
 import type { LockReport } from './lock-report';
 import { readSnapshot, type Snapshot } from './snapshot';
 import { reportOnTasks, type TaskReport } from './task-report';
@@ -61,10 +64,20 @@ export function membershipOf({ master, members }: Group): Membership {
 }
 
 export function statusOf(name: string, snapshot: Snapshot, nowMs: number): GroupStatus {
-  const context = { nowMs, hasMaster: snapshot.group.master !== undefined };
-  const outlineOf = outliner(snapshot.group, nowMs);
-  const jobs = snapshot.jobs.map((job) => reportOn(outlineOf(job), job, context)).toSorted(byName);
-  const tasks = reportOnTasks(snapshot.tasks, snapshot.group, nowMs);
+  const { group, conflicts, ...work } = shownWork(snapshot);
+  const placeOf = placer(group);
+  const outlineOf = outliner(group, nowMs, conflicts, placeOf);
+  const standstillOf = standstills(work.jobs, nowMs);
+  const report = (record: JobRecord): JobReport => {
+    const job = outlineOf(record);
+    const isRunnable = job.owner !== undefined || placeOf(record).isRunnable;
+    const since = job.running ? undefined : (job.dueSince ?? job.waitingTriggers[0]);
+    const standstillMs =
+      since && job.handler !== undefined ? standstillOf(job.handler, since.getTime()) : undefined;
+    return reportOn(job, record, { nowMs, isRunnable, standstillMs });
+  };
+  const jobs = work.jobs.map(report).toSorted(byName);
+  const tasks = reportOnTasks(work.tasks, group, nowMs);
   return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
 }
 

@@ -4,8 +4,9 @@ import { countsAsResult, failuresInARow, findEntry, historyOf } from '../jobs/re
 import { type Entry, type RunRecord, toHistoryEntry } from '../jobs/record/records';
 import type { JobOutline } from './job-status';
 
-/** The first of these that applies. `unowned`: there is a master, but no member has the job. */
-export type JobState = 'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'ok';
+/** The first of these that applies. `waiting`: it is in line for a slot, and the line moves. */
+export type JobState =
+  'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'waiting' | 'ok';
 
 export interface JobReport extends JobStatus {
   readonly state: JobState;
@@ -15,8 +16,16 @@ export interface JobReport extends JobStatus {
   readonly lastFailure?: JobHistoryEntry;
   /** When the last successful run ended. */
   readonly lastSuccessAt?: Date;
-  /** How long the oldest tick that is due has waited. */
+  /** How long the oldest tick that is due has waited. In a line: how long that has stood still. */
   readonly overdueMs: number;
+}
+
+export interface Circumstances {
+  readonly nowMs: number;
+  /** Whether any member can run the job. */
+  readonly isRunnable: boolean;
+  /** Set if it is in line for a slot. */
+  readonly standstillMs?: number;
 }
 
 export interface Tolerance {
@@ -33,7 +42,7 @@ export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 export function reportOn(
   job: JobOutline,
   record: RunRecord,
-  at: { nowMs: number; hasMaster: boolean },
+  { nowMs, isRunnable, standstillMs }: Circumstances,
 ): JobReport {
   const newest = findEntry(record, countsAsResult);
   // After a gap the older ticks are recorded as missed, and the run under way makes up for them.
@@ -41,13 +50,16 @@ export function reportOn(
   const failures = failuresInARow(record) - Number(isMadeUpFor);
   const lastFailure = failures > 0 && isMadeUpFor ? secondResultOf(record) : newest;
   const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
-  const overdueMs = job.dueSince ? at.nowMs - job.dueSince.getTime() : 0;
+  const waitedMs = job.dueSince ? nowMs - job.dueSince.getTime() : 0;
+  const overdueMs = Math.min(waitedMs, standstillMs ?? Infinity);
+  const isMoving = record.pending !== undefined && record.history[0]?.moved === true;
 
   const stateOf = (): JobState => {
     if (job.running?.stuck) return 'stuck';
     if (job.paused) return 'paused';
-    if (at.hasMaster && job.owner === undefined && !job.running) return 'unowned';
-    return troubleOf({ failures, overdueMs }) ?? (job.running ? 'running' : 'ok');
+    if (!isRunnable && !job.running) return 'unowned';
+    const idle = standstillMs === undefined ? 'ok' : 'waiting';
+    return troubleOf({ failures, overdueMs }) ?? (job.running || isMoving ? 'running' : idle);
   };
   const report = Object.assign(job, {
     state: stateOf(),

@@ -1,35 +1,42 @@
 /** What people want to know of each job. No I/O. */
 import type { Group } from '../group/group';
 import { sessionOf } from '../group/layout';
+import { handlerKeys } from '../group/names';
 import { keyOf, Placement } from '../group/placement';
 import type { JobStatus } from '../jobs/job.types';
 import { findEntry, historyOf } from '../jobs/record/history';
 import { tryParse } from '../jobs/record/plan';
-import { type JobRecord, toHistoryEntry, waitingOf } from '../jobs/record/records';
-import { handlerKeys } from '../jobs/stored/handler';
+import { type JobRecord, oneOffTimeOf, toHistoryEntry, waitingOf } from '../jobs/record/records';
 import { fromJson } from '../support/json';
 import { byName } from '../support/text';
-import type { JobsSnapshot } from './snapshot';
+import { shownWork } from './shown-work';
+import type { WorkSnapshot } from './snapshot';
 
 export type JobOutline = Omit<JobStatus, 'history'>;
 
 /** By name. */
-export function describeJobs({ jobs, group }: JobsSnapshot, nowMs: number): JobStatus[] {
-  const outlineOf = outliner(group, nowMs);
+export function describeJobs(snapshot: WorkSnapshot, nowMs: number): JobStatus[] {
+  const { jobs, group, conflicts } = shownWork(snapshot);
+  const outlineOf = outliner(group, nowMs, conflicts);
   return jobs
     .map((record) => ({ ...outlineOf(record), history: historyOf(record).map(toHistoryEntry) }))
     .toSorted(byName);
 }
 
 /** All but the history, which is nearly all of the cost. */
-export function outliner(group: Group, nowMs: number): (record: JobRecord) => JobOutline {
-  const placeOf = placer(group);
+export function outliner(
+  group: Group,
+  nowMs: number,
+  conflicts?: ReadonlyMap<string, string>,
+  placeOf = placer(group),
+): (record: JobRecord) => JobOutline {
   return (record) => {
-    const { name, claim, shards, through, paused = false, resumedAt = -Infinity } = record;
+    const { name, claim, shards, paused = false } = record;
     const { time, zone } = record.schedule;
     const { placement, owner } = placeOf(record);
     const schedule = paused ? undefined : tryParse(record.schedule);
-    const dueMs = schedule?.next(Math.min(Math.max(through, resumedAt), nowMs)) ?? Infinity;
+    const dueMs = paused ? Infinity : dueAtMs(record, nowMs);
+    const conflict = conflicts?.get(name);
     const nextMs = schedule?.next(nowMs) ?? Infinity;
     const lastRun = findEntry(record, ({ startedAt }) => startedAt !== undefined);
     return {
@@ -40,6 +47,7 @@ export function outliner(group: Group, nowMs: number): (record: JobRecord) => Jo
       placement,
       shards,
       paused,
+      ...(conflict && { conflict }),
       owner,
       nextRunAt: nextMs < Infinity ? new Date(nextMs) : undefined,
       dueSince: dueMs <= nowMs ? new Date(dueMs) : undefined,
@@ -59,13 +67,23 @@ export function outliner(group: Group, nowMs: number): (record: JobRecord) => Jo
   };
 }
 
+/** The oldest tick that has been neither started nor recorded. */
+export function dueAtMs(record: JobRecord, nowMs: number): number {
+  const { through, pending, resumedAt = -Infinity } = record;
+  if (pending?.attempt === 1 && pending.trigger === undefined) return pending.tick;
+  const afterMs = oneOffTimeOf(record) === undefined ? Math.max(through, resumedAt) : through;
+  return tryParse(record.schedule)?.next(Math.min(afterMs, nowMs)) ?? Infinity;
+}
+
+export interface Place extends Pick<JobStatus, 'placement' | 'owner'> {
+  /** During a failover it has no owner, although a member can run it. */
+  readonly isRunnable: boolean;
+}
+
 /** A key is a digest, and a feed shows most records many times. */
 const keys = new WeakMap<JobRecord, string>();
 
-function placer({
-  members,
-  master,
-}: Group): (record: JobRecord) => Pick<JobStatus, 'placement' | 'owner'> {
+export function placer({ members, master }: Group): (record: JobRecord) => Place {
   const queued = members.filter((member) => member.queued);
   const ids = new Map<unknown, string>(queued.map(({ session, record }) => [session, record.id]));
   const owners = new Placement();
@@ -75,18 +93,22 @@ function placer({
   );
   const handlers = new Map<string, string[]>();
 
+  const placeOf = (key: string, placement: Place['placement'], seed?: string): Place => {
+    const owner = ids.get(owners.ownerOf(key, placement, seed));
+    return { placement, owner, isRunnable: owner !== undefined || owners.ranked(key).length > 0 };
+  };
+
   return (record) => {
     const { name, handler } = record;
     const placement = handler !== undefined || record.placement === 'spread' ? 'spread' : 'master';
     const key = keys.get(record) ?? keyOf(name, placement);
     keys.set(record, key);
-    if (handler === undefined) return { placement, owner: ids.get(owners.ownerOf(key, placement)) };
+    if (handler === undefined) return placeOf(key, placement);
 
     // A stored schedule is placed as its handler is announced.
     if (!handlers.has(handler)) handlers.set(handler, handlerKeys(handler));
     const [onMaster, spread] = handlers.get(handler) as [string, string];
-    const owner = owners.ownerOf(spread, 'spread', key);
-    if (owner) return { placement: 'spread', owner: ids.get(owner) };
-    return { placement: 'master', owner: ids.get(owners.ownerOf(onMaster, 'master')) };
+    const place = placeOf(spread, 'spread', key);
+    return place.isRunnable ? place : placeOf(onMaster, 'master');
   };
 }

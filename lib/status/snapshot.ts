@@ -1,27 +1,34 @@
 import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
-import { readAllJobs } from '../jobs/admin/read-jobs';
-import type { JobRecord } from '../jobs/record/records';
+import { JobRecord } from '../jobs/record/records';
 import type { TaskRecord } from '../tasks/task';
 import { readTasks } from '../tasks/task-admin';
 import type { ZkClient } from '../zookeeper/client';
-import type { RecordZnode } from '../zookeeper/read-records';
+import { readRecords, type RecordZnode } from '../zookeeper/read-records';
 import { type LockReport, readLocks } from './lock-report';
 
-export interface JobsSnapshot {
+/** Several records may have one name. */
+export interface WorkSnapshot {
   readonly group: Group;
   readonly jobs: JobRecord[];
+  readonly tasks: RecordZnode<TaskRecord>[];
 }
 
 /** All that a group has stored. Whatever is shown of it is a pure function of this. */
-export interface Snapshot extends JobsSnapshot {
-  readonly tasks: RecordZnode<TaskRecord>[];
+export interface Snapshot extends WorkSnapshot {
   readonly locks: LockReport[];
 }
 
-export async function readJobsSnapshot(reader: GroupReader, layout: Layout): Promise<JobsSnapshot> {
+export async function readWork(reader: GroupReader, layout: Layout): Promise<WorkSnapshot> {
   const group = await readGroup(reader, layout);
-  return { group, jobs: await readAllJobs(reader, layout) };
+  // Tasks right after the members, whose sessions their claims name.
+  const [tasks, ...folders] = await Promise.all([
+    readTasks(reader, layout),
+    readRecords(reader, layout.jobs, JobRecord),
+    readRecords(reader, layout.schedules, JobRecord),
+  ]);
+  const jobs = folders.flat().flatMap(({ record }) => (record.removed ? [] : [record]));
+  return { group, jobs, tasks };
 }
 
 /** `reader` may be a cache in front of `client`. */
@@ -30,12 +37,9 @@ export async function readSnapshot(
   layout: Layout,
   reader: GroupReader = client,
 ): Promise<Snapshot> {
-  const group = await readGroup(reader, layout);
-  // Tasks right after the members, whose sessions their claims name.
-  const [tasks, locks, jobs] = await Promise.all([
-    readTasks(reader, layout),
+  const [work, locks] = await Promise.all([
+    readWork(reader, layout),
     readLocks(reader, client, layout),
-    readAllJobs(reader, layout),
   ]);
-  return { group, jobs, tasks, locks };
+  return { ...work, locks };
 }

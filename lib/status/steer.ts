@@ -1,6 +1,9 @@
 /** What an operator does to jobs and tasks alike. */
-import type { GroupAccess } from '../group/access';
+import { type GroupAccess, patiently } from '../group/access';
+import type { Kind } from '../group/names';
+import { mayHaveHappened, UnknownJobError } from '../jobs/admin/errors';
 import type { JobAdmin } from '../jobs/admin/job-admin';
+import { quoted } from '../support/text';
 import type { Task } from '../tasks/task';
 import { pruneTasks, setTaskPaused } from '../tasks/task-admin';
 
@@ -11,15 +14,23 @@ interface Steering {
   readonly admin: JobAdmin;
 }
 
-/** Pauses or resumes the task of that name, or else the job. */
-export async function setPaused(
+/** Pauses or resumes all that has the name. Gives the kind of what runs under it. */
+export function setPaused(
   { access, admin }: Steering,
   name: string,
   isPaused: boolean,
   localTask?: Task,
-): Promise<void> {
-  if (await setTaskPaused(access, name, isPaused, localTask)) return;
-  await (isPaused ? admin.pause(name) : admin.resume(name));
+): Promise<Kind> {
+  return patiently(access, async (signal) => {
+    const found = await admin.lookUp(name, localTask !== undefined);
+    const { kind, hasTask } = found;
+    if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
+    if (hasTask) await setTaskPaused(access, name, isPaused, signal, localTask);
+    await admin.setPaused(name, found, isPaused, signal);
+    return kind;
+  }).catch((error: unknown) => {
+    throw mayHaveHappened(`Job ${quoted(name)}`, error);
+  });
 }
 
 /** Deletes the jobs and tasks that no member knows and that were last written long ago. */

@@ -1,7 +1,8 @@
 /** The verdict on each singleton task, and the `whileLeader` tasks that fail. No I/O. */
 import { announcedKeys, type Group, type GroupMember } from '../group/group';
 import { byName } from '../support/text';
-import { taskKey, type TaskRecord } from '../tasks/task';
+import { taskKey } from '../group/names';
+import { type TaskRecord } from '../tasks/task';
 import type { RecordZnode } from '../zookeeper/read-records';
 
 /** The first that applies. `unowned`: no member has the task. `idle`: nobody runs a partition. */

@@ -4,7 +4,7 @@ import { DEFAULT_TOLERANCE, type JobReport, type Tolerance, troubleOf } from './
 import type { TaskReport } from './task-report';
 
 export interface Trouble {
-  readonly problem: 'stuck' | 'overdue' | 'failing' | 'idle' | 'unknown';
+  readonly problem: 'stuck' | 'overdue' | 'failing' | 'idle' | 'conflicting' | 'unknown';
   readonly kind: 'job' | 'task' | 'lock';
   readonly name: string;
 }
@@ -23,6 +23,7 @@ export function troublesOf(
 
 function problemOfJob(job: JobReport, tolerance: Tolerance): Trouble['problem'] | undefined {
   if (job.state === 'stuck') return 'stuck';
+  if (job.conflict) return 'conflicting';
   return job.paused ? undefined : troubleOf(job, tolerance);
 }
 

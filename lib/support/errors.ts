@@ -6,6 +6,7 @@ import { printable, shortened } from './text';
 const MAX_NESTED = 20;
 const MAX_TEXT_LENGTH = 2000;
 const MAX_STORED_LENGTH = 300;
+const MAX_STORED_BYTES = 1000;
 const MAX_STACK_BYTES = 8192;
 
 /** The message, with those of its causes and of an `AggregateError`'s members. */
@@ -22,7 +23,15 @@ export function errorText(thrown: unknown): string {
 /** An error's text as a record keeps it. */
 export function storedError(text: string): string {
   // A copy, since a slice would keep the whole text alive.
-  return structuredClone(shortened(text, MAX_STORED_LENGTH));
+  return structuredClone(fitted(text, MAX_STORED_LENGTH, MAX_STORED_BYTES));
+}
+
+/** Shortens the text until it takes no more than `maxBytes` in JSON, where an escape takes six. */
+function fitted(text: string, maxLength: number, maxBytes: number): string {
+  for (let length = maxLength; ; length = Math.floor(length * 0.9)) {
+    const cut = shortened(text, length);
+    if (Buffer.byteLength(JSON.stringify(cut)) <= maxBytes) return cut;
+  }
 }
 
 /** The stacks of the same errors, in 8 KB. Other properties are left out: they may hold secrets. */
@@ -32,11 +41,7 @@ export function stackText(thrown: unknown): string {
     const whole = stack.includes(message) ? stack : `${message}\n${stack}`.trim();
     return relation === undefined ? whole : `${relation}: ${whole}`;
   });
-  const text = parts.join('\n');
-  for (let length = MAX_STACK_BYTES; ; length = Math.floor(length * 0.9)) {
-    const cut = shortened(text, length);
-    if (Buffer.byteLength(cut) <= MAX_STACK_BYTES) return cut;
-  }
+  return fitted(parts.join('\n'), MAX_STACK_BYTES, MAX_STACK_BYTES);
 }
 
 export function isAbort(thrown: unknown): boolean {

@@ -6,31 +6,28 @@ import { nodeName } from '../zookeeper/node-name';
 import { ignoring } from '../zookeeper/protocol';
 import { readRecords, type RecordZnode } from '../zookeeper/read-records';
 import { RecordNode } from '../zookeeper/record-node';
-import { MAX_PARTITIONS, newTaskRecord, type Task, taskKey, TaskRecord } from './task';
+import { taskKeys } from '../group/names';
+import { newTaskRecord, type Task, TaskRecord } from './task';
 
 export function readTasks(reader: GroupReader, layout: Layout): Promise<RecordZnode<TaskRecord>[]> {
   return readRecords(reader, layout.tasks, TaskRecord);
 }
 
-/** False if there is no such task. `local` is this replica's, whose record may be yet to come. */
+/** `local` is this replica's task, whose record may be yet to come. */
 export function setTaskPaused(
-  access: GroupAccess,
+  { client, layout }: GroupAccess,
   name: string,
   isPaused: boolean,
+  signal: AbortSignal,
   local?: Task,
-): Promise<boolean> {
-  const path = `${access.layout.tasks}/${nodeName(name)}`;
-  const node = new RecordNode(access.client, path, TaskRecord);
-  return patiently(access, async (signal) => {
-    if (!local && !(await node.find())?.record) return false;
-    await node.update(({ kind, record = local && newTaskRecord(local) }) => {
-      if (kind === 'newer') {
-        throw new Error('The task is stored in a newer format; upgrade nestjs-zk-leader.');
-      }
-      return record && { ...record, paused: isPaused || undefined };
-    }, signal);
-    return true;
-  });
+): Promise<void> {
+  const node = new RecordNode(client, `${layout.tasks}/${nodeName(name)}`, TaskRecord);
+  return node.update(({ kind, record = local && newTaskRecord(local) }) => {
+    if (kind === 'newer') {
+      throw new Error('The task is stored in a newer format; upgrade nestjs-zk-leader.');
+    }
+    return record && { ...record, paused: isPaused || undefined };
+  }, signal);
 }
 
 /** Deletes the tasks that no member has, under any count of partitions. Gives their names. */
@@ -48,8 +45,7 @@ export function pruneTasks(
     const isKnown = ({ name, claims }: TaskRecord): boolean =>
       Object.values(claims).some((claim) =>
         group.members.some((m) => m.session === claim.session),
-      ) ||
-      Array.from({ length: MAX_PARTITIONS }).some((_, index) => keys.has(taskKey(name, index + 1)));
+      ) || taskKeys(name).some((key) => keys.has(key));
     const names = tasks.map(async ({ path, stat, record }) => {
       if (nowMs - stat.mtimeMs < olderThanMs || isKnown(record)) return [];
       if (!dryRun) await client.delete(path, stat.version);

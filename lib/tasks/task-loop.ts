@@ -14,7 +14,8 @@ import { complaintAbout } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { type Holders, shareOf, takersOf } from './balance';
 import { Partition } from './partition';
-import { newTaskRecord, type Task, taskKey, TaskRecord } from './task';
+import { taskKey } from '../group/names';
+import { newTaskRecord, type Task, TaskRecord } from './task';
 
 /** A deploy changes the group many times, and partitions are not moved for each. */
 const SETTLE_MS = 10_000;

@@ -1,6 +1,7 @@
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
-import { type Task, taskKey } from './task';
+import { taskKey } from '../group/names';
+import { type Task } from './task';
 import { TaskLoop } from './task-loop';
 
 /** The singleton tasks of one replica. */

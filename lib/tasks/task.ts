@@ -1,10 +1,8 @@
 import * as v from 'valibot';
-import { keyOf } from '../group/placement';
+import { MAX_PARTITIONS } from '../group/names';
 import { Failure } from '../support/restarts';
 import { integer, NAME, parseOptions } from '../support/validation';
 import type { TaskRun } from './task.types';
-
-export const MAX_PARTITIONS = 256;
 
 /** A singleton task as this replica knows it. */
 export interface Task {
@@ -22,11 +20,6 @@ const FIELDS = {
 export function defineTask(label: string, options: object, handler: Task['handler']): Task {
   const { name = label, partitions = 1 } = parseOptions(label, FIELDS, options);
   return { name, partitions, handler };
-}
-
-/** Members that differ in the count, during a deploy, do not share the task. */
-export function taskKey(name: string, partitions: number): string {
-  return keyOf(`task\n${name}`, `${partitions} shards`);
 }
 
 const PartitionMark = v.looseObject({

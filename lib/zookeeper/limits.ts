@@ -13,3 +13,6 @@ export const MAX_STRAY_BYTES = 128 * 1024;
 
 /** It is a part of every path. */
 export const MAX_CHROOT_BYTES = 512;
+
+/** The names of the last edits, in `commands`. */
+export const MAX_EDITS_BYTES = 128 * 1024;

@@ -161,7 +161,7 @@ describe.concurrent('JobsService', () => {
     expect((await jobs.list()).map(({ name }) => name)).toEqual(names.toSorted());
   });
 
-  test('refuses what is past a limit, and names the known jobs for an unknown one', async ({
+  test('refuses what is past a limit, and names no other job for an unknown one', async ({
     boot,
     expect,
   }) => {
@@ -175,7 +175,7 @@ describe.concurrent('JobsService', () => {
     expect(add('')).toThrow('empty');
     add('job')();
     expect(add('job')).toThrow('exists already');
-    await expect(jobs.pause('jbo')).rejects.toThrow('There is no job "jbo". Known jobs: "job".');
+    await expect(jobs.pause('jbo')).rejects.toThrow(/^There is no job "jbo"\.$/);
     await expect(jobs.history('job', { shard: 0 })).rejects.toThrow('no shards');
     for (let count = 1; count < 10_000; count++) add(`job-${count}`)();
     expect(add('last')).toThrow('the limit is 10000 jobs');

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { defineJob } from '#lib/jobs/define-job';
 import { Draft } from '#lib/jobs/record/draft';
 import { historyOf } from '#lib/jobs/record/history';
-import { adopt, dropStaleTriggers, plan, skipOverrun } from '#lib/jobs/record/plan';
+import { adopt, dropStaleTriggers, plan, skipOverrun, take } from '#lib/jobs/record/plan';
 import { newJobRecord } from '#lib/jobs/record/records';
 import { register } from '#lib/jobs/record/registration';
 
@@ -14,7 +14,11 @@ const minute = (count) => START_MS + count * 60_000;
 const jobOf = (options = {}, time: any = '* * * * *') =>
   defineJob('job', time, { name: 'job', timeZone: 'UTC', ...options } as any, () => {});
 const draftOf = (job, fields = {}) => new Draft({ ...newJobRecord(job, START_MS), ...fields });
-const planAt = (draft, job, nowMs) => plan(draft, job, job.schedule, nowMs, nowMs);
+function planAt(draft, job, nowMs, backlog?) {
+  const attempt = plan(draft, job, job.schedule, { nowMs, writtenAtMs: nowMs, backlog });
+  if (attempt) take(draft, job.schedule, attempt, nowMs);
+  return attempt;
+}
 
 /** Oldest first, in minutes. */
 const rows = ({ record }) =>

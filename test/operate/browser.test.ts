@@ -206,7 +206,7 @@ describe.concurrent('in a browser, the page', () => {
       '.details',
       /first run.*Checkpoint: {"page":7}.*handler report. Data: {"tenant":1}/,
     );
-    await shows('.waiting', 'A trigger waits for the run under way');
+    await shows('.triggers', 'A trigger waits for the run under way');
     for (const width of [320, 1280]) {
       await page.setViewportSize({ width, height: 800 });
       expect(await barriersOn(page)).toEqual([]);

@@ -160,7 +160,7 @@ describe.concurrent('the status page', () => {
     await until(() => leader.members().then((members) => members.length));
     const term = await until(() => leader.fencingToken);
     expect(await answer({ type: 'prune', job: 'nightly' })).toMatch(/^400 "action" is not/);
-    expect(await answer({ type: 'trigger', job: 'x' })).toMatch(/^404 .*Known jobs: "nightly"/);
+    expect(await answer({ type: 'trigger', job: 'x' })).toMatch(/^404 .*There is no job "x"/);
     await group.addMany(1);
     expect(await answer({ type: 'handover', term: term - 1 })).toMatch(/^409 Term \d+ is over/);
     expect(leader.fencingToken).toBe(term);

@@ -11,11 +11,11 @@ const ran = (...outcomes) => ({
   }),
 });
 const dueFor = (ms) => ({ dueSince: new Date(nowMs - ms) });
-const report = ({ history = [], past, ...job }: any, hasMaster = true) =>
+const report = ({ history = [], past, ...job }: any, isRunnable = true) =>
   reportOn(
     { name: 'job', owner: 'r0', paused: false, ...job },
     { history, past },
-    { nowMs, hasMaster },
+    { nowMs, isRunnable },
   );
 
 describe('the state of a job', () => {
@@ -31,13 +31,16 @@ describe('the state of a job', () => {
     ['failing still during its retry', { ...ran('failed'), running: {} }],
     ['overdue behind a run that hangs', { ...dueFor(60_001), running: {} }],
     ['paused whatever its history', { ...ran('failed'), paused: true }],
-    ['unowned when no member has it', { ...dueFor(90_000), owner: undefined }],
+    [
+      'overdue, not unowned, while it has no owner for want of a master',
+      { ...dueFor(90_000), owner: undefined },
+    ],
   ])('is %s', ([sentence, job]) => {
-    expect(report(job).state).toBe(sentence.split(' ')[0]);
+    expect(report(job).state).toBe(sentence.split(/[ ,]/)[0]);
   });
 
-  test('is overdue, not unowned, when the whole app is down', () => {
-    expect(report({ ...dueFor(90_000), owner: undefined }, false).state).toBe('overdue');
+  test('is unowned when no member has it', () => {
+    expect(report({ ...dueFor(90_000), owner: undefined }, false).state).toBe('unowned');
   });
 });
 

@@ -6,7 +6,7 @@ import { LockService } from 'nestjs-zk-leader';
 import { ZkLeaderHealthIndicator, ZkLeaderHealthModule } from 'nestjs-zk-leader/health';
 import { describe } from 'vitest';
 import { reportOnTasks } from '#lib/status/task-report';
-import { taskKey } from '#lib/tasks/task';
+import { taskKey } from '#lib/group/names';
 import { until } from '../support/test';
 import { CLI, cli, cliJson } from './cli';
 import { RARELY } from './jobs';

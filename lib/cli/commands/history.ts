@@ -6,7 +6,7 @@ import { integer } from '../../support/validation';
 import { command } from '../command';
 import { EXIT } from '../exit';
 import { coloured, formatDuration, formatTime, table, zoneNote } from '../format';
-import { openGroup } from '../session';
+import { openJob } from './job-actions';
 
 export const history = command({
   summary: 'list the recent runs of a job, with their errors',
@@ -20,8 +20,7 @@ export const history = command({
     },
   },
   async run({ target, job: typed, flags, output }) {
-    const session = await openGroup(target);
-    const job = await session.jobNamed(typed);
+    const { session, job } = await openJob(target, typed);
     const entries = await session.guard(session.admin.history(job, flags.shard));
     const failures: LastFailure[] =
       flags.shard === undefined

@@ -1,9 +1,9 @@
 /** The same edits that `JobsService` makes. */
 import { readGroup } from '../../group/group';
-import { outliner } from '../../status/job-status';
+import { type JobRecord, waitingOf } from '../../jobs/record/records';
+import { dueAtMs, placer } from '../../status/job-status';
 import { setPaused } from '../../status/steer';
 import { quoted } from '../../support/text';
-import { nodeName } from '../../zookeeper/node-name';
 import { type Command, command } from '../command';
 import { confirm, YES } from '../confirm';
 import { CliError, EXIT } from '../exit';
@@ -14,22 +14,22 @@ import type { Target } from '../target';
 interface OpenJob {
   readonly session: OperatorSession;
   readonly job: string;
-  readonly owner: string | undefined;
-  readonly isTask: boolean;
+  /** Undefined for a task. */
+  readonly record?: JobRecord;
+  readonly owner?: string;
 }
 
 /** Reads before the edit, so that nothing can fail once it is made. */
 export async function openJob(target: Target, typed: string, mayBeTask = false): Promise<OpenJob> {
   const session = await openGroup(target);
   const job = await session.jobNamed(typed);
-  const { client, layout, clock } = session.access;
+  const { client, layout } = session.access;
   return session.persist(async () => {
-    if (mayBeTask && (await client.stat(`${layout.tasks}/${nodeName(job)}`))) {
-      return { session, job, owner: undefined, isTask: true };
-    }
-    const record = await session.admin.recordOf(job);
-    const { owner } = outliner(await readGroup(client, layout), clock.wallMs())(record);
-    return { session, job, owner, isTask: false };
+    const { kind, stored, declared } = await session.admin.lookUp(job);
+    if (kind === 'task' && mayBeTask) return { session, job };
+    const record = (kind === 'declared' ? declared : stored)?.record;
+    if (!record) throw await session.unknownJob(job);
+    return { session, job, record, owner: placer(await readGroup(client, layout))(record).owner };
   });
 }
 
@@ -43,10 +43,10 @@ function switching(
     takesJob: true,
     flags: {},
     async run({ target, job: typed, output }) {
-      const { session, job, owner, isTask } = await openJob(target, typed, true);
+      const { session, job, owner, record } = await openJob(target, typed, true);
       await session.guard(setPaused(session, job, action === 'pause'));
       output.print({ action, job, owner }, () => [
-        isTask ? `Task ${quoted(job)} ${wording.task}` : `Job ${quoted(job)} ${wording.job}`,
+        record ? `Job ${quoted(job)} ${wording.job}` : `Task ${quoted(job)} ${wording.task}`,
       ]);
       return EXIT.ok;
     },
@@ -62,19 +62,23 @@ export const pause = switching('pause', {
 
 export const resume = switching('resume', {
   summary: 'end the pause of a job or a task',
-  details: 'Resumes a task, or a job from its next tick. Paused ticks are not made up for.',
+  details:
+    'Resumes a task, or a job from its next tick. Paused ticks are not made up for, except that of a one-off.',
   job: 'is resumed, from its next tick.',
   task: 'is resumed.',
 });
 
 export const cancel = command({
   summary: "abort a job's run",
-  details: 'Aborts the run under way, and drops its retries and the waiting triggers.',
+  details: 'Aborts the run under way, and drops its retries and all ticks and triggers that wait.',
   takesJob: true,
   flags: { force: toggle('let the next run start although this one has not returned'), yes: YES },
   async run({ target, job: typed, flags, output }) {
-    const { session, job, owner } = await openJob(target, typed);
-    const isUnfinished = await session.persist(() => session.admin.isUnfinished(job));
+    const { session, job, owner, record } = await openJob(target, typed);
+    const nowMs = session.access.clock.wallMs();
+    const isUnfinished =
+      (record!.claim ?? record!.pending ?? waitingOf(record!)[0]) !== undefined ||
+      dueAtMs(record!, nowMs) <= nowMs;
     if (isUnfinished) {
       await confirm(`Cancel the run of ${quoted(job)}?`, flags.yes);
       await session.guard(session.admin.cancel(job, flags.force));

@@ -30,6 +30,6 @@ export const status = command({
 
 function isSound({ master, jobs, tasks }: GroupStatus): boolean {
   // A job that no member has is gone from the code, or switched off.
-  const owned = jobs.filter(({ state }) => state !== 'unowned');
+  const owned = jobs.filter(({ state, conflict }) => state !== 'unowned' || conflict);
   return master !== undefined && troublesOf({ jobs: owned, tasks }).length === 0;
 }

@@ -17,7 +17,8 @@ function readTime(text: string): unknown {
 
 export const trigger = command({
   summary: 'run a job once, now, or run a past tick again',
-  details: "Has the job's owner run it once, after any run under way, even while it is paused.",
+  details:
+    "Has the job's owner run it once, after any run under way, even while it is paused. A past tick that did not succeed carries on where it stopped.",
   takesJob: true,
   flags: {
     data: {
@@ -30,13 +31,15 @@ export const trigger = command({
       value: 'date',
       schema: typed(v.optional(v.number('not a time such as "2027-01-31 03:00:00".')), readTime),
     },
+    fresh: toggle('start that tick over, without its checkpoint, its data and its finished shards'),
     wait: toggle('wait for the outcome, and exit with 1 unless it has succeeded'),
   },
   async run({ target, job: name, flags, output }) {
     const data = flags.data === undefined ? undefined : smallJson('--data', flags.data);
     const { session, job, owner } = await openJob(target, name);
     const { admin } = session;
-    const id = await session.guard(admin.trigger(job, { tick: flags['scheduled-at'], data }));
+    const request = { tick: flags['scheduled-at'], data, fresh: flags.fresh };
+    const id = await session.guard(admin.trigger(job, request));
     const subject = `Job ${quoted(job)}`;
     const stored =
       owner === undefined

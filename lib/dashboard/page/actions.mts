@@ -43,10 +43,12 @@ async function confirmed(action: Action, master: string): Promise<boolean> {
   if (action.type === 'trigger') {
     const effect = 'It runs once on its owner, after any run under way, even while it is paused.';
     if (action.tick === undefined) return ask('Run now', effect, 'Run ', job, ' now?');
-    return ask('Run again', effect, 'Run ', job, ` for the tick of ${dateTime(action.tick)}?`);
+    const carriesOn = `It carries on from its checkpoint, with its data. ${effect}`;
+    return ask('Run again', carriesOn, 'Run ', job, ` for the tick of ${dateTime(action.tick)}?`);
   }
   if (action.type === 'cancel') {
-    const effect = 'The run is aborted. Its retries and the waiting triggers are dropped.';
+    const effect =
+      'The run is aborted. Its retries, and the ticks and triggers that wait, are dropped.';
     return ask('Cancel the run', effect, 'Cancel the run of ', job, '?');
   }
   if (action.type !== 'unschedule') return true;

@@ -34,7 +34,8 @@ export function detailsOf(job: Job, state: PageState): Child[] {
     h(
       'p',
       { class: 'more' },
-      (running !== undefined || waitingTriggers.length > 0) && action('cancel', 'Cancel run'),
+      ((running ?? job.dueSince) !== undefined || waitingTriggers.length > 0) &&
+        action('cancel', 'Cancel run'),
       handler !== undefined && action('unschedule', 'Unschedule'),
     ),
   ];

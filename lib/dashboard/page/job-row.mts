@@ -12,6 +12,7 @@ export const STATE_NAMES: Record<Job['state'], string> = {
   unowned: 'Unowned',
   paused: 'Paused',
   running: 'Running',
+  waiting: 'Waiting',
   ok: 'OK',
 };
 
@@ -59,8 +60,9 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
     'tbody',
     { 'data-key': name },
     row,
+    job.conflict && wide('trouble conflict', h('p', { class: 'failing' }, job.conflict)),
     trouble && wide('trouble', h('p', { class: job.state }, ...trouble)),
-    job.waitingTriggers.length > 0 && wide('waiting', h('p', { class: 'muted' }, waitingOf(job))),
+    job.waitingTriggers.length > 0 && wide('triggers', h('p', { class: 'muted' }, waitingOf(job))),
     expanded && wide('details', ...detailsOf(job, state)),
   );
 }

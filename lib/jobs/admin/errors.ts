@@ -4,8 +4,12 @@ import { hasCode, ZkError } from '../../zookeeper/protocol';
 export class UnknownJobError extends Error {
   override readonly name = 'UnknownJobError';
 
-  constructor(job: string, known: string[]) {
-    super(`There is no job ${quoted(job)}. Known jobs: ${listed(known)}.`);
+  /** `known` is only for operators and tests, since the other jobs may be other tenants'. */
+  constructor(
+    readonly job: string,
+    known?: string[],
+  ) {
+    super(`There is no job ${quoted(job)}.${known ? ` Known jobs: ${listed(known)}.` : ''}`);
   }
 }
 

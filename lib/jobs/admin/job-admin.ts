@@ -6,50 +6,62 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { type GroupAccess, patiently } from '../../group/access';
 import { readGroup } from '../../group/group';
-import { keyOf, parseKeys } from '../../group/placement';
+import { handlerKeys } from '../../group/names';
+import { declaredKeys, parseKeys } from '../../group/placement';
+import { LEVEL } from '../../group/records';
 import { serverTimeMs } from '../../group/server-time';
+import { sleep } from '../../support/clock';
 import { listed, quoted } from '../../support/text';
 import { until } from '../../support/wait';
-import { nodeName } from '../../zookeeper/node-name';
+import type { Stat } from '../../zookeeper/protocol';
 import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
+import { START_WITHIN_MS } from '../job';
 import type { JobHistoryEntry } from '../job.types';
 import {
+  type Cancellation,
   cancelled,
   cancelledPart,
-  isUnderWay,
+  isMeant,
   removed,
-  withoutHistory,
-  withTrigger,
+  removedPart,
 } from '../record/edits';
 import { historyOf } from '../record/history';
 import { failurePath, withStack } from '../record/last-failure';
+import { BROKEN_CLOCK_MS } from '../record/plan';
 import {
-  attemptOf,
   JobRecord,
+  type RunMark,
   type RunRecord,
   ShardRecord,
   toHistoryEntry,
-  type Trigger,
   waitingOf,
 } from '../record/records';
+import {
+  hasTrigger,
+  isUnderWay,
+  newTrigger,
+  type TriggerRequest,
+  twinOf,
+  withTrigger,
+} from '../record/triggers';
 import { mayHaveHappened, newerFormat, UnknownJobError } from './errors';
 import { type LastFailure, readLastFailures } from './last-failures';
-import { deleteJob, forgottenJobs } from './prune';
-import { readAllJobs } from './read-jobs';
+import { type Found, type Located, lookUp } from './look-up';
+import { deleteJob, forgottenHandlers, forgottenJobs } from './prune';
 
-/** The first records of jobs that the caller knows, which their owners may not have written yet. */
+/** What the caller's own replica knows. */
 export interface LocalJobs {
-  readonly jobs: readonly { readonly name: string }[];
+  /** Of a job whose owner may not have written it yet. */
   firstRecord(name: string): JobRecord | undefined;
-}
-
-interface Located {
-  readonly path: string;
-  readonly record: JobRecord;
+  nowMs(name: string): number;
+  hasStarted(claimId: string): boolean;
 }
 
 type Change = (record: JobRecord, serverMs: number) => JobRecord | undefined;
+
+/** For clocks that tick at different rates. */
+const START_MARGIN = 1.05;
 
 export class JobAdmin {
   constructor(
@@ -80,35 +92,43 @@ export class JobAdmin {
     });
   }
 
-  /** Rejects if there is no such job. */
-  async recordOf(name: string): Promise<JobRecord> {
-    return (await this.require(name)).record;
-  }
-
   /** Whether a run is under way, or waits for its retry or its owner. */
   async isUnfinished(name: string): Promise<boolean> {
     const record = (await this.locate(name))?.record;
-    return Boolean(record && (record.claim ?? record.pending ?? waitingOf(record)[0]));
+    if (!record) return false;
+    const { claim, pending, paused } = record;
+    const isHeld = paused && pending?.trigger === undefined;
+    return Boolean(claim ?? (isHeld ? undefined : pending) ?? waitingOf(record)[0]);
   }
 
-  /** Gives the trigger's id. */
-  async trigger(
-    name: string,
-    { tick, data }: Pick<Trigger, 'tick' | 'data'> = {},
-  ): Promise<string> {
+  lookUp(name: string, hasTask?: boolean): Promise<Found> {
+    return lookUp(this.access, name, { firstRecord: this.local?.firstRecord(name), hasTask });
+  }
+
+  /** Gives the trigger's id, or that of one which waits for the same. */
+  async trigger(name: string, request: TriggerRequest = {}): Promise<string> {
     const id = randomUUID().slice(-12);
+    const { tick } = request;
+    let twin: string | undefined;
     await patiently(this.access, async (signal) => {
-      if (data !== undefined) await this.refuseOldRunners(name, 'would run it without its data');
-      await this.edit(name, await this.require(name), signal, (record, at) => {
-        if (tick !== undefined && tick > Math.max(at, record.through, this.access.clock.wallMs())) {
+      const found = await this.require(name);
+      const isPartial = tick !== undefined && !request.fresh && found.record.shards !== undefined;
+      if (isPartial) await this.refuseOldRunners(found.record);
+      await this.edit(name, found, signal, (record, serverMs) => {
+        twin ??= hasTrigger(record, id) ? id : twinOf(record, request);
+        if (twin !== undefined) return undefined;
+        if (
+          tick !== undefined &&
+          tick > Math.max(serverMs, record.through, this.access.clock.wallMs())
+        ) {
           throw new Error(
             `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
           );
         }
-        return withTrigger(record, { id, at, tick, data });
+        return withTrigger(record, newTrigger(record, id, serverMs, request));
       });
     });
-    return id;
+    return twin ?? id;
   }
 
   /** The entry of the trigger's last attempt, once there will be no other. */
@@ -144,53 +164,77 @@ export class JobAdmin {
     }
   }
 
-  pause(name: string): Promise<void> {
-    return this.repeatably(name, (record) =>
-      record.paused ? undefined : { ...record, paused: true },
-    );
-  }
-
-  resume(name: string): Promise<void> {
-    return this.repeatably(name, (record, resumedAt) =>
-      record.paused ? { ...record, paused: undefined, resumedAt } : undefined,
-    );
+  /** Of the jobs that have the name, whichever runs now or after the next deploy. */
+  async setPaused(
+    name: string,
+    { stored, declared }: Found,
+    isPaused: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const change: Change = (record, serverMs) => {
+      if (Boolean(record.paused) === isPaused) return undefined;
+      if (!isPaused) return { ...record, paused: undefined, resumedAt: serverMs };
+      // The ticks of an earlier pause may have yet to be recorded.
+      const pausedAt =
+        record.resumedAt === undefined ? Math.min(this.nowMs(name), serverMs) : record.pausedAt;
+      return { ...record, paused: true, pausedAt };
+    };
+    for (const job of [stored, declared]) if (job) await this.edit(name, job, signal, change);
   }
 
   cancel(name: string, force = false): Promise<void> {
-    let meant: Located | undefined;
+    const calledAtMs = this.nowMs(name);
+    let found: Located | undefined;
+    let split: RunMark | undefined;
     return patiently(this.access, async (signal) => {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
-      meant ??= await this.require(name);
-      const { claim } = meant.record;
-      if (claim && !force) {
-        await this.refuseOldRunners(name, 'cannot be told to abort. Cancel by force');
-      }
-      await this.edit(name, meant, signal, (record) => cancelled(record, claim?.id, force));
-      if (!claim?.deal) return;
-      const { serial, shards } = claim.deal;
-      await this.editParts(meant.path, shards, signal, (record) =>
-        cancelledPart(record, serial, attemptOf(claim), force),
+      const job = (found ??= await this.require(name));
+      await this.edit(name, job, signal, (record, serverMs) => {
+        const dueMs = Math.min(calledAtMs, serverMs + BROKEN_CLOCK_MS);
+        const meant: Cancellation = { found: job.record, dueMs, force };
+        split = record.claim?.deal && isMeant(record.claim, meant) ? record.claim : undefined;
+        return cancelled(record, meant);
+      });
+      if (!split?.deal) return;
+      const [attempt, { serial, shards }] = [split, split.deal];
+      await this.editParts(job.path, shards, signal, (record, index) =>
+        attempt.parts?.done.includes(index)
+          ? undefined
+          : cancelledPart(record, serial, attempt, force),
       );
       await this.access.edits.announce(name, signal);
     }).catch(this.explain(name));
   }
 
-  /** True if there was such a schedule. */
+  /** True if there was such a schedule. Once it has resolved, no run of the schedule starts. */
   unschedule(name: string): Promise<boolean> {
-    let wasThere = false;
+    const { clock, edits } = this.access;
+    let found: Located | undefined;
     return patiently(this.access, async (signal) => {
-      const found = await this.locate(name);
-      if (found && found.record.handler === undefined) {
+      const { stored, declared } = await this.lookUp(name);
+      if (!found && !stored && declared) {
         throw new Error(
           `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
         );
       }
-      wasThere ||= found !== undefined;
-      if (found) {
-        await this.edit(name, found, signal, removed);
-        await this.editParts(found.path, found.record.shards ?? 0, signal, withoutHistory);
-      } else await this.access.edits.announce(name, signal);
-      return wasThere;
+      found ??= stored;
+      if (!found) return edits.announce(name, signal).then(() => false);
+
+      let last = found.record;
+      const marks: (RunMark | undefined)[] = [];
+      await this.edit(name, found, signal, (record) => removed((last = record)), true);
+      const { serial, shards = last.shards ?? 0 } = last.claim?.deal ?? {};
+      if (serial === undefined) marks.push(last.claim);
+      await this.editParts(found.path, shards, signal, (record) => {
+        marks.push(record?.claim);
+        return removedPart(record, serial);
+      });
+      // A runner that has yet to hear of this may still call the handler, but only for so long.
+      const waits = marks.map((mark) =>
+        !mark || this.local?.hasStarted(mark.id) ? 0 : (mark.startWithinMs ?? START_WITHIN_MS),
+      );
+      if (waits.some(Boolean)) await sleep(clock, Math.max(...waits) * START_MARGIN);
+      return true;
     }).catch(this.explain(name));
   }
 
@@ -200,7 +244,10 @@ export class JobAdmin {
     return patiently(this.access, async () => {
       const forgotten = await forgottenJobs(client, layout);
       const nowMs = await serverTimeMs(client, layout);
-      const old = forgotten.filter(({ stat }) => nowMs - stat.mtimeMs >= olderThanMs);
+      const isOld = ({ stat }: { stat: Stat }): boolean => nowMs - stat.mtimeMs >= olderThanMs;
+      const handlers = dryRun ? [] : await forgottenHandlers(client, layout);
+      await Promise.all(handlers.filter(isOld).map((handler) => deleteJob(client, handler)));
+      const old = forgotten.filter(isOld);
       const names = await Promise.all(
         old.map(async (job) => (dryRun || (await deleteJob(client, job)) ? [job.record.name] : [])),
       );
@@ -208,10 +255,8 @@ export class JobAdmin {
     });
   }
 
-  private repeatably(name: string, change: Change): Promise<void> {
-    return patiently(this.access, async (signal) =>
-      this.edit(name, await this.require(name), signal, change),
-    ).catch(this.explain(name));
+  private nowMs(name: string): number {
+    return this.local?.nowMs(name) ?? this.access.clock.wallMs();
   }
 
   private explain(name: string): (error: unknown) => never {
@@ -225,6 +270,7 @@ export class JobAdmin {
     { path }: Located,
     signal: AbortSignal,
     change: Change,
+    mayBeGone = false,
   ): Promise<void> {
     const { client, layout, edits } = this.access;
     const serverMs = await serverTimeMs(client, layout);
@@ -233,8 +279,9 @@ export class JobAdmin {
       // Not the record that was just read: if it is gone, its claim must not come back.
       const current =
         record ?? (path.startsWith(layout.jobs) ? this.local?.firstRecord(name) : undefined);
-      if (current && (!current.removed || change === removed)) return change(current, serverMs);
-      throw new Error(`Job ${quoted(name)} has just been deleted.`);
+      if (current && (!current.removed || mayBeGone)) return change(current, serverMs);
+      if (mayBeGone) return undefined;
+      throw new UnknownJobError(name);
     }, signal);
     await edits.announce(name, signal);
   }
@@ -243,53 +290,39 @@ export class JobAdmin {
     path: string,
     shards: number,
     signal: AbortSignal,
-    change: (record: ShardRecord | undefined) => ShardRecord | undefined,
+    change: (record: ShardRecord | undefined, index: number) => ShardRecord | undefined,
   ): Promise<void> {
     const edits = Array.from({ length: shards }, (_, index) =>
       new RecordNode(this.access.client, `${path}/${index}`, ShardRecord).update(
-        ({ kind, record }) => (kind === 'newer' ? undefined : change(record)),
+        ({ kind, record }) => (kind === 'newer' ? undefined : change(record, index)),
         signal,
       ),
     );
     await Promise.all(edits);
   }
 
-  /** 0.1.0 knows no data and no cancelling. */
-  private async refuseOldRunners(name: string, consequence: string): Promise<void> {
+  /** 0.2.0 runs every shard of a tick that is run again. */
+  private async refuseOldRunners({ name, handler }: JobRecord): Promise<void> {
     const { members } = await readGroup(this.access.client, this.access.layout);
-    const keys = [keyOf(name, 'master'), keyOf(name, 'spread')];
+    const keys = handler === undefined ? declaredKeys(name) : handlerKeys(handler);
     const old = members.filter(
-      ({ record }) => !record.level && parseKeys(record.jobs).some((key) => keys.includes(key)),
+      ({ record: { level = 0, jobs } }) =>
+        level < LEVEL && parseKeys(jobs).some((key) => keys.includes(key)),
     );
     if (old.length === 0) return;
-    const ids = listed(old.map(({ record }) => record.id));
     throw new Error(
-      `Job ${quoted(name)} is also on ${ids}, whose nestjs-zk-leader 0.1.0 ${consequence}, or finish the deploy first.`,
+      `Job ${quoted(name)} is also on ${listed(old.map(({ record }) => record.id))}, whose older nestjs-zk-leader would run every shard again. Finish the deploy first, or pass fresh: true.`,
     );
   }
 
-  /** A stored schedule comes before a declared job, whose record may be left over. */
   private async locate(name: string): Promise<Located | undefined> {
-    const { client, layout } = this.access;
-    const paths = [layout.schedules, layout.jobs].map((parent) => `${parent}/${nodeName(name)}`);
-    const [, ...znodes] = await Promise.all([
-      client.sync(layout.jobs),
-      ...paths.map((path) => client.get(path)),
-    ]);
-    for (const [index, znode] of znodes.entries()) {
-      const { kind, record } = decode(JobRecord, znode?.data);
-      if (kind === 'newer') throw newerFormat(name);
-      if (record && !record.removed) return { path: paths[index]!, record };
-    }
-    const record = this.local?.firstRecord(name);
-    return record && { path: paths[1]!, record };
+    const found = await this.lookUp(name);
+    return found.kind === 'stored' || found.kind === 'declared' ? found[found.kind] : undefined;
   }
 
   private async require(name: string): Promise<Located> {
     const found = await this.locate(name);
-    if (found) return found;
-    const stored = await readAllJobs(this.access.bulkClient, this.access.layout);
-    const names = [...stored, ...(this.local?.jobs ?? [])].map((job) => job.name);
-    throw new UnknownJobError(name, [...new Set(names)].toSorted());
+    if (!found) throw new UnknownJobError(name);
+    return found;
   }
 }

@@ -2,14 +2,17 @@
 import type { MemberContext } from '../../claims/member-context';
 import { announcedKeys, readGroup } from '../../group/group';
 import type { Layout } from '../../group/layout';
+import { handlerKeys } from '../../group/names';
 import { declaredKeys } from '../../group/placement';
 import { sleep } from '../../support/clock';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import type { ZkClient } from '../../zookeeper/client';
-import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
+import { ignoring } from '../../zookeeper/protocol';
 import { readRecords, type RecordZnode } from '../../zookeeper/read-records';
 import { MAX_JOBS } from '../job';
 import { JobRecord } from '../record/records';
+import { HandlerRecord } from '../run/backlog';
+import { DATA_PREFIX } from '../stored/data';
 
 type JobZnode = RecordZnode<JobRecord>;
 
@@ -31,6 +34,21 @@ export async function forgottenJobs(client: ZkClient, layout: Layout): Promise<J
   );
 }
 
+/** The records of handlers that no member has, and that no schedule names. */
+export async function forgottenHandlers(
+  client: ZkClient,
+  layout: Layout,
+): Promise<RecordZnode<HandlerRecord>[]> {
+  const handlers = await readRecords(client, layout.handlers, HandlerRecord);
+  const keys = announcedKeys(await readGroup(client, layout));
+  const gone = handlers.filter(
+    ({ record }) => !handlerKeys(record.name).some((key) => keys.has(key)),
+  );
+  const schedules = gone.length > 0 ? await readRecords(client, layout.schedules, JobRecord) : [];
+  const named = new Set(schedules.map(({ record }) => !record.removed && record.handler));
+  return gone.filter(({ record }) => !named.has(record.name));
+}
+
 /** False if the job has been written to since it was read. */
 export async function deleteJob(
   client: ZkClient,
@@ -38,9 +56,14 @@ export async function deleteJob(
 ): Promise<boolean> {
   // Before its children go, which cannot be undone.
   if (stat.childCount > 0 && (await client.stat(path))?.mzxid !== stat.mzxid) return false;
-  for (const child of stat.childCount > 0 ? ((await client.children(path)) ?? []) : []) {
-    await client.delete(`${path}/${child}`, ANY_VERSION).catch(ignoring('no-node'));
-  }
+  const deleteChild = async (name: string): Promise<void> => {
+    const child = await client.stat(`${path}/${name}`);
+    // One that is newer than the record is for its next life.
+    if (!child || (child.mzxid > stat.mzxid && name.startsWith(DATA_PREFIX))) return;
+    await client.delete(`${path}/${name}`, child.version).catch(ignoring('no-node', 'bad-version'));
+  };
+  if (stat.childCount > 0)
+    await Promise.all(((await client.children(path)) ?? []).map(deleteChild));
   const deleted = client.delete(path, stat.version).then(() => true);
   return (await deleted.catch(ignoring('no-node', 'bad-version', 'not-empty'))) ?? false;
 }

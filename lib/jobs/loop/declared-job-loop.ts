@@ -4,10 +4,11 @@ import { nodeName } from '../../zookeeper/node-name';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { type Job, ON_TIME_MS } from '../job';
-import { Draft } from '../record/draft';
+import { Draft, recordUnrun } from '../record/draft';
 import { adopt } from '../record/plan';
 import { type JobRecord, newJobRecord } from '../record/records';
 import { firstRecord, register } from '../record/registration';
+import { Namesake } from '../stored/namesake';
 import type { Schedule } from '../time/schedule';
 import { type Footing, JobLoop } from './job-loop';
 
@@ -18,10 +19,12 @@ export class DeclaredJobLoop extends JobLoop {
   /** Since when this replica has wanted to run the job, until its record is known to cover that. */
   private owedFromMs: number | 'registered' | undefined;
   private hasWarnedOfZone = false;
+  private readonly namesake: Namesake;
 
   constructor(context: JobContext, job: Job) {
     super(context, job, `${context.layout.jobs}/${nodeName(job.name)}`);
     this.declaredAtMs = context.time.nowMs(job.name);
+    this.namesake = new Namesake(context, job.name, 'declared');
     this.noteWish();
   }
 
@@ -37,6 +40,11 @@ export class DeclaredJobLoop extends JobLoop {
     const { job, context } = this;
     if (typeof this.owedFromMs !== 'number') return false;
     return job.schedule.next(this.firstRecord.through) <= context.time.nowMs(job.name);
+  }
+
+  override reload(): void {
+    this.namesake.isAbsent = false;
+    super.reload();
   }
 
   update(job: Job): void {
@@ -79,6 +87,18 @@ export class DeclaredJobLoop extends JobLoop {
     return { draft, schedule };
   }
 
+  protected override giveWay(
+    { draft, schedule }: Footing,
+    nowMs: number,
+  ): Promise<void> | undefined {
+    if (this.namesake.isAbsent) return undefined;
+    return this.namesake
+      .ticksTakenUntil(nowMs)
+      .then((untilMs) =>
+        recordUnrun(draft, schedule, untilMs, 'skipped', 'a stored schedule has its name'),
+      );
+  }
+
   private noteWish(): void {
     const { job, context } = this;
     if (this.owedFromMs === 'registered') return;
@@ -92,7 +112,12 @@ export class DeclaredJobLoop extends JobLoop {
     // A standby with nothing to add need not read the record.
     const mayBeThere = !this.isOwner() && !this.hasUnregisteredTick;
     const isThere = mayBeThere && (await link.client.stat(node.record.path))?.version;
-    const reading = isThere ? undefined : await node.read();
+    // Looked for now, so that a takeover does not have to.
+    const [reading, namesake] = await Promise.all([
+      isThere ? undefined : node.read(),
+      this.namesake.look(),
+    ]);
+    if (namesake.reading) this.namesake.isAbsent = false;
     if (reading && reading.kind !== 'garbage') {
       const draft = register(reading.record, job, owedFromMs, time.nowMs(job.name));
       if (draft.changed && !(await node.commit(reading, draft))) return 0;

@@ -14,15 +14,21 @@ import type { Draft } from '../record/draft';
 import {
   BROKEN_CLOCK_MS,
   dropStaleTriggers,
+  dueSpan,
+  isInTime,
+  type Moment,
+  noteWaiting,
   plan,
   skipOverrun,
-  takeOut,
+  take,
   tryParse,
+  waitsForRun,
 } from '../record/plan';
 import { type Attempt, JobRecord, waitingOf } from '../record/records';
 import { Attempts } from '../run/attempts';
 import type { HandlerResult } from '../run/call-handler';
 import { RunNode } from '../run/run-node';
+import { dataFor } from '../stored/data';
 import type { Schedule } from '../time/schedule';
 import { Shards } from './shards';
 
@@ -44,8 +50,7 @@ export abstract class JobLoop {
   protected readonly attempts: Attempts<JobRecord>;
   /** Made when the job is first seen to have any. */
   private knownShards: Shards | undefined;
-  /** While a tick waits for one of its handler's slots, its lateness stands still. */
-  private waitingSinceMs: number | undefined;
+  /** It waits for one of its handler's slots. */
   private isInLine = false;
   private probeAtMs = Infinity;
   private freshUntilMs = 0;
@@ -89,6 +94,12 @@ export abstract class JobLoop {
   /** Undefined if the step has to begin again. */
   protected abstract footingOf(reading: Reading<JobRecord>): Footing | undefined;
 
+  /** Has the job follow a record that was read for its shards. */
+  protected follow?(reading: Reading<JobRecord>): void;
+
+  /** Passes over the ticks that are another's, if there can be any. */
+  protected giveWay?(footing: Footing, nowMs: number): Promise<void> | undefined;
+
   protected isOwner(): boolean {
     const { context, job } = this;
     const { session } = context.link.view;
@@ -100,7 +111,6 @@ export abstract class JobLoop {
   }
 
   protected leaveSlot(): void {
-    this.waitingSinceMs = undefined;
     this.job.slots?.leave(this.loop.wake);
   }
 
@@ -134,28 +144,46 @@ export abstract class JobLoop {
     const { draft, schedule } = footing;
     const asking = this.askServerClock(reading, draft);
     if (asking) await asking;
-    const nowMs = this.waitingSinceMs ?? context.time.nowMs(job.name);
+    const nowMs = context.time.nowMs(job.name);
+    const looking = this.giveWay?.(footing, nowMs) ?? this.refreshBacklog(footing, nowMs);
+    if (looking) await looking;
     this.keepFresh(reading, draft, nowMs);
     this.throughMs = draft.record.through;
-    const attempt = plan(draft, job, schedule, nowMs, reading.stat.mtimeMs);
+    const moment = { nowMs, writtenAtMs: reading.stat.mtimeMs, backlog: job.backlog?.spans };
+    const attempt = plan(draft, job, schedule, moment);
     const backoffMs = attempt && attempts.backoffMs(attempt, draft.record);
+    if (attempt && !backoffMs && this.takeSlot(footing, attempt, nowMs)) {
+      await this.start(reading, footing, session, attempt, moment);
+      return attempts.isReleasing ? undefined : 0;
+    }
 
-    if (
-      attempt &&
-      !backoffMs &&
-      job.shards === undefined &&
-      job.slots?.take(this.loop.wake) === false
-    ) {
-      this.waitingSinceMs = nowMs;
-      this.isInLine = true;
-      return undefined;
-    }
-    if (attempt && !backoffMs) await this.start(reading, draft, session, attempt);
-    else if (draft.changed) await node.commit(reading, draft);
-    else {
-      return Math.min(backoffMs ?? schedule.prepare(draft.record.through) - nowMs, KEEP_FRESH_MS);
-    }
-    return attempts.isReleasing ? undefined : 0;
+    noteWaiting(draft, backoffMs ? dueSpan(draft.record, job, schedule, nowMs) : undefined);
+    if (draft.changed) return node.commit(reading, draft).then(() => 0);
+    const nextTickMs = schedule.prepare(Math.max(draft.record.through, nowMs)) - nowMs;
+    return Math.min(backoffMs || Infinity, nextTickMs, KEEP_FRESH_MS);
+  }
+
+  /** If there is none, all that is due here is noted as having waited. */
+  private takeSlot({ draft, schedule }: Footing, attempt: Attempt, nowMs: number): boolean {
+    const { job } = this;
+    const { slots, backlog, shards } = job;
+    if (!slots || shards !== undefined) return true;
+    const triggers = waitingOf(draft.record);
+    const dueMs = triggers.find(({ id }) => id === attempt.trigger)?.at ?? attempt.tick;
+    if (slots.take(this.loop.wake, dueMs)) return true;
+    this.isInLine = true;
+    backlog?.note(dueSpan(draft.record, job, schedule, nowMs));
+    if (draft.record.pending?.attempt === 1) backlog?.note([dueMs, dueMs]);
+    for (const { at } of triggers) backlog?.note([at, at]);
+    return false;
+  }
+
+  /** Undefined if nothing is late, as at nearly every tick. */
+  private refreshBacklog({ draft, schedule }: Footing, nowMs: number): Promise<void> | undefined {
+    const { job } = this;
+    const { through, pending } = draft.record;
+    const oldestMs = Math.min(schedule.next(through), pending?.tick ?? Infinity);
+    return nowMs - oldestMs > maxLatenessMs(job) ? job.backlog?.refresh() : undefined;
   }
 
   private get owner(): string | undefined {
@@ -181,10 +209,13 @@ export abstract class JobLoop {
       through > time.nowMs(this.job.name) + BROKEN_CLOCK_MS &&
       through <= stat.mtimeMs + BROKEN_CLOCK_MS;
     if (!isBehind && waitingOf(draft.record).length === 0) return undefined;
-    return serverTimeMs(link.client, layout).then((serverMs) => {
-      if (isBehind) time.followServer(serverMs);
-      dropStaleTriggers(draft, Math.min(serverMs, this.waitingSinceMs ?? Infinity));
-    });
+    const { backlog } = this.job;
+    return Promise.all([serverTimeMs(link.client, layout), backlog?.refresh()]).then(
+      ([serverMs]) => {
+        if (isBehind) time.followServer(serverMs);
+        dropStaleTriggers(draft, serverMs, backlog?.spans);
+      },
+    );
   }
 
   private keepFresh({ stat }: Reading<JobRecord>, draft: Draft<JobRecord>, nowMs: number): void {
@@ -196,26 +227,36 @@ export abstract class JobLoop {
 
   private async start(
     reading: Reading<JobRecord>,
-    draft: Draft<JobRecord>,
+    { draft, schedule }: Footing,
     session: string,
     attempt: Attempt,
+    moment: Moment,
   ): Promise<void> {
-    const { job, attempts, context } = this;
-    const { through } = draft.record;
-    if (attempt.trigger !== undefined) takeOut(draft, attempt.trigger);
+    const { job, attempts, context, node } = this;
+    take(draft, schedule, attempt, moment.writtenAtMs);
+    noteWaiting(draft, dueSpan(draft.record, job, schedule, moment.nowMs));
+    const { record } = draft;
+    const { through } = record;
     if (job.shards !== undefined) {
       const mark = attempts.markOf(context.claims.newId(), session, attempt);
-      if (await this.shards.split(reading, draft, mark, job.shards)) this.throughMs = through;
+      const shards = attempt.parts?.shards ?? job.shards;
+      if (await this.shards.split(reading, draft, mark, shards)) this.throughMs = through;
       return;
     }
-    const isFirstTry =
-      attempt.attempt === 1 && attempt.trigger === undefined && !this.waitingSinceMs;
-    const isTooLate = (): boolean =>
-      isFirstTry && context.time.nowMs(job.name) - attempt.tick > maxLatenessMs(job);
+    const isFirstTry = attempt.attempt === 1 && attempt.trigger === undefined;
+    const isTooLate = (): boolean => {
+      const nowMs = context.time.nowMs(job.name);
+      return isFirstTry && !isInTime(record, job, attempt.tick, { ...moment, nowMs });
+    };
     const hasRun = await attempts.run(reading, draft, session, {
       job,
       attempt,
+      data: dataFor(context, node.record.path, attempt, record),
       mayStart: () => this.isOwner() && !isTooLate(),
+      onTick: (tick, live) => {
+        if (!waitsForRun(record, job)) return;
+        void live.edit((next) => noteWaiting(next, [Math.min(moment.nowMs, tick), tick]));
+      },
     });
     if (hasRun) this.throughMs = through;
   }
@@ -224,7 +265,9 @@ export abstract class JobLoop {
     const { context, job, node } = this;
     this.throughMs = undefined;
     if (context.isWorking() && job.enabled && job.shards !== undefined && this.shards.hasShare) {
-      this.shards.follow(await node.read(true));
+      const reading = await node.read(true);
+      if (reading) this.follow?.(reading);
+      this.shards.follow(reading);
     } else {
       this.knownShards?.follow(undefined);
       node.record.forget();
@@ -250,7 +293,9 @@ function afterRun(
   { outcome, startedAt, durationMs }: HandlerResult,
 ): void {
   const schedule = tryParse(draft.record.schedule);
-  if (schedule && outcome !== 'interrupted') {
-    skipOverrun(draft, job, schedule, startedAt, durationMs);
-  }
+  if (!schedule) return;
+  const endedAtMs = startedAt + durationMs;
+  if (waitsForRun(draft.record, job) && schedule.next(draft.record.through) <= endedAtMs) {
+    noteWaiting(draft, [startedAt, endedAtMs]);
+  } else if (outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
 }

@@ -4,25 +4,30 @@
  * Invariant: a part takes up a split only by raising its record's `serial` to the split's, so it does
  * so once, however stale its view of the job.
  */
-import { serverTimeMs } from '../../group/server-time';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { Draft } from '../record/draft';
 import type { Job } from '../job';
-import { BROKEN_CLOCK_MS, NOT_IN_TIME } from '../record/plan';
+import { CHANGED, NO_PROGRESS } from '../record/plan';
+import { progressOf, withProgress } from '../record/progress';
 import { type Attempt, ShardRecord } from '../record/records';
 import { Attempts } from '../run/attempts';
 import { RunNode } from '../run/run-node';
 import type { Slots } from '../run/slots';
+import { type DataFields, dataFor } from '../stored/data';
 
 export interface Split {
   readonly attempt: Attempt;
   readonly serial: number;
   readonly shards: number;
-  /** On the server's clock. */
-  readonly splitAtMs: number;
+  /** The parts that have succeeded before the tick was run again. */
+  readonly done: readonly number[];
+  /** The data of a stored schedule, from the same reading, so that all parts have the same. */
+  readonly source: DataFields;
   readonly dropsRetries: boolean;
+  /** The schedule is removed, or has another handler by now. */
+  readonly hasChanged: boolean;
 }
 
 export interface SplitSource {
@@ -48,7 +53,7 @@ export class ShardLoop {
 
   constructor(
     private readonly context: JobContext,
-    jobPath: string,
+    private readonly jobPath: string,
     private readonly index: number,
     private readonly source: SplitSource,
   ) {
@@ -64,10 +69,10 @@ export class ShardLoop {
     void this.loop.idle().then(() => this.node.record.forget());
   }
 
-  private takeSlot({ slots }: Job): boolean {
+  private takeSlot({ slots }: Job, { tick }: Attempt): boolean {
     if (slots !== this.slots) this.leaveSlot();
     this.slots = slots;
-    return slots?.take(this.loop.wake) ?? true;
+    return slots?.take(this.loop.wake, tick) ?? true;
   }
 
   private leaveSlot(): void {
@@ -76,7 +81,6 @@ export class ShardLoop {
 
   private async step(): Promise<NextStep> {
     const { node, attempts, index, source, context } = this;
-    const wasInLine = this.isInLine;
     this.isInLine = false;
     const split = source.splitFor(index);
     const { session } = context.link.view;
@@ -94,38 +98,33 @@ export class ShardLoop {
     }
     if (record.claim) return attempts.awaitRunner(job);
 
-    const attempt = (record.serial === serial && record.pending) || {
-      ...split.attempt,
-      attempt: 1,
-    };
-    if (split.dropsRetries && attempt.attempt > 1) {
+    const pending = record.serial === serial ? record.pending : undefined;
+    const { tick, trigger, data, parts } = split.attempt;
+    const progress = parts && !pending ? progressOf(record, tick) : undefined;
+    const checkpoint = progress === 'lost' ? undefined : progress?.checkpoint;
+    const attempt = pending ?? { tick, attempt: 1, trigger, data, checkpoint };
+    const draft = new Draft<ShardRecord>({ ...record, serial, pending: undefined });
+    // A handler that knows nothing of shards would do the whole job for each.
+    const hasChanged = split.hasChanged || job.shards === undefined;
+    if (attempt.attempt > 1 && (split.dropsRetries || hasChanged)) {
       // With no entry: the newest one is the part's outcome, and that has to stay the failure.
-      await node.commit(reading, new Draft<ShardRecord>({ ...record, pending: undefined }));
+      draft.set(withProgress(record, attempt));
+    } else if (hasChanged || progress === 'lost') {
+      draft.drop(attempt, 'missed', hasChanged ? CHANGED : NO_PROGRESS);
+    } else {
+      const backoffMs = attempts.backoffMs(attempt, record);
+      if (backoffMs > 0) return backoffMs;
+      this.isInLine = !this.takeSlot(job, attempt);
+      if (this.isInLine) return undefined;
+      await attempts.run(reading, draft, session, {
+        job,
+        attempt,
+        data: dataFor(context, this.jobPath, split.attempt, split.source),
+        mayStart: () => source.splitFor(index)?.serial === serial,
+      });
       return 0;
     }
-    const backoffMs = attempts.backoffMs(attempt, record);
-    if (backoffMs > 0) return backoffMs;
-    const draft = new Draft<ShardRecord>({ ...record, serial });
-    // A handler that knows nothing of shards would do the whole job for each.
-    if (
-      job.shards === undefined ||
-      (attempt.attempt === 1 && !wasInLine && (await this.isStale(split, job)))
-    ) {
-      draft.drop(attempt, 'missed', NOT_IN_TIME);
-      await node.commit(reading, draft);
-    } else if (!this.takeSlot(job)) {
-      this.isInLine = true;
-      return undefined;
-    } else {
-      const mayStart = (): boolean => source.splitFor(index)?.serial === serial;
-      await attempts.run(reading, draft, session, { job, attempt, mayStart });
-    }
+    await node.commit(reading, draft);
     return 0;
-  }
-
-  private async isStale({ splitAtMs }: Split, { missedWithinMs }: Job): Promise<boolean> {
-    const { clock, link, layout } = this.context;
-    const expiresAtMs = splitAtMs + Math.max(missedWithinMs, BROKEN_CLOCK_MS);
-    return clock.wallMs() > expiresAtMs && (await serverTimeMs(link.client, layout)) > expiresAtMs;
   }
 }

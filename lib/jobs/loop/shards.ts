@@ -9,9 +9,17 @@ import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import { Draft } from '../record/draft';
-import { skipOverrun, tryParse } from '../record/plan';
-import { attemptOf, entryOf, type JobRecord, type RunMark, ShardRecord } from '../record/records';
+import { dueSpan, noteWaiting, skipOverrun, tryParse, waitsForRun } from '../record/plan';
+import {
+  attemptOf,
+  type Entry,
+  entryOf,
+  type JobRecord,
+  type RunMark,
+  ShardRecord,
+} from '../record/records';
 import { summarize } from '../record/shard-summary';
+import { endTick } from '../record/triggers';
 import type { RunNode } from '../run/run-node';
 import { hasEnded, ShardLoop, type Split } from './shard-loop';
 
@@ -48,10 +56,7 @@ export class Shards {
     mark: RunMark,
     shards: number,
   ): Promise<boolean> {
-    draft.set({
-      claim: { ...mark, deal: { serial: base.stat.mzxid, shards } },
-      pending: undefined,
-    });
+    draft.set({ claim: { ...mark, deal: { serial: base.stat.mzxid, shards } } });
     const stored = await this.node.commit(base, draft);
     if (stored) this.follow(stored);
     return stored !== undefined;
@@ -63,7 +68,7 @@ export class Shards {
     if (!split) return;
     const runners = this.runners(split.shards);
     for (let index = 0; index < split.shards; index++) {
-      if (this.isOwn(index, runners)) this.loopOf(index).loop.wake();
+      if (!split.done.includes(index) && this.isOwn(index, runners)) this.loopOf(index).loop.wake();
     }
   }
 
@@ -75,22 +80,39 @@ export class Shards {
     const [split, mark] = [this.open, reading?.record?.claim];
     if (!reading?.record || !mark || !split) return 0;
 
+    const job = this.owner.job();
     const parts = await this.readParts(split);
     const draft = new Draft(reading.record);
+    const schedule = tryParse(reading.record.schedule);
     if (parts.every((part) => hasEnded(part, split.serial))) {
-      const summary = summarize(
-        parts.map((part) => part?.history[0] ?? { tick: 0, outcome: 'missed' }),
+      const entries = parts.map(
+        (part): Entry => part?.history[0] ?? { tick: 0, outcome: 'missed' },
       );
-      if (!mark.orphaned) draft.add(entryOf(mark, summary));
+      const summary = summarize(entries);
       draft.set({ claim: undefined });
-      const schedule = tryParse(reading.record.schedule);
-      if (schedule) {
-        skipOverrun(draft, this.owner.job(), schedule, mark.startedAt, summary.durationMs);
+      if (!mark.orphaned) {
+        draft.add(entryOf(mark, summary));
+        const done = entries.flatMap(({ outcome }, index) =>
+          outcome === 'succeeded' ? index : [],
+        );
+        const progress = { ...attemptOf(mark), parts: { shards: split.shards, done } };
+        endTick(draft, progress, summary.outcome === 'succeeded');
       }
+      if (schedule) skipOverrun(draft, job, schedule, mark.startedAt, summary.durationMs);
     } else {
+      const nowMs = this.context.time.nowMs(job.name);
       const isStuck = parts.some((part) => part?.claim?.stuck);
-      if (isStuck === Boolean(mark.stuck)) return this.chase(split, parts);
-      draft.set({ claim: { ...mark, stuck: isStuck || undefined } });
+      if (isStuck !== Boolean(mark.stuck))
+        draft.set({ claim: { ...mark, stuck: isStuck || undefined } });
+      // The parts may wait for slots, and the next tick for them.
+      if (schedule && (job.slots || waitsForRun(draft.record, job))) {
+        noteWaiting(draft, dueSpan(draft.record, job, schedule, nowMs));
+      }
+      const nextMs = Math.min(
+        this.chase(split, parts),
+        (schedule?.next(nowMs) ?? Infinity) - nowMs,
+      );
+      if (!draft.changed) return nextMs < Infinity ? nextMs : undefined;
     }
     await node.commit(reading, draft);
     return 0;
@@ -110,25 +132,36 @@ export class Shards {
     for (const loop of this.loops.values()) loop.stop();
   }
 
-  private readParts({ shards }: Split): Promise<(ShardRecord | undefined)[]> {
+  /** A part that has succeeded before the tick was run again counts as ended. */
+  private readParts({
+    shards,
+    serial,
+    done,
+    attempt,
+  }: Split): Promise<(ShardRecord | undefined)[]> {
     const { client } = this.context.link;
     const { record, wake } = this.node;
-    const parts = Array.from({ length: shards }, async (_, index) => {
-      this.watched[index] ??= new RecordNode(client, `${record.path}/${index}`, ShardRecord);
-      return (await this.watched[index].read(wake)).record;
-    });
+    const parts = Array.from(
+      { length: shards },
+      async (_, index): Promise<ShardRecord | undefined> => {
+        if (done.includes(index))
+          return { serial, history: [{ tick: attempt.tick, outcome: 'succeeded' }] };
+        this.watched[index] ??= new RecordNode(client, `${record.path}/${index}`, ShardRecord);
+        return (await this.watched[index].read(wake)).record;
+      },
+    );
     return Promise.all(parts);
   }
 
-  /** A member that is slow to take up its part may be on a lost host. */
-  private chase({ serial, shards }: Split, parts: (ShardRecord | undefined)[]): NextStep {
+  /** A member that is slow to take up its part may be on a lost host. Gives when to look again. */
+  private chase({ serial, shards }: Split, parts: (ShardRecord | undefined)[]): number {
     const { clock, link, leaseMs } = this.context;
     if (this.seen?.serial !== serial) this.seen = { serial, atMs: clock.monoMs() };
     const runners = this.runners(shards) ?? [];
     const awaited = parts.flatMap((part, index) =>
       hasEnded(part, serial) || part?.claim ? [] : (runners[index % runners.length] ?? []),
     );
-    if (awaited.length === 0) return undefined;
+    if (awaited.length === 0) return Infinity;
     if (clock.monoMs() - this.seen.atMs >= leaseMs / 4) {
       for (const session of new Set(awaited)) {
         if (session !== link.view.session) link.probe(session);
@@ -160,8 +193,8 @@ export class Shards {
         job: () => this.owner.job(),
         splitFor: () => {
           const { open } = this;
-          const isOwn = open && index < open.shards && this.isOwn(index, this.runners(open.shards));
-          return isOwn ? open : undefined;
+          if (!open || index >= open.shards || open.done.includes(index)) return undefined;
+          return this.isOwn(index, this.runners(open.shards)) ? open : undefined;
         },
       });
     this.loops.set(index, loop);
@@ -170,17 +203,18 @@ export class Shards {
 }
 
 function splitOf(reading: Reading<JobRecord> | undefined): Split | undefined {
-  const mark = reading?.record?.claim;
-  if (!reading || !mark?.deal) return undefined;
+  const { record } = reading ?? {};
+  const mark = record?.claim;
+  if (!record || !mark?.deal) return undefined;
+  const { handler, data, dataNode, paused } = record;
   const { serial, shards } = mark.deal;
-  const dropsRetries = Boolean(
-    mark.orphaned || (reading.record?.paused && mark.trigger === undefined),
-  );
   return {
     serial,
     shards,
     attempt: attemptOf(mark),
-    splitAtMs: reading.stat.mtimeMs,
-    dropsRetries,
+    done: mark.parts?.done ?? [],
+    source: { data, dataNode },
+    dropsRetries: Boolean(mark.orphaned || (paused && mark.trigger === undefined)),
+    hasChanged: Boolean(mark.orphaned || (mark.pinned && mark.pinned.handler !== handler)),
   };
 }

@@ -1,7 +1,10 @@
 import { storedError } from '../../support/errors';
 import { historyOf, storedHistory, withEntry } from './history';
+import { withProgress } from './progress';
 import { type Attempt, type Entry, type JobRecord, type RunRecord } from './records';
 import type { Schedule } from '../time/schedule';
+
+export type Unrun = 'skipped' | 'missed' | 'cancelled';
 
 /** The next version of a record, and the entries that it adds, to be reported once it is stored. */
 export class Draft<T extends RunRecord> {
@@ -26,14 +29,21 @@ export class Draft<T extends RunRecord> {
   }
 
   /** Records an attempt that was due and will not be made. */
-  drop(attempt: Attempt, outcome: 'skipped' | 'missed' | 'cancelled', reason: string): void {
+  drop(attempt: Attempt, outcome: Unrun, reason: string): void {
     const { tick, trigger } = attempt;
+    const isFirst = attempt.attempt === 1;
     // A tick that never started is one more of a row.
-    const isUnstarted = attempt.attempt === 1 && trigger === undefined;
-    const fields = isUnstarted
-      ? { tick, lastTick: tick, ticks: 1 }
-      : { tick, attempt: attempt.attempt, trigger };
+    const fields =
+      isFirst && trigger === undefined
+        ? { tick, lastTick: tick, ticks: 1 }
+        : { tick, attempt: attempt.attempt, trigger };
     this.add({ ...fields, outcome, error: reason });
+    if (isFirst && this.record.unfinished?.some((each) => each.tick === tick)) return;
+    this.set(withProgress(this.record, attempt) as Partial<T>);
+  }
+
+  dropPending(outcome: Unrun, reason: string): void {
+    this.drop(this.record.pending!, outcome, reason);
     this.set({ pending: undefined } as Partial<T>);
   }
 }
@@ -43,7 +53,7 @@ export function recordUnrun(
   draft: Draft<JobRecord>,
   schedule: Schedule,
   untilMs: number,
-  outcome: 'skipped' | 'missed',
+  outcome: Unrun,
   reason: string,
 ): void {
   const row = rowOf(schedule, draft.record.through, untilMs);

@@ -1,69 +1,58 @@
 /** What an operator's requests do to a record. Each gives undefined if there is nothing to do. No I/O. */
-import { quoted } from '../../support/text';
-import { Draft } from './draft';
-import { historyOf } from './history';
+import { Draft, recordUnrun } from './draft';
+import { tryParse } from './plan';
 import {
   type Attempt,
   entryOf,
   type JobRecord,
+  oneOffTimeOf,
   type RunRecord,
   type ShardRecord,
-  type Trigger,
   waitingOf,
 } from './records';
+import { covers } from './spans';
+import { dropTrigger, endTick, isUnderWay } from './triggers';
 
 export const CANCELLED = 'it was cancelled';
-const MAX_WAITING_TRIGGERS = 16;
+export const MAX_SPENT = 16;
 
-/** Whether the trigger waits, runs or will be retried. */
-export function isUnderWay(record: JobRecord, id: string): boolean {
-  const { claim, pending } = record;
-  return (
-    claim?.trigger === id ||
-    pending?.trigger === id ||
-    waitingOf(record).some((each) => each.id === id)
-  );
+const NO_PAST = { history: [], past: undefined, unfinished: undefined, forgotten: undefined };
+
+/** What a call of `cancel` means, however often it is repeated. */
+export interface Cancellation {
+  /** The record as the call first found it. */
+  readonly found: JobRecord;
+  /** The ticks up to here were due then. */
+  readonly dueMs: number;
+  readonly force: boolean;
 }
 
-export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord | undefined {
-  // It may be there already, from a write whose reply was lost.
-  if (
-    isUnderWay(record, trigger.id) ||
-    historyOf(record).some((entry) => entry.trigger === trigger.id)
-  ) {
-    return undefined;
-  }
-  const { length } = waitingOf(record);
-  if (length >= MAX_WAITING_TRIGGERS) {
-    throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
-  }
-  const field = trigger.data === undefined && trigger.tick === undefined ? 'triggers' : 'requests';
-  return { ...record, [field]: [...(record[field] ?? []), trigger] };
-}
-
-/** `claimId` is the claim that the operator meant. A tick that is split is ended by its parts. */
-export function cancelled(
-  record: JobRecord,
-  claimId: string | undefined,
-  force: boolean,
-): JobRecord | undefined {
+/** A tick that is split is ended by its parts. */
+export function cancelled(record: JobRecord, meant: Cancellation): JobRecord | undefined {
   const draft = new Draft(record);
-  for (const { id, at, tick = at, attempt } of waitingOf(record)) {
-    draft.add({ tick, attempt, trigger: id, outcome: 'cancelled', error: CANCELLED });
-    draft.set({ triggers: undefined, requests: undefined });
+  for (const trigger of waitingOf(record)) dropTrigger(draft, trigger, 'cancelled', CANCELLED);
+  const schedule = tryParse(record.schedule);
+  if (schedule) recordUnrun(draft, schedule, meant.dueMs, 'cancelled', CANCELLED);
+  if (!record.claim || isMeant(record.claim, meant)) {
+    cancelRun(draft, meant.force && !record.claim?.deal);
   }
-  if (record.claim?.id === claimId || !record.claim) cancelRun(draft, force && !record.claim?.deal);
   return draft.changed ? draft.record : undefined;
+}
+
+/** What waited when the call was made may have started since. */
+export function isMeant({ tick, trigger }: Attempt, { found, dueMs }: Cancellation): boolean {
+  if (trigger !== undefined && isUnderWay(found, trigger)) return true;
+  return tick === (found.claim ?? found.pending)?.tick || (trigger === undefined && tick <= dueMs);
 }
 
 export function cancelledPart(
   record: ShardRecord = { serial: 0, history: [] },
   serial: number,
-  attempt: Attempt,
+  { tick, trigger }: Attempt,
   force: boolean,
 ): ShardRecord | undefined {
   const draft = new Draft(record);
-  if (record.serial < serial) draft.set({ serial, pending: { ...attempt } });
+  if (record.serial < serial) draft.set({ serial, pending: { tick, attempt: 1, trigger } });
   if (record.serial <= serial) cancelRun(draft, force);
   return draft.changed ? draft.record : undefined;
 }
@@ -73,20 +62,34 @@ export function removed(record: JobRecord): JobRecord | undefined {
   if (record.removed) return undefined;
   const claim = record.claim && { ...record.claim, orphaned: true };
   const waiting = { pending: undefined, triggers: undefined, requests: undefined };
-  return { ...record, ...waiting, claim, history: [], past: undefined, removed: true };
+  return { ...record, ...waiting, ...NO_PAST, claim, spent: spentOf(record), removed: true };
 }
 
-/** For the shard of a schedule that is removed. */
-export function withoutHistory(record: ShardRecord | undefined): ShardRecord | undefined {
-  return record && { ...record, history: [], past: undefined };
+/** For the shard of a schedule that is removed. It does not take up the split `serial` any more. */
+export function removedPart(record: ShardRecord | undefined, serial = 0): ShardRecord | undefined {
+  if (!record && serial === 0) return undefined;
+  const claim = record?.claim && { ...record.claim, orphaned: true };
+  const last = Math.max(record?.serial ?? 0, serial);
+  return { ...record, ...NO_PAST, claim, pending: undefined, serial: last };
+}
+
+/** The times at which the schedule has run as a one-off, its present one included. */
+export function spentOf(record: JobRecord): number[] | undefined {
+  const { spent = [], started, pending, removed: isRemoved } = record;
+  const time = oneOffTimeOf(record);
+  if (isRemoved || time === undefined || spent.includes(time)) return record.spent;
+  const isHandedBack = pending?.tick === time && pending.attempt === 1;
+  if (!covers(started, time) || isHandedBack) return record.spent;
+  return [...spent, time].toSorted((a, b) => a - b).slice(-MAX_SPENT);
 }
 
 function cancelRun<T extends RunRecord>(draft: Draft<T>, force: boolean): void {
   const { claim, pending } = draft.record;
-  if (pending) draft.drop(pending, 'cancelled', CANCELLED);
+  if (pending) draft.dropPending('cancelled', CANCELLED);
   if (claim && force) {
     draft.add(entryOf(claim, { outcome: 'cancelled', error: `${CANCELLED} by force` }));
     draft.set({ claim: undefined } as Partial<T>);
+    endTick(draft, claim, false);
   } else if (claim && !claim.cancelled) {
     draft.set({ claim: { ...claim, cancelled: true } } as Partial<T>);
   }

@@ -5,8 +5,6 @@
 import type { Entry, RunRecord } from './records';
 
 export const HISTORY_LENGTH = 20;
-/** 0.1.0 reads no `past`, and looks in `history` for a trigger whose write it has to repeat. */
-const TRIGGER_PLAIN_MS = 10_000;
 
 const COLUMNS = new Set([
   'tick',
@@ -37,16 +35,16 @@ export function findEntry(record: Stored, fits: (entry: Entry) => boolean): Entr
   return record.history.find(fits) ?? historyOf(record).find(fits);
 }
 
-/** The others say nothing either way: the job was paused, busy, or stopped by an operator. */
-export function countsAsResult({ outcome }: Entry): boolean {
-  return outcome !== 'skipped' && outcome !== 'cancelled';
+/** The others say nothing either way: the job was paused, busy, moved, or stopped by an operator. */
+export function countsAsResult({ outcome, moved }: Entry): boolean {
+  return !moved && outcome !== 'skipped' && outcome !== 'cancelled';
 }
 
 /** The entries since the last success that count as results, also those that are no longer kept. */
 export function failuresInARow(record: Stored): number {
   let count = 0;
   const newest = findEntry(record, countsAsResult);
-  // Only 0.1.0 adds failures without their count, and then the rest has to be looked at.
+  // A first failure has no count, nor has any that 0.1.0 stored. Then the rest has to be looked at.
   const isEnough = newest?.outcome === 'succeeded' || newest?.inARow !== undefined;
   for (const entry of isEnough ? [newest] : historyOf(record).filter(countsAsResult)) {
     if (entry.outcome === 'succeeded') break;
@@ -83,11 +81,7 @@ export function storedHistory(entries: Entry[]): Stored {
       index < HISTORY_LENGTH || entries.find(({ outcome }) => outcome === entry.outcome) === entry,
   );
   const lastRun = kept.findIndex(({ startedAt }) => startedAt !== undefined);
-  const recentMs = (kept[lastRun]?.startedAt ?? 0) - TRIGGER_PLAIN_MS;
-  const lastTrigger = kept.findLastIndex(
-    ({ trigger, startedAt = 0 }) => trigger && startedAt > recentMs,
-  );
-  const plainCount = Math.max(lastRun, lastTrigger, 0) + 1;
+  const plainCount = Math.max(lastRun, 0) + 1;
   const past = kept.length > plainCount ? pack(kept.slice(plainCount)) : undefined;
   return { history: kept.slice(0, plainCount), past };
 }

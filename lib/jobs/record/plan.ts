@@ -2,20 +2,24 @@
  * Decides what a job does next, from its record and the time. No I/O.
  *
  * Invariant: `through` passes a tick only together with a claim on it or an entry for it, and no
- * tick inside `started` is ever claimed again.
+ * tick inside `started` is ever claimed again. A tick that has had to wait is never too late.
  */
 import { type Draft, recordUnrun } from './draft';
 import { type Job, maxLatenessMs, ON_TIME_MS } from '../job';
-import { type Attempt, type JobRecord, type Trigger, waitingOf } from './records';
+import { type Attempt, attemptFor, type JobRecord, oneOffTimeOf, waitingOf } from './records';
+import { covers, joinSpans, type Span } from './spans';
+import { dropTrigger, fits, servingTrigger, takeOut } from './triggers';
 import { Schedule } from '../time/schedule';
 
 /** Clocks that differ by more are not merely skewed. */
 export const BROKEN_CLOCK_MS = 60_000;
 const MAX_RANGES = 8;
+const MAX_WAITED = 4;
 const TRIGGER_LIFE_MS = 300_000;
 
 export const NOT_IN_TIME = 'no replica started it in time';
-const CHANGED = 'the schedule has changed';
+export const CHANGED = 'the schedule has changed';
+export const NO_PROGRESS = 'how far the tick had come is no longer known';
 
 /** Brings the record in line with the job as deployed, and gives the schedule to follow. */
 export function adopt(
@@ -78,33 +82,86 @@ export function tryParse(source: Schedule['source']): Schedule | undefined {
   }
 }
 
-/**
- * Accounts for the ticks that will not run, and gives the attempt that is due. If that is a tick, the
- * draft has passed it. `writtenAtMs` is the server's clock at the record's last write.
- */
+export interface Moment {
+  readonly nowMs: number;
+  /** The server's clock at the record's last write. */
+  readonly writtenAtMs: number;
+  /** Covers the ticks and the triggers that have waited for a slot of the job's handler. */
+  readonly backlog?: readonly Span[];
+}
+
+/** Accounts for the ticks that will not run, and gives the attempt that is due, for `take`. */
 export function plan(
   draft: Draft<JobRecord>,
   job: Job,
   schedule: Schedule,
-  nowMs: number,
-  writtenAtMs: number,
+  moment: Moment,
 ): Attempt | undefined {
+  const { nowMs, writtenAtMs } = moment;
   if (draft.record.through > Math.max(nowMs, writtenAtMs) + BROKEN_CLOCK_MS) {
     draft.set({ through: Math.min(nowMs, writtenAtMs) });
   }
   skipPaused(draft, job, schedule, nowMs);
-  const pending = keptPending(draft, job, schedule, nowMs);
-  if (pending) return pending;
+  const pending = keptPending(draft, job, schedule, moment);
+  if (pending) return servingTrigger(draft.record, pending);
 
-  const [trigger] = waitingOf(draft.record);
-  const tick = trigger?.attempt ? undefined : dueTick(draft, job, schedule, nowMs);
-  if (trigger && (tick === undefined || trigger.at < tick)) {
-    const { id, at, attempt = 1, data, checkpoint, spared } = trigger;
-    return { tick: trigger.tick ?? at, attempt, trigger: id, data, checkpoint, spared };
+  for (const unfit of draft.record.requests ?? []) {
+    if (!fits(attemptFor(unfit), job.shards)) dropTrigger(draft, unfit, 'missed', NO_PROGRESS);
   }
-  if (tick === undefined) return undefined;
-  draft.set({ through: tick, started: withStart(draft.record, tick, writtenAtMs) });
-  return { tick, attempt: 1 };
+  const [trigger] = waitingOf(draft.record);
+  const isHeld = draft.record.paused || trigger?.attempt;
+  const tick = isHeld ? undefined : dueTick(draft, job, schedule, moment);
+  if (trigger && (tick === undefined || trigger.at < tick)) return attemptFor(trigger);
+  return tick === undefined ? undefined : servingTrigger(draft.record, { tick, attempt: 1 });
+}
+
+/** Takes the attempt out of what is due. The same write has to claim it, or make it `pending`. */
+export function take(
+  draft: Draft<JobRecord>,
+  schedule: Schedule,
+  { tick, trigger }: Attempt,
+  writtenAtMs: number,
+): void {
+  const { through, pending, requests } = draft.record;
+  const isForTick = trigger === undefined || requests?.find(({ id }) => id === trigger)?.again;
+  if (trigger !== undefined) takeOut(draft, trigger);
+  if (pending?.tick === tick) draft.set({ pending: undefined });
+  else if (isForTick && schedule.next(through) === tick) {
+    draft.set({ through: tick, started: withStart(draft.record, tick, writtenAtMs) });
+  }
+}
+
+/** The ticks that are due and still in time. Undefined if there is none, or lateness has no limit. */
+export function dueSpan(
+  { through }: JobRecord,
+  job: Job,
+  schedule: Schedule,
+  nowMs: number,
+): Span | undefined {
+  const latenessMs = maxLatenessMs(job);
+  if (latenessMs === Infinity || schedule.next(through) > nowMs) return undefined;
+  const afterMs = Math.max(through, nowMs - latenessMs - 1);
+  const last = schedule.last(afterMs, nowMs);
+  return last === undefined ? undefined : [schedule.next(afterMs), last];
+}
+
+/** Notes ticks that wait for the job itself: for a run, a retry or the end of a pause. */
+export function noteWaiting(draft: Draft<JobRecord>, span: Span | undefined): void {
+  const { waited = [], through } = draft.record;
+  const open = waited.filter(([, toMs]) => toMs >= through);
+  if (span && !covers(open, ...span)) draft.set({ waited: joinSpans([...open, span], MAX_WAITED) });
+  else if (waited.length > 0 && open.length === 0) draft.set({ waited: undefined });
+}
+
+/** Whether a tick may still have its first attempt. */
+export function isInTime(record: JobRecord, job: Job, tick: number, moment: Moment): boolean {
+  return covers(windowsOf(record, job, moment), tick) || tick > moment.nowMs;
+}
+
+/** Whether a tick that falls due during a run waits for its end, or else is skipped. */
+export function waitsForRun(record: JobRecord, job: Job): boolean {
+  // A one-off may have been set by the very run before it.
+  return job.missed === 'all' || oneOffTimeOf(record) !== undefined;
 }
 
 /** Ticks that fell due while a run was alive are skipped, unless the job wants them all. */
@@ -115,42 +172,49 @@ export function skipOverrun(
   startedAtMs: number,
   durationMs: number,
 ): void {
-  // A stored single tick runs however late, also if the run before it has just set it.
-  const { handler, removed } = draft.record;
-  if (removed || (handler !== undefined && typeof schedule.source.time === 'number')) return;
+  if (draft.record.removed || waitsForRun(draft.record, job)) return;
   const endedAtMs = startedAtMs + durationMs;
   const from = Math.max(draft.record.through, startedAtMs);
-  if (job.missed === 'all' || schedule.next(from) > endedAtMs) return;
+  if (schedule.next(from) > endedAtMs) return;
   recordUnrun(draft, schedule, startedAtMs, 'missed', NOT_IN_TIME);
   recordUnrun(draft, schedule, endedAtMs, 'skipped', 'the run before it was still going');
 }
 
 /** A trigger that found no owner for minutes is no longer wanted. Waiting for a run is different. */
-export function dropStaleTriggers(draft: Draft<JobRecord>, serverMs: number): void {
-  const { startedAt = 0, durationMs = 0 } =
-    draft.record.history.find((entry) => entry.startedAt) ?? {};
+export function dropStaleTriggers(
+  draft: Draft<JobRecord>,
+  serverMs: number,
+  backlog: readonly Span[] = [],
+): void {
+  const lastRun = draft.record.history.find((entry) => entry.startedAt);
+  // Nobody knows how long a run lasted whose replica died.
+  const endedAtMs = lastRun ? lastRun.startedAt! + (lastRun.durationMs ?? Infinity) : 0;
   for (const trigger of waitingOf(draft.record)) {
-    const { id, at, tick = at, attempt } = trigger;
-    if (attempt || serverMs - Math.max(at, startedAt + durationMs) <= TRIGGER_LIFE_MS) continue;
-    draft.add({ tick, trigger: id, outcome: 'missed', error: NOT_IN_TIME });
-    takeOut(draft, id);
+    const { at, attempt } = trigger;
+    const isStale = serverMs - Math.max(at, endedAtMs) > TRIGGER_LIFE_MS;
+    if (isStale && !attempt && !covers(backlog, at))
+      dropTrigger(draft, trigger, 'missed', NOT_IN_TIME);
   }
 }
 
-/** Removes a trigger from those that wait. */
-export function takeOut(draft: Draft<JobRecord>, id: string): void {
-  const without = (list: Trigger[] = []): Trigger[] | undefined => {
-    const rest = list.filter((each) => each.id !== id);
-    return rest.length > 0 ? rest : undefined;
-  };
-  draft.set({ triggers: without(draft.record.triggers), requests: without(draft.record.requests) });
-}
-
+/** A tick that was due before the pause waits for its end, unless one falls into the pause. */
 function skipPaused(draft: Draft<JobRecord>, job: Job, schedule: Schedule, nowMs: number): void {
-  const { paused, resumedAt } = draft.record;
-  const pausedUntilMs = paused ? nowMs : Math.min(resumedAt ?? -Infinity, nowMs);
-  recordUnrun(draft, schedule, pausedUntilMs, 'skipped', 'paused');
-  if (resumedAt !== undefined) draft.set({ resumedAt: undefined });
+  const { paused, pausedAt = -Infinity, resumedAt, through } = draft.record;
+  if (paused || resumedAt !== undefined) {
+    const untilMs = paused ? nowMs : Math.min(resumedAt!, nowMs);
+    const time = oneOffTimeOf(draft.record);
+    if (time !== undefined) {
+      if (!paused && through < time && time <= untilMs) noteWaiting(draft, [time, time]);
+    } else if (schedule.next(Math.max(through, pausedAt)) <= untilMs) {
+      const { pending } = draft.record;
+      if (pending?.attempt === 1 && pending.trigger === undefined)
+        draft.dropPending('skipped', 'paused');
+      recordUnrun(draft, schedule, untilMs, 'skipped', 'paused');
+    }
+  }
+  if (resumedAt !== undefined) {
+    draft.set({ resumedAt: undefined, pausedAt: paused ? draft.record.pausedAt : undefined });
+  }
   recordUnrun(draft, schedule, Math.min(job.enabledAtMs ?? -Infinity, nowMs), 'skipped', 'stopped');
 }
 
@@ -158,14 +222,22 @@ function keptPending(
   draft: Draft<JobRecord>,
   job: Job,
   schedule: Schedule,
-  nowMs: number,
+  moment: Moment,
 ): Attempt | undefined {
-  const { pending, paused, through } = draft.record;
-  if (!pending || pending.trigger !== undefined) return pending;
-  const isSuperseded = job.missed !== 'all' && schedule.next(through) <= nowMs;
-  if (paused) draft.drop(pending, 'skipped', 'paused');
-  else if (pending.attempt === 1 && (isSuperseded || nowMs - pending.tick > maxLatenessMs(job))) {
-    draft.drop(pending, 'missed', NOT_IN_TIME);
+  const { record } = draft;
+  const { pending, paused, handler } = record;
+  if (!pending) return undefined;
+  if (pending.pinned && pending.pinned.handler !== handler) {
+    draft.dropPending('cancelled', CHANGED);
+  } else if (pending.trigger !== undefined) return pending;
+  else if (pending.attempt > 1) {
+    if (paused) draft.dropPending('skipped', 'paused');
+  } else if (paused) return undefined;
+  else if (
+    !isInTime(record, job, pending.tick, moment) ||
+    (job.missed !== 'all' && tickToRun(record, job, schedule, moment) !== undefined)
+  ) {
+    draft.dropPending('missed', NOT_IN_TIME);
   }
   return draft.record.pending;
 }
@@ -174,19 +246,40 @@ function dueTick(
   draft: Draft<JobRecord>,
   job: Job,
   schedule: Schedule,
-  nowMs: number,
+  moment: Moment,
 ): number | undefined {
-  for (;;) {
-    const fromMs = Math.max(draft.record.through, nowMs - maxLatenessMs(job) - 1);
-    const found = job.missed === 'all' ? schedule.next(fromMs) : schedule.last(fromMs, nowMs);
-    const tick = found !== undefined && found <= nowMs ? found : undefined;
+  const { nowMs } = moment;
+  while (schedule.next(draft.record.through) <= nowMs) {
+    const tick = tickToRun(draft.record, job, schedule, moment);
     recordUnrun(draft, schedule, tick === undefined ? nowMs : tick - 1, 'missed', NOT_IN_TIME);
-    if (tick === undefined) return undefined;
+    if (tick === undefined) break;
     const range = draft.record.started.find(([from, to]) => from <= tick && tick <= to);
     if (!range) return tick;
     const reason = 'it has started already, or a later tick has';
     recordUnrun(draft, schedule, Math.min(range[1], nowMs), 'skipped', reason);
   }
+  return undefined;
+}
+
+/** Of the ticks that are in time or have waited: the oldest if the job wants all, or the newest. */
+function tickToRun(
+  record: JobRecord,
+  job: Job,
+  schedule: Schedule,
+  moment: Moment,
+): number | undefined {
+  const wantsAll = job.missed === 'all';
+  const ticks = windowsOf(record, job, moment).flatMap(([fromMs, toMs]) => {
+    const [afterMs, untilMs] = [Math.max(record.through, fromMs - 1), Math.min(toMs, moment.nowMs)];
+    if (untilMs <= afterMs) return [];
+    const tick = wantsAll ? schedule.next(afterMs) : schedule.last(afterMs, untilMs);
+    return tick !== undefined && tick <= untilMs ? tick : [];
+  });
+  return ticks.length > 0 ? (wantsAll ? Math.min : Math.max)(...ticks) : undefined;
+}
+
+function windowsOf({ waited = [] }: JobRecord, job: Job, { nowMs, backlog = [] }: Moment): Span[] {
+  return [[nowMs - maxLatenessMs(job), nowMs], ...waited, ...backlog];
 }
 
 /** Merging ranges only ever covers more. With sound clocks there are two at most. */

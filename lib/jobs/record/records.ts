@@ -15,13 +15,24 @@ const attemptFields = {
   trigger: v.optional(v.string()),
 };
 
-/** What an attempt carries over from the one before. `data` and `checkpoint` are JSON. */
+/** Of a sharded tick: its count, and the parts that have succeeded. */
+const Parts = v.looseObject({ shards: v.number(), done: v.array(v.number()) });
+
+/** How far a tick has come. `data`, which is its trigger's, and `checkpoint` are JSON. */
+const progressFields = { data: Json, checkpoint: Json, parts: v.optional(Parts) };
+const Progress = v.looseObject({ tick: Time, ...progressFields });
+export type Progress = Pick<Attempt, 'tick' | 'data' | 'checkpoint' | 'parts'>;
+
+/** What an attempt carries over from the one before. */
 const carriedFields = {
-  data: Json,
-  checkpoint: Json,
+  ...progressFields,
   /** How many attempts a shutdown has ended, which use up no retry. */
   spared: v.optional(v.number()),
+  /** What its stored schedule had when the tick began, if that has been replaced since. */
+  pinned: v.optional(v.looseObject({ handler: v.optional(v.string()), data: Json })),
 };
+
+export const Spans = v.array(v.tuple([Time, Time]));
 
 const Trigger = v.looseObject({
   id: v.string(),
@@ -30,6 +41,8 @@ const Trigger = v.looseObject({
   tick: v.optional(Time),
   /** Set for a retry. */
   attempt: v.optional(v.number()),
+  /** Set if it carries on with its tick: with the tick's data, or with data of its own. */
+  again: v.optional(v.string()),
   ...carriedFields,
 });
 export type Trigger = v.InferOutput<typeof Trigger>;
@@ -41,7 +54,9 @@ export interface Attempt {
   readonly trigger?: string;
   readonly data?: string;
   readonly checkpoint?: string;
+  readonly parts?: { shards: number; done: number[] };
   readonly spared?: number;
+  readonly pinned?: { handler?: string; data?: string };
 }
 
 const RunMark = v.looseObject({
@@ -58,6 +73,8 @@ const RunMark = v.looseObject({
   cancelled: v.optional(v.boolean()),
   /** Its stored schedule has been removed since it started. */
   orphaned: v.optional(v.boolean()),
+  /** How long after its last write the handler may still be called, if not START_WITHIN_MS. */
+  startWithinMs: v.optional(v.number()),
   /** Set when the tick is split into parts. Then the claim stands until every part has ended. */
   deal: v.optional(v.looseObject({ serial: v.number(), shards: v.number() })),
 });
@@ -76,6 +93,8 @@ const Entry = v.looseObject({
   error: v.optional(v.string()),
   /** On the newest of several failures in a row: how many they are. */
   inARow: v.optional(v.number()),
+  /** A shutdown ended the attempt, and another carries on. */
+  moved: v.optional(v.boolean()),
 });
 export type Entry = v.InferOutput<typeof Entry>;
 
@@ -89,6 +108,10 @@ const runFields = {
   history: v.array(Entry),
   /** The entries before those, packed. */
   past: v.optional(v.looseObject({ texts: v.array(v.string()), rows: v.string() })),
+  /** The progress of ticks that did not succeed, newest first. */
+  unfinished: v.optional(v.array(Progress)),
+  /** The latest tick whose progress had to make room there. */
+  forgotten: v.optional(Time),
 };
 
 export interface RunRecord {
@@ -96,6 +119,8 @@ export interface RunRecord {
   pending?: Attempt;
   history: Entry[];
   past?: { texts: string[]; rows: string };
+  unfinished?: Progress[];
+  forgotten?: number;
 }
 
 export const ShardRecord = v.looseObject({
@@ -120,17 +145,22 @@ export const JobRecord = v.looseObject({
   /** Where `through` began, for a record that was made for a first declaration. */
   since: v.optional(Time),
   /** Ranges that cover every tick ever started, for when `through` has to be set back. */
-  started: v.array(v.tuple([Time, Time])),
+  started: Spans,
+  /** Covers the ticks that have had to wait for the job itself. They run however late. */
+  waited: v.optional(Spans),
   paused: v.optional(v.boolean()),
+  pausedAt: v.optional(Time),
   /** On the server's clock, as is a trigger's `at`. */
   resumedAt: v.optional(Time),
   triggers: v.optional(v.array(Trigger)),
-  /** The triggers with data or a tick of their own, which 0.1.0 would get wrong. */
+  /** The triggers with data or a tick of their own. */
   requests: v.optional(v.array(Trigger)),
   /** From here on, for a stored schedule. Its JSON is in `data`, or in the child `dataNode`. */
   handler: v.optional(v.string()),
   data: Json,
   dataNode: v.optional(v.pipe(v.string(), v.regex(/^[\w-]+$/))),
+  /** The times at which it has run as a one-off before it was replaced or removed, rising. */
+  spent: v.optional(v.array(Time)),
   removed: v.optional(v.boolean()),
 });
 export type JobRecord = v.InferOutput<typeof JobRecord>;
@@ -146,8 +176,20 @@ export function newJobRecord(job: JobDefinition, throughMs: number): JobRecord {
   return { name, schedule, placement, shards, through: throughMs, started: [], history: [] };
 }
 
-export function attemptOf({ tick, attempt, trigger, data, checkpoint, spared }: Attempt): Attempt {
-  return { tick, attempt, trigger, data, checkpoint, spared };
+export function attemptOf(from: Attempt): Attempt {
+  const { tick, attempt, trigger, data, checkpoint, parts, spared, pinned } = from;
+  return { tick, attempt, trigger, data, checkpoint, parts, spared, pinned };
+}
+
+/** The attempt that a trigger asks for. */
+export function attemptFor(trigger: Trigger): Attempt {
+  const { id, at, tick = at, attempt = 1 } = trigger;
+  return attemptOf({ ...trigger, tick, attempt, trigger: id });
+}
+
+/** The time of a stored schedule that has a single tick. */
+export function oneOffTimeOf({ handler, schedule }: JobRecord): number | undefined {
+  return handler !== undefined && typeof schedule.time === 'number' ? schedule.time : undefined;
 }
 
 /** The triggers that have yet to start: a retry first, and then the oldest. */

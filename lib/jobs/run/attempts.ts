@@ -5,24 +5,30 @@
  * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
  * operator's force.
  */
+import type { Claim } from '../../claims/claim';
 import type { NextStep } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { Job } from '../job';
+import { type Job, START_WITHIN_MS } from '../job';
 import { Draft } from '../record/draft';
 import { keepFailure } from '../record/last-failure';
-import { type Attempt, entryOf, type RunMark, type RunRecord } from '../record/records';
+import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
 import type { HandlerResult } from './call-handler';
 import { LiveRun } from './live-run';
 import { OverrunWatch } from './overrun-watch';
-import { endAttempt, handBack, retryWaitMs, RUNNER_DIED } from './retries';
+import { deathWaitMs, endAttempt, handBack, retryWaitMs, RUNNER_DIED } from './retries';
 import type { RunNode } from './run-node';
 
-export interface RunTerms {
+export interface RunTerms<T extends RunRecord> {
   readonly job: Job;
   readonly attempt: Attempt;
+  /** JSON, or what fetches it. */
+  readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
+  /** Is told of each tick that falls due during the run. */
+  onTick?(tick: number, live: LiveRun<T>): void;
 }
 
 export class Attempts<T extends RunRecord> {
@@ -57,39 +63,52 @@ export class Attempts<T extends RunRecord> {
     return 0;
   }
 
-  /** How long a retry has yet to wait. Counted here, so that no two clocks are compared. */
+  /** How long an attempt has yet to wait. Counted here, so that no two clocks are compared. */
   backoffMs(attempt: Attempt, record: RunRecord): number {
-    if (attempt.attempt === 1) return 0;
-    const nowMs = this.context.clock.monoMs();
-    const key = `${attempt.tick} ${attempt.attempt}`;
+    const { clock, time, log } = this.context;
+    const isRetry = attempt.attempt > 1;
+    if (!isRetry && attempt.trigger !== undefined) return 0;
+    const deathMs = isRetry ? 0 : deathWaitMs(record, time.nowMs(this.node.job));
+    if (!isRetry && deathMs === 0) return 0;
+    const nowMs = clock.monoMs();
+    const key = isRetry
+      ? `${attempt.tick} ${attempt.attempt}`
+      : String(record.history.find(({ startedAt }) => startedAt)?.startedAt);
     if (this.backoff?.key !== key) {
-      this.backoff = { key, untilMs: nowMs + retryWaitMs(attempt, record) };
+      this.backoff = { key, untilMs: nowMs + (deathMs || retryWaitMs(attempt, record)) };
+      if (!isRetry) {
+        log.warn(
+          `Job ${quoted(this.node.job)} waits ${Math.ceil(deathMs / 1000)} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
+        );
+      }
     }
     return Math.max(this.backoff.untilMs - nowMs, 0);
   }
 
-  markOf(
-    id: string,
-    session: string,
-    { tick, attempt, trigger, data, checkpoint, spared }: Attempt,
-  ): RunMark {
+  markOf(id: string, session: string, attempt: Attempt): RunMark {
     const { memberId: replica, time } = this.context;
     const startedAt = time.nowMs(this.node.job);
-    return { tick, attempt, trigger, data, checkpoint, spared, id, session, replica, startedAt };
+    return Object.assign(attemptOf(attempt), { id, session, replica, startedAt }) as RunMark;
   }
 
   /**
    * Claims the attempt and runs it. The outcome is stored afterwards, and then the loop is woken.
    * True if the handler was called.
    */
-  async run(base: Reading<T>, draft: Draft<T>, session: string, terms: RunTerms): Promise<boolean> {
+  async run(
+    base: Reading<T>,
+    draft: Draft<T>,
+    session: string,
+    terms: RunTerms<T>,
+  ): Promise<boolean> {
     const { node, context } = this;
     const { job, attempt } = terms;
     const claim = context.claims.begin(session);
     const mark = this.markOf(claim.id, session, attempt);
     const live = new LiveRun(context, node, claim, mark);
     if (base.stat.mzxid !== this.releasedAt) this.keptStack = undefined;
-    draft.set({ claim: mark, pending: undefined } as Partial<T>);
+    draft.set({ claim: mark } as Partial<T>);
+    const sentAtMs = context.clock.monoMs();
     let stored: Reading<T> | undefined;
     try {
       // The write may have landed, and an edit on top of it, while its reply was lost.
@@ -100,18 +119,32 @@ export class Attempts<T extends RunRecord> {
     if (!stored || !context.claims.has(claim)) return false;
     live.follow(stored);
 
-    const source = attempt.data ?? job.data;
+    const source = terms.data;
     const data =
       typeof source === 'function' ? await source().catch((error: Error) => error) : source;
-    if (!claim.isHeld || claim.reason || !terms.mayStart()) {
+    const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
+    const isWanted = isStale ? await this.confirm(live, claim) : !stored.record?.claim?.orphaned;
+    if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) {
       this.releaseInTurn(live, job);
       return false;
     }
-    const stopWatch = this.overrun.start(job);
+    const stopWatch = this.overrun.start(job, (tick) => terms.onTick?.(tick, live));
     const result = await live.call(job, stored.stat.mzxid, data);
     stopWatch();
     if (result) this.releaseInTurn(live, job, result);
     return true;
+  }
+
+  /** Writes the claim again, with ever more time to start in. False if the run is no longer wanted. */
+  private async confirm(live: LiveRun<T>, claim: Claim): Promise<boolean> {
+    const { clock } = this.context;
+    for (let startWithinMs = 2 * START_WITHIN_MS; !claim.reason; startWithinMs *= 2) {
+      const sentAtMs = clock.monoMs();
+      const mark = await live.mend({ startWithinMs });
+      if (!mark || mark.orphaned || mark.cancelled) break;
+      if (clock.monoMs() - sentAtMs <= startWithinMs) return true;
+    }
+    return false;
   }
 
   /**
@@ -132,7 +165,7 @@ export class Attempts<T extends RunRecord> {
       if (!result) return handBack(draft);
       endAttempt(draft, job, entryOf(live.mark, result));
       // Reported already, whether or not it can be stored.
-      draft.added.length = 0;
+      draft.added.shift();
       this.afterRun?.(draft, job, result);
     });
     this.releasedAt = this.node.record.known?.stat.mzxid;

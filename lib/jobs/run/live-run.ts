@@ -125,10 +125,14 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if (!isStored) throw new Error(`${subject} was not stored, since the run has lost its claim.`);
   };
 
-  private mend(fields: Partial<RunMark>): Promise<boolean> {
-    return this.edit((draft) =>
-      draft.set({ claim: { ...draft.record.claim!, ...fields } } as Partial<T>),
-    );
+  /** Adds to the claim, and gives it as it is stored. Undefined if it is no longer in the record. */
+  async mend(fields: Partial<RunMark>): Promise<RunMark | undefined> {
+    let claim: RunMark | undefined;
+    const isStored = await this.edit((draft) => {
+      claim = { ...draft.record.claim!, ...fields };
+      draft.set({ claim } as Partial<T>);
+    });
+    return isStored ? claim : undefined;
   }
 
   private async store(change: (draft: Draft<T>) => void): Promise<boolean> {
@@ -140,7 +144,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
         if (reading?.record?.claim?.id !== this.mark.id) return false;
         const draft = new Draft(reading.record);
         change(draft);
-        if (await node.commit(reading, draft)) return true;
+        if (!draft.changed || (await node.commit(reading, draft))) return true;
       } catch (error) {
         context.onError(error);
         await sleep(context.clock, STORE_RETRY_MS);

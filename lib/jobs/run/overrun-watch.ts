@@ -13,7 +13,7 @@ export class OverrunWatch {
   constructor(private readonly context: JobContext) {}
 
   /** Watches one run, until the function that it returns is called. */
-  start(job: Job): Cancel {
+  start(job: Job, onTick: (tick: number) => void): Cancel {
     const { agenda, time, log } = this.context;
     const ticksBefore = this.ticks;
     let cancel: Cancel | undefined;
@@ -28,6 +28,7 @@ export class OverrunWatch {
             `Job ${quoted(job.name)} runs longer than its interval: ${this.ticks} ticks ${effect} so far. Run it less often, or set timeoutMs.`,
           );
         }
+        onTick(tick);
         awaitTickAfter(tick);
       });
     };

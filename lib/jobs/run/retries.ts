@@ -3,16 +3,19 @@ import { SHUTTING_DOWN } from '../../claims/claims';
 import type { Job } from '../job';
 import type { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
-import { historyOf } from '../record/history';
+import { findEntry, historyOf } from '../record/history';
 import {
   type Attempt,
   attemptOf,
   type Entry,
   type JobRecord,
+  oneOffTimeOf,
   type RunRecord,
 } from '../record/records';
+import { endTick } from '../record/triggers';
 
 export const RUNNER_DIED = 'its runner died or was cut off';
+const MAX_DEATH_WAIT_MS = 16 * MAX_BACKOFF_MS;
 
 /** Ends the record's claim with this entry, and asks for a retry if the job has one left. */
 export function endAttempt<T extends RunRecord>(
@@ -24,36 +27,70 @@ export function endAttempt<T extends RunRecord>(
   draft.set({ claim: undefined } as Partial<T>);
   // Its schedule was removed, so the entry is reported and not kept.
   if (mark.orphaned) return void draft.added.push(entry);
-  draft.add(
-    mark.cancelled && entry.outcome === 'interrupted' ? { ...entry, outcome: 'cancelled' } : entry,
-  );
-  if (entry.outcome === 'succeeded' || mark.cancelled || retries === 0) return;
-  const { attempt, spared = 0 } = mark;
+  const { attempt, spared = 0, cancelled } = mark;
+  const hasSucceeded = entry.outcome === 'succeeded';
+  const mayRetry = !hasSucceeded && !cancelled && retries > 0;
   const next = { ...attemptOf(mark), attempt: attempt + 1 };
-  if (wasShutDown(entry)) putBack(draft, { ...next, spared: spared + 1 });
-  else if (attempt - spared <= retries) putBack(draft, next);
+  if (mayRetry && wasShutDown(entry)) {
+    draft.add({ ...entry, moved: true });
+    return putBack(draft, { ...next, spared: spared + 1 });
+  }
+  draft.add(
+    cancelled && entry.outcome === 'interrupted' ? { ...entry, outcome: 'cancelled' } : entry,
+  );
+  if (mayRetry && attempt - spared <= retries) putBack(draft, next);
+  else endTick(draft, mark, hasSucceeded);
 }
 
 /** Removes the record's claim, whose handler was never called. */
 export function handBack<T extends RunRecord>(draft: Draft<T>): void {
   const mark = draft.record.claim!;
   draft.set({ claim: undefined } as Partial<T>);
-  if (mark.cancelled) draft.drop(mark, 'cancelled', CANCELLED);
-  else if (!mark.orphaned) putBack(draft, attemptOf(mark));
+  if (mark.orphaned) unspend(draft as Draft<RunRecord> as Draft<JobRecord>, mark);
+  else if (mark.cancelled) draft.drop(mark, 'cancelled', CANCELLED);
+  else putBack(draft, attemptOf(mark));
 }
 
-/** The wait before an attempt. */
-export function retryWaitMs(
-  { tick, attempt, trigger, spared = 0 }: Attempt,
-  record: RunRecord,
-): number {
-  const earlier = historyOf(record).filter(
-    (entry) => entry.tick === tick && entry.trigger === trigger,
-  );
+/** A one-off that was removed between its claim and its start has not run, and may be stored again. */
+function unspend(draft: Draft<JobRecord>, { tick, attempt, trigger }: Attempt): void {
+  const { spent, removed, through } = draft.record;
+  if (attempt > 1 || trigger !== undefined || !spent?.includes(tick)) return;
+  draft.set({ spent: spent.filter((time) => time !== tick) });
+  if (!removed && oneOffTimeOf(draft.record) === tick) {
+    draft.set({ through: Math.min(through, tick - 1) });
+  }
+}
+
+/** The wait before a further attempt. */
+export function retryWaitMs({ tick, attempt, spared = 0 }: Attempt, record: RunRecord): number {
+  const earlier = historyOf(record)
+    .filter((entry) => entry.tick === tick && isRun(entry))
+    .slice(0, attempt - 1);
   if (earlier[0] && wasShutDown(earlier[0])) return 0;
   // A tick that kills its process must not take one replica after another with it.
-  const deaths = earlier.filter(({ error }) => error === RUNNER_DIED).length;
+  const deaths = earlier.filter(isDeath).length;
   return deaths > 1 ? MAX_BACKOFF_MS : backoffMs(Math.max(attempt - spared - 1, 1));
+}
+
+/** The same for a job whose every tick does: the wait before a new one, which doubles. */
+export function deathWaitMs(record: RunRecord, nowMs: number): number {
+  const last = findEntry(record, isRun);
+  if (!last || !isDeath(last)) return 0;
+  const runs = historyOf(record).filter(isRun);
+  const survived = runs.findIndex((entry) => !isDeath(entry));
+  const deaths = survived < 0 ? runs.length : survived;
+  if (deaths < 2) return 0;
+  const waitMs = Math.min(MAX_BACKOFF_MS * 2 ** (deaths - 2), MAX_DEATH_WAIT_MS);
+  // That start is on another host's clock.
+  return Math.min(Math.max(last.startedAt! + waitMs - nowMs, 0), waitMs);
+}
+
+function isRun({ startedAt }: Entry): boolean {
+  return startedAt !== undefined;
+}
+
+function isDeath({ error }: Entry): boolean {
+  return error === RUNNER_DIED;
 }
 
 function wasShutDown({ outcome, error }: Entry): boolean {
@@ -61,10 +98,9 @@ function wasShutDown({ outcome, error }: Entry): boolean {
 }
 
 function putBack<T extends RunRecord>(draft: Draft<T>, attempt: Attempt): void {
-  const record: RunRecord & Partial<JobRecord> = draft.record as RunRecord as JobRecord;
-  // 0.1.0 would make a pending attempt without its data, and does not look at the requests.
-  if (attempt.data !== undefined && record.name !== undefined) {
-    const request = { ...attempt, id: attempt.trigger!, at: attempt.tick, trigger: undefined };
-    draft.set({ requests: [request, ...(record.requests ?? [])] } as object);
-  } else draft.set({ pending: attempt } as Partial<T>);
+  const { pending, requests = [] } = draft.record as RunRecord as JobRecord;
+  if (!pending) return draft.set({ pending: attempt } as Partial<T>);
+  // A trigger has gone ahead of a tick that waits for the end of a pause.
+  const request = { ...attempt, id: attempt.trigger!, at: attempt.tick, trigger: undefined };
+  draft.set({ requests: [request, ...requests] } as object);
 }

@@ -1,23 +1,71 @@
+/**
+ * The end of a stored schedule that has nothing left to do.
+ *
+ * Invariant: a one-off that has finished is known by its record until it is a day past, or until
+ * the mark on `schedules` has passed it. So storing it again never runs it again.
+ */
+import * as v from 'valibot';
+import type { ZkClient } from '../../zookeeper/client';
 import type { Stat } from '../../zookeeper/protocol';
-import { type JobRecord, waitingOf } from '../record/records';
+import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import { deleteJob } from '../admin/prune';
+import { MAX_SPENT, removed } from '../record/edits';
+import { JobRecord, oneOffTimeOf, waitingOf } from '../record/records';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 1440 * MINUTE_MS;
+/** Versions start again in a new znode, so an old one stays until no late write can be on its way. */
+const REMOVED_FOR_MS = 10 * MINUTE_MS;
 
-/**
- * How long a stored schedule that has nothing left to do is kept. Until then its history can be
- * read, and repeating the call that stored it runs nothing. Undefined while it has work.
- */
-export function keptForMs(record: JobRecord | undefined): number | undefined {
-  // A record that was removed stays a while, since versions would start again in a new znode.
-  if (!record || (record.removed && !record.claim)) return 10 * MINUTE_MS;
-  const { schedule, through, claim, pending, history } = record;
-  const isPast = typeof schedule.time === 'number' && through >= schedule.time;
-  if (!isPast || claim || pending || waitingOf(record).length > 0) return undefined;
-  return history[0]?.outcome === 'succeeded' ? DAY_MS : 7 * DAY_MS;
+/** What the parent of all schedules holds: the latest time of a one-off that had to make room. */
+export const SchedulesRecord = v.looseObject({ clearedThrough: v.number() });
+
+/** False while it has work. A znode with no record yet has none. */
+export function isFinished(record: JobRecord | undefined): boolean {
+  if (!record || record.removed) return !record?.claim;
+  const { through, claim, pending } = record;
+  const isPast = through >= (oneOffTimeOf(record) ?? Infinity);
+  return isPast && !claim && !pending && waitingOf(record).length === 0;
 }
 
-/** On the server's clock. */
+/** The latest time that a finished schedule keeps from running again. */
+export function lastTimeOf(record: JobRecord | undefined): number {
+  const own = record && !record.removed ? oneOffTimeOf(record) : undefined;
+  return Math.max(own ?? -Infinity, record?.spent?.at(-1) ?? -Infinity);
+}
+
+/** On the server's clock. Until then a one-off's history can be read. */
 export function expiresAtMs(record: JobRecord | undefined, { mtimeMs }: Stat): number {
-  return mtimeMs + (keptForMs(record) ?? Infinity);
+  if (!isFinished(record)) return Infinity;
+  const hasSucceeded = record?.history[0]?.outcome === 'succeeded';
+  const keptMs = !record || record.removed ? REMOVED_FOR_MS : (hasSucceeded ? 1 : 7) * DAY_MS;
+  return Math.max(mtimeMs + keptMs, lastTimeOf(record) + DAY_MS + 1);
+}
+
+/** Whether a one-off at this time may have run under the name, with no record left to say so. */
+export function mayHaveRun(
+  time: number,
+  record: JobRecord | undefined,
+  group: { readonly serverMs: number; readonly clearedThrough: number },
+): boolean {
+  if (record && !record.removed && record.schedule.time === time) return false;
+  const { spent = [] } = record ?? {};
+  if (spent.length >= MAX_SPENT && time < spent[0]!) return true;
+  if (record && !record.removed) return false;
+  return time < group.serverMs - DAY_MS || time <= group.clearedThrough;
+}
+
+/** Deletes a finished schedule. False if it has been written to since it was read. */
+export async function clearAway(
+  client: ZkClient,
+  path: string,
+  reading: Reading<JobRecord>,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { record, stat } = reading;
+  if (!record || stat.childCount === 0) return deleteJob(client, { path, stat });
+  // Its children cannot go in one step with it, so it first ceases to need them.
+  const bare = { ...(removed(record) ?? record), data: undefined, dataNode: undefined };
+  const marked = await new RecordNode(client, path, JobRecord).write(reading, bare, signal);
+  return marked !== undefined && deleteJob(client, { path, stat: marked.stat });
 }

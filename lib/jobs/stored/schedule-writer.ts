@@ -5,41 +5,49 @@
 import Denque from 'denque';
 import { type GroupAccess, patiently } from '../../group/access';
 import { announcedKeys, readGroup } from '../../group/group';
+import { handlerKeys, taskKeys } from '../../group/names';
 import { declaredKeys } from '../../group/placement';
+import { serverTimeMs } from '../../group/server-time';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { nodeName } from '../../zookeeper/node-name';
 import { hasCode, ignoring } from '../../zookeeper/protocol';
-import { readRecords } from '../../zookeeper/read-records';
-import { encode } from '../../zookeeper/record';
+import { decode, encode } from '../../zookeeper/record';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import { mayHaveHappened, newerFormat } from '../admin/errors';
-import { deleteJob } from '../admin/prune';
-import { MAX_JOBS } from '../job';
-import { Draft } from '../record/draft';
-import { adoptSchedule } from '../record/plan';
+import { MAX_SCHEDULES } from '../job';
 import { JobRecord } from '../record/records';
-import { firstRecord } from '../record/registration';
 import type { JobTime } from '../time/job-time';
-import { dataFieldsOf, deleteUnusedData } from './data';
+import { dataFieldsOf, deleteUnusedData, hasManyUnused, readData } from './data';
 import type { ScheduleRequest } from './define-schedule';
-import { keptForMs } from './expiry';
-import { handlerKeys } from './handler';
+import { mayHaveRun, SchedulesRecord } from './expiry';
+import { needsPin, recordFor, withPin } from './replace';
+import { Room } from './room';
 
 const MAX_BATCH = 500;
-/** Room is made for this many at once, since that takes a reading of all. */
-const EVICTED_AT_ONCE = 1000;
-const FULL_FOR_MS = 1000;
+const TOO_OLD =
+  'its "at" is too old. A one-off of that name and time may have run and been cleared away, so it is not stored. To run it now, give the present time.';
 
 interface Call {
   readonly request: ScheduleRequest;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
+  /** Its handler and its name have been found sound, and its write may have landed since. */
+  isChecked?: boolean;
 }
 
-interface Item extends Call {
+interface Item {
+  readonly call: Call;
   readonly node: RecordNode<JobRecord>;
-  readonly reading: Reading<JobRecord> | undefined;
+  /** Undefined while it has yet to be read, and 'missing' if it takes a new place. */
+  found?: Reading<JobRecord> | 'missing';
+}
+
+/** What all calls of a round are judged by. It is read after their records. */
+interface Survey {
+  readonly count: number;
+  readonly clearedThrough: number;
+  readonly serverMs: number;
 }
 
 export interface LocalSchedules {
@@ -51,13 +59,14 @@ export interface LocalSchedules {
 export class ScheduleWriter {
   private readonly calls = new Denque<Call>();
   private readonly loop: SerialLoop;
-  private fullUntilMs = 0;
+  readonly room: Room;
 
   constructor(
     private readonly access: GroupAccess,
     private readonly time: JobTime,
     private readonly local: LocalSchedules,
   ) {
+    this.room = new Room(access);
     // A step reports its errors to its callers.
     this.loop = new SerialLoop(
       access.clock,
@@ -102,126 +111,134 @@ export class ScheduleWriter {
   /** Safe to repeat. A call that is refused leaves the batch. */
   private async storeAll(batch: Map<string, Call>, signal: AbortSignal): Promise<void> {
     const { client, layout, edits } = this.access;
-    const refuse = ({ request, reject }: Call, error: unknown): false => {
-      batch.delete(request.name);
-      reject(error);
+    const refuse = ({ call }: Item, problem: unknown): false => {
+      const { name } = call.request;
+      batch.delete(name);
+      call.reject(
+        typeof problem === 'string' ? new Error(`Schedule ${quoted(name)}${problem}`) : problem,
+      );
       return false;
     };
-    const [group, parent, ...found] = await Promise.all([
+    let items = [...batch.values()].map((call): Item => {
+      const path = `${layout.schedules}/${nodeName(call.request.name)}`;
+      return { call, node: new RecordNode(client, path, JobRecord) };
+    });
+    let [group, tasks, survey] = await Promise.all([
       readGroup(client, layout),
-      client.stat(layout.schedules),
-      ...[...batch.values()].map(async (call): Promise<Item> => {
-        const node = new RecordNode(
-          client,
-          `${layout.schedules}/${nodeName(call.request.name)}`,
-          JobRecord,
-        );
-        return { ...call, node, reading: await node.find() };
-      }),
+      client.children(layout.tasks),
+      this.survey(items),
     ]);
     const keys = announcedKeys(group);
     const isKnown = (key: string): boolean => keys.has(key) || this.local.announces(key);
-    const sound = found.filter((item) => {
-      const problem = problemWith(item.request, isKnown);
-      return (
-        !problem || refuse(item, new Error(`Schedule ${quoted(item.request.name)}: ${problem}`))
-      );
+    items = items.filter((item) => {
+      const problem = !item.call.isChecked && problemWith(item.call.request, isKnown, tasks);
+      item.call.isChecked = true;
+      return !problem || refuse(item, `: ${problem}`);
     });
 
-    if (!parent) await client.ensure(layout.schedules);
-    let room = MAX_JOBS - (parent?.childCount ?? 0);
-    if (sound.filter(({ reading }) => !reading).length > room) room += await this.makeRoom(batch);
-    const admitted = sound.filter((item) => {
-      const full = `is one too many: the limit is ${MAX_JOBS} stored schedules.`;
-      return (
-        item.reading ||
-        room-- > 0 ||
-        refuse(item, new Error(`Schedule ${quoted(item.request.name)} ${full}`))
-      );
-    });
-    const results = await Promise.allSettled(admitted.map((item) => this.write(item, signal)));
-    for (const [index, result] of results.entries()) {
-      if (result.status === 'fulfilled') continue;
-      if (hasCode(result.reason, 'disconnected')) throw result.reason;
-      refuse(admitted[index]!, result.reason);
+    while (items.length > 0) {
+      items = items.filter((item) => !isTooOld(item, survey) || refuse(item, `: ${TOO_OLD}`));
+      // Each replica takes its share of the free places, since the others may be storing too.
+      let places = Math.ceil((MAX_SCHEDULES - survey.count) / Math.max(group.members.length, 1));
+      const admitted = items.filter(({ found }) => found !== 'missing' || places-- > 0);
+      const results = await Promise.allSettled(admitted.map((item) => this.write(item, signal)));
+      const settled = new Set<Item>();
+      for (const [index, result] of results.entries()) {
+        const item = admitted[index]!;
+        if (result.status === 'rejected') {
+          if (hasCode(result.reason, 'disconnected')) throw result.reason;
+          refuse(item, result.reason);
+        }
+        if (result.status === 'rejected' || result.value) settled.add(item);
+        item.found = undefined;
+      }
+      items = items.filter((item) => !settled.has(item));
+      if (items.length === 0) break;
+      const mayHaveRoom = admitted.length > 0 || (await this.room.make(items.length, signal));
+      survey = await this.survey(items);
+      if (mayHaveRoom || survey.count < MAX_SCHEDULES) continue;
+      const full = ` is one too many: the limit is ${MAX_SCHEDULES} stored schedules.`;
+      items = items.filter((item) => refuse(item, full));
     }
     this.local.reload([...batch.keys()]);
     await Promise.all([...batch.keys()].map((name) => edits.announce(name, signal)));
   }
 
-  private async write({ request, node, reading }: Item, signal: AbortSignal): Promise<void> {
-    const { client } = this.access;
-    const nowMs = this.time.nowMs(request.name);
-    const first = reading ? undefined : recordFor(request, undefined, nowMs)!;
-    if (
-      first &&
-      !first.dataNode &&
-      (await client.create(node.path, encode(first)).catch(ignoring('exists')))
-    ) {
-      return;
-    }
-
-    for (;;) {
-      const base = await node.read();
-      if (base.kind === 'newer') throw newerFormat(request.name);
-      const record = recordFor(request, base.record, nowMs);
-      const dataNode = record?.dataNode;
-      if (dataNode && dataNode !== base.record?.dataNode) {
-        await client.create(`${node.path}/${dataNode}`, request.data!);
-      }
-      const stored = record ? await node.write(base, record, signal) : base;
-      if (!stored) continue;
-      if (base.stat.childCount > 0) await deleteUnusedData(client, node.path, stored);
-      return;
-    }
+  /** Also reads the records that have yet to be. Requests are served in order. */
+  private async survey(items: Item[]): Promise<Survey> {
+    const { client, layout } = this.access;
+    const finds = items.map(async (item) => {
+      if (item.found) return;
+      item.node.forget();
+      item.found = (await item.node.find()) ?? 'missing';
+    });
+    const hasOneOffs = items.some(
+      ({ call }) => typeof call.request.schedule.source.time === 'number',
+    );
+    const [serverMs, parent] = await Promise.all([
+      hasOneOffs ? serverTimeMs(client, layout) : 0,
+      client.get(layout.schedules),
+      ...finds,
+    ]);
+    if (!parent) await client.ensure(layout.schedules);
+    const { clearedThrough = -Infinity } = decode(SchedulesRecord, parent?.data).record ?? {};
+    return { count: parent?.stat.childCount ?? 0, clearedThrough, serverMs };
   }
 
-  /** Deletes schedules that have nothing left to do, the failed last. Gives how many. */
-  private async makeRoom(spared: ReadonlyMap<string, unknown>): Promise<number> {
-    const { bulkClient, layout, clock } = this.access;
-    if (clock.monoMs() < this.fullUntilMs) return 0;
-    const finished = (await readRecords(bulkClient, layout.schedules, JobRecord))
-      .filter(({ record }) => keptForMs(record) !== undefined && !spared.has(record.name))
-      .toSorted(
-        (a, b) => keptForMs(a.record)! - keptForMs(b.record)! || a.stat.mzxid - b.stat.mzxid,
-      );
-    const deleted = await Promise.all(
-      finished.slice(0, EVICTED_AT_ONCE).map((job) => deleteJob(bulkClient, job)),
-    );
-    if (finished.length === 0) this.fullUntilMs = clock.monoMs() + FULL_FOR_MS;
-    return deleted.filter(Boolean).length;
+  /** False if the znode is not as it was found. */
+  private async write({ call, node, found }: Item, signal: AbortSignal): Promise<boolean> {
+    const { client } = this.access;
+    const { request } = call;
+    const { path } = node;
+    const nowMs = this.time.nowMs(request.name);
+    if (found === 'missing') {
+      const data = dataFieldsOf(request.data);
+      const text = data.dataNode ? '' : encode(recordFor(request, data, undefined, nowMs)!);
+      const isCreated = await client.create(path, text).catch(ignoring('exists', 'no-node'));
+      if (!isCreated || !data.dataNode) return Boolean(isCreated);
+    }
+    const base = found === 'missing' ? await node.find() : found;
+    if (!base || (found === 'missing' && base.kind !== 'empty')) return false;
+    if (base.kind === 'newer') throw newerFormat(request.name);
+    const old = base.record;
+    if (old && (await hasManyUnused(client, path, base))) {
+      const rewritten = await node.write(base, old, signal);
+      if (rewritten) await deleteUnusedData(client, path, rewritten);
+      return false;
+    }
+
+    const hasData = old?.dataNode !== undefined && (await client.stat(`${path}/${old.dataNode}`));
+    const data = dataFieldsOf(request.data, hasData ? old : undefined);
+    let record = recordFor(request, data, base, nowMs);
+    if (old && record && needsPin(old, record) && (hasData || old.dataNode === undefined)) {
+      record = withPin(record, { handler: old.handler, data: await readData(client, path, old) });
+    }
+    if (record && data.dataNode && data.dataNode !== old?.dataNode) {
+      const created = client.create(`${path}/${data.dataNode}`, request.data!);
+      if (!(await created.catch(ignoring('no-node')))) return false;
+    }
+    const stored = record ? await node.write(base, record, signal) : base;
+    if (stored && base.stat.childCount > 0) await deleteUnusedData(client, path, stored);
+    return stored !== undefined;
   }
 }
 
+function isTooOld({ call, found }: Item, survey: Survey): boolean {
+  const { time } = call.request.schedule.source;
+  const record = found === 'missing' ? undefined : found?.record;
+  return typeof time === 'number' && mayHaveRun(time, record, survey);
+}
+
+/** `tasks` are the names of their znodes. */
 function problemWith(
   { name, handler }: ScheduleRequest,
   isKnown: (key: string) => boolean,
+  tasks: string[] = [],
 ): string | undefined {
   if (!handlerKeys(handler).some(isKnown)) {
     return `no replica has the handler ${quoted(handler)}. Declare it with @OnJob().`;
   }
+  if (tasks.includes(nodeName(name)) && taskKeys(name).some(isKnown))
+    return 'a task has that name.';
   return declaredKeys(name).some(isKnown) ? 'a declared job has that name.' : undefined;
-}
-
-/** Undefined if the record is as asked already. */
-function recordFor(
-  request: ScheduleRequest,
-  old: JobRecord | undefined,
-  nowMs: number,
-): JobRecord | undefined {
-  const fields = { handler: request.handler, ...dataFieldsOf(request.data, old) };
-  if (!old || old.removed) {
-    // A run from before it was removed keeps its claim, and a tick that has started stays so.
-    const isRecurring = typeof request.schedule.source.time === 'string';
-    const started = (isRecurring && old?.started) || [];
-    const first = firstRecord({ ...request, placement: 'master' }, nowMs);
-    return { ...first, ...fields, claim: old?.claim, started };
-  }
-  const draft = new Draft(old);
-  adoptSchedule(draft, request, nowMs, nowMs);
-  // A single tick that has been moved is a new one.
-  const { time } = request.schedule.source;
-  if (typeof time === 'number' && time !== old.schedule.time) draft.set({ started: [] });
-  if (Object.entries(fields).some(([field, value]) => old[field] !== value)) draft.set(fields);
-  return draft.changed ? draft.record : undefined;
 }

@@ -2,10 +2,8 @@ import { keyOf } from '../../group/placement';
 import { serverTimeMs } from '../../group/server-time';
 import type { NextStep } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
-import type { Stat } from '../../zookeeper/protocol';
 import { complaintAbout } from '../../zookeeper/record';
 import type { Reading } from '../../zookeeper/record-node';
-import { deleteJob } from '../admin/prune';
 import type { JobContext } from '../context';
 import { DEFAULT_MISSED_WITHIN_MS, type Job } from '../job';
 import { type Footing, JobLoop } from '../loop/job-loop';
@@ -13,8 +11,7 @@ import { Draft } from '../record/draft';
 import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
 import { Schedule } from '../time/schedule';
-import { readData } from './data';
-import { expiresAtMs } from './expiry';
+import { clearAway, expiresAtMs } from './expiry';
 import type { Handler } from './handler';
 
 /** In case a caller died between its edit and its command. Twice this is within `missedWithinMs`. */
@@ -36,7 +33,7 @@ const NO_JOB: Job = {
   handler: () => {},
 };
 
-type Source = Pick<JobRecord, 'handler' | 'schedule' | 'data' | 'dataNode'>;
+type Source = Pick<JobRecord, 'handler' | 'schedule'>;
 
 export interface Catalog {
   handlerOf(name: string): Handler | undefined;
@@ -105,39 +102,42 @@ export class StoredJobLoop extends JobLoop {
     return Math.max(this.rereadAtMs - this.context.clock.monoMs(), 1);
   }
 
-  /** Follows the record. True if there is nothing to run. */
-  private isOver(reading: Reading<JobRecord>, isFresh: boolean): boolean | Promise<true> {
-    const { clock, log } = this.context;
-    const { record, stat, kind } = reading;
+  protected override follow(reading: Reading<JobRecord>): void {
+    const { log } = this.context;
+    const { record, kind } = reading;
     const { path } = this.node.record;
     this.isRemoved = record?.removed === true;
-    if (record ? !isSource(this.source, record) : this.source !== kind) {
-      this.leaveSlot();
-      this.source = record ? sourceOf(record) : kind;
-      this.job = record ? this.jobOf(record) : NO_JOB;
-      this.node.job = this.job.name;
-      if (kind === 'garbage') {
-        log.error(`The stored schedule ${path} is unreadable. Store it again.`);
-      } else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
-    }
+    if (record ? isSource(this.source, record) : this.source === kind) return;
+    this.leaveSlot();
+    this.source = record ? sourceOf(record) : kind;
+    this.job = record ? this.jobOf(record) : NO_JOB;
+    this.node.job = this.job.name;
+    if (kind === 'garbage') log.error(`The stored schedule ${path} is unreadable. Store it again.`);
+    else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
+  }
+
+  /** Follows the record. True if there is nothing to run. */
+  private isOver(reading: Reading<JobRecord>, isFresh: boolean): boolean | Promise<true> {
+    const { clock } = this.context;
+    const { record, stat, kind } = reading;
+    this.follow(reading);
     const atMs = kind === 'garbage' || kind === 'newer' ? Infinity : expiresAtMs(record, stat);
     if (!isFresh || clock.wallMs() < atMs) return !record || atMs < Infinity;
-    return this.deleteIfPast(atMs, stat);
+    return this.deleteIfPast(atMs, reading);
   }
 
   /** By the server's clock, since the call that stored a single tick would run it again afterwards. */
-  private async deleteIfPast(atMs: number, stat: Stat): Promise<true> {
-    const { link, layout } = this.context;
-    const { path } = this.node.record;
+  private async deleteIfPast(atMs: number, reading: Reading<JobRecord>): Promise<true> {
+    const { link, layout, closed } = this.context;
     if ((await serverTimeMs(link.client, layout)) < atMs) return true;
-    await deleteJob(link.client, { path, stat });
+    await clearAway(link.client, this.node.record.path, reading, closed);
     this.reload();
     return true;
   }
 
   private jobOf(record: JobRecord): Job {
-    const { link, closed, log } = this.context;
-    const { name, data, dataNode } = record;
+    const { log } = this.context;
+    const { name } = record;
     const handler = this.catalog.handlerOf(record.handler ?? '');
     const schedule = tryParse(record.schedule);
     if (handler && !schedule) {
@@ -145,8 +145,6 @@ export class StoredJobLoop extends JobLoop {
     }
     if (!handler || !schedule) return { ...NO_JOB, name };
     const isSingle = typeof schedule.source.time === 'number';
-    const fetch = (): Promise<string | undefined> =>
-      link.client.persist(() => readData(link.client, this.node.record.path, { dataNode }), closed);
     return Object.assign({}, handler, {
       name,
       seed: handler.placement === 'spread' || handler.shards ? keyOf(name, 'spread') : undefined,
@@ -154,7 +152,6 @@ export class StoredJobLoop extends JobLoop {
       zoneIsPinned: true,
       missed: isSingle ? 'latest' : handler.missed,
       missedWithinMs: handler.missedWithinMs ?? (isSingle ? Infinity : DEFAULT_MISSED_WITHIN_MS),
-      data: dataNode === undefined ? data : fetch,
     });
   }
 }
@@ -165,8 +162,8 @@ function nextRereadMs(nowMs: number): number {
   return Math.floor(atMs / REREAD_STEP_MS) * REREAD_STEP_MS;
 }
 
-function sourceOf({ handler, schedule, data, dataNode }: JobRecord): Source {
-  return { handler, schedule, data, dataNode };
+function sourceOf({ handler, schedule }: JobRecord): Source {
+  return { handler, schedule };
 }
 
 function isSource(source: Source | string | undefined, record: JobRecord): boolean {
@@ -174,8 +171,6 @@ function isSource(source: Source | string | undefined, record: JobRecord): boole
     typeof source === 'object' &&
     source.handler === record.handler &&
     source.schedule.time === record.schedule.time &&
-    source.schedule.zone === record.schedule.zone &&
-    source.data === record.data &&
-    source.dataNode === record.dataNode
+    source.schedule.zone === record.schedule.zone
   );
 }

@@ -5,6 +5,7 @@ import { nodeName } from '../../zookeeper/node-name';
 import { watchChildren, Watched } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
+import { Backlog } from '../run/backlog';
 import { Slots } from '../run/slots';
 import type { Handler } from './handler';
 import { type Catalog, StoredJobLoop } from './stored-job-loop';
@@ -23,7 +24,8 @@ export class StoredJobs implements Catalog {
   constructor(private readonly context: JobContext) {}
 
   handle(handler: Handler): void {
-    this.handlers.set(handler.name, { ...handler, slots: new Slots(handler.concurrency) });
+    const backlog = new Backlog(this.context, handler.name);
+    this.handlers.set(handler.name, { ...handler, slots: new Slots(handler.concurrency), backlog });
     this.keys.add(handler.key);
     const { announcedAs, shards } = handler;
     if (shards !== undefined) this.keys.add(keyOf(announcedAs!, `${shards} shards`));

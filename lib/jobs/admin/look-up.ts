@@ -1,0 +1,55 @@
+/** The one way from a name to its records. It takes a few requests, however large the group is. */
+import type { GroupAccess } from '../../group/access';
+import { announcedKeys, readGroup } from '../../group/group';
+import { type Kind, kindOf } from '../../group/names';
+import { nodeName } from '../../zookeeper/node-name';
+import { decode } from '../../zookeeper/record';
+import { JobRecord } from '../record/records';
+import { newerFormat } from './errors';
+
+export interface Located {
+  readonly path: string;
+  readonly record: JobRecord;
+}
+
+export interface Found {
+  /** Which has the name. Its record may be yet to come. */
+  readonly kind: Kind | undefined;
+  readonly stored?: Located;
+  readonly declared?: Located;
+  readonly hasTask: boolean;
+}
+
+/** What the caller's own replica has, which the group may not have heard of yet. */
+export interface LocalWork {
+  readonly firstRecord?: JobRecord;
+  readonly hasTask?: boolean;
+}
+
+export async function lookUp(
+  { client, layout }: GroupAccess,
+  name: string,
+  local: LocalWork = {},
+): Promise<Found> {
+  const segment = nodeName(name);
+  const locate = async (parent: string, first?: JobRecord): Promise<Located | undefined> => {
+    const path = `${parent}/${segment}`;
+    const { kind, record = first } = decode(JobRecord, (await client.get(path))?.data);
+    if (kind === 'newer') throw newerFormat(name);
+    return record && !record.removed ? { path, record } : undefined;
+  };
+  const [, stored, declared, task] = await Promise.all([
+    client.sync(layout.jobs),
+    locate(layout.schedules),
+    locate(layout.jobs, local.firstRecord),
+    client.stat(`${layout.tasks}/${segment}`),
+  ]);
+  const hasTask = Boolean(task ?? local.hasTask);
+  const found = { stored, declared, hasTask };
+  if (!declared && !hasTask) return { ...found, kind: stored && 'stored' };
+  if (!stored && local.firstRecord) return { ...found, kind: 'declared' };
+  if (!stored && local.hasTask) return { ...found, kind: 'task' };
+  const keys = announcedKeys(await readGroup(client, layout));
+  const records = { stored: stored?.record.handler, declared: Boolean(declared), task: hasTask };
+  return { ...found, kind: kindOf(name, records, keys) };
+}

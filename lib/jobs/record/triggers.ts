@@ -1,0 +1,153 @@
+/** The triggers that wait in a job's record. No I/O. */
+import { quoted } from '../../support/text';
+import type { Draft, Unrun } from './draft';
+import { historyOf } from './history';
+import { progressOf, withProgress } from './progress';
+import {
+  type Attempt,
+  attemptFor,
+  type JobRecord,
+  type Progress,
+  type RunRecord,
+  type Trigger,
+  waitingOf,
+} from './records';
+
+const MAX_WAITING_TRIGGERS = 16;
+const SAME_DATA = 'same data';
+const OWN_DATA = 'own data';
+
+export interface TriggerRequest {
+  /** The tick to run again. */
+  readonly tick?: number;
+  /** JSON. */
+  readonly data?: string;
+  readonly fresh?: boolean;
+}
+
+/** Whether the trigger waits, runs or will be retried. */
+export function isUnderWay(record: JobRecord, id: string): boolean {
+  const { claim, pending } = record;
+  return (
+    claim?.trigger === id ||
+    pending?.trigger === id ||
+    waitingOf(record).some((each) => each.id === id)
+  );
+}
+
+/** Whether a write of this trigger has landed, perhaps one whose reply was lost. */
+export function hasTrigger(record: JobRecord, id: string): boolean {
+  return isUnderWay(record, id) || historyOf(record).some(({ trigger }) => trigger === id);
+}
+
+/** The id of a trigger that waits already for what is asked. */
+export function twinOf(
+  record: JobRecord,
+  { tick, data, fresh }: TriggerRequest,
+): string | undefined {
+  if (tick === undefined) return undefined;
+  const isTwin = (attempt: Attempt): boolean => {
+    const startsOver = attempt.attempt === 1 && (attempt.checkpoint ?? attempt.parts) === undefined;
+    const fits = fresh
+      ? startsOver && attempt.data === data
+      : data === undefined || attempt.data === data;
+    return attempt.tick === tick && attempt.trigger !== undefined && fits;
+  };
+  const waiting = waitingOf(record).map(attemptFor);
+  return [...(record.pending ? [record.pending] : []), ...waiting].find(isTwin)?.trigger;
+}
+
+/** Throws if the tick can neither be carried on with, nor is meant to start over. */
+export function newTrigger(
+  record: JobRecord,
+  id: string,
+  serverMs: number,
+  { tick, data, fresh }: TriggerRequest,
+): Trigger {
+  if (tick === undefined) return { id, at: unusedTick(record, serverMs), data };
+  if (fresh) return { id, at: serverMs, tick, data };
+  const live = [record.claim, record.pending].find((attempt) => attempt?.tick === tick);
+  const progress = live ?? progressOf(record, tick);
+  if (progress === 'lost' || (progress && !fits(progress, record.shards))) {
+    throw new Error(
+      `Job ${quoted(record.name)}: how far the tick of ${new Date(tick).toISOString()} came, and with what data, is no longer known. To start it over, pass fresh: true, or --fresh on the command line.`,
+    );
+  }
+  const again = data === undefined ? SAME_DATA : OWN_DATA;
+  return carryingOn({ id, at: serverMs, tick, data, again }, progress);
+}
+
+export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord {
+  const { length } = waitingOf(record);
+  if (length >= MAX_WAITING_TRIGGERS) {
+    throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
+  }
+  const field = trigger.data === undefined && trigger.tick === undefined ? 'triggers' : 'requests';
+  return { ...record, [field]: [...(record[field] ?? []), trigger] };
+}
+
+/** A tick that is due anyway serves the trigger that asks for it. */
+export function servingTrigger(record: JobRecord, attempt: Attempt): Attempt {
+  if (attempt.trigger !== undefined) return attempt;
+  const asking = record.requests?.find(
+    ({ tick, again }) => tick === attempt.tick && again === SAME_DATA,
+  );
+  return asking ? { ...attempt, trigger: asking.id } : attempt;
+}
+
+export function takeOut(draft: Draft<JobRecord>, id: string): void {
+  const without = (list: Trigger[] = []): Trigger[] | undefined => {
+    const rest = list.filter((each) => each.id !== id);
+    return rest.length > 0 ? rest : undefined;
+  };
+  draft.set({ triggers: without(draft.record.triggers), requests: without(draft.record.requests) });
+}
+
+export function dropTrigger(
+  draft: Draft<JobRecord>,
+  trigger: Trigger,
+  outcome: Unrun,
+  reason: string,
+): void {
+  draft.drop(attemptFor(trigger), outcome, reason);
+  takeOut(draft, trigger.id);
+}
+
+/** After a tick's last attempt: keeps its progress, and passes that on to those who wait for it. */
+export function endTick<T extends RunRecord>(
+  draft: Draft<T>,
+  last: Progress,
+  hasSucceeded: boolean,
+): void {
+  const progress = hasSucceeded ? { tick: last.tick } : last;
+  draft.set(withProgress(draft.record, progress) as Partial<T>);
+  // A shard has no triggers.
+  const job = draft as Draft<RunRecord> as Draft<JobRecord>;
+  for (const asking of job.record.requests ?? []) {
+    if (asking.tick !== last.tick || asking.again === undefined) continue;
+    const updated = carryingOn(asking, progress);
+    job.set({ requests: job.record.requests!.map((each) => (each === asking ? updated : each)) });
+    if (hasSucceeded && asking.again === SAME_DATA) {
+      dropTrigger(job, updated, 'skipped', 'the tick has succeeded meanwhile');
+    }
+  }
+}
+
+function carryingOn(trigger: Trigger, progress: Progress | undefined): Trigger {
+  const data = trigger.again === OWN_DATA ? trigger.data : progress?.data;
+  return { ...trigger, data, checkpoint: progress?.checkpoint, parts: progress?.parts };
+}
+
+/** A deploy may have given the job shards, or taken them away. */
+export function fits({ checkpoint, parts }: Progress, shards: number | undefined): boolean {
+  return (shards === undefined ? parts : checkpoint) === undefined;
+}
+
+/** A trigger's time is its tick, by which it is run again, so no two share one. */
+function unusedTick(record: JobRecord, serverMs: number): number {
+  const attempts = [record.claim, record.pending, ...waitingOf(record).map(attemptFor)];
+  const used = new Set([...attempts, ...historyOf(record)].map((each) => each?.tick));
+  let tick = serverMs;
+  while (used.has(tick)) tick++;
+  return tick;
+}

@@ -1,0 +1,76 @@
+/** What a call of `schedule` makes of a record. No I/O. */
+import { Draft, recordUnrun } from '../record/draft';
+import { spentOf } from '../record/edits';
+import { adoptSchedule, NOT_IN_TIME, take, tryParse } from '../record/plan';
+import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
+import { firstRecord } from '../record/registration';
+import type { Reading } from '../../zookeeper/record-node';
+import type { DataFields } from './data';
+import type { ScheduleRequest } from './define-schedule';
+
+/** Undefined if the record is as asked already. */
+export function recordFor(
+  request: ScheduleRequest,
+  data: DataFields,
+  base: Reading<JobRecord> | undefined,
+  nowMs: number,
+): JobRecord | undefined {
+  const old = base?.record;
+  const fields = { handler: request.handler, ...data };
+  const { time } = request.schedule.source;
+  let draft: Draft<JobRecord>;
+  if (!old || old.removed) {
+    // A run from before it was removed keeps its claim, and a tick that has started stays so.
+    const started = (typeof time === 'string' && old?.started) || [];
+    draft = new Draft(firstRecord({ ...request, placement: 'master' }, nowMs));
+    draft.set({ ...fields, claim: old?.claim, started, spent: old?.spent });
+  } else {
+    draft = new Draft(old);
+    const isMoved = time !== old.schedule.time;
+    if (isMoved || request.schedule.source.zone !== old.schedule.zone) {
+      keepWaitingTick(draft, request, nowMs, base.stat.mtimeMs);
+    }
+    adoptSchedule(draft, request, nowMs, nowMs);
+    if (isMoved) draft.set({ spent: spentOf(old) });
+    // A single tick that has been moved is a new one.
+    if (isMoved && typeof time === 'number') draft.set({ started: [] });
+    if (Object.entries(fields).some(([field, value]) => old[field] !== value)) draft.set(fields);
+  }
+  const isSpent = typeof time === 'number' && draft.record.spent?.includes(time);
+  if (draft.changed && isSpent && time !== (old?.removed ? undefined : old?.schedule.time)) {
+    draft.set({ through: time });
+  }
+  return draft.changed ? draft.record : undefined;
+}
+
+/** Whether a tick that has begun would go on with another handler or other data. */
+export function needsPin(old: JobRecord, next: JobRecord): boolean {
+  const isSame = (['handler', 'data', 'dataNode'] as const).every((key) => old[key] === next[key]);
+  return !isSame && [next.claim, next.pending].some((attempt) => attempt && !attempt.pinned);
+}
+
+export function withPin(next: JobRecord, pinned: Attempt['pinned']): JobRecord {
+  const { claim, pending } = next;
+  return {
+    ...next,
+    claim: claim && { ...claim, pinned: claim.pinned ?? pinned },
+    pending: pending && { ...pending, pinned: pending.pinned ?? pinned },
+  };
+}
+
+/** The newest tick that waits outlasts a change of the times. A one-off that waits is replaced. */
+function keepWaitingTick(
+  draft: Draft<JobRecord>,
+  request: ScheduleRequest,
+  nowMs: number,
+  writtenAtMs: number,
+): void {
+  const { record } = draft;
+  if (record.claim || record.pending || record.paused || oneOffTimeOf(record) !== undefined) return;
+  const schedule = tryParse(record.schedule);
+  const tick = schedule?.last(Math.max(record.through, record.resumedAt ?? -Infinity), nowMs);
+  if (!schedule || tick === undefined || tick === request.schedule.source.time) return;
+  recordUnrun(draft, schedule, tick - 1, 'missed', NOT_IN_TIME);
+  take(draft, schedule, { tick, attempt: 1 }, writtenAtMs);
+  draft.set({ pending: { tick, attempt: 1 } });
+}
