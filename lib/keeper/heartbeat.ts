@@ -1,42 +1,45 @@
 /**
- * Invariant: the session outlives every deadline reported from here. Only an accepted write proves
- * a session alive, since a server that is cut off from its ensemble still answers reads and pings.
+ * Makes the requests that `SessionProof` needs, and reports what they prove. An idle replica only
+ * syncs, so that the write which makes a claim completes a proof by itself.
+ *
+ * Invariant: the session outlives every deadline reported from here.
+ * Assumption: that of `SessionProof`.
  */
 import type { ElectionContext } from '../election/context';
 import { serverTimeMs } from '../group/server-time';
-import { type Instant, plus } from '../support/clock';
+import { type Instant, now } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { Session } from '../zookeeper/session';
+import { SessionProof } from './session-proof';
 
-/** The rest is margin, for drift and for a follower that had not yet passed on the sign of life. */
-const SAFE_SHARE = 2 / 3;
 const BEATS_PER_TIMEOUT = 10;
-/** A burst of writes is reported once. */
-const REPORTS_PER_TIMEOUT = 100;
+/** After a longer silence, the last deadline could pass before the next one is proven. */
+const MAX_SILENCE_SHARE = 1 / 2;
 
 export class Heartbeat {
   readonly loop: SerialLoop;
   private running = false;
-  private timeoutMs = 0;
-  private aliveAtMs = -Infinity;
+  private connection: { readonly sessionId: string; readonly proof: SessionProof } | undefined;
+  private redialledAtMs = -Infinity;
 
   constructor(
     private readonly context: ElectionContext,
-    session: Session,
+    private readonly session: Session,
     onAlive: (session: string, until: Instant) => void,
   ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
-    let sessionId = '';
-    session.on('connected', ({ id, timeoutMs }) => {
-      sessionId = id;
-      this.timeoutMs = timeoutMs;
-      this.aliveAtMs = -Infinity;
+    session.on('connected', ({ id, timeoutMs }, _server, dialledAt) => {
+      this.connection = { sessionId: id, proof: new SessionProof(timeoutMs, dialledAt) };
       this.loop.wake();
     });
-    session.on('alive', (sentAt) => {
-      if (sentAt.monoMs - this.aliveAtMs < this.timeoutMs / REPORTS_PER_TIMEOUT) return;
-      this.aliveAtMs = sentAt.monoMs;
-      onAlive(sessionId, plus(sentAt, this.timeoutMs * SAFE_SHARE));
+    session.on('disconnected', () => (this.connection = undefined));
+    session.on('succeeded', (op, sentAt) => {
+      if (!this.connection) return;
+      const { sessionId, proof } = this.connection;
+      const { askedAt, timeoutMs } = proof;
+      const until = proof.note(op, sentAt, context.clock.monoMs());
+      if (until) onAlive(sessionId, until);
+      this.redialAfterSilence(askedAt, timeoutMs);
     });
   }
 
@@ -48,10 +51,24 @@ export class Heartbeat {
   /** On a master, the renewals of the lease usually leave nothing to do. */
   private async step(): Promise<NextStep> {
     const { client, clock, layout } = this.context;
-    if (!this.running) return undefined;
-    const leftMs = this.aliveAtMs + this.timeoutMs / BEATS_PER_TIMEOUT - clock.monoMs();
-    if (leftMs > 0) return leftMs;
-    await serverTimeMs(client, layout);
-    return 0;
+    if (!this.connection) return undefined;
+    const { proof } = this.connection;
+    const dueInMs = (lastMs: number): number =>
+      lastMs + proof.timeoutMs / BEATS_PER_TIMEOUT - clock.monoMs();
+    if (dueInMs(proof.syncedAtMs) <= 0) await client.sync(layout.lease);
+    if (this.running && dueInMs(proof.wroteAtMs) <= 0) await serverTimeMs(client, layout);
+    return Math.max(dueInMs(this.running ? proof.wroteAtMs : proof.syncedAtMs), 0);
+  }
+
+  /** A handshake reaches the leader at once, where a proof by requests takes a ping's interval. */
+  private redialAfterSilence(since: Instant, timeoutMs: number): void {
+    const { monoMs, wallMs } = now(this.context.clock);
+    const silentMs = monoMs - since.monoMs;
+    const suspendedMs = Math.max(wallMs - since.wallMs - silentMs, 0);
+    // The long replies that a new connection begins with may be what the silence was.
+    const isRepeat = monoMs - this.redialledAtMs < 2 * timeoutMs;
+    if (suspendedMs + (isRepeat ? 0 : silentMs) <= timeoutMs * MAX_SILENCE_SHARE) return;
+    this.redialledAtMs = monoMs;
+    this.session.redial('a pause or a leap of the clock has left the session in doubt');
   }
 }

@@ -47,9 +47,9 @@ class Keeper {
   constructor(
     private readonly host: KeeperHost,
     private readonly client: Client,
-    { settings, intent, ticket, term }: Start,
+    { settings, intent, epochMs, ticket, term }: Start,
   ) {
-    this.epochMs = host.clock.wallMs() - host.clock.monoMs();
+    this.epochMs = epochMs;
     const clock: Clock = { ...host.clock, wallMs: () => host.clock.monoMs() + this.epochMs };
     this.maxStallMs = settings.maxStallMs;
     this.zookeeper = groupSession({ ...host, ...client, clock }, settings, ticket);

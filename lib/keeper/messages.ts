@@ -16,6 +16,8 @@ export interface Start {
   readonly type: 'start';
   readonly settings: KeeperSettings;
   readonly intent: Intent;
+  /** As in a pulse. */
+  readonly epochMs: number;
   /** The session and the term of an earlier keeper, to carry on with. */
   readonly ticket?: SessionTicket;
   readonly term?: Term;

@@ -77,6 +77,11 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     return this.ticket?.id;
   }
 
+  /** As granted by the server, once there is a session. */
+  get sessionTimeoutMs(): number {
+    return this.ticket?.timeoutMs ?? this.settings.sessionTimeoutMs;
+  }
+
   /** Newer than the last message, if the loop has been blocked. */
   get deadlines(): Deadlines {
     return this.supervisor.peek();
@@ -127,9 +132,10 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   }
 
   private briefing(): ToKeeper[] {
-    const { settings, intent, ticket, term, news, running } = this;
+    const { settings, intent, ticket, term, news, running, clock } = this;
+    const epochMs = clock.wallMs() - clock.monoMs();
     return [
-      { type: 'start', settings, intent, ticket, term },
+      { type: 'start', settings, intent, epochMs, ticket, term },
       { type: 'news', news },
       { type: 'running', running },
     ];

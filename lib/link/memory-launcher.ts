@@ -6,7 +6,7 @@ import { MemoryServer } from '../zookeeper/memory/memory-server';
 import { ANY_VERSION } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { serveApp } from '../keeper/keeper';
-import type { Launcher, ToApp } from '../keeper/messages';
+import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
 export function memoryLauncher(clock: Clock, root: string): Launcher {
@@ -27,7 +27,7 @@ export function memoryLauncher(clock: Clock, root: string): Launcher {
       send: (message) => {
         // Settings that could not reach a child process must fail here too.
         const sent = message.type === 'start' ? structuredClone(message) : message;
-        void ready.then(() => receive(sent));
+        void ready.then(() => receive(withoutLeaps(sent)));
       },
       peek: () => ({}),
       kill: () => {},
@@ -41,6 +41,11 @@ function withoutWallClock(message: ToApp): ToApp {
   if (message.type === 'alive') return { ...message, until: open(message.until) };
   if (message.type !== 'granted') return message;
   return { ...message, term: { ...message.term, until: open(message.term.until) } };
+}
+
+/** Nor does such a leap leave the session in doubt, so the keeper is told of none. */
+function withoutLeaps(message: ToKeeper): ToKeeper {
+  return 'epochMs' in message ? { ...message, epochMs: 0 } : message;
 }
 
 /** This lease is known to have had no holder, which spares the wait for one. */

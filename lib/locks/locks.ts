@@ -2,6 +2,7 @@
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { serverTimeMs } from '../group/server-time';
+import { sleep } from '../support/clock';
 import { quoted } from '../support/text';
 import { until } from '../support/wait';
 import { MAX_CALLER_BYTES } from '../zookeeper/limits';
@@ -16,7 +17,10 @@ const FIRST_WARNING_MS = 10_000;
 /** A caller that only tries still has to hear from ZooKeeper. */
 const MIN_ANSWER_WAIT_MS = 5000;
 /** After a longer wait, a write shows that the session is alive before the work begins. */
-const FRESH_MS = 500;
+const FRESH_SHARE_OF_SESSION = 1 / 8;
+const MAX_FRESH_MS = 500;
+/** Between writes that prove no deadline yet, as after a long silence. */
+const PROOF_RETRY_MS = 50;
 
 export interface LockRequest extends LockOptions {
   readonly name: string;
@@ -200,11 +204,14 @@ export class Locks {
       return undefined;
     }
     if (place.entry.ahead.length > 0) return undefined;
-    if (clock.monoMs() - place.writtenAtMs > FRESH_MS || !claims.isAlive(place.session)) {
+    const freshMs = Math.min(link.sessionTimeoutMs * FRESH_SHARE_OF_SESSION, MAX_FRESH_MS);
+    if (clock.monoMs() - place.writtenAtMs > freshMs || !claims.isAlive(place.session)) {
       place.writtenAtMs = clock.monoMs();
       await serverTimeMs(link.client, layout);
     }
-    return claims.isAlive(place.session) ? token : undefined;
+    if (claims.isAlive(place.session)) return token;
+    await sleep(clock, PROOF_RETRY_MS);
+    return undefined;
   }
 
   private join({ name, parent }: Caller): Promise<Caller['place']> {

@@ -24,7 +24,7 @@ export interface SessionSettings extends Security {
 }
 
 interface SessionEvents {
-  connected: [ticket: SessionTicket, server: string];
+  connected: [ticket: SessionTicket, server: string, dialledAt: Instant];
   disconnected: [reason: string];
   /** Every server has, several times over. It goes on trying, slowly. */
   refused: [reason: string];
@@ -32,8 +32,8 @@ interface SessionEvents {
   expired: [];
   closed: [];
   changed: [path: string];
-  /** The ensemble accepted a write that was sent then, so the session was alive then. */
-  alive: [sentAt: Instant];
+  /** Comes before the caller hears of it. */
+  succeeded: [op: Request['op'], sentAt: Instant];
   /** A write got a lower zxid than one seen before: the ensemble has lost data. */
   rewound: [from: number, to: number];
 }
@@ -85,7 +85,8 @@ export class Session extends EventEmitter<SessionEvents> {
     const server = servers[this.serverIndex++ % servers.length]!;
     // An ensemble that has lost its data would hang up for ever on the zxid that was seen.
     const seenZxid = this.attempts++ < 2 * servers.length ? this.highestZxid : 0;
-    this.dialledAtMs = this.clock.monoMs();
+    const dialledAt = now(this.clock);
+    this.dialledAtMs = dialledAt.monoMs;
     this.server = formatAddress(server);
     this.connection = this.connector(
       { server, sessionTimeoutMs, tls, sasl, auth, seenZxid, resume: this.ticket },
@@ -94,7 +95,7 @@ export class Session extends EventEmitter<SessionEvents> {
           this.ticket = ticket;
           this.connected = true;
           this.attempts = this.refusals = 0;
-          this.emit('connected', ticket, this.server);
+          this.emit('connected', ticket, this.server, dialledAt);
         },
         changed: (path) => this.emit('changed', path),
         progressed: () => (this.heardAtMs = this.clock.monoMs()),
@@ -105,6 +106,11 @@ export class Session extends EventEmitter<SessionEvents> {
   }
 
   readonly send = (request: Request): Promise<unknown> => this.attempt(request, MIN_BACKOFF_MS);
+
+  /** Resumes the session on a new connection. */
+  redial(reason: string): void {
+    if (this.connected) this.reopen('broken', reason);
+  }
 
   /** Ends the session if a server can be told; otherwise it expires. */
   async close(): Promise<void> {
@@ -128,7 +134,7 @@ export class Session extends EventEmitter<SessionEvents> {
           if (!this.answered(fail, sentAt)) return;
           if (request.op === 'get') this.see((result as Znode).stat.mzxid);
           if (request.op === 'set') this.wrote((result as Stat).mzxid);
-          if (request.op === 'set' || request.op === 'create') this.emit('alive', sentAt);
+          this.emit('succeeded', request.op, sentAt);
           resolve(result);
         },
         async (error: ZkError) => {

@@ -2,6 +2,7 @@
 import { MemoryServer } from '#lib/zookeeper/memory/memory-server';
 import { MemoryTree } from '#lib/zookeeper/memory/memory-tree';
 import { ZkError } from '#lib/zookeeper/protocol';
+import { SESSION_TIMEOUT_MS } from './scenario';
 import { Host, Pipe, Process, Timeline } from './timeline';
 
 const WRITES = new Set(['create', 'set', 'delete']);
@@ -15,17 +16,26 @@ export class Route {
   mishap:
     { kind: 'lose-request' | 'lose-reply' | 'late'; path: string; delayMs: number } | undefined;
   session: string | undefined;
+  isOnFollower = false;
   reset = () => {};
 }
 
-/** Port 0 is up to date. Port 1 answers reads from a copy that trails it by `lagMs`. */
+/**
+ * Port 0 is the leader. Port 1 is a follower: it answers reads from a copy that trails by `lagMs`,
+ * and tells the leader which sessions it has heard from only when the leader pings it.
+ */
 export class Ensemble extends MemoryServer {
   lagMs = 0;
+  /** Half a tick: the longest that a server which grants the scenarios' timeout can have. */
+  pingEveryMs = SESSION_TIMEOUT_MS / 4;
   onWrite = (_request) => {};
   private readonly follower = new MemoryTree();
   private readonly backlog: (() => void)[] = [];
   private isOnFollower = false;
   private downUntilMs = 0;
+  private followerDownUntilMs = 0;
+  /** The tickets of the sessions that the follower has heard from since the last ping. */
+  private readonly unreported = new Set<any>();
   private readonly expiries = new Map<string, { atMs: number; timeoutMs: number }>();
   private readonly ended = new Set<string>();
   private readonly routes = new Set<Route>();
@@ -67,18 +77,21 @@ export class Ensemble extends MemoryServer {
       };
       const ping = () => {
         if (!isOpen) return;
-        if (!isSilent) up.push(() => this.touch(ticket));
+        if (!isSilent) up.push(() => isSilent || this.hear(ticket, isOnFollower));
         process.clock.after(ticket.timeoutMs / 3, ping);
       };
 
       route.reset = breakDown;
+      route.isOnFollower = isOnFollower;
       up.push(() => {
-        if (timeline.now < this.downUntilMs || isSilent) return breakDown();
+        const downUntilMs = Math.max(this.downUntilMs, isOnFollower ? this.followerDownUntilMs : 0);
+        if (timeline.now < downUntilMs || isSilent) return breakDown();
         this.catchUp();
         inner = this.connector(parameters, {
           opened: (granted) => {
             ticket = granted;
             route.session = granted.id;
+            // A follower asks the leader before it answers a handshake.
             this.touch(granted);
             toClient(() => (events.opened(granted), ping()));
           },
@@ -99,7 +112,7 @@ export class Ensemble extends MemoryServer {
             timeline.after(mishap.delayMs, () => this.applyAs(ticket.id, request));
           if (mishap.kind !== 'lose-reply') return;
         }
-        this.touch(ticket);
+        this.hear(ticket, isOnFollower);
         this.isOnFollower = isOnFollower;
         inner.send(request).then(
           (result) => toClient(() => resolve(result)),
@@ -126,6 +139,13 @@ export class Ensemble extends MemoryServer {
     this.downUntilMs = Math.max(this.downUntilMs, this.timeline.now + durationMs);
     for (const route of this.routes) route.reset();
     for (const expiry of this.expiries.values()) expiry.atMs = this.downUntilMs + expiry.timeoutMs;
+  }
+
+  /** What it had yet to tell the leader is lost. */
+  killFollower(durationMs: number) {
+    this.followerDownUntilMs = Math.max(this.followerDownUntilMs, this.timeline.now + durationMs);
+    this.unreported.clear();
+    for (const route of this.routes) if (route.isOnFollower) route.reset();
   }
 
   deleteAll(path: string) {
@@ -193,6 +213,18 @@ export class Ensemble extends MemoryServer {
 
   private catchUp() {
     for (const change of this.backlog.splice(0)) change();
+  }
+
+  private hear(ticket, isOnFollower: boolean) {
+    const { timeline, unreported, pingEveryMs } = this;
+    if (!isOnFollower) return this.touch(ticket);
+    if (unreported.size === 0) {
+      timeline.at((Math.floor(timeline.now / pingEveryMs) + 1) * pingEveryMs, () => {
+        for (const each of unreported) this.touch(each);
+        unreported.clear();
+      });
+    }
+    unreported.add(ticket);
   }
 
   private touch({ id, timeoutMs }) {

@@ -1,4 +1,5 @@
 /** Tasks, locks, a schedule that comes and goes, and cancelling, beside a history's jobs. */
+import { Member } from './member';
 import { EPOCH_MS } from './timeline';
 
 const TASK = 'task';
@@ -33,6 +34,35 @@ export class Extras {
       library.defineHandler('', { name: FLEETING }, (run) => this.fleet(run)),
     );
     void this.contend(member, app, replica);
+  }
+
+  /** The follower dies under a visitor's lock, for which the fault's target then waits. */
+  visit(fault) {
+    const { timeline, ensemble } = this.world;
+    const visitor = new Member(this.world, 'visitor', { leaseMs: 2000, drift: -9, skewMs: 0 });
+    const take = (member, work) => {
+      const { app, replica } = member;
+      const hold = async ({ signal, fencingToken }) => {
+        const leave = this.enter({ member, app, signal, fencingToken, what: "the visitor's lock" });
+        await work(signal);
+        leave();
+      };
+      app?.deliver(() => void replica.locks.withLock({ name: 'visit' }, hold).catch(() => {}));
+    };
+    const holdOn = (signal) => {
+      // A lock that came late would put the death after the end of the faults.
+      if (timeline.now > fault.atMs + 500) return undefined;
+      timeline.after(fault.heldMs, () => {
+        this.world.trace(`FAULT: ${JSON.stringify(fault)}`);
+        ensemble.killFollower(fault.durationMs);
+        take(this.world.targetOf(fault), () => {});
+      });
+      return new Promise((resolve) => signal.addEventListener('abort', resolve));
+    };
+    timeline.at(fault.atMs - fault.idleMs, () =>
+      visitor.create({ servers: [{ host: 'sim', port: 1 }] }).replica.open(),
+    );
+    timeline.at(fault.atMs, () => take(visitor, holdOn));
   }
 
   /** An operator's request, which comes with a fault. */

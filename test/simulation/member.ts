@@ -39,7 +39,8 @@ export class Member {
     this.host.wallOffsetMs = traits.skewMs;
   }
 
-  boot() {
+  /** A replica that has no work, and is not open yet. */
+  create(ownSettings = {}) {
     const { world, id, traits } = this;
     const { library, scenario, checker } = world;
     const app = new Process(this.host);
@@ -54,11 +55,21 @@ export class Member {
       sessionTimeoutMs: SESSION_TIMEOUT_MS,
       electionDelayMs: 0,
       maxStallMs: 3000,
+      ...ownSettings,
     };
     const note = (message) => world.trace(`${id}: ${message}`);
     const log = { debug: note, log: note, warn: note, error: (message) => checker.logged(message) };
     const launcher = (listener) => this.launch(app, listener);
     const replica = new library.Replica(settings, { clock: app.clock, launcher }, log);
+    this.app = app;
+    this.replica = replica;
+    return { app, replica };
+  }
+
+  boot() {
+    const { world, id, traits } = this;
+    const { library, scenario, checker } = world;
+    const { app, replica } = this.create();
     for (const [index, job] of scenario.jobs.entries()) {
       if (isStored(scenario, index)) {
         this.store(app, replica, job, index);
@@ -83,8 +94,6 @@ export class Member {
     replica.leadership.join();
     replica.open();
     replica.start();
-    this.app = app;
-    this.replica = replica;
   }
 
   /** Again and again, which changes nothing unless the schedule was lost. */

@@ -61,6 +61,13 @@ const faults = fc.oneof(
   fault('pause-job', { durationMs: duration }),
 );
 
+/** An idle replica that knows only the follower takes a lock, and the follower dies soon after. */
+const followerDeath = fault('follower', {
+  durationMs: between(3000, 6000),
+  idleMs: between(1000, 4000),
+  heldMs: fc.oneof(fc.constant(0), between(0, 1500)),
+});
+
 const replica = fc.record({
   leaseMs: fc.constantFrom(2000, 2000, 1000, 3000),
   /** In parts per thousand. Two clocks differ by less than MAX_CLOCK_DRIFT. */
@@ -80,7 +87,7 @@ const job = fc.record({
   failsOneIn: fc.constantFrom(0, 0, 4),
 });
 
-export const scenarios = fc.record({
+const drafts = fc.record({
   noise: fc.nat(),
   strategy: fc.constantFrom('queue', 'race'),
   replicas: fc.oneof(
@@ -91,4 +98,13 @@ export const scenarios = fc.record({
   ),
   jobs: fc.array(job, { minLength: 1, maxLength: 2 }),
   faults: fc.array(faults, { minLength: 1, maxLength: 12, size: 'max' }),
+  deaths: fc.oneof(
+    { weight: 3, arbitrary: fc.constant([]) },
+    { weight: 1, arbitrary: fc.tuple(followerDeath) },
+  ),
 });
+
+export const scenarios = drafts.map(({ deaths, ...scenario }) => ({
+  ...scenario,
+  faults: [...scenario.faults, ...deaths],
+}));

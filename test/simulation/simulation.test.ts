@@ -47,7 +47,7 @@ test('a seed replays its history exactly', async () => {
   expect(traces[1]).toEqual(traces[0]);
 });
 
-/** The file, the right code, the wrong code, and the guarantee that it breaks. */
+/** The file, the right code and the wrong (one piece or several), and the guarantee that it breaks. */
 const FAULTS = {
   'the deadline counted from the reply': [
     'election/lease.js',
@@ -74,10 +74,26 @@ const FAULTS = {
     'one master',
   ],
   'a claim that is not aborted when cut off': [
-    'keeper/heartbeat.js',
-    'SAFE_SHARE = 2 / 3',
-    'SAFE_SHARE = 3',
+    'keeper/session-proof.js',
+    'return until;',
+    'return clock_1.plus(sentAt, 3 * timeoutMs);',
     'one runner for a partition',
+  ],
+  'a deadline counted from any write, also after a silence': [
+    'keeper/heartbeat.js',
+    [
+      'dueInMs(proof.syncedAtMs) <= 0',
+      'this.running ? proof.wroteAtMs : proof.syncedAtMs',
+      'if (until)',
+      'this.redialAfterSilence(askedAt, timeoutMs)',
+    ],
+    [
+      'false',
+      'this.running ? proof.wroteAtMs : clock.monoMs()',
+      'if (false)',
+      "if (op === 'set' || op === 'create') onAlive(sessionId, clock_1.plus(sentAt, timeoutMs * 2 / 3))",
+    ],
+    'one holder of a lock',
   ],
   'a partition that moves before it has returned': [
     'tasks/task-loop.js',
@@ -134,9 +150,12 @@ test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
     join(dist, protocol),
     `module.exports = require(${JSON.stringify(join(ROOT, 'dist', protocol))});`,
   );
-  const source = readFileSync(join(dist, file), 'utf8');
-  expect(source).toContain(right);
-  writeFileSync(join(dist, file), source.replace(right, wrong));
+  let source = readFileSync(join(dist, file), 'utf8');
+  for (const [index, piece] of [right].flat().entries()) {
+    expect(source).toContain(piece);
+    source = source.replace(piece, [wrong].flat()[index]);
+  }
+  writeFileSync(join(dist, file), source);
 
   expect(await firstViolation(range(3000), { dist, guarantee })).toMatch(guarantee);
 });

@@ -29,7 +29,8 @@ export class World {
   ) {
     const calmFromMs = Math.max(
       ...scenario.faults.map(
-        ({ atMs, durationMs = 0, thenCutMs = 0 }) => atMs + durationMs + thenCutMs,
+        ({ atMs, durationMs = 0, thenCutMs = 0, heldMs = 0 }) =>
+          atMs + durationMs + thenCutMs + heldMs,
       ),
     );
     this.scenario = { ...scenario, calmFromMs };
@@ -56,7 +57,10 @@ export class World {
     for (const [index, member] of this.members.entries()) {
       timeline.at(scenario.replicas[index].startMs, () => member.boot());
     }
-    for (const fault of scenario.faults) timeline.at(fault.atMs, () => this.inject(fault));
+    for (const fault of scenario.faults) {
+      if (fault.kind === 'follower') this.extras.visit(fault);
+      else timeline.at(fault.atMs, () => this.inject(fault));
+    }
     // Faults that wait for a step or a write come a little after their time, and runs go on.
     const longestMs = Math.max(...scenario.jobs.map(({ workMs }) => workMs), 2000);
     timeline.at(scenario.calmFromMs + 1000, () => {
@@ -71,12 +75,18 @@ export class World {
     return checker.totals;
   }
 
+  targetOf({ target }): Member {
+    const { members, checker } = this;
+    return (
+      members.find(({ id }) => target === 'master' && checker.masters.includes(id)) ??
+      members[(Number(target) || 0) % members.length]
+    );
+  }
+
   private inject(fault) {
     const { timeline, ensemble, checker, members } = this;
-    const { kind, target, durationMs, what } = fault;
-    const member =
-      members.find(({ id }) => target === 'master' && checker.masters.includes(id)) ??
-      members[(Number(target) || 0) % members.length];
+    const { kind, durationMs, what } = fault;
+    const member = this.targetOf(fault);
     const { app, keeper, replica, route, host } = member;
     if (!app?.isAlive) return;
     this.trace(`FAULT on ${member.id}: ${JSON.stringify(fault)}`);

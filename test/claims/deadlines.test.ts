@@ -1,0 +1,149 @@
+/** When a claim is aborted, on the virtual clock, behind a follower that reports sessions late. */
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { ROOT } from '../support/paths';
+
+// The built harness, which Node loads without the test runner's slow wrappers.
+const built = (name) => require(join(ROOT, 'build/test/simulation', name));
+const { Ensemble } = built('ensemble.js');
+const { loadLibrary, Member, ROOT_PATH } = built('member.js');
+const { Timeline } = built('timeline.js');
+const library = loadLibrary(join(ROOT, 'dist'));
+
+const TIMEOUTS_MS = [1000, 4000, 10_000, 40_000];
+const KINDS = ['lock', 'run', 'partition'] as const;
+const phases = (count) => Array.from({ length: count }, (_, index) => index / count);
+
+/** One replica on a slow clock, which knows only a follower that is pinged as seldom as can be. */
+async function idleReplica(kind: (typeof KINDS)[number], timeoutMs: number, idleMs: number) {
+  const timeline = new Timeline(1);
+  const ensemble = new Ensemble(timeline);
+  ensemble.pingEveryMs = timeoutMs / 4;
+  const errors = [];
+  const checker = { logged: (error) => errors.push(error) };
+  const world = {
+    timeline,
+    ensemble,
+    library,
+    checker,
+    scenario: { strategy: 'queue' },
+    trace() {},
+  };
+  // With so long a lease, a member is as quiet as a replica that has not joined.
+  const member = new Member(world, 'r0', { leaseMs: 3_600_000, drift: -19, skewMs: 0 });
+  const { replica } = member.create({
+    servers: [{ host: 'sim', port: 1 }],
+    sessionTimeoutMs: timeoutMs,
+    patienceMs: timeoutMs / 8,
+    maxStallMs: 3_600_000,
+  });
+  const signals: AbortSignal[] = [];
+  let onStart;
+  const work = ({ signal }) => {
+    signals.push(signal);
+    onStart?.();
+    return new Promise((resolve) => signal.addEventListener('abort', resolve));
+  };
+  const pass = (ms, check = () => {}) => {
+    timeline.after(ms, () => {});
+    return timeline.runUntil(timeline.now + ms, check);
+  };
+
+  if (kind === 'run') {
+    const options = { name: 'job', placement: 'spread' };
+    replica.jobs.add(library.defineJob('job', '0 0 0 1 6 *', options, work));
+  }
+  if (kind === 'partition') replica.tasks.add({ name: 'task', partitions: 1, handler: work });
+  if (kind !== 'lock') replica.leadership.join();
+  replica.open();
+  if (kind !== 'partition') replica.start();
+  await pass(timeoutMs + idleMs);
+
+  /** Calls back as the work starts. */
+  const claim = (started?) => {
+    onStart = started;
+    timeline.after(0, () => member.app.deliver(begin));
+  };
+  const begin = () => {
+    if (kind === 'lock') replica.locks.withLock({ name: 'lock' }, work).catch(() => {});
+    if (kind === 'run') replica.admin.trigger('job', {}).catch(() => {});
+    if (kind === 'partition') replica.start();
+  };
+  const isInterrupted = () => signals.length !== 1 || signals[0].aborted || errors.length > 0;
+  return { ensemble, member, signals, pass, claim, isInterrupted };
+}
+
+describe.for(TIMEOUTS_MS)('with a session timeout of %i ms', (timeoutMs) => {
+  test.for(KINDS)('a %s is aborted before it is free, whenever the follower dies', async (kind) => {
+    for (const phase of phases(24)) {
+      const { ensemble, signals, pass, claim } = await idleReplica(
+        kind,
+        timeoutMs,
+        phase * timeoutMs,
+      );
+      claim(() => ensemble.killFollower(Infinity));
+      const isFree = () => ensemble.read('children', `${ROOT_PATH}/members`).length === 0;
+      let wasAbortedFirst;
+      await pass(1.1 * timeoutMs, () => isFree() && (wasAbortedFirst ??= signals[0].aborted));
+      expect({ phase, wasAbortedFirst }).toEqual({ phase, wasAbortedFirst: true });
+    }
+  });
+
+  test('a claim under steady heartbeats rides out a stall of half the timeout', async () => {
+    for (const phase of phases(8)) {
+      const { member, pass, claim, isInterrupted } = await idleReplica('lock', timeoutMs, 0);
+      claim();
+      await pass((1 + phase / 4) * timeoutMs);
+      member.route.cutUntilMs = member.host.timeline.now + timeoutMs / 2;
+      await pass(2 * timeoutMs);
+      expect([phase, isInterrupted()]).toEqual([phase, false]);
+    }
+  });
+
+  test.for<[string, (member) => unknown]>([
+    ['a reconnect', ({ route }) => route.reset()],
+    ['a new keeper', (member) => member.killKeeper()],
+    ['a pause of the keeper', ({ keeper }) => keeper.pause(Math.min(timeoutMs / 3, 2500))],
+    ['a leap of the clock', ({ host }) => (host.wallOffsetMs += 3_600_000)],
+  ])('a new claim outlasts %s', async ([, disturb]) => {
+    for (const phase of phases(4)) {
+      const idleMs = (phase * timeoutMs) / 10;
+      const { member, pass, claim, isInterrupted } = await idleReplica('lock', timeoutMs, idleMs);
+      claim(() => disturb(member));
+      await pass(2 * timeoutMs);
+      expect([phase, isInterrupted()]).toEqual([phase, false]);
+    }
+  });
+
+  test.for(KINDS)(
+    'a %s that begins as a frozen host wakes starts soon, and lasts',
+    async (kind) => {
+      for (const share of [0.3, 0.45, 0.55, 0.7, 0.8]) {
+        const { member, signals, pass, claim, isInterrupted } = await idleReplica(
+          kind,
+          timeoutMs,
+          0,
+        );
+        for (const each of [member.app, member.keeper]) each.pause(share * timeoutMs);
+        claim();
+        await pass(share * timeoutMs + 150);
+        expect([share, signals.length]).toEqual([share, 1]);
+        await pass(timeoutMs);
+        expect([share, isInterrupted()]).toEqual([share, false]);
+      }
+    },
+  );
+
+  test('an idle replica writes nothing, and its lock needs no write but its entry', async () => {
+    const { ensemble, pass, claim } = await idleReplica('lock', timeoutMs, 0);
+    const writes = [];
+    ensemble.onWrite = ({ op }) => writes.push(op);
+    await pass(2 * timeoutMs);
+    expect(writes).toEqual([]);
+    let before;
+    claim(() => (before = [...writes]));
+    await pass(100);
+    // The folder of all locks, this lock's folder, and the entry.
+    expect(before).toEqual(['create', 'create', 'create']);
+  });
+});
