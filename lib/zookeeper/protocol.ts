@@ -107,8 +107,8 @@ export interface Connection {
   readonly send: Send;
   /** Hangs up and leaves the session alive. */
   drop(): void;
-  /** Ends the session. */
-  close(): Promise<void>;
+  /** Asks the server to end the session. True only if the server has said that it did. */
+  close(): Promise<boolean>;
 }
 
 export interface ServerAddress {

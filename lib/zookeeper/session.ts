@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { type Cancel, type Clock, type Instant, now, sleep } from '../support/clock';
+import { endSession } from './end-session';
 import {
   type Connection,
   type Connector,
@@ -114,11 +115,16 @@ export class Session extends EventEmitter<SessionEvents> {
 
   /** Ends the session if a server can be told; otherwise it expires. */
   async close(): Promise<void> {
-    const { connection, connected } = this;
+    const { connection, connected, ticket, connector, clock, settings } = this;
+    this.ticket = undefined;
     this.hangUp();
     this.emit('closed');
-    if (connected) await connection?.close();
-    else connection?.drop();
+    if (!connected) connection?.drop();
+    else if (await connection?.close()) return;
+    if (!ticket) return;
+    // The server that was in use comes first; one that was being tried, last.
+    const firstIndex = this.serverIndex - Number(connected);
+    await endSession(connector, clock, settings, ticket, firstIndex);
   }
 
   private attempt(request: Request, backoffMs: number): Promise<unknown> {

@@ -6,6 +6,7 @@ import { SESSION_TIMEOUT_MS } from './scenario';
 import { Host, Pipe, Process, Timeline } from './timeline';
 
 const WRITES = new Set(['create', 'set', 'delete']);
+const CLOSE_WAIT_MS = 1000;
 const OPERATOR = { session: 'operator', onWatch() {} };
 
 /** One replica's way to the ensemble. */
@@ -126,10 +127,15 @@ export class Ensemble extends MemoryServer {
           isOpen = false;
           up.push(() => inner?.drop());
         },
-        close: async () => {
-          isOpen = false;
-          up.push(() => isSilent || inner?.close());
-        },
+        close: () =>
+          new Promise((resolve) => {
+            isOpen = false;
+            process.clock.after(CLOSE_WAIT_MS, () => resolve(false));
+            up.push(async () => {
+              const isEnded = !isSilent && (await inner?.close());
+              down.push(() => process.deliver(() => resolve(isEnded)));
+            });
+          }),
       };
     };
   }

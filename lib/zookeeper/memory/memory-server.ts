@@ -62,9 +62,10 @@ export class MemoryServer {
       },
       drop,
       close: async () => {
-        if (!listener) return;
+        if (!listener) return false;
         drop();
         this.expire(caller.session);
+        return true;
       },
     } satisfies Connection;
   };

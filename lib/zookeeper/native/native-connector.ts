@@ -98,8 +98,13 @@ class NativeConnection implements Connection {
     });
   }
 
-  close(): Promise<void> {
-    return this.release();
+  /**
+   * The C client takes any input for the answer, a watch's event or another reply too, and hangs
+   * up. The server then drops the requests that it has not begun, the close among them.
+   */
+  async close(): Promise<boolean> {
+    await this.release();
+    return false;
   }
 
   /**

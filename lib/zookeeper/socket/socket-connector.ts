@@ -72,10 +72,17 @@ class SocketConnection implements Connection {
     this.calls.clear();
   }
 
-  async close(): Promise<void> {
+  async close(): Promise<boolean> {
     this.events = undefined;
-    if (this.isOpen) await within(clock, CLOSE_WAIT_MS, this.call(END_SESSION)).catch(() => {});
+    const reply =
+      this.isOpen &&
+      this.call(END_SESSION).then(
+        () => true,
+        () => false,
+      );
+    const isEnded = reply && (await within(clock, CLOSE_WAIT_MS, reply));
     this.drop();
+    return isEnded === true;
   }
 
   private async open(resolver: Resolver): Promise<void> {
