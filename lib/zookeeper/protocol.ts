@@ -39,6 +39,7 @@ export type ZkErrorCode =
   | 'refused'
   | 'local-session'
   | 'throttled'
+  | 'too-large'
   | 'disconnected';
 
 const EXPLANATIONS: Record<ZkErrorCode, string> = {
@@ -52,6 +53,7 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
   'local-session':
     'the server gives local sessions, which can have no ephemeral znode. Set localSessionsUpgradingEnabled=true on it',
   throttled: 'the server is overloaded, and is turning requests away',
+  'too-large': 'the request was not sent, since it is longer than the 1 MB that a server takes',
   disconnected: 'not connected',
 };
 

@@ -15,6 +15,7 @@ import {
   ZkError,
   type Znode,
 } from './protocol';
+import { isTooLarge } from './request-size';
 import { endingOf } from './server-codes';
 
 export interface SessionSettings extends Security {
@@ -106,7 +107,11 @@ export class Session extends EventEmitter<SessionEvents> {
     this.expectAnswer();
   }
 
-  readonly send = (request: Request): Promise<unknown> => this.attempt(request, MIN_BACKOFF_MS);
+  /** A server answers an overlong request by hanging up, which its sender would retry for ever. */
+  readonly send = (request: Request): Promise<unknown> =>
+    isTooLarge(request)
+      ? Promise.reject(new ZkError('too-large', request.path))
+      : this.attempt(request, MIN_BACKOFF_MS);
 
   /** Resumes the session on a new connection. */
   redial(reason: string): void {

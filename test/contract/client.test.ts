@@ -4,9 +4,11 @@ import { setImmediate } from 'node:timers/promises';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { systemClock } from '#lib/support/clock';
 import { ZkClient } from '#lib/zookeeper/client';
+import { SERVER_MAX_BYTES } from '#lib/zookeeper/limits';
 import { MemoryServer } from '#lib/zookeeper/memory/memory-server';
 import { findBinding, loadBinding } from '#lib/zookeeper/native/binding';
 import { nativeConnector } from '#lib/zookeeper/native/native-connector';
+import { requestBytes } from '#lib/zookeeper/request-size';
 import { Resolver } from '#lib/zookeeper/resolver';
 import { socketConnector } from '#lib/zookeeper/socket/socket-connector';
 import { until } from '../../scripts/wait';
@@ -165,6 +167,21 @@ describe.for([
     );
     expect(stats.at(-1).version).toBe(501);
   });
+
+  test.for(['set', 'create'])(
+    'takes a %s of the most bytes, and hangs up on one more but keeps the session',
+    async (op) => {
+      const { connection, path: parent, seen } = await withNode();
+      const path = op === 'set' ? parent : `${parent}/é`;
+      const empty: any = { op, path, version: -1, mode: 'ephemeral', data: '' };
+      const data = 'x'.repeat(SERVER_MAX_BYTES - requestBytes(empty));
+      expect(await codeOf(connection.send({ ...empty, data }))).toBe('ok');
+      expect(await codeOf(connection.send({ ...empty, data: `${data}x` }))).toBe('disconnected');
+      expect(await until(() => seen.ended)).toBe('broken');
+      const next = await open({ resume: seen.ticket });
+      expect((await next.client.get(path)).data).toHaveLength(data.length);
+    },
+  );
 
   test('keeps a dropped session for the next connection, without its watches', async () => {
     const { client, connection, path, seen } = await withNode();

@@ -60,6 +60,14 @@ describe.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
       expect(await exists(path)).toBe(false);
     });
 
+    test('refuses a request that is too long, and keeps its connection', async () => {
+      const { session, path } = await withEphemeral();
+      const write = (data) => session.send({ op: 'set', path, data, version: 0 });
+      const [long, short] = [write('é'.repeat(2 ** 19)), write('')];
+      await expect(long).rejects.toMatchObject({ code: 'too-large' });
+      expect(await short).toMatchObject({ version: 1 });
+    });
+
     test('is left to expire if no server can be told', async ({ relay }) => {
       const link = await relay(inject('connect'));
       const { session, path } = await withEphemeral([link.port]);

@@ -1,4 +1,4 @@
-/** Guarantees 1 to 5, checked from outside the code under test. */
+/** The guarantees, checked from outside the code under test. */
 import { historyOf } from '#lib/jobs/record/history';
 import { waitingOf } from '#lib/jobs/record/records';
 import { scheduleOf } from './schedules';

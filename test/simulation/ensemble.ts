@@ -30,6 +30,8 @@ export class Ensemble extends MemoryServer {
   /** Half a tick: the longest that a server which grants the scenarios' timeout can have. */
   pingEveryMs = SESSION_TIMEOUT_MS / 4;
   onWrite = (_request) => {};
+  /** A request, or the end of a session, has passed the server's limit. */
+  onHarm = (_detail: string) => {};
   private readonly follower = new MemoryTree();
   private readonly backlog: (() => void)[] = [];
   private isOnFollower = false;
@@ -185,6 +187,10 @@ export class Ensemble extends MemoryServer {
       // A server has applied all that came before a write when it answers it.
       if (isOnFollower) this.catchUp();
     }
+  }
+
+  protected override suffer(detail) {
+    this.onHarm(detail);
   }
 
   protected override endSession(id) {

@@ -38,6 +38,7 @@ export class World {
     this.timeline = new Timeline(scenario.noise);
     this.ensemble = new Ensemble(this.timeline);
     this.ensemble.onWrite = (request) => this.checker.stored(request);
+    this.ensemble.onHarm = (detail) => this.checker.fail('a good guest', detail);
     // A deleted lease takes with it how long its holder counts, so then all must count alike.
     const losesLease = scenario.faults.some(
       ({ kind, path }) => kind === 'delete' && /^(\/lease)?$/.test(path),

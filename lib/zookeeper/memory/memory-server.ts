@@ -1,4 +1,6 @@
 import { type Cancel, type Clock, soon } from '../../support/clock';
+import { SERVER_MAX_BYTES } from '../limits';
+import { isTooLarge, requestBytes } from '../request-size';
 import { type Caller, MemoryTree } from './memory-tree';
 import {
   type Connection,
@@ -20,6 +22,7 @@ interface MemorySession {
 export class MemoryServer {
   protected readonly tree = new MemoryTree();
   private readonly sessions = new Map<string, MemorySession>();
+  private isRuined = false;
 
   constructor(
     protected readonly clock: Clock,
@@ -27,7 +30,7 @@ export class MemoryServer {
   ) {}
 
   readonly connector: Connector = ({ resume, sessionTimeoutMs, auth }, events) => {
-    const session = resume ? this.sessions.get(resume.id) : this.startSession(sessionTimeoutMs);
+    const session = this.admit(resume, sessionTimeoutMs);
     let listener: ConnectionEvents | undefined = events;
     const caller: Caller = {
       session: session?.ticket.id ?? '',
@@ -46,7 +49,10 @@ export class MemoryServer {
     const hangUp = (cause: 'expired' | 'broken'): void => {
       const last = listener;
       drop();
-      last?.ended(cause, cause === 'expired' ? 'the session has expired' : 'the session has moved');
+      last?.ended(
+        cause,
+        cause === 'expired' ? 'the session has expired' : 'the server closed the connection',
+      );
     };
 
     if (session) {
@@ -54,9 +60,15 @@ export class MemoryServer {
       session.cancelExpiry?.();
       session.hangUp = hangUp;
     }
-    soon(() => (session ? listener?.opened(session.ticket) : hangUp('expired')));
+    soon(() =>
+      session ? listener?.opened(session.ticket) : hangUp(this.isRuined ? 'broken' : 'expired'),
+    );
     return {
       send: async (request) => {
+        if (listener && isTooLarge(request)) {
+          this.suffer(`a request of ${requestBytes(request)} bytes at ${request.path}`);
+          hangUp('broken');
+        }
         if (!listener) throw new ZkError('disconnected', request.path);
         return this.execute(request, caller);
       },
@@ -76,8 +88,14 @@ export class MemoryServer {
     session.hangUp?.('expired');
     session.cancelExpiry?.();
     this.sessions.delete(id);
-    this.endSession(id);
+    const bytes = this.tree.closeBytes(id);
+    if (bytes > SERVER_MAX_BYTES)
+      this.ruin(`the end of session ${id} lists ${bytes} bytes of paths`);
+    else this.endSession(id);
   }
+
+  /** A client has passed the server's limit. A real server would write this to its log. */
+  protected suffer(_detail: string): void {}
 
   protected execute(request: Request, caller: Caller): unknown {
     return this.tree.apply(request, caller, ++this.zxid, this.clock.wallMs());
@@ -91,7 +109,20 @@ export class MemoryServer {
     this.tree.dropWatches(caller);
   }
 
-  private startSession(timeoutMs: number): MemorySession {
+  /** No server can read such a transaction back, so an ensemble serves nobody from then on. */
+  private ruin(detail: string): void {
+    this.suffer(detail);
+    this.isRuined = true;
+    for (const session of this.sessions.values()) {
+      session.hangUp?.('broken');
+      session.cancelExpiry?.();
+    }
+    this.sessions.clear();
+  }
+
+  private admit(resume: SessionTicket | undefined, timeoutMs: number): MemorySession | undefined {
+    if (this.isRuined) return undefined;
+    if (resume) return this.sessions.get(resume.id);
     const session = { ticket: { id: (++this.zxid).toString(16), password: '', timeoutMs } };
     this.sessions.set(session.ticket.id, session);
     return session;

@@ -1,5 +1,8 @@
 import { ANY_VERSION, type Request, type Stat, ZkError } from '../protocol';
 
+/** Before a list, and before each text. */
+const LENGTH_BYTES = 4;
+
 interface MemoryNode {
   data: string;
   stat: Stat;
@@ -85,6 +88,15 @@ export class MemoryTree {
       case 'sync':
         return undefined;
     }
+  }
+
+  /** The length of the list of paths in the transaction that would end the session. */
+  closeBytes(session: string): number {
+    let bytes = LENGTH_BYTES;
+    for (const [path, { owner }] of this.nodes) {
+      if (owner === session) bytes += LENGTH_BYTES + Buffer.byteLength(path);
+    }
+    return bytes;
   }
 
   endSession(session: string): void {

@@ -11,9 +11,13 @@ function sizeOf(field: Field): number {
   return typeof field === 'boolean' ? 1 : 4 + Buffer.byteLength(field);
 }
 
+export function lengthOf(fields: readonly Field[]): number {
+  return fields.reduce<number>((sum, field) => sum + sizeOf(field), 0);
+}
+
 /** The fields after their total length. */
 export function frameOf(fields: readonly Field[]): Buffer {
-  const length = fields.reduce<number>((sum, field) => sum + sizeOf(field), 0);
+  const length = lengthOf(fields);
   const frame = Buffer.allocUnsafe(4 + length);
   let at = frame.writeInt32BE(length);
   for (const field of fields) {
