@@ -12,10 +12,11 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
 import { complaintAbout } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
-import { type Holders, shareOf, takersOf } from './balance';
+import { holdersOf, shareOf, takersOf } from './balance';
 import { Partition } from './partition';
 import { taskKey } from '../group/names';
 import { newTaskRecord, type Task, TaskRecord } from './task';
+import type { TaskBoard } from './task-board';
 
 /** A deploy changes the group many times, and partitions are not moved for each. */
 const SETTLE_MS = 10_000;
@@ -24,12 +25,12 @@ export class TaskLoop {
   readonly loop: SerialLoop;
   readonly partitions = new Map<number, Partition>();
   private readonly node: RecordNode<TaskRecord>;
-  private group = { members: '', sinceMs: 0 };
   private freeSinceMs: number | undefined;
   private complained: string | undefined;
 
   constructor(
     private readonly context: MemberContext,
+    private readonly board: TaskBoard,
     readonly task: Task,
   ) {
     const { clock, link, layout, onError } = context;
@@ -56,6 +57,8 @@ export class TaskLoop {
     const ended = [...this.partitions].filter(
       ([index, { isOver }]) => isOver && !record.claims[index],
     );
+    if (reading.kind !== 'newer') this.adoptCount(record);
+    this.board.report(task.name, reading.kind === 'newer' ? undefined : record);
     const { next, taken } =
       reading.kind === 'newer' ? { next: undefined, taken: [] } : this.decide(record);
 
@@ -97,29 +100,37 @@ export class TaskLoop {
     return record;
   }
 
+  /** Those that share the task. Undefined unless this replica is one, and may take partitions. */
+  private membersFor({ paused }: TaskRecord): string[] | undefined {
+    const { context, task } = this;
+    const members = context.view.ranked(taskKey(task.name, task.partitions));
+    const isMember = members?.includes(context.link.view.session ?? '');
+    return isMember && !paused && context.isWorking() ? members : undefined;
+  }
+
+  /** The replicas with the old count carry on until the last of them has left. */
+  private adoptCount(record: TaskRecord): void {
+    const { context, task } = this;
+    if (record.partitions === task.partitions || !this.membersFor(record)) return;
+    const isLeft = context.view.ranked(taskKey(task.name, record.partitions))?.length === 0;
+    if (isLeft && Object.keys(record.claims).length === 0)
+      Object.assign(record, newTaskRecord(task));
+  }
+
   /** Adds this replica's new claims to the record, and aborts the partitions that have to go. */
   private decide(record: TaskRecord): { next: NextStep; taken: [number, Partition][] } {
-    const { context, task } = this;
-    const { view, link, claims } = context;
+    const { context, board, task } = this;
+    const { link, claims } = context;
     const { session } = link.view;
-    const nothing = { next: undefined, taken: [] };
     if (record.paused) this.abortAll('it was paused');
-    const members = view.ranked(taskKey(task.name, task.partitions));
-    if (record.paused || !context.isWorking() || !session || !members?.includes(session)) {
-      return nothing;
-    }
-    if (record.partitions !== task.partitions) {
-      // The replicas with the old count carry on until the last of them has left.
-      const isLeft = view.ranked(taskKey(task.name, record.partitions))?.length === 0;
-      if (!isLeft || Object.keys(record.claims).length > 0) return nothing;
-      Object.assign(record, newTaskRecord(task));
+    const members = this.membersFor(record);
+    if (!session || !members || record.partitions !== task.partitions) {
+      return { next: undefined, taken: [] };
     }
 
-    const holders: Holders = Array.from(
-      { length: task.partitions },
-      (_, index) => record.claims[index]?.session,
-    );
-    const takers = takersOf(holders, members);
+    const holders = holdersOf(record);
+    const quotas = board.quotasOf(task.name);
+    const takers = takersOf(holders, members, quotas);
     const taken = [...takers].flatMap(([index, taker]): [number, Partition][] => {
       if (taker !== session || this.partitions.has(index)) return [];
       const partition = new Partition(
@@ -132,7 +143,8 @@ export class TaskLoop {
       record.claims[index] = partition.mark;
       return [[index, partition]];
     });
-    const waits = [this.chase(takers, session), this.rebalance(holders, members, session)];
+    const share = quotas?.get(session) ?? shareOf(session, holders, members);
+    const waits = [this.chase(takers, session), this.rebalance(share)];
     const nextMs = Math.min(...waits);
     return { next: nextMs < Infinity ? nextMs : undefined, taken };
   }
@@ -149,15 +161,11 @@ export class TaskLoop {
   }
 
   /** Gives when to look again. */
-  private rebalance(holders: Holders, members: string[], session: string): number {
-    const nowMs = this.context.clock.monoMs();
-    if (this.group.members !== members.join()) {
-      this.group = { members: members.join(), sinceMs: nowMs };
-    }
+  private rebalance(share: number): number {
     const staying = [...this.partitions.values()].filter(({ claim }) => !claim.reason);
-    const surplus = staying.slice(shareOf(session, holders, members));
+    const surplus = staying.slice(share);
     if (surplus.length === 0) return Infinity;
-    const leftMs = this.group.sinceMs + SETTLE_MS - nowMs;
+    const leftMs = this.board.changedAtMs + SETTLE_MS - this.context.clock.monoMs();
     if (leftMs > 0) return leftMs;
     for (const { claim } of surplus) claim.abort('it moves to another replica');
     return Infinity;

@@ -1,28 +1,33 @@
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { taskKey } from '../group/names';
-import { type Task } from './task';
+import { newTaskRecord, type Task } from './task';
+import { QUOTAS_KEY, TaskBoard } from './task-board';
 import { TaskLoop } from './task-loop';
 
 /** The singleton tasks of one replica. */
 export class TaskRunner {
   readonly loops = new Map<string, TaskLoop>();
+  private readonly board: TaskBoard;
 
   constructor(private readonly context: MemberContext) {
-    const { link, leadership, view } = context;
+    const { link, leadership } = context;
     link.on('change', this.wake);
-    view.on('change', this.wake);
+    this.board = new TaskBoard(context).on('change', this.wake);
     leadership.on('change', this.follow);
   }
 
   /** None while it could not take a partition, so that none is left waiting for it. */
   get keys(): string[] {
-    if (!this.context.isWorking()) return [];
-    return [...this.loops.values()].map(({ task }) => taskKey(task.name, task.partitions));
+    if (!this.context.isWorking() || this.loops.size === 0) return [];
+    const keys = [...this.loops.values()].map(({ task }) => taskKey(task.name, task.partitions));
+    return [QUOTAS_KEY, ...keys];
   }
 
   add(task: Task): void {
-    this.loops.set(task.name, new TaskLoop(this.context, task));
+    // Until its record is read, so that the first task to be read is not placed as if it were alone.
+    this.board.report(task.name, newTaskRecord(task));
+    this.loops.set(task.name, new TaskLoop(this.context, this.board, task));
   }
 
   /** Call when this replica has started or stopped working. */
@@ -32,10 +37,12 @@ export class TaskRunner {
       for (const loop of this.loops.values()) loop.abortAll(SHUTTING_DOWN);
     }
     this.context.keysChanged();
+    this.board.loop.wake();
     this.wake();
   };
 
   stop(): void {
+    this.board.loop.stop();
     for (const { loop } of this.loops.values()) loop.stop();
   }
 

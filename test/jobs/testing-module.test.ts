@@ -180,7 +180,7 @@ test('stored schedules, intervals, tasks and locks are driven by hand too', asyn
   for (const name of ['weekly', 'next year', 'Later.sync']) {
     expect(await tester.tick(name)).toMatchObject({ outcome: 'succeeded' });
   }
-  await jobs.schedule('now', { handler: 'report', at: new Date(0), data: 3 });
+  await jobs.schedule('now', { handler: 'report', at: new Date(Date.now() - 60_000), data: 3 });
   await tester.settle('now');
   expect(seen).toEqual([['weekly', 1], ['next year', 2], 0, ['now', 3]]);
   expect(await app.get(LockService).withLock('lock', () => 'mine')).toBe('mine');

@@ -77,7 +77,7 @@ const FAULTS = {
     'keeper/session-proof.js',
     'return until;',
     'return clock_1.plus(sentAt, 3 * timeoutMs);',
-    'one runner for a partition',
+    'one holder of a lock',
   ],
   'a deadline counted from any write, also after a silence': [
     'keeper/heartbeat.js',
@@ -103,8 +103,8 @@ const FAULTS = {
   ],
   'a new count beside the old': [
     'tasks/task-loop.js',
-    '!isLeft || Object.keys(record.claims).length > 0',
-    'false',
+    'isLeft && Object.keys(record.claims).length === 0',
+    'true',
     'one count of partitions',
   ],
   'a lock that is taken from second place': [

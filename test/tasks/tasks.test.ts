@@ -28,6 +28,20 @@ describe.concurrent('the partitions of a task', () => {
     expect(first.all('end').every(({ databaseIsOpen }) => databaseIsOpen)).toBe(true);
   });
 
+  test('are even across six tasks of one each, on replicas that start in turn', async ({
+    group,
+    expect,
+  }) => {
+    const tasks = [...'abcdef'].map((name) => ({ name }));
+    const totals = () =>
+      group.replicas.map((each) => each.all('start').length - each.all('end').length).join();
+    await group.addMany(1, { tasks });
+    await until(() => totals() === '6');
+    await Promise.all([group.add({ tasks }), group.add({ tasks })]);
+    await until(() => totals() === '2,2,2');
+    expect(group.all('start')).toHaveLength(6 + 4);
+  });
+
   test('keep their count until the last replica with it has left', async ({ group, expect }) => {
     const [old] = await group.addMany(1, withTask(2));
     await until(() => loads(group) === '2');

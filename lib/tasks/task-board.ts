@@ -1,0 +1,112 @@
+/**
+ * All the tasks of the group as this member sees them, and the quotas that follow.
+ *
+ * Invariant: the quotas depend only on the tasks' records and the members' keys, so all members
+ * come to the same ones. That takes in the tasks which this member lacks, since they load others.
+ * Assumption: each member can read every task's record. While views differ, a partition may wait
+ * or move once more; only its claim decides who runs it.
+ */
+import { EventEmitter } from 'node:events';
+import type { MemberContext } from '../claims/member-context';
+import { keyOf } from '../group/placement';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { nodeName } from '../zookeeper/node-name';
+import { decodeOnce } from '../zookeeper/record';
+import { WatchCache } from '../zookeeper/watch-cache';
+import { holdersOf } from './balance';
+import { type Quotas, quotasOf, type TaskSpread } from './quotas';
+import { taskKey } from '../group/names';
+import { TaskRecord } from './task';
+
+/**
+ * Announced by members that follow the quotas. One without it balances each task by itself, so all
+ * must do so in the tasks that it has, or each would leave a free partition to the other.
+ */
+export const QUOTAS_KEY = keyOf('tasks\nby quotas', 'spread');
+
+type Entry = Pick<TaskSpread, 'name' | 'holders'>;
+
+interface Plan {
+  readonly quotas: ReadonlyMap<string, Quotas>;
+  /** The tasks and their members, but not who holds what, and since when they have been so. */
+  readonly shape: string;
+  readonly sinceMs: number;
+  readonly input: string;
+}
+
+export class TaskBoard extends EventEmitter<{ change: [] }> {
+  readonly loop: SerialLoop;
+  private readonly cache: WatchCache;
+  /** By znode name. Undefined for a task that takes no part, as when it is paused. */
+  private readonly own = new Map<string, Entry | undefined>();
+  private others: Entry[] = [];
+  private plan: Plan = { quotas: new Map(), shape: '', sinceMs: 0, input: '' };
+  private isStale = true;
+
+  constructor(private readonly context: MemberContext) {
+    super();
+    this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
+    this.cache = new WatchCache(context.link.client).on('change', this.loop.wake);
+    context.view.on('change', () => this.outdate());
+  }
+
+  /** When a task or a member of one last came or went. */
+  get changedAtMs(): number {
+    return this.current().sinceMs;
+  }
+
+  /** Undefined while the task has a member that does not follow quotas. */
+  quotasOf(name: string): Quotas | undefined {
+    return this.current().quotas.get(name);
+  }
+
+  /** For a task of this member, whose loop reads the record anyway. */
+  report(name: string, record: TaskRecord | undefined): void {
+    const [key, entry] = [nodeName(name), entryOf(record && { ...record, name })];
+    const isSame = JSON.stringify(entry) === JSON.stringify(this.own.get(key));
+    this.own.set(key, entry);
+    if (!isSame) this.outdate();
+  }
+
+  private outdate(): void {
+    this.isStale = true;
+    this.emit('change');
+  }
+
+  private current(): Plan {
+    if (!this.isStale) return this.plan;
+    const { view, clock } = this.context;
+    const following = new Set(view.ranked(QUOTAS_KEY));
+    const tasks = [...this.own.values(), ...this.others].flatMap((entry): TaskSpread[] => {
+      const members = entry && view.ranked(taskKey(entry.name, entry.holders.length));
+      if (!entry || !members?.length) return [];
+      return [{ ...entry, members, isFixed: members.some((member) => !following.has(member)) }];
+    });
+    const input = JSON.stringify(tasks);
+    this.isStale = false;
+    if (input === this.plan.input) return this.plan;
+    const shape = tasks
+      .map(({ name, members }) => `${name} ${members.join()}`)
+      .toSorted()
+      .join();
+    const sinceMs = shape === this.plan.shape ? this.plan.sinceMs : clock.monoMs();
+    return (this.plan = { quotas: quotasOf(tasks), shape, sinceMs, input });
+  }
+
+  private async step(): Promise<NextStep> {
+    const { cache, context } = this;
+    if (!context.isWorking()) return undefined;
+    const folder = context.layout.tasks;
+    const names = (await cache.children(folder)).filter((name) => !this.own.has(name));
+    const znodes = await Promise.all(names.map((name) => cache.get(`${folder}/${name}`)));
+    const others = znodes.flatMap((znode) => entryOf(decodeOnce(TaskRecord, znode)) ?? []);
+    if (JSON.stringify(others) === JSON.stringify(this.others)) return undefined;
+    this.others = others;
+    this.outdate();
+    return undefined;
+  }
+}
+
+function entryOf(record: TaskRecord | undefined): Entry | undefined {
+  return record && !record.paused ? { name: record.name, holders: holdersOf(record) } : undefined;
+}
