@@ -8,6 +8,7 @@ import { PlacementView } from './group/placement-view';
 import type { FailingTask } from './group/records';
 import { JobAdmin } from './jobs/admin/job-admin';
 import { JobRunner } from './jobs/job-runner';
+import { Namesake } from './jobs/stored/namesake';
 import { ScheduleWriter } from './jobs/stored/schedule-writer';
 import { JobTime } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
@@ -91,7 +92,7 @@ export class Replica {
     this.jobs = new JobRunner(context, time);
     this.admin = new JobAdmin(this.access, this.jobs);
     this.schedules = new ScheduleWriter(this.access, time, this.jobs);
-    this.tasks = new TaskRunner(context);
+    this.tasks = new TaskRunner(context, (name) => new Namesake(context, name, 'task'));
     this.locks = new Locks(context);
 
     // The keeper reports whatever keeps this member from reading.
@@ -185,6 +186,7 @@ export class Replica {
     if (!znode || znode.stat.mzxid === last?.mzxid) return undefined;
     const { jobs, handover } = commandSince(last, znode);
     this.jobs.reload(jobs);
+    this.tasks.reload(jobs);
     this.schedules.room.forget(jobs);
     if (handover !== undefined && handover === this.leadership.token) {
       void this.leadership.stepDown('an operator asked for a handover');

@@ -5,11 +5,10 @@ export const MAX_PARTITIONS = 256;
 
 export type Kind = 'stored' | 'declared' | 'task';
 
-/** The records that exist under one name. For a stored schedule it is the name of its handler. */
-export interface Namesakes {
-  readonly stored?: string;
-  readonly declared?: boolean;
-  readonly task?: boolean;
+/** The records that exist under one name. */
+export interface Namesakes extends Record<Kind, boolean> {
+  /** That of the stored schedule, unless it has finished. */
+  readonly handler: string | undefined;
 }
 
 /** Members announce a handler under this name, which is no job's. */
@@ -31,24 +30,25 @@ export function taskKeys(name: string): string[] {
   return Array.from({ length: MAX_PARTITIONS }, (_, index) => taskKey(name, index + 1));
 }
 
-/**
- * The kinds that a member has under the name, whether or not they have a record. The first has the
- * name. That is a stored schedule if it can be, since its call came before the deploy.
- */
-export function liveKinds(name: string, handler: string | undefined, keys: Set<string>): Kind[] {
-  const keysOf: [Kind, string[]][] = [
-    ['stored', handler === undefined ? [] : handlerKeys(handler)],
-    ['declared', declaredKeys(name)],
-    ['task', taskKeys(name)],
-  ];
-  return keysOf.flatMap(([kind, own]) => (own.some((key) => keys.has(key)) ? kind : []));
+/** Whether a member has work of this kind under the name, with or without a record. */
+export function isLive(
+  kind: Kind,
+  name: string,
+  handler: string | undefined,
+  keys: Set<string>,
+): boolean {
+  const storedKeys = handler === undefined ? [] : handlerKeys(handler);
+  const own = kind === 'stored' ? storedKeys : (kind === 'task' ? taskKeys : declaredKeys)(name);
+  return own.some((key) => keys.has(key));
 }
 
-/** What a member has wins over a record that is left over. */
+/** What a member has wins over a leftover record. Then a stored schedule does: it came first. */
 export function kindOf(name: string, records: Namesakes, keys: Set<string>): Kind | undefined {
   const kinds: Kind[] = ['stored', 'declared', 'task'];
-  const isThere = (kind: Kind): boolean => (records[kind] ?? false) !== false;
-  return liveKinds(name, records.stored, keys)[0] ?? kinds.find(isThere);
+  return (
+    kinds.find((kind) => isLive(kind, name, records.handler, keys)) ??
+    kinds.find((kind) => records[kind])
+  );
 }
 
 /** For the log and the status. `other` is what the code declares. */

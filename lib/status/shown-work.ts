@@ -1,7 +1,8 @@
 /** Of the records that share a name, those that are shown. No I/O. */
 import { announcedKeys } from '../group/group';
-import { conflictText, type Kind, kindOf, liveKinds } from '../group/names';
+import { conflictText, type Kind, isLive, kindOf } from '../group/names';
 import type { JobRecord } from '../jobs/record/records';
+import { activeHandlerOf } from '../jobs/stored/expiry';
 import type { WorkSnapshot } from './snapshot';
 
 export interface ShownWork extends WorkSnapshot {
@@ -14,24 +15,31 @@ export function shownWork({ group, jobs, tasks }: WorkSnapshot): ShownWork {
     handler === undefined ? 'declared' : 'stored';
   const declared = new Set(jobs.flatMap((job) => (kindOfJob(job) === 'declared' ? job.name : [])));
   const taskNames = new Set(tasks.map(({ record }) => record.name));
-  const shared = new Map<string, string | undefined>();
+  const shared = new Map<string, JobRecord | undefined>();
   for (const name of taskNames) if (declared.has(name)) shared.set(name, undefined);
-  for (const { name, handler } of jobs) {
-    if (handler !== undefined && (declared.has(name) || taskNames.has(name)))
-      shared.set(name, handler);
+  for (const job of jobs) {
+    const isShared = declared.has(job.name) || taskNames.has(job.name);
+    if (isShared && kindOfJob(job) === 'stored') shared.set(job.name, job);
   }
 
   const keys = shared.size > 0 ? announcedKeys(group) : new Set<string>();
   const shown = new Map<string, (Kind | undefined)[]>();
   const conflicts = new Map<string, string>();
   for (const [name, stored] of shared) {
-    const records = { stored, declared: declared.has(name), task: taskNames.has(name) };
-    const kind = kindOf(name, records, keys);
-    const inCode = liveKinds(name, undefined, keys) as ('declared' | 'task')[];
+    const handler = activeHandlerOf(stored);
+    const records = {
+      stored: Boolean(stored),
+      declared: declared.has(name),
+      task: taskNames.has(name),
+    };
+    const kind = kindOf(name, { ...records, handler }, keys);
+    const inCode = (['declared', 'task'] as const).filter((each) =>
+      isLive(each, name, handler, keys),
+    );
     // In a deploy that makes a job of a task, each runs on the replicas that have it.
-    if (stored === undefined) shown.set(name, [kind, ...inCode]);
+    if (handler === undefined) shown.set(name, [kind, ...inCode]);
     else shown.set(name, kind === 'task' ? [kind, 'stored'] : [kind]);
-    if (stored !== undefined && inCode[0])
+    if (handler !== undefined && inCode[0])
       conflicts.set(name, conflictText(inCode[0], kind === 'stored'));
   }
   const isShown = (name: string, kind: Kind): boolean => shown.get(name)?.includes(kind) ?? true;

@@ -21,6 +21,15 @@ import type { TaskBoard } from './task-board';
 /** A deploy changes the group many times, and partitions are not moved for each. */
 const SETTLE_MS = 10_000;
 
+/** Nothing is announced when a one-off that has the task's name finishes. */
+const NAME_CHECK_MS = 5000;
+
+/** A stored schedule of the task's name, to which the task gives way. */
+export interface TaskNamesake {
+  isAbsent: boolean;
+  look(): Promise<{ hasName: boolean }>;
+}
+
 export class TaskLoop {
   readonly loop: SerialLoop;
   readonly partitions = new Map<number, Partition>();
@@ -32,10 +41,17 @@ export class TaskLoop {
     private readonly context: MemberContext,
     private readonly board: TaskBoard,
     readonly task: Task,
+    private readonly namesake: TaskNamesake,
   ) {
     const { clock, link, layout, onError } = context;
     this.loop = new SerialLoop(clock, () => this.step(), onError);
     this.node = new RecordNode(link.client, `${layout.tasks}/${nodeName(task.name)}`, TaskRecord);
+  }
+
+  /** Something has been edited under the task's name. */
+  reload(): void {
+    this.namesake.isAbsent = false;
+    this.loop.wake();
   }
 
   abortAll(reason: string): void {
@@ -48,6 +64,8 @@ export class TaskLoop {
       this.abortAll(SHUTTING_DOWN);
       if (this.partitions.size === 0) return undefined;
     }
+    const givesWay = !this.namesake.isAbsent && (await this.namesake.look()).hasName;
+    if (givesWay) this.abortAll('a stored schedule has its name');
     const reading = await this.node.read(this.loop.wake);
     const complaint = complaintAbout(this.node.path, reading);
     if (complaint && complaint !== this.complained) context.log.warn(complaint);
@@ -57,10 +75,12 @@ export class TaskLoop {
     const ended = [...this.partitions].filter(
       ([index, { isOver }]) => isOver && !record.claims[index],
     );
-    if (reading.kind !== 'newer') this.adoptCount(record);
-    this.board.report(task.name, reading.kind === 'newer' ? undefined : record);
-    const { next, taken } =
-      reading.kind === 'newer' ? { next: undefined, taken: [] } : this.decide(record);
+    const takesPart = reading.kind !== 'newer' && !givesWay;
+    if (takesPart) this.adoptCount(record);
+    this.board.report(task.name, takesPart ? record : undefined);
+    const { next, taken } = takesPart
+      ? this.decide(record)
+      : { next: givesWay ? NAME_CHECK_MS : undefined, taken: [] };
 
     const isDue = reading.kind !== 'newer' && !isDeepStrictEqual(record, reading.record);
     if (isDue && !(await this.commit(reading, record, taken))) return 0;

@@ -3,14 +3,17 @@ import type { MemberContext } from '../claims/member-context';
 import { taskKey } from '../group/names';
 import { newTaskRecord, type Task } from './task';
 import { QUOTAS_KEY, TaskBoard } from './task-board';
-import { TaskLoop } from './task-loop';
+import { TaskLoop, type TaskNamesake } from './task-loop';
 
 /** The singleton tasks of one replica. */
 export class TaskRunner {
   readonly loops = new Map<string, TaskLoop>();
   private readonly board: TaskBoard;
 
-  constructor(private readonly context: MemberContext) {
+  constructor(
+    private readonly context: MemberContext,
+    private readonly namesakeOf: (name: string) => TaskNamesake,
+  ) {
     const { link, leadership } = context;
     link.on('change', this.wake);
     this.board = new TaskBoard(context).on('change', this.wake);
@@ -27,7 +30,15 @@ export class TaskRunner {
   add(task: Task): void {
     // Until its record is read, so that the first task to be read is not placed as if it were alone.
     this.board.report(task.name, newTaskRecord(task));
-    this.loops.set(task.name, new TaskLoop(this.context, this.board, task));
+    this.loops.set(
+      task.name,
+      new TaskLoop(this.context, this.board, task, this.namesakeOf(task.name)),
+    );
+  }
+
+  /** These names, or any, have been edited. */
+  reload(names?: readonly string[]): void {
+    for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
   }
 
   /** Call when this replica has started or stopped working. */

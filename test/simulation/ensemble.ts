@@ -29,6 +29,7 @@ export class Ensemble extends MemoryServer {
   lagMs = 0;
   /** Half a tick: the longest that a server which grants the scenarios' timeout can have. */
   pingEveryMs = SESSION_TIMEOUT_MS / 4;
+  onRequest = (_request) => {};
   onWrite = (_request) => {};
   /** A request, or the end of a session, has passed the server's limit. */
   onHarm = (_detail: string) => {};
@@ -115,6 +116,7 @@ export class Ensemble extends MemoryServer {
             timeline.after(mishap.delayMs, () => this.applyAs(ticket.id, request));
           if (mishap.kind !== 'lose-reply') return;
         }
+        this.onRequest(request);
         this.hear(ticket, isOnFollower);
         this.isOnFollower = isOnFollower;
         inner.send(request).then(

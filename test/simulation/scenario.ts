@@ -5,7 +5,7 @@ export const FAULTS_END_MS = 10_000;
 export const SESSION_TIMEOUT_MS = 4000;
 const HOUR_MS = 3_600_000;
 
-const between = (min, max) => fc.integer({ min, max });
+export const between = (min, max) => fc.integer({ min, max });
 const duration = fc.oneof(between(1, 600), between(600, 3000), between(3000, 7000));
 const fault = (kind, fields = {}) =>
   fc.record({
@@ -23,14 +23,13 @@ const fault = (kind, fields = {}) =>
     ...fields,
   });
 
-const faults = fc.oneof(
-  fault('crash', { what: fc.constantFrom('app', 'keeper', 'host'), durationMs: duration }),
+/** Those of `faults.ts`. */
+export const COMMON_FAULTS = [
   fault('pause', {
     what: fc.constantFrom('app', 'keeper', 'host'),
     durationMs: duration,
     afterSteps: between(0, 12),
   }),
-  fault('suspend', { durationMs: duration }),
   fault('cut', { durationMs: duration }),
   fault('slow', {
     durationMs: duration,
@@ -47,6 +46,12 @@ const faults = fc.oneof(
   fault('expire'),
   fault('outage', { durationMs: duration }),
   fault('lag', { durationMs: duration, lagMs: between(1, 3000) }),
+];
+
+const faults = fc.oneof(
+  ...COMMON_FAULTS,
+  fault('crash', { what: fc.constantFrom('app', 'keeper', 'host'), durationMs: duration }),
+  fault('suspend', { durationMs: duration }),
   fault('jump', {
     durationMs: duration,
     byMs: fc.constantFrom(-HOUR_MS, -2000, 2000, HOUR_MS, 8760 * HOUR_MS),

@@ -2,24 +2,42 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { ROOT } from '../support/paths';
 import { loadLibrary } from './member';
+import { Player } from './model/player';
+import { scripts } from './model/script';
 import { scenarios } from './scenario';
 import { World } from './world';
 
-export function play(scenario, { dist = join(ROOT, 'dist'), print = undefined as any } = {}) {
+const DIST = join(ROOT, 'dist');
+
+export function play(scenario, { dist = DIST, print = undefined as any } = {}) {
   return new World(loadLibrary(dist), scenario, print).play();
 }
 
+/** Histories of `faults` try the protocol. Those of `calls` hold the services to their model. */
+export const KINDS = {
+  faults: { inputs: scenarios, play },
+  calls: {
+    inputs: scripts,
+    play: (script, { dist, print = undefined }) => new Player(script, dist, print).play(),
+  },
+};
+
 /**
- * Plays the history of one seed. If it breaks a guarantee, gives the violation and its scenario:
- * with `print`, the smallest scenario that still fails, whose trace is printed.
+ * Plays the history of one seed. If it breaks a guarantee, gives the violation. With `print`, the
+ * smallest history that still fails is printed.
  */
 export async function simulate(
   seed: number,
-  { dist = join(ROOT, 'dist'), print = undefined as any } = {},
+  { kind = 'faults', dist = DIST, print = undefined as any } = {},
 ) {
-  let totals = { terms: 0, runs: 0 };
-  const property = fc.asyncProperty(scenarios, async (scenario) => {
-    totals = await play(scenario, { dist });
+  const { inputs, play: playOne } = KINDS[kind];
+  let totals = {};
+  let broken;
+  const property = fc.asyncProperty(inputs, async (input) => {
+    totals = await playOne(input, { dist }).catch((error) => {
+      // A smaller history has to break the same guarantee.
+      if ((broken ??= String(error.guarantee)) === String(error.guarantee)) throw error;
+    });
   });
   const result = await fc.check(property, {
     seed,
@@ -28,11 +46,11 @@ export async function simulate(
     endOnFailure: !print,
     ...(print && { interruptAfterTimeLimit: 15_000 }),
   });
-  const [scenario] =
-    result.counterexample ?? fc.sample(scenarios, { seed, numRuns: print ? 1 : 0, unbiased: true });
+  const [input] =
+    result.counterexample ?? fc.sample(inputs, { seed, numRuns: print ? 1 : 0, unbiased: true });
   if (print) {
-    print(JSON.stringify(scenario));
-    await play(scenario, { dist, print }).catch(() => {});
+    print(JSON.stringify(input));
+    await playOne(input, { dist, print }).catch(() => {});
   }
-  return { ...totals, error: result.errorInstance as any };
+  return { totals, error: result.errorInstance as any };
 }

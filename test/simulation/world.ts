@@ -2,6 +2,7 @@
 import { Checker } from './checker';
 import { Ensemble } from './ensemble';
 import { Extras } from './extras';
+import { suffer } from './faults';
 import { Member, ROOT_PATH } from './member';
 import { SESSION_TIMEOUT_MS } from './scenario';
 import { isStored } from './schedules';
@@ -88,7 +89,7 @@ export class World {
     const { timeline, ensemble, checker, members } = this;
     const { kind, durationMs, what } = fault;
     const member = this.targetOf(fault);
-    const { app, keeper, replica, route, host } = member;
+    const { app, keeper, replica, host } = member;
     if (!app?.isAlive) return;
     this.trace(`FAULT on ${member.id}: ${JSON.stringify(fault)}`);
     const later = (action) => timeline.after(durationMs, action);
@@ -107,10 +108,6 @@ export class World {
         if (what !== 'app') member.killKeeper();
         if (what !== 'keeper') later(() => member.boot());
         return;
-      case 'pause':
-        if (what !== 'keeper') app.pause(durationMs, fault.afterSteps);
-        if (what !== 'app') keeper.pause(durationMs, fault.afterSteps);
-        return;
       case 'suspend':
         if (this.clockFaults.has(member)) return;
         this.clockFaults.set(member, kind);
@@ -124,25 +121,6 @@ export class World {
         checker.clockJumped = true;
         host.wallOffsetMs += fault.byMs;
         return later(() => (host.wallOffsetMs -= fault.byMs));
-      case 'cut':
-        return (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + durationMs));
-      case 'slow':
-        later(
-          () => (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + fault.thenCutMs)),
-        );
-        return (route.slow = { ...fault, untilMs: timeline.now + durationMs });
-      case 'mishap':
-        return (route.mishap = { kind: fault.mishap, path: fault.path, delayMs: durationMs });
-      case 'reset':
-        return route.reset();
-      case 'expire':
-        checker.excuseRunsOf(member);
-        return ensemble.expire(route.session);
-      case 'outage':
-        return ensemble.outage(durationMs);
-      case 'lag':
-        ensemble.lagMs = fault.lagMs;
-        return later(() => (ensemble.lagMs = 0));
       case 'delete':
         checker.jobDataWasLost ||= /^(\/members|\/jobs)?$/.test(fault.path);
         return ensemble.deleteAll(ROOT_PATH + fault.path);
@@ -165,6 +143,9 @@ export class World {
         inApp(() => replica.admin.pause(job));
         if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));
         return this.pausedJobs.add(job);
+      default:
+        if (kind === 'expire') checker.excuseRunsOf(member);
+        return suffer(this, member, fault);
     }
   }
 

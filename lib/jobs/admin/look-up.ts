@@ -5,6 +5,7 @@ import { type Kind, kindOf } from '../../group/names';
 import { nodeName } from '../../zookeeper/node-name';
 import { decode } from '../../zookeeper/record';
 import { JobRecord } from '../record/records';
+import { activeHandlerOf } from '../stored/expiry';
 import { newerFormat } from './errors';
 
 export interface Located {
@@ -50,6 +51,11 @@ export async function lookUp(
   if (!stored && local.firstRecord) return { ...found, kind: 'declared' };
   if (!stored && local.hasTask) return { ...found, kind: 'task' };
   const keys = announcedKeys(await readGroup(client, layout));
-  const records = { stored: stored?.record.handler, declared: Boolean(declared), task: hasTask };
+  const records = {
+    handler: activeHandlerOf(stored?.record),
+    stored: Boolean(stored),
+    declared: Boolean(declared),
+    task: hasTask,
+  };
   return { ...found, kind: kindOf(name, records, keys) };
 }

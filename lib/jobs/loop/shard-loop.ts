@@ -34,6 +34,8 @@ export interface SplitSource {
   job(): Job;
   /** The open split, if this part of it is this replica's. */
   splitFor(index: number): Split | undefined;
+  /** Asks ZooKeeper. */
+  isOpen(split: Split): Promise<boolean>;
 }
 
 /** A part that is past the split will never take it up. Only lost znodes and a late write cause that. */
@@ -89,6 +91,8 @@ export class ShardLoop {
     const { serial } = split;
     node.shard = { index, count: split.shards };
 
+    // Without its serial, the part cannot tell a split that is new from one that was cleared away.
+    if (!(await node.record.find())?.record && !(await source.isOpen(split))) return undefined;
     const reading = await node.read();
     if (!reading) return undefined;
     const record = reading.record ?? { serial: 0, history: [] };

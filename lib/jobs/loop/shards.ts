@@ -33,7 +33,7 @@ export class Shards {
   private open: Split | undefined;
   private seen: { readonly serial: number; readonly atMs: number } | undefined;
   private readonly loops = new Map<number, ShardLoop>();
-  private readonly watched: RecordNode<ShardRecord>[] = [];
+  private readonly watched = new Map<number, RecordNode<ShardRecord>>();
   private key = { shards: 0, announcedAs: '', text: '' };
 
   constructor(
@@ -128,7 +128,7 @@ export class Shards {
   }
 
   stop(): void {
-    for (const node of this.watched) node.forget();
+    for (const node of this.watched.values()) node.forget();
     for (const loop of this.loops.values()) loop.stop();
   }
 
@@ -146,8 +146,10 @@ export class Shards {
       async (_, index): Promise<ShardRecord | undefined> => {
         if (done.includes(index))
           return { serial, history: [{ tick: attempt.tick, outcome: 'succeeded' }] };
-        this.watched[index] ??= new RecordNode(client, `${record.path}/${index}`, ShardRecord);
-        return (await this.watched[index].read(wake)).record;
+        const node =
+          this.watched.get(index) ?? new RecordNode(client, `${record.path}/${index}`, ShardRecord);
+        this.watched.set(index, node);
+        return (await node.read(wake)).record;
       },
     );
     return Promise.all(parts);
@@ -191,6 +193,7 @@ export class Shards {
       this.loops.get(index) ??
       new ShardLoop(this.context, this.node.record.path, index, {
         job: () => this.owner.job(),
+        isOpen: async ({ serial }) => splitOf(await this.node.peek())?.serial === serial,
         splitFor: () => {
           const { open } = this;
           if (!open || index >= open.shards || open.done.includes(index)) return undefined;

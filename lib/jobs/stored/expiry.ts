@@ -28,6 +28,11 @@ export function isFinished(record: JobRecord | undefined): boolean {
   return isPast && !claim && !pending && waitingOf(record).length === 0;
 }
 
+/** Undefined for one that has finished, and so has no claim on its name. */
+export function activeHandlerOf(record: JobRecord | undefined): string | undefined {
+  return isFinished(record) ? undefined : record?.handler;
+}
+
 /** The latest time that a finished schedule keeps from running again. */
 export function lastTimeOf(record: JobRecord | undefined): number {
   const own = record && !record.removed ? oneOffTimeOf(record) : undefined;

@@ -32,7 +32,7 @@ export class Namesake {
     try {
       const reading = await this.node.find();
       const record = reading?.record;
-      if (!record || (record.removed && !record.claim)) return { hasName: false, reading };
+      if (!record || isFinished(record)) return { hasName: false, reading };
       this.isAbsent = false;
       const group = await readGroup(link.client, layout);
       const keys = announcedKeys(group);

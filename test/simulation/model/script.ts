@@ -1,0 +1,109 @@
+/** What a history of calls is made from. fast-check generates it, and shrinks one that fails. */
+import fc from 'fast-check';
+import { between, COMMON_FAULTS } from '../scenario';
+
+export const DAY_MS = 86_400_000;
+export const MAX_SCHEDULES = 5;
+/** That of the handler `strict`. Under `patient`, a one-off runs however late. */
+export const MISSED_WITHIN_MS = 2000;
+export const RETRIES = 1;
+/** Deploys make it a task, a declared job or neither. It may be a stored schedule's too. */
+export const SHIFTY = 'shifty';
+const NAMES = [
+  'a',
+  'b',
+  'c',
+  'd',
+  'e',
+  ...[1, 2].map((code) => String.fromCharCode(code).repeat(200)),
+];
+
+const weighted = (...choices: [number, any][]) =>
+  fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+const name = weighted(
+  [4, fc.constantFrom('a', 'b')],
+  [5, fc.constantFrom(...NAMES)],
+  [1, fc.constant(SHIFTY)],
+);
+const step = (op, fields = {}) => fc.record({ op: fc.constant(op), ...fields });
+
+const timing = weighted(
+  [6, fc.record({ inMs: fc.constantFrom(0, 0, 0, 1500, -500, -20_000, -2 * DAY_MS, DAY_MS) })],
+  // Once a day, from the next multiple of four seconds, so that many share their tick.
+  [3, fc.constant({ isDaily: true })],
+  [1, fc.constant({ everyMs: 2000 })],
+);
+const schedule = {
+  timing,
+  handler: fc.constantFrom('strict', 'strict', 'patient'),
+  isLarge: fc.boolean(),
+};
+
+const call = weighted(
+  [8, step('schedule', { name, ...schedule })],
+  [2, step('schedule many', schedule)],
+  [3, step('repeat', { choice: fc.nat() })],
+  [1, step('repeat all')],
+  [2, step('unschedule', { name })],
+  [2, step('trigger', { name })],
+  [
+    4,
+    step('rerun', {
+      choice: fc.nat(),
+      isFresh: fc.constantFrom(false, false, false, true),
+      times: between(1, 2),
+    }),
+  ],
+  [2, step('cancel', { name })],
+  [
+    3,
+    step('pause', {
+      name: weighted([3, name], [1, fc.constant(SHIFTY)]),
+      forMs: fc.constantFrom(300, 3000, 6000),
+    }),
+  ],
+  [1, step('history', { name })],
+  [1, step('list')],
+  [1, step('prune')],
+  [
+    2,
+    step('lock', {
+      holdMs: between(0, 1500),
+      waitMs: fc.constantFrom(undefined, undefined, 0, 300),
+    }),
+  ],
+);
+
+const kind = fc.constantFrom('none', 'none', 'task', 'job');
+const upheaval = weighted(
+  [6, fc.oneof(...COMMON_FAULTS).map((fault) => ({ ...fault, op: 'fault' }))],
+  [1, step('fault', { kind: fc.constant('follower'), durationMs: between(1, 5000) })],
+  [2, step('crash', { what: fc.constantFrom('app', 'host'), downMs: between(0, 4000) })],
+  [4, step('deploy', { kind, isRolling: fc.boolean(), downMs: between(0, 4000) })],
+  [2, step('night', { downMs: fc.constantFrom(600_000, 1.1 * DAY_MS, 8 * DAY_MS) })],
+  [1, step('lock many')],
+);
+
+export const scripts = fc.record({
+  noise: fc.nat(),
+  kind,
+  workers: between(1, 2),
+  options: fc.record({
+    missed: fc.constantFrom('latest', 'latest', 'all', 'skip'),
+    placement: fc.constantFrom('master', 'master', 'spread'),
+    shards: fc.constantFrom(undefined, undefined, undefined, 2),
+    concurrency: between(1, 2),
+  }),
+  workMs: fc.constantFrom(30, 600, 2400),
+  failsOneIn: fc.constantFrom(0, 2, 1.3),
+  steps: fc.array(
+    fc.record({
+      afterMs: weighted([3, between(0, 15)], [3, between(15, 600)], [2, between(600, 3000)]),
+      on: between(0, 2),
+      step: weighted([8, call], [1, upheaval]),
+    }),
+    { minLength: 1, maxLength: 40, size: 'max' },
+  ),
+});
+
+export const ALL_NAMES = NAMES;
