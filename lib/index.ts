@@ -22,4 +22,5 @@ export { OnJob, type OnJobOptions } from './decorators/on-job.decorator';
 export { SingletonTask } from './decorators/singleton-task.decorator';
 export { LockService } from './lock.service';
 export { type HeldLock, type LockOptions, LockTimeoutError } from './locks/lock.types';
+export type { AsJson } from './support/json';
 export type * from './tasks/task.types';

@@ -1,3 +1,5 @@
+import type { AsJson } from '../support/json';
+
 /** One part of a sharded tick. */
 export interface Shard {
   readonly index: number;
@@ -12,7 +14,7 @@ export interface Shard {
  *   await this.billing.charge(scheduledAt, { signal, fencingToken });
  * }
  */
-export interface JobRun<Data = unknown, Checkpoint = unknown> {
+export interface JobRun<out Data = unknown, out Checkpoint = unknown> {
   readonly job: string;
   /** The tick that this run is for, however late it starts. A retry keeps it. */
   readonly scheduledAt: Date;
@@ -23,10 +25,10 @@ export interface JobRun<Data = unknown, Checkpoint = unknown> {
   /** Larger than that of any earlier run of this job or shard. */
   readonly fencingToken: number;
   readonly shard?: Shard;
-  /** Of the trigger, or else of the stored schedule. */
-  readonly data: Data;
-  /** What an earlier attempt at this tick last gave to `checkpoint`. */
-  readonly lastCheckpoint: Checkpoint | undefined;
+  /** Of the trigger, or else of the stored schedule. It has been JSON, so a `Date` is ISO text. */
+  readonly data: AsJson<Data>;
+  /** What an earlier attempt at this tick last gave to `checkpoint`, likewise. */
+  readonly lastCheckpoint: AsJson<Checkpoint> | undefined;
   /**
    * Stores progress for the next attempt: up to 4 KB of JSON. It works after an abort too, and
    * rejects once the run has lost its claim.
@@ -38,7 +40,7 @@ export interface JobRun<Data = unknown, Checkpoint = unknown> {
    *   await run.checkpoint(tenant.id);
    * }
    */
-  checkpoint(this: void, progress: Checkpoint): Promise<void>;
+  checkpoint(this: void, progress: Checkpoint | AsJson<Checkpoint>): Promise<void>;
 }
 
 export interface TriggerOptions {
