@@ -5,9 +5,31 @@ import type { KeeperSettings } from '../keeper/messages';
 
 /** The keeper holds on to little; these keep it small. */
 const SMALL_FLAGS = ['--max-semi-space-size=4', '--v8-pool-size=1'];
-/** What would make it open a debugger, load a tracer or join a cluster, and the secrets. */
-const NOT_INHERITED = /^(NODE_|ZK_|WATCH_REPORT_DEPENDENCIES$)/;
-const TLS_VARIABLE = /^NODE_(EXTRA_CA_CERTS|USE_SYSTEM_CA)$/;
+/**
+ * All that it has of the app's environment, where any other name may hold a secret, or load a
+ * debugger or a tracer. On Windows, Node adds what the system needs.
+ */
+const VARIABLES = [
+  // To start the program.
+  'LD_LIBRARY_PATH',
+  'LD_PRELOAD',
+  'DYLD_LIBRARY_PATH',
+  'DYLD_FALLBACK_LIBRARY_PATH',
+  'ELECTRON_RUN_AS_NODE',
+  'OPENSSL_CONF',
+  'OPENSSL_MODULES',
+  'UV_USE_IO_URING',
+  // To resolve names as the app does.
+  'HOSTALIASES',
+  'LOCALDOMAIN',
+  'RES_OPTIONS',
+];
+const TLS_VARIABLES = [
+  'NODE_EXTRA_CA_CERTS',
+  'NODE_USE_SYSTEM_CA',
+  'SSL_CERT_DIR',
+  'SSL_CERT_FILE',
+];
 const TLS_FLAG =
   /^--(use-\w+-ca|tls-m(in|ax)-v[\d.]+|(enable|force)-fips|(tls-cipher-list|openssl-config)=.*)$/;
 
@@ -30,15 +52,14 @@ export function checkRuntime(): void {
 /** The script comes on standard input. The last argument only names the process for `ps`. */
 export function keeperCommand({ tls }: KeeperSettings): { args: string[]; options: SpawnOptions } {
   const { env, execArgv } = process;
-  const isInherited = (name: string): boolean =>
-    !NOT_INHERITED.test(name) || (tls !== undefined && TLS_VARIABLE.test(name));
+  const names = tls ? [...VARIABLES, ...TLS_VARIABLES] : VARIABLES;
   const flags = [...(env.NODE_OPTIONS?.split(/\s+/) ?? []), ...execArgv];
   const tlsFlags = tls ? flags.filter((flag) => TLS_FLAG.test(flag)) : [];
   return {
     args: [...SMALL_FLAGS, ...tlsFlags, '--input-type=commonjs', '-', 'nestjs-zk-leader-keeper'],
     options: {
       env: {
-        ...Object.fromEntries(Object.entries(env).filter(([name]) => isInherited(name))),
+        ...Object.fromEntries(Object.entries(env).filter(([name]) => names.includes(name))),
         ZK_KEEPER_BINDING: findBinding(),
       },
       // On Windows any other child is killed with its parent, before it can release the lease.

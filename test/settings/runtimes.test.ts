@@ -1,6 +1,7 @@
 /** Runtimes on which a keeper cannot start, or needs care. */
 import { describe } from 'vitest';
 import { HAS_NATIVE } from '../support/native';
+import { processField } from '../support/replica-process';
 import { test } from '../support/test';
 
 const PERMISSION = process.allowedNodeEnvironmentFlags.has('--permission')
@@ -49,6 +50,21 @@ describe.concurrent('the boot fails, naming the cause,', () => {
 test('the native client is the default where it is built', async ({ group, expect }) => {
   const [master] = await group.addMany(1);
   expect(master.logs[0]).toMatch(HAS_NATIVE ? '(native client)' : '(socket client)');
+});
+
+test("the keeper has none of the app's variables but those that it needs", async ({
+  group,
+  expect,
+}) => {
+  const env = {
+    LOGIN: 'billing:s3cr3t',
+    DATABASE_URL: 'postgres://app:s3cr3t@db',
+    RES_OPTIONS: 'ndots:1',
+  };
+  const [master] = await group.addMany(1, { env });
+  const environment = processField(master.keeperPid(), 'environ');
+  expect(environment).toMatch('RES_OPTIONS=ndots:1');
+  expect(environment.includes('s3cr3t')).toBe(false);
 });
 
 test('on Windows the keeper is detached, so that it outlives the app', async ({
