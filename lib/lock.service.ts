@@ -1,9 +1,11 @@
 import { Injectable } from '@nestjs/common';
+import type { Observable } from 'rxjs';
 import type { HeldLock, LockOptions } from './locks/lock.types';
 import { currentActivities, perform } from './nest/activity';
 import { Gate } from './nest/gate';
 import { Replica } from './replica';
 import { MAX_TIMER_MS } from './support/clock';
+import { awaitResult } from './support/results';
 import { milliseconds, NAME, parseOptions, SIGNAL, show } from './support/validation';
 
 const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
@@ -18,6 +20,18 @@ export class LockService {
   ) {}
 
   /**
+   * Holds the lock until the Observable has ended, and gives its last value, if it had one. An abort
+   * unsubscribes from it.
+   *
+   * @example
+   * const response = await this.locks.withLock('rates', () => this.http.post(url));
+   */
+  withLock<T>(
+    name: string,
+    work: (lock: HeldLock) => Observable<T> | Promise<Observable<T>>,
+    options?: LockOptions,
+  ): Promise<T | undefined>;
+  /**
    * Waits for the lock, calls `work`, and gives its result. Callers are served in order of arrival.
    * It rejects if the lock's signal was aborted, whatever `work` returned.
    *
@@ -26,11 +40,16 @@ export class LockService {
    *   await this.locks.withLock('migrations', ({ signal }) => this.database.migrate({ signal }));
    * }
    */
-  async withLock<T>(
+  withLock<T>(
     name: string,
-    work: (lock: HeldLock) => T | Promise<T>,
+    work: (lock: HeldLock) => T | PromiseLike<T>,
+    options?: LockOptions,
+  ): Promise<T>;
+  async withLock(
+    name: string,
+    work: (lock: HeldLock) => unknown,
     options: LockOptions = {},
-  ): Promise<T> {
+  ): Promise<unknown> {
     const subject = `Lock ${show(name)}`;
     parseOptions(subject, { name: NAME }, { name: name ?? '' });
     const given = parseOptions(subject, FIELDS, options);
@@ -50,7 +69,7 @@ export class LockService {
     const [parent] = activities;
     const isPartOfWork = activities.some(({ kind }) => kind !== 'route');
     return this.replica.locks.withLock({ ...given, name, isPartOfWork }, (lock) =>
-      perform({ kind: 'lock', gate, name, lock, parent }, async () => work(lock)),
+      perform({ kind: 'lock', gate, name, lock, parent }, () => awaitResult(work(lock), lock)),
     );
   }
 }

@@ -11,8 +11,8 @@ const FIELDS = { onStandby: choice('throw', 'skip') };
 
 /**
  * Runs the method only on the master. On a standby a plain call gives `undefined`, or a promise of
- * it, and a route answers 503. Together with `@Cron`, in either order, it makes the method a job,
- * and takes the job's options.
+ * it, a route answers 503, and a message or a GraphQL call fails. Together with `@Cron`, in either
+ * order, it makes the method a job, and takes the job's options.
  *
  * @example
  * \@OnlyOnMaster()

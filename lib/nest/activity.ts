@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { isPromise } from 'node:util/types';
 import type { JobRun } from '../jobs/job.types';
 import type { TaskRun } from '../tasks/task.types';
 
@@ -28,10 +27,11 @@ export interface RunActivity extends Scope {
   refusal?: Error;
 }
 
-/** An HTTP request on its way to a gated method. */
+/** A request or a message on its way to a gated method. */
 export interface RouteActivity extends Scope {
   readonly kind: 'route';
   readonly key: string | symbol;
+  readonly isHttp: boolean;
 }
 
 export interface LockActivity extends Scope {
@@ -64,17 +64,12 @@ export function inside<T>(activity: Activity, work: () => T): T {
 }
 
 /** Calls `work` as the activity, which ends when the result settles. */
-export function perform<T>(activity: Activity, work: () => T): T {
+export async function perform<T>(activity: Activity, work: () => Promise<T>): Promise<T> {
   const end = begin(activity);
-  let isPending = false;
   try {
-    const result = inside(activity, work);
-    if (!isPromise(result)) return result;
-    isPending = true;
-    // A new promise, so that a rejection which the caller ignores is still reported as unhandled.
-    return result.finally(end) as T;
+    return await inside(activity, work);
   } finally {
-    if (!isPending) end();
+    end();
   }
 }
 

@@ -8,6 +8,7 @@ import { type CronDeclaration, takeCronDeclaration } from './scheduler-internals
 export interface Declaration extends GatedMethod {
   readonly prototype: object;
   onStandby?: GatedMethod['onStandby'];
+  resolvesField?: boolean;
   readonly options: JobOptions;
   /** More than one is a mistake. */
   readonly crons: Set<CronDeclaration>;
@@ -15,6 +16,9 @@ export interface Declaration extends GatedMethod {
   /** The gate's own function, which further decorators may mark, and then wrap. */
   wrapper?: object;
 }
+
+/** `RESOLVER_PROPERTY_METADATA` and `RESOLVER_REFERENCE_METADATA`, which `@nestjs/graphql` exports. */
+const FIELD_MARKS = ['graphql:resolve_property', 'graphql:resolve_reference'];
 
 const declarations = new WeakMap<object, Map<string | symbol, Declaration>>();
 const unfinished: Declaration[] = [];
@@ -45,6 +49,7 @@ export function finishDeclarations(): void {
     takeCron(declaration, wrapper);
     if (typeof value !== 'function') continue;
     takeCron(declaration, value);
+    declaration.resolvesField = FIELD_MARKS.some((mark) => Reflect.getMetadata(mark, value));
     UseInterceptors(new RouteInterceptor(key))(prototype, key, { value });
   }
 }

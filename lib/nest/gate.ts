@@ -1,15 +1,23 @@
 /**
  * Lets calls through on the master, and knows which are in flight.
  *
- * Invariant: the only call that is skipped in silence is an outermost one on a standby, or one whose
- * method asks for that. Any other passes, fails or is logged.
+ * Invariant: the only call that is skipped in silence is an outermost one by the app's own code on a
+ * standby, or one whose method asks for that. Any other passes, fails or is logged.
  */
 import { EventEmitter } from 'node:events';
 import { Logger } from '@nestjs/common';
 import type { RunClaim } from '../jobs/context';
 import type { Leadership } from '../link/leadership';
 import { type Log, LOG_CONTEXT } from '../support/log';
-import { type Activity, currentActivities, inside, perform, type RunActivity } from './activity';
+import { followResult } from '../support/results';
+import {
+  type Activity,
+  begin,
+  currentActivities,
+  inside,
+  perform,
+  type RunActivity,
+} from './activity';
 import { NotMasterError } from './not-master.error';
 
 export interface GatedMethod {
@@ -18,11 +26,15 @@ export interface GatedMethod {
   readonly label: string;
   readonly isAsync: boolean;
   readonly onStandby?: 'throw' | 'skip';
+  /** GraphQL calls it past the interceptors, so any call may be a client's. */
+  readonly resolvesField?: boolean;
 }
 
 export type Role = Pick<Leadership, 'isLeader' | 'isDraining' | 'token'>;
 
 const WARNING_INTERVAL_MS = 10_000;
+const REFUSAL =
+  "refused a message or a call, since this replica is not the master. Have the sender try again, or make the work a job. onStandby: 'skip' is for events that every replica gets";
 
 /** It depends on no option, so that a provider with gated methods can still feed `forRootAsync`. */
 export class Gate extends EventEmitter<{ change: [] }> {
@@ -47,10 +59,10 @@ export class Gate extends EventEmitter<{ change: [] }> {
   /** Gives the result of `work`, or what a call that does not pass comes to. */
   call(method: GatedMethod, work: () => unknown): unknown {
     const { role } = this;
-    if (role?.isLeader) return this.admit(work);
+    if (role?.isLeader) return this.pass(method, work);
     const activities = currentActivities();
     if (role?.isDraining && activities.some((call) => this.inFlight.has(call))) {
-      return this.admit(work);
+      return this.pass(method, work);
     }
     const run = this.runAmong(activities);
     if (run?.mayPass()) return work();
@@ -66,11 +78,8 @@ export class Gate extends EventEmitter<{ change: [] }> {
   }
 
   /** Calls `work` as something that a voluntary handover waits for. */
-  admit<T>(work: () => T): T {
-    const [parent] = currentActivities();
-    const call: Activity = { kind: 'call', gate: this, parent, onEnd: () => this.leave(call) };
-    this.inFlight.add(call);
-    return perform(call, work);
+  admit<T>(work: () => Promise<T>): Promise<T> {
+    return perform(this.newCall(), work);
   }
 
   /** Calls a job's handler. The run fails if any of its gated calls was refused. */
@@ -110,6 +119,32 @@ export class Gate extends EventEmitter<{ change: [] }> {
     for (const activity of currentActivities()) this.leave(activity);
   }
 
+  /** The call lasts for as long as the work of its result. */
+  private pass(method: GatedMethod, work: () => unknown): unknown {
+    const call = this.newCall();
+    const end = begin(call);
+    // The caller of a result that starts late has been told that the call passed.
+    const repeat = (result: object): unknown =>
+      this.call({ ...method, isAsync: true, onStandby: method.onStandby ?? 'throw' }, () => result);
+    try {
+      return followResult(inside(call, work), {
+        inside: (part) => inside(call, part),
+        end,
+        repeat,
+      });
+    } catch (error) {
+      end();
+      throw error;
+    }
+  }
+
+  private newCall(): Activity {
+    const [parent] = currentActivities();
+    const call: Activity = { kind: 'call', gate: this, parent, onEnd: () => this.leave(call) };
+    this.inFlight.add(call);
+    return call;
+  }
+
   private runAmong(activities: Activity[]): RunActivity | undefined {
     return activities.find(
       (each): each is RunActivity => each.kind === 'run' && each.gate === this,
@@ -118,7 +153,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
 
   /** Undefined for a call that is skipped. */
   private errorFor(
-    { key, label, onStandby }: GatedMethod,
+    { key, label, onStandby, resolvesField }: GatedMethod,
     activities: Activity[],
     run?: RunActivity,
   ): Error | undefined {
@@ -132,19 +167,20 @@ export class Gate extends EventEmitter<{ change: [] }> {
       return new NotMasterError(label, cause);
     }
     const [caller] = activities;
-    if (onStandby === 'throw' || (caller?.kind === 'route' && caller.key === key)) {
-      return new NotMasterError(label);
-    }
-    if (!this.role) this.warn(label, 'it was called before app.init(), when no replica is master');
-    else if (this.role.token !== undefined) this.warn(label, "this master's lease is in doubt");
+    const route = caller?.kind === 'route' && caller.key === key ? caller : undefined;
+    // An HTTP client is sure to see its 503, but nobody may be waiting for a message's error.
+    if (route ? !route.isHttp : resolvesField) this.warn(`${label} ${REFUSAL}.`);
+    if (route || resolvesField || onStandby === 'throw') return new NotMasterError(label);
+    const skip = (reason: string): void => this.warn(`${label} was skipped: ${reason}.`);
+    if (!this.role) skip('it was called before app.init(), when no replica is master');
+    else if (this.role.token !== undefined) skip("this master's lease is in doubt");
     else if (activities.some((each) => each.kind === 'call' && each.gate === this)) {
-      this.warn(label, 'the term of the gated call or whileLeader task that called it has ended');
+      skip('the term of the gated call or whileLeader task that called it has ended');
     }
     return undefined;
   }
 
-  private warn(label: string, reason: string): void {
-    const message = `${label} was skipped: ${reason}.`;
+  private warn(message: string): void {
     const nowMs = performance.now();
     if (nowMs - (this.warnedAtMs.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
     this.warnedAtMs.set(message, nowMs);

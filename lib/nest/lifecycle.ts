@@ -6,6 +6,7 @@ import type { Settings } from '../options';
 import { Replica } from '../replica';
 import type { Cancel } from '../support/clock';
 import { onceInARow } from '../support/log';
+import { awaitResult } from '../support/results';
 import { listed } from '../support/text';
 import { until } from '../support/wait';
 import { currentActivities } from './activity';
@@ -15,6 +16,7 @@ import { Gate } from './gate';
 import { HookOrder } from './hook-order';
 import { JobRegistry } from './job-registry';
 import { SETTINGS } from './tokens';
+import { WatchMode } from './watch-mode';
 
 const VERDICT_WAIT_MS = 5000;
 
@@ -24,6 +26,7 @@ export class Lifecycle {
   /** Completes when the app has shut down. */
   readonly closed$ = new Subject<never>();
   private readonly cleanups: Cancel[] = [];
+  private readonly watchMode: WatchMode | undefined;
   private cancelWithdrawal: Cancel | undefined;
   private closing: Promise<void> | undefined;
   /** Handlers and tasks keep even a standalone process alive, as each job does by itself. */
@@ -37,6 +40,7 @@ export class Lifecycle {
     private readonly registry: JobRegistry,
     private readonly order: HookOrder,
   ) {
+    this.watchMode = WatchMode.detect(replica.clock);
     replica.leadership.drain = () => this.drainGate();
     replica.jobs.interceptors.push((run, next, claim) =>
       gate.run(run, claim, () => callAround(settings.aroundRun, run, next)),
@@ -93,7 +97,7 @@ export class Lifecycle {
         ...value,
         handler: (run) =>
           gate.run(run, offMaster, () =>
-            callAround(settings.aroundRun, run, async () => value.handler(run)),
+            callAround(settings.aroundRun, run, async () => awaitResult(value.handler(run), run)),
           ),
       });
     }
@@ -131,7 +135,9 @@ export class Lifecycle {
     const callers = currentActivities().flatMap((each) =>
       'run' in each ? each.run : 'lock' in each ? each.lock : [],
     );
+    this.watchMode?.freePortsOnceReplaced();
     await this.replica.close(this.settings.drainTimeoutMs, callers);
+    this.watchMode?.dispose();
     for (const cleanup of this.cleanups) cleanup();
     this.closed$.complete();
   }

@@ -6,6 +6,8 @@
  */
 export class NotMasterError extends Error {
   override readonly name = 'NotMasterError';
+  /** GraphQL passes these on to its client. */
+  readonly extensions = { code: 'NOT_MASTER' } as const;
 
   /** @internal */
   constructor(method: string, detail = '') {

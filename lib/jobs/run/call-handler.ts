@@ -1,6 +1,7 @@
 import type { Claim } from '../../claims/claim';
 import { inCleanContext } from '../../support/async-context';
 import { errorText, isAbort } from '../../support/errors';
+import { awaitResult } from '../../support/results';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import type { JobRun } from '../job.types';
@@ -31,7 +32,7 @@ export async function callHandler(
   const terms = { isForMaster, isHeld: (): boolean => claim.isHeld };
   const call = interceptors.reduce<() => Promise<unknown>>(
     (next, intercept) => () => intercept(run, next, terms),
-    async () => handler(run),
+    async () => awaitResult(handler(run), run),
   );
   let failure: { error: string; thrown: unknown } | undefined;
   try {

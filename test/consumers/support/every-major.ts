@@ -1,9 +1,10 @@
 import { mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, inject, test } from 'vitest';
+import { beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { until } from '../../../scripts/wait';
+import { freePort } from '../../../scripts/zookeeper';
 import { ROOT } from '../../support/paths';
-import { isAlive } from '../../support/replica-process';
+import { isAlive, processField } from '../../support/replica-process';
 import { Consumer, newGroup, NPM_INSTALL, type Recipe } from './consumer';
 import type { Major } from './majors';
 
@@ -29,7 +30,18 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
   const consumer = new Consumer(major, {
     packages: [...PACKAGES, ...packages],
     manifest: { allowScripts: { zookeeper: true }, ...manifest },
-    entries: ['main', 'http', 'cluster', 'hooks', 'tester', 'types', 'operate', 'page'],
+    entries: [
+      'main',
+      'http',
+      'cluster',
+      'hooks',
+      'tester',
+      'types',
+      'result-types',
+      'operate',
+      'page',
+      'watched',
+    ],
   });
 
   beforeAll(async () => {
@@ -184,6 +196,46 @@ export function testMajor(major: Major, { packages = [], manifest }: Partial<Rec
     const after = await app.event('start', ({ revision }) => revision === 2);
     expect(after.token).toBeGreaterThan(before.token);
     await until(() => !isAlive(before.pid));
+  });
+
+  test.each(PLATFORMS)(
+    'after a save during a long run the new app serves on %s',
+    async (PLATFORM) => {
+      const source = consumer.read('src/watched.ts');
+      onTestFinished(() => consumer.write('src/watched.ts', source));
+      const [PORT, OTHER_PORT] = [await freePort(), await freePort()];
+      const command = 'node_modules/.bin/nest start --watch --entryFile watched';
+      const app = consumer.start(command, { PLATFORM, PORT, OTHER_PORT });
+      const { pid } = await app.event('working');
+      await app.event('ready');
+      const inFlight = fetch(`http://127.0.0.1:${PORT}/slow`, { headers: { connection: 'close' } });
+      await app.event('asked');
+      // A shell that has made way for the app, as on macOS, has the watcher wait for the drain.
+      const isInShell = processField(Number(processField(pid, 'ppid')), 'comm') === 'sh';
+      if (!isInShell) process.kill(pid, 'SIGURG');
+
+      consumer.write('src/watched.ts', source.replace('number = 1', 'number = 2'));
+      await app.event('ready', ({ revision }) => revision === 2);
+      await pollJson(`http://127.0.0.1:${PORT}`).toEqual({ revision: 2 });
+      if (isInShell) process.kill(pid, 'SIGURG');
+      expect(await (await inFlight).json()).toEqual({ revision: 1 });
+      expect(await app.event('worked')).toMatchObject({ isAborted: false });
+      await until(() => !isAlive(pid));
+      expect(app.output).not.toMatch('ERROR');
+    },
+  );
+
+  test('without the watcher an app whose shell has ended serves until it has drained', async () => {
+    const [PORT, OTHER_PORT] = [await freePort(), await freePort()];
+    const command = 'node_modules/.bin/nest start --entryFile watched';
+    const app = consumer.start(command, { PORT, OTHER_PORT });
+    const { pid } = await app.event('working');
+    await app.event('ready');
+    process.kill(-app.child.pid, 'SIGTERM');
+    await until(() => app.output.includes('shutting down'));
+    expect(await (await fetch(`http://127.0.0.1:${PORT}`)).json()).toEqual({ revision: 1 });
+    process.kill(pid, 'SIGURG');
+    expect(await app.event('worked')).toMatchObject({ isAborted: false });
   });
 
   return consumer;
