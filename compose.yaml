@@ -14,6 +14,8 @@ x-environment: &environment
 services:
   zookeeper:
     image: zookeeper:3.8
+    # Without these it never deletes its logs.
+    environment: { ZOO_AUTOPURGE_PURGEINTERVAL: '1', ZOO_AUTOPURGE_SNAPRETAINCOUNT: '3' }
     volumes: ['zookeeper-data:/data', 'zookeeper-log:/datalog']
 
   replica-1:

@@ -1,17 +1,16 @@
-/** The examples of the README and the guides, each a file named in its first line, under a user's strict compiler. */
+/** The examples of the README and the guides. */
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify, stripVTControlCharacters } from 'node:util';
 import { beforeAll, expect, inject, test } from 'vitest';
 import { freePort } from '../../scripts/zookeeper';
 import { ROOT } from '../support/paths';
-import { MAINS } from './mains';
+import { compileExamples } from './compile';
 
 const folder = join(ROOT, 'build', 'examples');
 const node = (args, env = {}) =>
   promisify(execFile)(process.execPath, args, { cwd: folder, env: { ...process.env, ...env } });
-const read = (page) => readFileSync(join(ROOT, page), 'utf8');
 
 async function printedBy(main, env = {}) {
   const ZK_CONNECT = `${inject('connect')}/examples-${main}`;
@@ -20,34 +19,7 @@ async function printedBy(main, env = {}) {
   return stripVTControlCharacters(stdout);
 }
 
-beforeAll(async () => {
-  rmSync(folder, { recursive: true, force: true });
-  mkdirSync(folder);
-  const guides = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
-  const examples = ['README.md', ...guides.map((name) => `docs/${name}`)].flatMap((page) => [
-    ...read(page).matchAll(/```ts\n\/\/ (\S+)\.ts\n(.*?)```/gs),
-  ]);
-  const isUnused = (name) => !Object.values(MAINS).join().includes(`'./${name}.js'`);
-  expect(examples.map(([, name]) => name).filter(isUnused)).toEqual(['invoices.spec']);
-  for (const [, name, code] of examples) writeFileSync(join(folder, `${name}.ts`), code);
-  for (const [name, code] of Object.entries(MAINS))
-    writeFileSync(join(folder, `${name}.main.ts`), code);
-  const types = ['node', 'vitest/globals'];
-  const compilerOptions = {
-    rootDir: '.',
-    outDir: 'out',
-    declaration: false,
-    noUnusedLocals: false,
-    types,
-  };
-  writeFileSync(
-    join(folder, 'tsconfig.json'),
-    JSON.stringify({ extends: '../../tsconfig.json', compilerOptions, include: ['*.ts'] }),
-  );
-  await node([join(ROOT, 'node_modules/typescript/bin/tsc')]).catch(({ stdout }) => {
-    throw new Error(stdout);
-  });
-});
+beforeAll(() => compileExamples(folder));
 
 test('the jobs, the schedule, the task, the lock and the work on the master run', async () => {
   const printed = await printedBy('work');
@@ -56,13 +28,6 @@ test('the jobs, the schedule, the task, the lock and the work on the master run'
   );
   expect(printed).toMatch(/Relaying in term \d+.*Polling/s);
   expect(new Set(printed.match(/partition \d of 4/g)).size).toBe(4);
-});
-
-test('on PostgreSQL a run writes many times, a later boot writes too, and an earlier run no more', async () => {
-  const [, SCHEMA] = /```sql\n(.*?)```/s.exec(read('docs/fencing.md'));
-  expect(await printedBy('fencing', { SCHEMA })).toBe(
-    'succeeded\nsucceeded\nA later run has taken over.\n3 rows\nToken past 32 bits: true\n',
-  );
 });
 
 test('a run has its request id, and Sentry gets its check-ins and its tag', async () => {

@@ -35,43 +35,42 @@ main(async () => {
 });`,
 
   fencing: `${NEST}
-import { PGlite } from '@electric-sql/pglite';
+import { createInterface } from 'node:readline';
 import { ScheduleModule } from '@nestjs/schedule';
 import { type JobRun, ZkLeaderModule } from 'nestjs-zk-leader';
+import { asMaster } from 'nestjs-zk-leader/testing';
 import { Pool } from 'pg';
 import { Books } from './books.js';
 
-// PostgreSQL itself, compiled to WebAssembly, behind the two calls of pg that the example makes.
-const database = new PGlite();
-const query = async (sql: string, values?: unknown[]) => ({
-  rowCount: (await database.query(sql, values)).affectedRows,
-});
-const pool = { connect: async () => ({ query, release() {} }) };
 const runs: JobRun[] = [];
 
 @Module({
   imports: [
     ScheduleModule.forRoot(),
     ZkLeaderModule.forRoot({
-      standalone: true,
+      name: 'billing',
+      sessionTimeoutMs: 4000,
       aroundRun: (run, next) => (runs.push(run as JobRun), next()),
     }),
   ],
-  providers: [Books, { provide: Pool, useValue: pool }],
+  providers: [Books, { provide: Pool, useValue: new Pool({ connectionString: process.env.DATABASE }) }],
 })
 class Root {}
 
 main(async () => {
-  await database.exec(process.env.SCHEMA!);
-  for (let boots = 0; boots < 2; boots++) {
-    const app = await boot(Root);
-    console.log((await (await app.get(JobsService).trigger('Books.close')).ended()).outcome);
-    await app.get(Books).close(runs[0]!).catch((error) => console.log(error.message));
-    await app.close();
+  const app = await boot(Root);
+  const [jobs, books] = [app.get(JobsService), asMaster(new Books(app.get(Pool)))];
+  const report = (type: string, fields = {}) => console.log('event ' + JSON.stringify({ type, ...fields }));
+  jobs.events$.subscribe((event) => report(event.type, event));
+  report('ready');
+  for await (const line of createInterface(process.stdin)) {
+    if (line === 'trigger') await jobs.trigger('Books.close');
+    // As its first run would write, on any replica.
+    else await books.close(runs[0]!).then(
+      () => report('written'),
+      ({ message }: Error) => report('refused', { message }),
+    );
   }
-  console.log((await database.query('SELECT * FROM closings')).rows.length + ' rows');
-  console.log('Token past 32 bits: ' + (runs[0]!.fencingToken > 2 ** 32));
-  await database.close();
 });`,
 
   context: `${NEST}

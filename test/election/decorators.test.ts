@@ -194,6 +194,11 @@ describe.concurrent('a job', () => {
         given.dryRun = dryRun;
       }
 
+      @MasterCron(EVERY_SECOND)
+      dated(now = new Date()) {
+        given.now = now;
+      }
+
       @OnlyOnMaster()
       @Cron(EVERY_SECOND)
       typed(limit?: number) {
@@ -213,9 +218,10 @@ describe.concurrent('a job', () => {
       }
     }
     await boot({ providers: [Jobs], zk: standalone });
-    await until(() => Object.keys(given).length === 4);
+    await until(() => Object.keys(given).length === 5);
     expect(given).toStrictEqual({
       dryRun: false,
+      now: expect.any(Date),
       limit: undefined,
       wrapped: 'Jobs.wrapped',
       unpacked: 'Jobs.unpacked',

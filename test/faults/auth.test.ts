@@ -1,4 +1,10 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { describe } from 'vitest';
+import { findInstallation } from '../../scripts/zookeeper';
+import { ROOT } from '../support/paths';
 import { processField } from '../support/replica-process';
 import { test, until } from '../support/test';
 
@@ -73,6 +79,33 @@ describe.concurrent('with auth', () => {
     const insider = group.inspector({ auth });
     const stats = await Promise.all(paths.map((path) => insider.stat(path)));
     expect([open, new Set(stats.map(({ aclVersion }) => aclVersion))]).toEqual([[], new Set([0])]);
+  });
+
+  test("after the guide's commands nobody else can take the group's name", async ({
+    group,
+    boot,
+    expect,
+  }) => {
+    const chroot = `/${group.name}`;
+    const [, commands] = /```text\n(.*?)```/s.exec(
+      readFileSync(join(ROOT, 'docs/security.md'), 'utf8'),
+    );
+    const { java, classPath } = findInstallation();
+    const main = 'org.apache.zookeeper.ZooKeeperMain';
+    const zkCli = promisify(execFile)(java, ['-cp', classPath, main, '-server', group.connect]);
+    zkCli.child.stdin.end(`${commands.replaceAll('/billing', chroot)}quit\n`);
+    await zkCli;
+
+    const stranger = group.inspector({ auth: 'other:password' });
+    const tries = [
+      stranger.ensure(`${chroot}/zk-leader/billing`),
+      stranger.delete(`${chroot}/zk-leader`, -1),
+    ];
+    expect(await Promise.allSettled(tries)).toMatchObject(
+      tries.map(() => ({ reason: { code: 'no-auth' } })),
+    );
+    const zk = { name: 'billing', connect: group.connect + chroot, auth: 'billing:secret' };
+    expect(await (await boot({ zk })).leader.awaitLeadership()).toBe(true);
   });
 
   test('a group that 0.1.0 closed works, and what that left open is closed', async ({
