@@ -19,7 +19,7 @@ test('a run that freezes in its transaction blocks no successor, and writes no m
   await db.connect();
   onTestFinished(() => db.end());
   const rowsOf = async (sql) => (await db.query(sql)).rows;
-  await db.query(/```sql\n(.*?)```/s.exec(read('docs/fencing.md'))[1]);
+  await rowsOf(/```sql\n(.*?)```/s.exec(read('docs/fencing.md'))[1]);
   const env = { DATABASE: server.url, ZK_CONNECT: `${inject('connect')}/${randomUUID()}` };
   const start = async () => {
     const app = new AppProcess(folder, [process.execPath, 'out/fencing.main.js'], env);
