@@ -60,6 +60,7 @@ test.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
       }
       // A new election gives the leader's pings another phase.
       await others[0].kill();
+      await sleep((round * TICK_MS) / 2 / (ROUNDS - 1));
       await others[0].start();
       await follower.start();
     }

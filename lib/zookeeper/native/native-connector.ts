@@ -23,6 +23,9 @@ export function nativeConnector(binding: Binding, resolver: Resolver): Connector
     const connection = new NativeConnection(parameters, events);
     resolver
       .resolve(parameters.server.host)
+      // A connection that broke in this turn is still polled. A new socket would get the number of
+      // its descriptor, and polling that twice aborts the process.
+      .then((address) => nextTurn(address))
       .then((address) => connection.start(binding, address))
       .catch((error: unknown) => connection.end('broken', messageOf(error)));
     return connection;
