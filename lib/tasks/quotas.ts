@@ -27,99 +27,101 @@ export type Quotas = ReadonlyMap<string, number>;
 /** Above any sum of hashes, which have 24 bits. */
 const MOVE_COST = 2 ** 38;
 
-interface OddPartitions {
-  /** What it costs to give one to each member of the task. */
-  readonly costs: ReadonlyMap<string, number>;
-  readonly takers: Set<string>;
+/** A task or a member, in the search for the cheapest way to place one more odd partition. */
+interface Stop {
+  readonly seats: Seat[];
+  /** Of the cheapest way here that is known, which ends in `via`. */
+  cost: number;
+  via?: Seat;
+  /** The partitions of a member. */
+  total: number;
 }
 
-/** The cheapest way to have a member end up with one more: it takes from `task`, in place of `from`. */
-interface Way {
+/** The place of one member in one task, for one odd partition. */
+interface Seat {
+  readonly task: Stop;
+  readonly member: Stop;
   readonly cost: number;
-  readonly task: OddPartitions;
-  readonly from?: string;
+  isTaken: boolean;
 }
 
 /** By the name of each task that is not fixed, and has members. */
 export function quotasOf(tasks: readonly TaskSpread[]): Map<string, Quotas> {
-  const totals = new Map<string, number>();
-  const add = (member: string, count: number): void =>
-    void totals.set(member, (totals.get(member) ?? 0) + count);
+  const sessions = new Set(tasks.flatMap(({ members }) => members).toSorted());
+  const stops = new Map([...sessions].map((session) => [session, newStop()]));
   const open = tasks
     .toSorted((a, b) => (a.name < b.name ? -1 : 1))
     .flatMap(({ name, holders, members, isFixed }) => {
-      const loads = loadsOf(holders, members);
+      const task = newStop();
       const base = Math.floor(holders.length / members.length);
-      for (const [member, load] of loads) add(member, isFixed ? load : base);
-      if (isFixed || members.length === 0) return [];
-      const costs = new Map(
-        [...loads].map(([member, load]) => [
-          member,
-          hashOf(name, member) + (load > base ? 0 : MOVE_COST),
-        ]),
-      );
-      return { name, base, odd: holders.length % members.length, costs, takers: new Set<string>() };
+      for (const [session, load] of loadsOf(holders, members)) {
+        const member = stops.get(session)!;
+        member.total += isFixed ? load : base;
+        if (isFixed) continue;
+        const cost = hashOf(name, session) + (load > base ? 0 : MOVE_COST);
+        const seat: Seat = { task, member, cost, isTaken: false };
+        task.seats.push(seat);
+        member.seats.push(seat);
+      }
+      const odd = holders.length % members.length;
+      return task.seats.length > 0 ? { name, members, base, odd, task } : [];
     });
 
-  const taken = new Map([...totals.keys()].map((member) => [member, new Set<OddPartitions>()]));
-  for (const task of open) {
-    for (let count = 0; count < task.odd; count++) add(placeOne(task, taken, totals), 1);
+  const memberStops = [...stops.values()];
+  for (const { task, odd } of open) {
+    for (let count = 0; count < odd; count++) placeOne(task, memberStops);
   }
   return new Map(
-    open.map(({ name, base, costs, takers }) => [
+    open.map(({ name, members, base, task }) => [
       name,
-      new Map([...costs.keys()].map((member) => [member, base + Number(takers.has(member))])),
+      new Map(members.map((each, index) => [each, base + Number(task.seats[index]!.isTaken)])),
     ]),
   );
 }
 
-/**
- * Gives the member whose total grows. Others may swap along the way, which keeps all that has been
- * placed so far the best: this is a flow of least cost, built by successive shortest paths.
- */
-function placeOne(
-  task: OddPartitions,
-  taken: ReadonlyMap<string, Set<OddPartitions>>,
-  totals: ReadonlyMap<string, number>,
-): string {
-  const ways = waysFrom(task, taken);
-  const [end] = [...ways].reduce((best, each) =>
-    (totals.get(each[0])! - totals.get(best[0])! || each[1].cost - best[1].cost) < 0 ? each : best,
-  );
-  for (let member: string | undefined = end; member !== undefined;) {
-    const way: Way = ways.get(member)!;
-    way.task.takers.add(member);
-    taken.get(member)!.add(way.task);
-    member = way.from;
-    if (member === undefined) break;
-    way.task.takers.delete(member);
-    taken.get(member)!.delete(way.task);
-  }
-  return end;
+function newStop(): Stop {
+  return { seats: [], cost: Infinity, via: undefined, total: 0 };
 }
 
-function waysFrom(
-  first: OddPartitions,
-  taken: ReadonlyMap<string, Set<OddPartitions>>,
-): Map<string, Way> {
-  const ways = new Map<string, Way>();
-  const improved = new Set<string>();
-  const offer = (task: OddPartitions, costSoFar: number, from?: string): void => {
-    for (const [member, own] of task.costs) {
-      const cost = costSoFar + own;
-      if (task.takers.has(member) || cost >= (ways.get(member)?.cost ?? Infinity)) continue;
-      ways.set(member, { cost, task, from });
-      improved.add(member);
-    }
-  };
-  offer(first, 0);
-  // A set's iterator also visits what is added meanwhile.
-  for (const member of improved) {
-    improved.delete(member);
-    const { cost } = ways.get(member)!;
-    for (const task of taken.get(member)!) offer(task, cost - task.costs.get(member)!, member);
+/**
+ * One member's total grows. Others may swap seats along the way, which keeps all that has been
+ * placed so far the best: this is a flow of least cost, built by successive shortest paths.
+ */
+function placeOne(task: Stop, members: readonly Stop[]): void {
+  const reached = searchFrom(task);
+  let stop = members
+    .filter(({ via }) => via)
+    .reduce((best, each) => ((each.total - best.total || each.cost - best.cost) < 0 ? each : best));
+  stop.total++;
+  for (let seat = stop.via; seat; seat = stop.via) {
+    seat.isTaken = !seat.isTaken;
+    stop = seat.isTaken ? seat.task : seat.member;
   }
-  return ways;
+  for (const each of reached) {
+    each.cost = Infinity;
+    each.via = undefined;
+  }
+}
+
+/** A way leads from a task over a free seat to a member, and from there over a taken one to a task. */
+function searchFrom(first: Stop): Stop[] {
+  first.cost = 0;
+  const reached = [first];
+  const improved = new Set(reached);
+  // A set's iterator also visits what is added meanwhile.
+  for (const stop of improved) {
+    improved.delete(stop);
+    for (const seat of stop.seats) {
+      const next = seat.isTaken ? seat.task : seat.member;
+      const cost = stop.cost + (seat.isTaken ? -seat.cost : seat.cost);
+      if (next === stop || cost >= next.cost) continue;
+      if (next.cost === Infinity) reached.push(next);
+      next.cost = cost;
+      next.via = seat;
+      improved.add(next);
+    }
+  }
+  return reached;
 }
 
 function hashOf(name: string, member: string): number {

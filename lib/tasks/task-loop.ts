@@ -133,8 +133,9 @@ export class TaskLoop {
     const { context, task } = this;
     if (record.partitions === task.partitions || !this.membersFor(record)) return;
     const isLeft = context.view.ranked(taskKey(task.name, record.partitions))?.length === 0;
-    if (isLeft && Object.keys(record.claims).length === 0)
+    if (isLeft && Object.keys(record.claims).length === 0) {
       Object.assign(record, newTaskRecord(task));
+    }
   }
 
   /** Adds this replica's new claims to the record, and aborts the partitions that have to go. */

@@ -1,6 +1,7 @@
 /** Whole replicas that share several tasks, on the virtual clock. */
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { QUOTAS_KEY } from '#lib/tasks/task-board';
 import { ROOT } from '../support/paths';
 
 const built = (name) => require(join(ROOT, 'build/test/simulation', name));
@@ -89,8 +90,8 @@ test('a paused task counts for nobody', async () => {
 test('beside a replica that balances each task by itself, all run and none moves', async () => {
   const { add, settled, starts } = newGroup();
   const withoutQuotas = ({ tasks }) => {
-    const { get } = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(tasks), 'keys');
-    Object.defineProperty(tasks, 'keys', { get: () => get.call(tasks).slice(1) });
+    const keys = () => Reflect.get(Object.getPrototypeOf(tasks), 'keys', tasks);
+    Object.defineProperty(tasks, 'keys', { get: () => keys().filter((key) => key !== QUOTAS_KEY) });
     tasks.board.quotasOf = () => undefined;
   };
   await add('abcdef');

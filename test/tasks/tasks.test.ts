@@ -32,7 +32,7 @@ describe.concurrent('the partitions of a task', () => {
     group,
     expect,
   }) => {
-    const tasks = [...'abcdef'].map((name) => ({ name }));
+    const tasks = 'abcdef'.split('').map((name) => ({ name }));
     const totals = () =>
       group.replicas.map((each) => each.all('start').length - each.all('end').length).join();
     await group.addMany(1, { tasks });
