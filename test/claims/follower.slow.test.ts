@@ -6,6 +6,7 @@ import { until } from '../../scripts/wait';
 import { startEnsemble } from '../../scripts/zookeeper';
 import { Group } from '../support/group';
 import { HAS_NATIVE } from '../support/native';
+import type { ReplicaProcess } from '../support/replica-process';
 
 const SESSION_TIMEOUT_MS = 4000;
 const HOLDERS = 12;
@@ -29,7 +30,7 @@ test.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
     onTestFinished(() => group.dispose());
     const next = await group.add();
     // Each connects at another moment, so their pings have different phases.
-    const holders = [];
+    const holders: ReplicaProcess[] = [];
     while (holders.length < HOLDERS) {
       holders.push(await group.add({ options: { connect: follower.connect } }));
     }

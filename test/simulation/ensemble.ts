@@ -191,8 +191,9 @@ export class Ensemble extends MemoryServer {
     }
   }
 
-  protected override suffer(detail) {
+  protected override suffer(detail, sessions) {
     this.onHarm(detail);
+    super.suffer(detail, sessions);
   }
 
   protected override endSession(id) {

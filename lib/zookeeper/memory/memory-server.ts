@@ -6,15 +6,18 @@ import {
   type Connection,
   type ConnectionEvents,
   type Connector,
+  type Ending,
   type Request,
   type SessionTicket,
   ZkError,
 } from '../protocol';
 
+const EXPIRED = 'the session has expired';
+
 interface MemorySession {
   readonly ticket: SessionTicket;
   /** Ends the connection that the session is on, if any. */
-  hangUp?: (cause: 'expired' | 'broken') => void;
+  hangUp?: (cause: Ending, detail: string) => void;
   cancelExpiry?: Cancel;
 }
 
@@ -46,28 +49,26 @@ export class MemoryServer {
       const { id, timeoutMs } = session.ticket;
       session.cancelExpiry = this.clock.after(timeoutMs, () => this.expire(id));
     };
-    const hangUp = (cause: 'expired' | 'broken'): void => {
+    const hangUp = (cause: Ending, detail: string): void => {
       const last = listener;
       drop();
-      last?.ended(
-        cause,
-        cause === 'expired' ? 'the session has expired' : 'the server closed the connection',
-      );
+      last?.ended(cause, detail);
     };
 
     if (session) {
-      session.hangUp?.('broken');
+      session.hangUp?.('broken', 'the session has moved');
       session.cancelExpiry?.();
       session.hangUp = hangUp;
     }
-    soon(() =>
-      session ? listener?.opened(session.ticket) : hangUp(this.isRuined ? 'broken' : 'expired'),
-    );
+    soon(() => {
+      if (session) listener?.opened(session.ticket);
+      else if (this.isRuined) hangUp('broken', 'the server cannot load its database');
+      else hangUp('expired', EXPIRED);
+    });
     return {
       send: async (request) => {
-        if (listener && isTooLarge(request)) {
-          this.suffer(`a request of ${requestBytes(request)} bytes at ${request.path}`);
-          hangUp('broken');
+        if (session && listener && isTooLarge(request)) {
+          this.suffer(`a request of ${requestBytes(request)} bytes at ${request.path}`, [session]);
         }
         if (!listener) throw new ZkError('disconnected', request.path);
         return this.execute(request, caller);
@@ -85,17 +86,18 @@ export class MemoryServer {
   expire(id: string): void {
     const session = this.sessions.get(id);
     if (!session) return;
-    session.hangUp?.('expired');
+    session.hangUp?.('expired', EXPIRED);
     session.cancelExpiry?.();
     this.sessions.delete(id);
     const bytes = this.tree.closeBytes(id);
-    if (bytes > SERVER_MAX_BYTES)
-      this.ruin(`the end of session ${id} lists ${bytes} bytes of paths`);
-    else this.endSession(id);
+    if (bytes <= SERVER_MAX_BYTES) return this.endSession(id);
+    this.ruin(`the end of session ${id} lists ${bytes} bytes of paths`);
   }
 
-  /** A client has passed the server's limit. A real server would write this to its log. */
-  protected suffer(_detail: string): void {}
+  /** A client has passed the server's limit, which costs these sessions their connections. */
+  protected suffer(detail: string, sessions: readonly MemorySession[]): void {
+    for (const session of sessions) session.hangUp?.('broken', detail);
+  }
 
   protected execute(request: Request, caller: Caller): unknown {
     return this.tree.apply(request, caller, ++this.zxid, this.clock.wallMs());
@@ -111,12 +113,9 @@ export class MemoryServer {
 
   /** No server can read such a transaction back, so an ensemble serves nobody from then on. */
   private ruin(detail: string): void {
-    this.suffer(detail);
     this.isRuined = true;
-    for (const session of this.sessions.values()) {
-      session.hangUp?.('broken');
-      session.cancelExpiry?.();
-    }
+    this.suffer(detail, [...this.sessions.values()]);
+    for (const session of this.sessions.values()) session.cancelExpiry?.();
     this.sessions.clear();
   }
 
