@@ -1,0 +1,113 @@
+/**
+ * All that a user could know of one name. A call takes effect at some moment from its `from` to its
+ * `to`. One that is `open` may take none, and one that is `refused` takes none.
+ */
+import { DAY_MS, SHIFTY } from './script';
+
+/** Between two clocks, and from a write until its reader acts. */
+export const SLACK_MS = 300;
+const NOTHING = { op: 'none', from: -Infinity, to: -Infinity, result: 'ok' };
+
+export const overlaps = (span, from, to = from) => span.from <= to && from <= span.to;
+export const isOk = ({ result }) => result === 'ok';
+
+/** The writes whose value may be the current one at some moment from `from` to `to`. */
+function possible(writes, from, to) {
+  const isOverwritten = (write) =>
+    writes.some((later) => isOk(later) && write.to < later.from && later.to < from);
+  return [NOTHING, ...writes].filter((write) => write.from <= to && !isOverwritten(write));
+}
+
+/** The first tick of a `schedule` call that is later than `afterMs`. Its cron is a daily one. */
+export function nextTick({ options: { at, everyMs, cron } }, afterMs) {
+  if (at) return +at > afterMs ? +at : Infinity;
+  const [seconds, minutes, hours] = cron?.split(' ').map(Number) ?? [0, 0, 0];
+  const [periodMs, phaseMs] = [everyMs ?? DAY_MS, ((hours * 60 + minutes) * 60 + seconds) * 1000];
+  return (Math.floor((afterMs - phaseMs) / periodMs) + 1) * periodMs + phaseMs;
+}
+
+export const hasTick = (call, tick) => call.op === 'schedule' && nextTick(call, tick - 1) === tick;
+
+export class Story {
+  readonly runs;
+  readonly all;
+  /** Deploys change what kind of work it is. */
+  readonly isShifty: boolean;
+
+  constructor(
+    readonly log,
+    readonly name: string,
+  ) {
+    this.all = log.calls.filter((call) => call.name === name && call.result !== 'refused');
+    this.runs = log.runs.filter((run) => run.name === name);
+    this.isShifty = name === SHIFTY;
+  }
+
+  /** `ops` are separated by spaces. */
+  calls(ops: string, from = -Infinity, to = Infinity) {
+    const list = ops.split(' ');
+    return this.all.filter((call) => list.includes(call.op) && overlaps(call, from, to));
+  }
+
+  has(ops: string, from = -Infinity, to = Infinity): boolean {
+    return this.calls(ops, from, to).length > 0;
+  }
+
+  /** The calls of `schedule` and `unschedule` that may be in force. */
+  definitions(from, to = from) {
+    return possible(this.calls('schedule unschedule'), from, to);
+  }
+
+  /** The calls that may have asked for this run's tick, by their kind. */
+  askers({ tick, from }) {
+    const isScheduled = this.calls('schedule', -Infinity, from).some((call) => hasTick(call, tick));
+    return {
+      ticks: Number(isScheduled || (this.isShifty && tick % 2000 === 0)),
+      triggers: this.calls('trigger', tick - 20, tick),
+      reruns: this.calls('rerun', -Infinity, from).filter((call) => call.tick === tick),
+    };
+  }
+
+  /** The earlier runs of its tick, in any shard. */
+  before(run) {
+    return this.runs.slice(0, this.runs.indexOf(run)).filter(({ tick }) => tick === run.tick);
+  }
+
+  /** A fault, as against a deploy, can end a run at any point, and keep its end from being stored. */
+  faults(from, to = from) {
+    return this.log.troubles.filter((each) => each.op !== 'deploy' && overlaps(each, from, to));
+  }
+
+  /** Whether a working replica was certainly there. */
+  isAttended(time): boolean {
+    return !this.log.troubles.some((each) => overlaps(each, time - SLACK_MS, time + SLACK_MS));
+  }
+
+  mayBePaused(from, to = from): boolean {
+    const writes = possible(this.calls('pause resume'), from - SLACK_MS, to + SLACK_MS);
+    return writes.some(({ op }) => op === 'pause');
+  }
+
+  /** A pause ends with its schedule, which may have been cleared away, and with its kind of work. */
+  isPaused(from, to): boolean {
+    const writes = possible(this.calls('pause resume unschedule'), from, to);
+    const since = Math.min(...writes.map((write) => write.from));
+    const hasShifted = this.isShifty && this.log.kinds.some(({ deploy }) => deploy.to >= since);
+    return (
+      writes.every(({ op }) => op === 'pause') && !hasShifted && !this.has('schedule', since, to)
+    );
+  }
+
+  /** False only for a one-off that has certainly finished, and so has to make room. */
+  mayTakePlace(from, to): boolean {
+    const calls = this.all.filter((call) => call.from <= to && call.op !== 'history');
+    const [last, settledMs] = [calls.at(-1), from - 4000];
+    if (!this.has('schedule', -Infinity, to)) return false;
+    const isDone = (run) =>
+      run.tick === +last.options?.at && run.outcome === 'succeeded' && run.to < from;
+    const isAlone = calls.every((call) => call === last || call.to < last.from);
+    const isQuiet = last.to < settledMs && !this.runs.some((run) => overlaps(run, settledMs, to));
+    const isCalm = this.faults(last.from, to).length === 0 && this.isAttended(from);
+    return !(isAlone && isQuiet && isCalm && !this.log.options.shards && this.runs.some(isDone));
+  }
+}
