@@ -4,6 +4,7 @@
  * Invariant: a part takes up a split only by raising its record's `serial` to the split's, so it does
  * so once, however stale its view of the job.
  */
+import { announcedName } from '../../group/names';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
@@ -23,8 +24,8 @@ export interface Split {
   readonly shards: number;
   /** The parts that have succeeded before the tick was run again. */
   readonly done: readonly number[];
-  /** The data of a stored schedule, from the same reading, so that all parts have the same. */
-  readonly source: DataFields;
+  /** Of a stored schedule, from the same reading, so that all parts have the same. */
+  readonly source: DataFields & { readonly handler?: string };
   readonly dropsRetries: boolean;
   /** The schedule is removed, or has another handler by now. */
   readonly hasChanged: boolean;
@@ -89,6 +90,9 @@ export class ShardLoop {
     if (!split || session === undefined || attempts.isReleasing) return undefined;
     const job = source.job();
     const { serial } = split;
+    // The job and the split come from different readings, and the later one will wake the loop.
+    const { handler } = split.source;
+    if (handler !== undefined && job.announcedAs !== announcedName(handler)) return undefined;
     node.shard = { index, count: split.shards };
 
     // Without its serial, the part cannot tell a split that is new from one that was cleared away.

@@ -216,7 +216,7 @@ function splitOf(reading: Reading<JobRecord> | undefined): Split | undefined {
     shards,
     attempt: attemptOf(mark),
     done: mark.parts?.done ?? [],
-    source: { data, dataNode },
+    source: { handler, data, dataNode },
     dropsRetries: Boolean(mark.orphaned || (paused && mark.trigger === undefined)),
     hasChanged: Boolean(mark.orphaned || (mark.pinned && mark.pinned.handler !== handler)),
   };

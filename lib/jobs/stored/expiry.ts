@@ -55,8 +55,9 @@ export function mayHaveRun(
 ): boolean {
   if (record && !record.removed && record.schedule.time === time) return false;
   const { spent = [] } = record ?? {};
+  if (spent.includes(time)) return false;
   if (spent.length >= MAX_SPENT && time < spent[0]!) return true;
-  if (record && !record.removed) return false;
+  // Also if the name is known, since it may have been cleared away and stored anew.
   return time < group.serverMs - DAY_MS || time <= group.clearedThrough;
 }
 

@@ -11,7 +11,7 @@ import { serverTimeMs } from '../../group/server-time';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { nodeName } from '../../zookeeper/node-name';
-import { hasCode, ignoring } from '../../zookeeper/protocol';
+import { hasCode, ignoring, ZkError } from '../../zookeeper/protocol';
 import { decode, encode } from '../../zookeeper/record';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import { mayHaveHappened, newerFormat } from '../admin/errors';
@@ -32,8 +32,9 @@ interface Call {
   readonly request: ScheduleRequest;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
-  /** Its handler and its name have been found sound, and its write may have landed since. */
-  isChecked?: boolean;
+  isWritten?: boolean;
+  /** A write of it was on its way when the connection broke, so no refusal is certain any more. */
+  mayHaveLanded?: boolean;
 }
 
 interface Item {
@@ -97,7 +98,12 @@ export class ScheduleWriter {
     }
     if (batch.size === 0) return undefined;
     try {
-      await patiently(this.access, (signal) => this.storeAll(batch, signal));
+      await patiently(this.access, (signal) =>
+        this.storeAll(batch, signal).catch((error: unknown) => {
+          for (const call of batch.values()) call.mayHaveLanded ||= call.isWritten;
+          throw error;
+        }),
+      );
       for (const { resolve } of batch.values()) resolve();
     } catch (error) {
       const waiting = hasCode(error, 'disconnected')
@@ -114,6 +120,7 @@ export class ScheduleWriter {
     const refuse = ({ call }: Item, problem: unknown): false => {
       const { name } = call.request;
       batch.delete(name);
+      if (call.mayHaveLanded) return (call.reject(new ZkError('disconnected', name)), false);
       call.reject(
         typeof problem === 'string' ? new Error(`Schedule ${quoted(name)}${problem}`) : problem,
       );
@@ -131,8 +138,7 @@ export class ScheduleWriter {
     const keys = announcedKeys(group);
     const isKnown = (key: string): boolean => keys.has(key) || this.local.announces(key);
     items = items.filter((item) => {
-      const problem = !item.call.isChecked && problemWith(item.call.request, isKnown, tasks);
-      item.call.isChecked = true;
+      const problem = !item.call.mayHaveLanded && problemWith(item.call.request, isKnown, tasks);
       return !problem || refuse(item, `: ${problem}`);
     });
 
@@ -140,7 +146,9 @@ export class ScheduleWriter {
       items = items.filter((item) => !isTooOld(item, survey) || refuse(item, `: ${TOO_OLD}`));
       // Each replica takes its share of the free places, since the others may be storing too.
       let places = Math.ceil((MAX_SCHEDULES - survey.count) / Math.max(group.members.length, 1));
-      const admitted = items.filter(({ found }) => found !== 'missing' || places-- > 0);
+      const admitted = items.filter(
+        ({ call, found }) => found !== 'missing' || call.mayHaveLanded || places-- > 0,
+      );
       const results = await Promise.allSettled(admitted.map((item) => this.write(item, signal)));
       const settled = new Set<Item>();
       for (const [index, result] of results.entries()) {
@@ -190,6 +198,7 @@ export class ScheduleWriter {
     const { client } = this.access;
     const { request } = call;
     const { path } = node;
+    call.isWritten = true;
     const nowMs = this.time.nowMs(request.name);
     if (found === 'missing') {
       const data = dataFieldsOf(request.data);
