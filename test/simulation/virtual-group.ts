@@ -144,7 +144,8 @@ export class VirtualGroup {
   async until<T>(condition: () => T, limitMs = 3_600_000): Promise<T> {
     const endMs = this.timeline.now + limitMs;
     while (!condition()) {
-      if (this.timeline.now > endMs) throw new Error(`Gave up on: ${String(condition)}`);
+      if (this.timeline.now > endMs || this.harms.length > 0)
+        throw new Error(`Gave up on: ${String(condition)}`);
       await this.pass(SLICE_MS);
     }
     return condition();

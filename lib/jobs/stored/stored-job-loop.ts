@@ -150,7 +150,7 @@ export class StoredJobLoop extends JobLoop {
       seed: handler.placement === 'spread' || handler.shards ? keyOf(name, 'spread') : undefined,
       schedule,
       zoneIsPinned: true,
-      missed: isSingle ? 'latest' : handler.missed,
+      missed: isSingle && handler.missed === 'skip' ? 'latest' : handler.missed,
       missedWithinMs: handler.missedWithinMs ?? (isSingle ? Infinity : DEFAULT_MISSED_WITHIN_MS),
     });
   }

@@ -5,7 +5,7 @@
 import { suffer } from '../faults';
 import { type VirtualApp, VirtualGroup } from '../virtual-group';
 import { checkRules } from './rules';
-import { ALL_NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, RETRIES, SHIFTY } from './script';
+import { NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, RETRIES, SHIFTY } from './script';
 
 const LIMITS = {
   'jobs/job': { MAX_SCHEDULES },
@@ -55,6 +55,9 @@ export class Player {
         await this.perform(step, on % this.apps.length);
       }
       await this.calmDown();
+    } catch (error) {
+      // A server that has been harmed serves nobody, so the script cannot go on.
+      if (group.harms.length === 0) throw error;
     } finally {
       restore();
       this.over.resolve();
@@ -76,8 +79,12 @@ export class Player {
       case 'schedule':
         return store({ name, options: this.optionsOf(step) });
       case 'schedule many':
-        return ALL_NAMES.forEach((each, index) =>
+        return NAMES.forEach((each, index) =>
           store({ name: each, options: this.optionsOf(step) }, index),
+        );
+      case 'schedule new':
+        return [0, 1].forEach((index) =>
+          store({ name: `new ${this.count}`, options: this.optionsOf(step) }, index),
         );
       case 'repeat':
         return schedules.length > 0 && store(pick(schedules));
@@ -110,7 +117,7 @@ export class Player {
       case 'lock':
         return this.lock(on, 'lock', step);
       case 'lock many':
-        for (let count = 0; count < 130; count++)
+        for (let count = 0; count < 170; count++)
           this.lock(on, `invoice:${'0'.repeat(40)}${count}`, { holdMs: 2000 });
         return group.pass(300).then(() => this.crash(on, { what: 'app', downMs: 0 }));
       case 'fault':

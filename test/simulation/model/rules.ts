@@ -54,6 +54,15 @@ const FOR_RUNS: Rules = {
   'nothing starts after unschedule': (run, story) =>
     run.handler === 'declared' || story.definitions(run.from).some(({ op }) => op === 'schedule'),
 
+  'a name has one piece of work': (run, story) => {
+    const stored = story.definitions(run.tick - SLACK_MS, run.from);
+    return (
+      run.handler !== 'declared' ||
+      !isPlain(run, story) ||
+      stored.some(({ options }) => !options || options.at)
+    );
+  },
+
   'nothing starts in a pause': (run, story) =>
     !isPlain(run, story) || !story.isPaused(run.tick - SLACK_MS, run.from),
 
@@ -70,7 +79,8 @@ const FOR_RUNS: Rules = {
 
   'a tick that nobody was there for is missed': (run, story) => {
     const isOneOff = story.calls('schedule').some(({ options }) => +options.at === run.tick);
-    const withinMs = run.handler === 'strict' ? MISSED_WITHIN_MS : FIVE_MINUTES_MS;
+    const isStrict = story.calls('schedule').every(({ options }) => options.handler === 'strict');
+    const withinMs = isStrict && !story.isShifty ? MISSED_WITHIN_MS : FIVE_MINUTES_MS;
     const isAway = ({ op, from, downMs }) =>
       op === 'deploy' && from + 60_000 < run.tick && run.tick < from + downMs - withinMs - SLACK_MS;
     return isOneOff || !isPlain(run, story) || !story.log.troubles.some(isAway);

@@ -9,7 +9,7 @@ export const MISSED_WITHIN_MS = 2000;
 export const RETRIES = 1;
 /** Deploys make it a task, a declared job or neither. It may be a stored schedule's too. */
 export const SHIFTY = 'shifty';
-const NAMES = [
+export const NAMES = [
   'a',
   'b',
   'c',
@@ -84,6 +84,61 @@ const upheaval = weighted(
   [1, step('lock many')],
 );
 
+const steps = (afterMs, ...choices: [number, any][]) =>
+  fc.array(fc.record({ afterMs, on: between(0, 2), step: weighted(...choices) }), {
+    minLength: 1,
+    maxLength: 40,
+    size: 'max',
+  });
+const anyGap = weighted([3, between(0, 15)], [3, between(15, 600)], [2, between(600, 3000)]);
+const constant = (fields) =>
+  fc.record(
+    Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, fc.constant(value)])),
+  );
+const NOW = { timing: { inMs: 0 }, handler: 'patient', isLarge: true };
+
+/** A mix of everything seldom piles up any one thing, so some histories have a theme. */
+const themes = weighted(
+  [6, steps(anyGap, [8, call], [1, upheaval])],
+  // A backlog, and what may befall it.
+  [
+    2,
+    steps(
+      between(600, 3000),
+      [2, step('schedule many', { ...schedule, handler: fc.constant('strict') })],
+      [2, upheaval],
+      [2, call],
+    ).map((list) => list.slice(0, 10)),
+  ],
+  // One-offs that come and go in a full group.
+  [
+    1,
+    steps(between(1500, 3000), [6, constant({ op: 'schedule new', ...NOW })], [1, call]).map(
+      (list) => list.slice(0, 15),
+    ),
+  ],
+  // Calls that race with a start.
+  [
+    1,
+    steps(
+      between(0, 700),
+      [4, constant({ op: 'schedule', name: 'a', ...NOW })],
+      [4, step('unschedule', { name: fc.constant('a') })],
+      [
+        2,
+        step('fault', {
+          kind: fc.constant('slow'),
+          durationMs: between(500, 3000),
+          requestMs: fc.constant(0),
+          replyMs: between(50, 220),
+          thenCutMs: fc.constant(0),
+        }),
+      ],
+      [1, call],
+    ),
+  ],
+);
+
 export const scripts = fc.record({
   noise: fc.nat(),
   kind,
@@ -96,14 +151,5 @@ export const scripts = fc.record({
   }),
   workMs: fc.constantFrom(30, 600, 2400),
   failsOneIn: fc.constantFrom(0, 2, 1.3),
-  steps: fc.array(
-    fc.record({
-      afterMs: weighted([3, between(0, 15)], [3, between(15, 600)], [2, between(600, 3000)]),
-      on: between(0, 2),
-      step: weighted([8, call], [1, upheaval]),
-    }),
-    { minLength: 1, maxLength: 40, size: 'max' },
-  ),
+  steps: themes,
 });
-
-export const ALL_NAMES = NAMES;

@@ -101,7 +101,7 @@ export class Story {
   /** False only for a one-off that has certainly finished, and so has to make room. */
   mayTakePlace(from, to): boolean {
     const calls = this.all.filter((call) => call.from <= to && call.op !== 'history');
-    const [last, settledMs] = [calls.at(-1), from - 4000];
+    const [last, settledMs] = [calls.at(-1), from - 1400];
     if (!this.has('schedule', -Infinity, to)) return false;
     const isDone = (run) =>
       run.tick === +last.options?.at && run.outcome === 'succeeded' && run.to < from;
