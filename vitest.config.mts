@@ -4,7 +4,7 @@ import { BaseSequencer } from 'vitest/node';
 // The tests start dozens of servers, none of which lives long enough to repay an optimising compiler.
 process.env.JDK_JAVA_OPTIONS ??= '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC';
 
-const LONG = /(load|chaos|simulation|browser|ticks|leaks|demo)\.test\.ts$/;
+const LONG = /(planted|follower|load|chaos|browser|failover|runs|ticks|demo)(\.slow)?\.test\.ts$/;
 const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
 
 /** A fresh clone goes by the size of the files, and would end on these few alone. */
@@ -27,7 +27,7 @@ export default defineConfig(({ mode }) => ({
     server: { deps: { external: [/\/dist\//] } },
     env: { ZK_CONNECT: '', ZK_AUTH: '', ZK_SASL: '', ZK_TLS: '', ZK_LEADER_NAME: '' },
     // The tests mostly wait for leases and sessions.
-    maxWorkers: 4,
+    maxWorkers: mode === 'slow' ? 2 : 4,
     sequence: { sequencer: LongFirst },
     maxConcurrency: 3,
     testTimeout: 180_000,

@@ -1,120 +1,150 @@
-/** This release and 0.1.0 in one group, as in a deploy and its rollback. */
-import { OnJob } from 'nestjs-zk-leader';
-import { describe, inject } from 'vitest';
-import { buildReleased, startReleased } from '../support/released';
-import { test as base, until } from '../support/test';
+/** This code and 0.2.0 in one group, as in a deploy and its rollback. */
+import { describe } from 'vitest';
+import { runningOf } from '../support/history';
+import { buildReleased } from '../support/released';
+import { test, until } from '../support/test';
 
-const dist = buildReleased();
-const EVERY_SECOND = '* * * * * *';
+const library = buildReleased();
 const YEARLY = '0 0 1 1 *';
+const historyOf = (replica, job) => replica.run(({ jobs }, name) => jobs.history(name), job);
+const expectNoComplaint = (group, expect) =>
+  expect(group.replicas.flatMap(({ logs }) => logs).join('\n')).not.toMatch(
+    /unreadable|newer format/,
+  );
 
-const test = base.extend<any>({
-  released: async ({ task: _task }, use) => {
-    const replicas = [];
-    await use((name, jobs) => {
-      replicas.push(startReleased(dist, { name, connect: inject('connect') }, jobs));
-      return replicas.at(-1);
-    });
-    await Promise.all(replicas.map((replica) => replica.close(0)));
-    for (const { logs } of replicas)
-      if (/unreadable|newer format/.test(logs.join())) throw new Error(logs.join());
-  },
-});
-
-describe.runIf(dist).concurrent('beside 0.1.0', () => {
-  test('the master goes there and back, and no tick or entry is lost or doubled', async ({
-    boot,
-    released,
+describe.runIf(library).concurrent('beside 0.2.0', () => {
+  test('all kinds of work go there and back, and no tick or entry is lost or doubled', async ({
+    group,
     expect,
   }) => {
-    const runs: any[] = [];
-    const jobsOf = (side): any[] =>
-      [{}, { placement: 'spread' }, { shards: 2 }].map((options, index) => [
-        `job${index}`,
-        EVERY_SECOND,
-        ({ job, scheduledAt, shard }) =>
-          void runs.push({ side, job, tick: +scheduledAt, part: shard?.index }),
-        { ...options, missed: 'all' },
-      ]);
-    const { jobs, leader, name, logs } = await boot();
-    for (const job of jobsOf('new')) jobs.add(...job);
-    const old = released(name, jobsOf('old'));
-    const ticksOn = (side) => runs.filter((run) => run.job === 'job0' && run.side === side).length;
+    const all = { missed: 'all' };
+    const config = {
+      shutdownHooks: true,
+      jobs: [{}, { placement: 'spread' }, { shards: 2 }].map((options, index) => ({
+        name: `job${index}`,
+        options: { ...options, ...all },
+      })),
+      handlers: [{ name: 'report', options: { ...all, concurrency: 1 } }],
+      tasks: [{ name: 'task', partitions: 2 }],
+    };
+    const contend = ({ locks, hold }) => {
+      const again = () =>
+        locks.withLock('lock', (lock) => hold('lock', lock, 100)).then(again, () => {});
+      void again();
+    };
+    const store = ({ jobs }, name) =>
+      jobs.schedule(name, { handler: 'report', everyMs: 1000, data: name.repeat(100) });
 
-    await until(async () => ticksOn('new') >= 3 && (await leader.members()).length === 2);
-    await leader.stepDown();
-    await until(() => ticksOn('old') >= 2);
-    await old.leadership.stepDown('the test asks');
-    const before = ticksOn('new');
-    await until(() => ticksOn('new') >= before + 2);
+    let last;
+    for (const own of [{ library }, {}, { library }]) {
+      const [next] = await group.addMany(1, { ...config, ...own });
+      await next.run(contend);
+      await next.run(store, `stored by ${next.id}`.slice(0, 12));
+      await until(() => next.last('start') && next.all('end', 'lock').length >= 2);
+      last?.signal('SIGTERM');
+      await last?.exited;
+      await until(
+        () => next.all('end', 'job0').length >= 2 && next.all('end', 'stored by r0').length >= 2,
+      );
+      await until(() => runningOf(group.events, 'task').length === 2);
+      last = next;
+    }
 
-    for (const key of new Set(runs.map(({ job, part }) => `${job} ${part}`))) {
-      const ticks = runs
-        .filter(({ job, part }) => `${job} ${part}` === key)
+    const starts = group.all('start').filter(({ attempt }) => attempt);
+    for (const key of new Set(starts.map(({ job, shard }) => `${job} ${shard}`))) {
+      const ticks = starts
+        .filter(({ job, shard }) => `${job} ${shard}` === key)
         .map(({ tick }) => tick);
       expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + index * 1000));
     }
-    const history = (await jobs.history('job0')).toReversed();
-    const ran = runs.filter(({ job }) => job === 'job0').slice(0, 6);
-    expect(history.slice(0, 6).map(({ scheduledAt, replica }) => [+scheduledAt, replica])).toEqual(
-      ran.map(({ tick, side }) => [tick, side === 'old' ? 'released' : 'app0']),
+    expect(starts.filter(({ job, data }) => data && data !== job.repeat(100))).toEqual([]);
+    const entries = (await historyOf(last, 'job0')).map(({ scheduledAt, replica }) => [
+      Date.parse(scheduledAt),
+      replica,
+    ]);
+    expect(group.all('start', 'job0').map(({ tick, replica }) => [tick, replica])).toEqual(
+      expect.arrayContaining(entries),
     );
-    expect((await old.admin.list()).map(({ lastRun }) => lastRun.outcome)).toEqual(
-      Array(3).fill('succeeded'),
-    );
-    expect(logs.join()).not.toMatch('unreadable');
+    expect(new Set(entries.map(([, replica]) => replica))).toEqual(new Set(['r0', 'r1', 'r2']));
+    expectNoComplaint(group, expect);
   });
 
-  test("each obeys the other's triggers", async ({ boot, released, expect }) => {
-    const ran = [];
-    const names = ['a', 'b', 'c'];
-    const { jobs, name } = await boot();
-    for (const job of names) jobs.add(`new ${job}`, YEARLY, (run) => void ran.push(run.job));
-    const old = released(
-      name,
-      names.map((job) => [`old ${job}`, YEARLY, (run) => void ran.push(run.job)]),
-    );
-    await until(async () => (await jobs.list()).filter(({ owner }) => owner).length === 6);
-    await until(async () => old.link.view.session && (await old.admin.list()).length === 6);
-    await Promise.all(
-      names.flatMap((job) => [jobs.trigger(`old ${job}`), old.admin.trigger(`new ${job}`)]),
-    );
-    await until(() => ran.length === 6);
-    expect(new Set(ran).size).toBe(6);
+  test("each obeys the other's triggers, pauses and cancels", async ({ group, expect }) => {
+    const jobsOf = (side) => [{ name: side, cron: YEARLY, holds: true }];
+    const old = await group.add({ library, jobs: jobsOf('old') });
+    const fresh = await group.add({ jobs: jobsOf('new') });
+    for (const [caller, owner, job] of [
+      [old, fresh, 'new'],
+      [fresh, old, 'old'],
+    ]) {
+      const call = (method, options?) =>
+        caller.run(
+          async ({ jobs }, args) => void (await jobs[args[0]](...args.slice(1))),
+          [method, job, options ?? {}],
+        );
+      await until(async () => (await caller.run(({ jobs }) => jobs.list())).length === 2);
+      await call('pause');
+      await call('trigger', { data: 'for you' });
+      expect(await until(() => owner.last('start'))).toMatchObject({ job, data: 'for you' });
+      await call('cancel');
+      await until(async () => (await historyOf(owner, job))[0]?.outcome === 'cancelled');
+      expect(await owner.run(({ jobs }) => jobs.list())).toContainEqual(
+        expect.objectContaining({ name: job, paused: true }),
+      );
+    }
+    expectNoComplaint(group, expect);
   });
 
-  test('what it would get wrong is refused or waits, and what it does not know is left alone', async ({
-    boot,
-    released,
+  test('what it would get wrong is refused, and what is new in a record does not trouble it', async ({
+    group,
     expect,
   }) => {
-    const seen = [];
-    class Handlers {
-      @OnJob('work') work() {}
-    }
-    const { jobs, leader, name } = await boot({ providers: [Handlers], zk: { autoJoin: false } });
-    jobs.add('job', YEARLY, ({ data }) => void seen.push(data));
-    await jobs.schedule('stored', { handler: 'work', cron: YEARLY });
-    const waiting = await jobs.trigger('job', { data: 'for the new one' });
+    const setUp = ({ define, MasterCron, report }) => {
+      define('whole', [MasterCron('0 0 1 1 *', { name: 'whole' })], async (run) => {
+        report('seen', { checkpoint: run.lastCheckpoint, data: run.data });
+        if (run.lastCheckpoint === undefined) throw await run.checkpoint(40);
+      });
+      define('split', [MasterCron('0 0 1 1 *', { name: 'split', shards: 2 })], ({ shard }) => {
+        if (shard.index === 1) throw new Error('no');
+      });
+    };
+    const runOnce = async ({ jobs }, [job, { scheduledAt, ...options }]) =>
+      (
+        await jobs.trigger(job, { ...options, scheduledAt: scheduledAt && new Date(scheduledAt) })
+      ).ended();
+    const [fresh] = await group.addMany(1, { setUp });
+    const whole = await fresh.run(runOnce, ['whole', { data: 'march' }]);
+    const split = await fresh.run(runOnce, ['split', {}]);
 
-    let finish;
-    const old = released(name, [
-      ['job', YEARLY, () => new Promise((resolve) => (finish = resolve))],
-    ]);
-    await until(() => old.leadership.isLeader);
-    await expect(jobs.trigger('job', { data: 1 })).rejects.toThrow(
-      '0.1.0 would run it without its data',
+    const [old] = await group.addMany(1, { setUp, library });
+    await fresh.run(({ leader }) => leader.leave());
+    await expect(fresh.run(runOnce, ['split', { scheduledAt: split.scheduledAt }])).rejects.toThrow(
+      'is also on "r1", whose older nestjs-zk-leader would run every shard again',
     );
-    const plain = await jobs.trigger('job');
-    await until(() => finish);
-    await expect(jobs.cancel('job')).rejects.toThrow('0.1.0 cannot be told to abort');
-    finish();
-    expect(await plain.ended()).toMatchObject({ replica: 'released' });
-    expect(await old.admin.prune(0)).toEqual([]);
+    expect(await fresh.run(runOnce, ['whole', { scheduledAt: whole.scheduledAt }])).toMatchObject({
+      outcome: 'succeeded',
+      replica: 'r1',
+    });
+    expect(old.last('seen')).toMatchObject({ checkpoint: 40, data: 'march' });
+    expect(await old.run(({ jobs }) => jobs.prune({ olderThanMs: 0 }))).toEqual([]);
+    expectNoComplaint(group, expect);
+  });
 
-    await leader.join();
-    await old.close(0);
-    expect(await waiting.ended()).toMatchObject({ replica: 'app0' });
-    expect([seen, (await jobs.list()).length]).toEqual([['for the new one'], 2]);
+  test('a retry that it takes over keeps its record whole', async ({ group, expect }) => {
+    const config = { handlers: [{ name: 'report', options: { retries: 2 } }], shutdownHooks: true };
+    const [fresh] = await group.addMany(1, { ...config, options: { drainTimeoutMs: 0 } });
+    const [old] = await group.addMany(1, { ...config, library });
+    await fresh.run(({ behaviour, jobs }) => {
+      behaviour.job = { holds: true };
+      return jobs.schedule('job', { handler: 'report', at: new Date(), data: 1 });
+    });
+    const { tick } = await until(() => fresh.last('start'));
+    await fresh.run(({ jobs }) =>
+      jobs.schedule('job', { handler: 'report', cron: '0 0 1 1 *', data: 2 }),
+    );
+    fresh.signal('SIGTERM');
+    await until(async () => (await historyOf(old, 'job'))[0]?.outcome === 'succeeded');
+    expect(old.all('start')).toMatchObject([{ tick, attempt: 2 }]);
+    expectNoComplaint(group, expect);
   });
 });

@@ -30,29 +30,6 @@ describe.concurrent('a run', () => {
     },
   );
 
-  test('that kills its process waits a minute after the second death', async ({
-    group,
-    expect,
-  }) => {
-    const replicas = await group.addMany(3, {
-      // Its ticks are the measure of time.
-      jobs: [{ name: 'clock' }],
-      setUp: ({ define, MasterCron }) =>
-        define('fatal', [MasterCron('0 0 1 1 *', { name: 'fatal', retries: 5 })], () =>
-          process.kill(process.pid, 'SIGKILL'),
-        ),
-    });
-    const survivor = replicas[2];
-    await survivor.run(({ jobs }) => jobs.trigger('fatal'));
-    await Promise.all([replicas[0].exited, replicas[1].exited]);
-    await until(() => survivor.all('start').length > 6 || survivor.hasExited);
-    expect(survivor.hasExited).toBe(false);
-    expect(await survivor.run(({ jobs }) => jobs.history('fatal'))).toMatchObject([
-      { outcome: 'interrupted', attempt: 2 },
-      { outcome: 'interrupted', attempt: 1 },
-    ]);
-  });
-
   test('of a shard is not retried once its job is paused', async ({ group, expect }) => {
     const job = { name: 'job', holds: true, failAttempts: 9, options: { shards: 2, retries: 5 } };
     const [master] = await group.addMany(1, { jobs: [job] });

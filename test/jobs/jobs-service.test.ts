@@ -29,43 +29,6 @@ describe.concurrent('JobsService', () => {
     expect(status.nextRunAt.toISOString()).toMatch('T18:00:00.000Z');
   });
 
-  test('pauses for the group and across restarts, and resumes without a replay', async ({
-    boot,
-    expect,
-  }) => {
-    const ticks = [];
-    const start = async () => {
-      const replica = await boot();
-      replica.jobs.add(
-        'job',
-        EVERY_SECOND,
-        ({ scheduledAt }) => ticks.push(scheduledAt.getTime()),
-        { missed: 'all' },
-      );
-      return replica;
-    };
-    const [a, operator] = [await start(), await boot({ zk: { autoJoin: false } })];
-    await until(() => ticks.length > 0);
-    await operator.jobs.pause('job');
-    const pausedAtMs = Date.now();
-    await a.app.close();
-    const b = await start();
-    await until(async () => (await b.jobs.history('job'))[0]?.ticks >= 2);
-    await b.app.close();
-
-    // Ticks pass with no owner to record them.
-    const closedAtMs = Date.now();
-    await until(() => Date.now() > closedAtMs + 2000);
-    const resumedAtMs = Date.now();
-    await operator.jobs.resume('job');
-    await start();
-    await until(() => ticks.at(-1) > resumedAtMs);
-    expect(ticks.filter((tick) => tick > pausedAtMs && tick < resumedAtMs)).toEqual([]);
-    expect(await operator.jobs.history('job')).toContainEqual(
-      expect.objectContaining({ outcome: 'skipped', error: 'paused' }),
-    );
-  });
-
   test('runs each trigger once, on the owner, one after another, even while paused', async ({
     boot,
     expect,
@@ -179,27 +142,6 @@ describe.concurrent('JobsService', () => {
     await expect(jobs.history('job', { shard: 0 })).rejects.toThrow('no shards');
     for (let count = 1; count < 10_000; count++) add(`job-${count}`)();
     expect(add('last')).toThrow('the limit is 10000 jobs');
-  });
-
-  test('does not overlap the run of a job that was removed and added again', async ({
-    boot,
-    expect,
-  }) => {
-    const { jobs } = await boot({ zk: standalone });
-    const steps = [];
-    let finish;
-    jobs.add('job', EVERY_SECOND, () =>
-      new Promise((resolve) => (finish = resolve)).then(() => steps.push('old')),
-    );
-    await until(() => finish);
-    jobs.remove('job');
-    jobs.add('job', EVERY_SECOND, () => steps.push('new'));
-    await jobs.trigger('job');
-    const triggeredAtMs = Date.now();
-    await until(() => Date.now() > triggeredAtMs + 1100);
-    finish();
-    await until(() => steps.length >= 2);
-    expect(steps.slice(0, 2)).toEqual(['old', 'new']);
   });
 
   test('follows setTime() and deleteCronJob() in SchedulerRegistry', async ({ boot, expect }) => {

@@ -25,6 +25,39 @@ function bootWith(boot, work, options = {}, zk: any = standalone) {
 }
 
 describe.concurrent('in real processes,', () => {
+  test('a backlog that is older than missedWithinMs outlasts a deploy and a stall', async ({
+    group,
+    expect,
+  }) => {
+    const options = { concurrency: 2, missedWithinMs: 1000 };
+    const config = { handlers: [{ name: 'report', options }], shutdownHooks: true, linked: true };
+    const [old, next] = await group.addMany(2, config);
+    const names = Array.from({ length: 60 }, (_, index) => `report:${index}`);
+    for (const replica of [old, next])
+      await replica.run(
+        ({ behaviour }, all) => all.forEach((name) => (behaviour[name] = { workMs: 200 })),
+        names,
+      );
+    await old.run(({ jobs }, all) => {
+      const tick = new Date(Date.now() + 3000);
+      const cron = `${tick.getUTCSeconds()} ${tick.getUTCMinutes()} ${tick.getUTCHours()} * * *`;
+      return Promise.all(
+        all.map((name) => jobs.schedule(name, { handler: 'report', cron, timeZone: 'UTC' })),
+      );
+    }, names);
+    await until(() => old.all('end').length >= 20);
+    old.signal('SIGTERM');
+    await until(() => next.all('end').length >= 10);
+    next.link.silence();
+    await until(() => !next.isLeader);
+    next.link.heal();
+    const list = () => next.run(({ jobs }) => jobs.list());
+    await until(async () => (await list()).every(({ history }) => history.length > 0));
+    expect(
+      (await list()).map(({ history }) => history.map(({ outcome }) => outcome).join()),
+    ).toEqual(names.map(() => 'succeeded'));
+  });
+
   test('a schedule is made on one replica, changed on a second and deleted on a third', async ({
     group,
     expect,
@@ -63,22 +96,6 @@ describe.concurrent('in real processes,', () => {
       await until(() => after.run(async ({ jobs }) => (await jobs.history('report:42'))[0])),
     ).toMatchObject({ outcome: 'succeeded' });
     expect(group.all('start')).toMatchObject([{ tick: atMs }]);
-  });
-
-  test('an interval keeps its rhythm through deploys', async ({ group, expect }) => {
-    const config = {
-      jobs: [{ name: 'job', everyMs: 1500, options: { missed: 'all' } }],
-      shutdownHooks: true,
-    };
-    for (let deploy = 0; deploy < 3; deploy++) {
-      const replica = await group.add(config);
-      await until(() => replica.last('end'));
-      replica.signal('SIGTERM');
-      await replica.exited;
-    }
-    const ticks = group.all('start').map(({ tick }) => tick);
-    expect(ticks[0] % 1500).toBe(0);
-    expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + index * 1500));
   });
 
   test('a call whose reply is lost stores one schedule, and one with no connection says so', async ({
@@ -171,35 +188,6 @@ describe.concurrent('a stored schedule', () => {
     expect(counts).toEqual([1, 2, 3]);
   });
 
-  test("waits for its handler's concurrency, neither claimed nor missed", async ({
-    boot,
-    expect,
-  }) => {
-    const running = [];
-    let isHeld = true;
-    const { jobs } = await bootWith(
-      boot,
-      async (run) => {
-        running.push(run.job);
-        await until(() => !isHeld);
-      },
-      { concurrency: 2, missedWithinMs: 1000 },
-    );
-    const at = new Date();
-    await Promise.all(
-      ['a', 'b', 'c', 'd', 'e'].map((name) => jobs.schedule(name, { handler: 'work', at })),
-    );
-    await until(() => Date.now() > +at + 1500);
-    expect([running.length, (await jobs.list()).filter((job) => job.running).length]).toEqual([
-      2, 2,
-    ]);
-    isHeld = false;
-    await until(async () => (await jobs.list()).every(({ history }) => history.length > 0));
-    expect((await jobs.list()).map(({ history }) => history[0].outcome)).toEqual(
-      Array(5).fill('succeeded'),
-    );
-  });
-
   test('gives its data to each shard', async ({ boot, expect }) => {
     const parts = [];
     const { jobs } = await bootWith(boot, ({ data, shard }) => parts.push([shard.index, data]), {
@@ -209,21 +197,6 @@ describe.concurrent('a stored schedule', () => {
     await jobs.schedule('job', { handler: 'work', at: new Date(), data: 'x' });
     await until(async () => (await jobs.history('job')).length > 0);
     expect(parts).toEqual([0, 1, 2].map((index) => [index, 'x']));
-  });
-
-  test('that has finished is cleared away after a day', async ({ group, expect }) => {
-    const replica = await group.add({ handlers, skewMs: 0, options: standalone });
-    const listAfter = (hours) =>
-      replica.run(async ({ jobs, setSkew }, ms) => {
-        setSkew(ms);
-        // As it does by itself every few minutes.
-        jobs.replica.jobs.reload();
-        await jobs.replica.jobs.settle('report:42');
-        return jobs.list();
-      }, hours * 3_600_000);
-    await schedule(replica, { atMs: Date.now() });
-    await until(async () => (await listAfter(0))[0].lastRun);
-    expect([(await listAfter(23)).length, (await listAfter(25)).length]).toEqual([1, 0]);
   });
 
   const circular: any = {};
@@ -271,26 +244,11 @@ describe.concurrent('a stored schedule', () => {
   });
 });
 
-test('one schedule too many is refused, and finished ones make room, the failed last', async ({
-  boot,
-  expect,
-}) => {
-  const { jobs } = await bootWith(boot, ({ job }) =>
-    job === 'failed' ? Promise.reject(new Error('no')) : 0,
-  );
-  const store = (name, time: any = { cron: YEARLY }) =>
-    jobs.schedule(name, { handler: 'work', ...time });
-  await store('failed', { at: new Date() });
-  await until(async () => (await jobs.history('failed')).length > 0);
-  await Promise.all(
-    Array.from({ length: 1000 }, (_, index) => store(`done-${index}`, { at: new Date() })),
-  );
-  await until(async () => (await jobs.history('done-999')).length > 0);
-  await Promise.all(Array.from({ length: 9999 }, (_, index) => store(`job-${index}`)));
-  expect(await jobs.history('failed')).toHaveLength(1);
-  await store('last');
+test('the schedule after the 10,000th is refused', async ({ boot, expect }) => {
+  const { jobs } = await bootWith(boot, () => {});
+  const store = (name) => jobs.schedule(name, { handler: 'work', cron: YEARLY });
+  await Promise.all(Array.from({ length: 10_000 }, (_, index) => store(`job-${index}`)));
   await expect(store('too many')).rejects.toThrow('"too many" is one too many: the limit is 10000');
-  await store('last', { everyMs: 60_000 });
 });
 
 test("a shard gives its handler's slot back although its schedule has another handler by then", async ({

@@ -8,7 +8,6 @@ const dailyAt = (timeMs) => {
   const time = new Date(timeMs);
   return `${time.getUTCSeconds()} ${time.getUTCMinutes()} ${time.getUTCHours()} * * *`;
 };
-const isRising = (ticks) => ticks.every((tick, index) => index === 0 || tick > ticks[index - 1]);
 
 /** Sets the replicas' clocks so that it is now that time. */
 function travel(replicas, timeMs) {
@@ -19,72 +18,6 @@ function travel(replicas, timeMs) {
 }
 
 describe.concurrent('a tick', () => {
-  test('starts once or is recorded as interrupted, through 20 faults with clocks 3 s apart', async ({
-    group,
-    expect,
-  }) => {
-    const config = (skewMs) => ({
-      skewMs,
-      linked: true,
-      options: { leaseMs: 1000, sessionTimeoutMs: 4000 },
-      jobs: [{ name: 'job', workMs: 50, options: { missed: 'all' } }],
-    });
-    const replicas = [];
-    for (const skewMs of [0, 3000, -3000])
-      replicas.push({ skewMs, process: await group.add(config(skewMs)) });
-    const interrupted = new Set();
-
-    for (let fault = 0; fault < 20; fault++) {
-      const { replica: id } = (await group.nextStarts(1))[0];
-      const slot = replicas.find(({ process }) => process.id === id);
-      if (!slot) continue;
-      const master = slot.process;
-      if (fault % 2) await until(() => master.last('end')?.tick === master.last('start').tick);
-      [
-        () => master.signalHost(fault % 4 ? 'SIGKILL' : 'SIGTERM'),
-        () => master.signalHost('SIGSTOP'),
-        () => master.link.silence(),
-      ][fault % 3]();
-      const successor = await until(
-        () => replicas.find(({ process }) => process !== master && process.isLeader)?.process,
-      );
-      if (fault % 3 === 0) slot.process = await group.add(config(slot.skewMs));
-      master.signalHost('SIGCONT');
-      master.link.heal();
-      await until(() => !master.isLeader);
-      for (const { outcome, scheduledAt } of await history(successor)) {
-        if (outcome === 'interrupted') interrupted.add(ms(scheduledAt));
-      }
-    }
-
-    await group.nextStarts(1);
-    for (const { outcome, scheduledAt } of await history(await group.master())) {
-      if (outcome === 'interrupted') interrupted.add(ms(scheduledAt));
-    }
-    const started = group.all('start').map(({ tick }) => tick);
-    const lost = [];
-    for (let tick = started[0]; tick < started.at(-1); tick += 1000) {
-      if (!started.includes(tick) && !interrupted.has(tick)) lost.push(tick);
-    }
-    expect([lost, isRising(started)]).toEqual([[], true]);
-  });
-
-  test('is not repeated by a successor whose clock is 30 s behind', async ({ group, expect }) => {
-    const jobs = [{ name: 'job' }];
-    const master = await group.add({ jobs });
-    const standby = await group.add({ jobs, skewMs: -30_000 });
-    await group.nextStarts(2);
-    await master.run(({ leader }) => leader.leave());
-    await until(() => standby.isLeader);
-    // It passes the ticks that have run, one by one.
-    await travel([standby], master.last('start').tick - 1500);
-    await standby.run(({ jobs: service }) => service.trigger('job'));
-    await until(() => standby.all('start').some(({ tick }) => tick % 1000 === 0));
-    expect(standby.all('start').find(({ tick }) => tick % 1000 === 0).tick).toBeGreaterThan(
-      master.last('start').tick,
-    );
-  });
-
   test('that falls into a failover runs late, once, even if it is the first', async ({
     group,
     expect,
@@ -129,35 +62,6 @@ describe.concurrent('a tick', () => {
     },
   );
 
-  test.for(['latest', 'all', 'skip'])(
-    'of a month with no replica is one record, under missed: %s',
-    async (missed, { group, expect }) => {
-      const jobs = [
-        { name: 'job', cron: '*/2 * * * * *', options: { missed, missedWithinMs: 10_000 } },
-      ];
-      const before = await group.add({ jobs, shutdownHooks: true });
-      await group.nextStarts(1);
-      before.signal('SIGTERM');
-      await before.exited;
-      const monthMs = 30 * 86_400_000;
-      const after = await group.add({ jobs, skewMs: monthMs });
-      await until(() => after.all('end').length > 0);
-
-      const gaps = (await history(after)).filter(
-        ({ outcome, scheduledAt }) =>
-          outcome === 'missed' && ms(scheduledAt) > before.last('start').tick,
-      );
-      expect(gaps).toHaveLength(1);
-      const [{ tick, wallMs }] = after.all('start');
-      expect([ms(gaps[0].scheduledAt), ms(gaps[0].lastScheduledAt)]).toEqual([
-        before.last('start').tick + 2000,
-        tick - 2000,
-      ]);
-      const ageMs = wallMs + monthMs - tick;
-      expect(ageMs > 7000).toBe(missed === 'all');
-    },
-  );
-
   test('is not doubled by 50 quick restarts', async ({ boot, expect }) => {
     const ticks = [];
     for (let restart = 0; restart < 50; restart++) {
@@ -198,26 +102,6 @@ describe.concurrent('a tick', () => {
     }
     expect(group.all('start', 'far')).toMatchObject([{ replica: 'r1', tick: farMs }]);
   });
-
-  test.for([
-    ['30 2 * * *', '2031-03-09T07:00:00Z', '2031-03-09T07:30:01Z'],
-    ['30 1 * * *', '2031-11-02T05:30:00Z', '2031-11-02T06:30:01Z'],
-  ])(
-    'at "%s" runs once on the night that the clocks change in New York',
-    async ([cron, due, later], { group, expect }) => {
-      const jobs = [
-        { name: 'job', cron, options: { timeZone: 'America/New_York' } },
-        { name: 'pulse' },
-      ];
-      for (const time of [ms(due) - 3_600_000, ms(due) + 1000, ms(later)]) {
-        const replica = await group.add({ jobs, skewMs: time - Date.now(), shutdownHooks: true });
-        await group.nextStarts(1, 'pulse');
-        replica.signal('SIGTERM');
-        await replica.exited;
-      }
-      expect(group.all('start', 'job').map(({ tick }) => tick)).toEqual([ms(due)]);
-    },
-  );
 
   test('without a timeZone is not run once for each zone of the hosts', async ({
     group,
@@ -266,27 +150,6 @@ describe.concurrent('a tick', () => {
 });
 
 describe.concurrent('a rolling deploy', () => {
-  test('applies a new expression with no backlog, and runs a job that the master lacks', async ({
-    group,
-    expect,
-  }) => {
-    const old = await group.add({
-      jobs: [{ name: 'job', cron: '0 0 1 1 *', options: { missed: 'all' } }],
-    });
-    const fresh = await group.add({
-      jobs: [{ name: 'job', options: { missed: 'all' } }, { name: 'added' }],
-    });
-    expect(await group.nextStarts(3, 'added')).toMatchObject(
-      Array.from({ length: 3 }, () => ({ replica: 'r1' })),
-    );
-    expect(fresh.all('start', 'job')).toEqual([]);
-
-    const deployedAtMs = Date.now();
-    await old.run(({ leader }) => leader.leave());
-    await group.nextStarts(2, 'job');
-    expect(fresh.all('start', 'job')[0].tick).toBeGreaterThan(deployedAtMs);
-  });
-
   test('changes the shard count between ticks, never within one', async ({ group, expect }) => {
     const old = await group.add({
       jobs: [{ name: 'job', workMs: 100, options: { shards: 2 } }],

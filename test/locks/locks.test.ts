@@ -56,7 +56,10 @@ describe.concurrent('in real processes,', () => {
       .withLock('lock', ({ signal, fencingToken: token }) => {
         report('start', { job: 'lock', token, tick: token });
         return new Promise((resolve) =>
-          signal.addEventListener('abort', () => resolve(report('abort', { job: 'lock', token }))),
+          signal.addEventListener('abort', () => {
+            for (const type of ['abort', 'end']) report(type, { job: 'lock', token });
+            resolve(undefined);
+          }),
         );
       })
       .catch(({ message }) => report('rejected', { message }));

@@ -65,8 +65,18 @@ export class VirtualApp {
     });
   }
 
-  status() {
-    return this.group.library.readStatus({ name: 'sim', ...this.replica.access });
+  /** Calls a method of `JobsService`, and lets time pass until it has settled. */
+  call(method: string, ...args) {
+    return this.group.finish(this.jobs[method](...args));
+  }
+
+  /** As the command line and the health check see the group. */
+  async status() {
+    const { group, replica } = this;
+    const status = await group.finish<any>(
+      group.library.readStatus({ name: 'sim', ...replica.access }),
+    );
+    return { ...status, troubles: group.library.troublesOf(status) };
   }
 
   async close(drainTimeoutMs = 1000) {

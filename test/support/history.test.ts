@@ -16,8 +16,20 @@ test('a run that never ends overlaps every later one', () => {
   ]);
 });
 
-test.for(['end', 'abort', 'halted'])('a run is over with the event %s, and no sooner', (type) => {
+test.for(['end', 'halted'])('a run is over with the event %s, and no sooner', (type) => {
   const starts = [event('start', 1, 'r0', 1), event('start', 3, 'r1', 2)];
   expect(overlappingRuns([...starts, event(type, 2, 'r0', 1)])).toEqual([]);
   expect(overlappingRuns([...starts, event(type, 4, 'r0', 1)])).toHaveLength(1);
+});
+
+test('a run outlasts its abort, unless its handler is one that ignores its signal', () => {
+  const eventsWith = (isIgnored) => [
+    event('start', 1, 'r0', 1),
+    { ...event('abort', 2, 'r0', 1), isIgnored },
+    event('start', 3, 'r1', 2),
+    event('end', 4, 'r0', 1),
+  ];
+  expect([false, true].map((isIgnored) => overlappingRuns(eventsWith(isIgnored)).length)).toEqual([
+    1, 0,
+  ]);
 });

@@ -32,11 +32,14 @@ export function twoMasters(events) {
 }
 
 /**
- * Each start, with when it stopped having the right to run: its abort, its end, or the death of its
- * process. That is Infinity for a run that is still going.
+ * Each start, with when it stopped: the return of its handler, or the death of its process. One that
+ * ignores its signal counts only until its abort. That is Infinity for a run that is still going.
  */
 export function runsOf(events) {
-  const ofRuns = events.filter(({ type, token }) => /^(start|abort|end)$/.test(type) && token);
+  const ofRuns = events.filter(
+    ({ type, token, isIgnored }) =>
+      token && (/^(start|end)$/.test(type) || (type === 'abort' && isIgnored)),
+  );
   const deaths = events.filter(({ type }) => type === 'halted');
   return [
     ...groupBy(

@@ -1,0 +1,246 @@
+/** Ticks that wait: for a slot, for their own job, or for the end of a pause. */
+import { describe, expect } from 'vitest';
+import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
+
+const AT_00_01 = '0 1 0 * * *';
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+
+/** A handler with one slot, whose runs take `workMs`. */
+function reports(workMs, options = {}) {
+  const runs: any[] = [];
+  const run = (given, app) => (runs.push(given), app.sleep(workMs, given.signal));
+  const config = { handlers: { report: { concurrency: 1, ...options, run } } };
+  return { runs, config, names: () => runs.map(({ job }) => job) };
+}
+const store = (app, name, timing) => app.call('schedule', name, { handler: 'report', ...timing });
+const statesOf = ({ jobs }) => jobs.map(({ state }) => state);
+
+describe('a tick that waits for a slot', () => {
+  const upheavals = {
+    'a deploy': async (virtual, app, config) => {
+      await virtual.add(config);
+      await virtual.finish(app.close(MINUTE_MS));
+    },
+    'an hour with no replica after a crash': async (virtual, app, config) => {
+      app.kill('host');
+      await virtual.pass(HOUR_MS);
+      await virtual.add(config);
+    },
+    'a stall of the link': (virtual, app) =>
+      (app.member.route.cutUntilMs = virtual.timeline.now + 3000),
+  };
+  for (const missed of ['latest', 'skip']) {
+    test.for(Object.keys(upheavals))(
+      `runs after %s, under missed: ${missed}`,
+      async (name, { virtual }) => {
+        const { names, config } = reports(5000, { missed, missedWithinMs: 10_000 });
+        const app = await virtual.add(config);
+        for (const index of range(10))
+          await store(app, `r${index}`, { cron: AT_00_01, timeZone: 'UTC' });
+        await virtual.until(() => names().length === 4);
+        await upheavals[name](virtual, app, config);
+        await virtual.pass(MINUTE_MS);
+        expect(names().toSorted()).toEqual(range(10).map((index) => `r${index}`));
+      },
+    );
+  }
+
+  test('is neither claimed nor missed meanwhile', async ({ virtual }) => {
+    const { runs, config } = reports(2000, { concurrency: 2, missedWithinMs: 1000 });
+    const app = await virtual.add(config);
+    const at = new Date(virtual.nowMs);
+    for (const name of 'abcde') await store(app, name, { at });
+    await virtual.pass(1500);
+    expect([runs.length, (await app.call('list')).filter((job) => job.running).length]).toEqual([
+      2, 2,
+    ]);
+    await virtual.pass(6000);
+    expect((await app.call('list')).map(({ history }) => history[0].outcome)).toEqual(
+      Array(5).fill('succeeded'),
+    );
+  });
+
+  test('does not save one that fell due while no replica was up', async ({ virtual }) => {
+    const { names, config } = reports(5000);
+    const before = await virtual.add(config);
+    for (const name of ['a', 'b']) await store(before, name, { cron: AT_00_01, timeZone: 'UTC' });
+    await store(before, 'later', { cron: '0 10 0 * * *', timeZone: 'UTC' });
+    await virtual.until(() => names().length === 1);
+    await virtual.finish(before.close());
+    await virtual.pass(HOUR_MS);
+    const after = await virtual.add(config);
+    await virtual.pass(20_000);
+    expect(names().toSorted()).toEqual(['a', 'b']);
+    expect(await after.call('history', 'later')).toMatchObject([{ outcome: 'missed' }]);
+  });
+
+  test('goes before younger ones, whichever was stored first', async ({ virtual }) => {
+    const { names, config } = reports(1000);
+    const app = await virtual.add(config);
+    for (const ageMs of [0, 100, 300, 200])
+      await store(app, `${ageMs}`, { at: new Date(virtual.nowMs - 10 * ageMs) });
+    await virtual.until(() => names().length === 4);
+    expect(names()).toEqual(['0', '300', '200', '100']);
+  });
+
+  test('gives way to a newer tick of its schedule, which keeps its place', async ({ virtual }) => {
+    const { runs, config } = reports(25_000, { missedWithinMs: 1000 });
+    const app = await virtual.add(config);
+    await store(app, 'long', { at: new Date(virtual.nowMs) });
+    await store(app, 'often', { everyMs: 10_000 });
+    await virtual.until(() => runs.length === 2);
+    expect(runs[1].scheduledAt.toISOString()).toMatch('T00:00:20.000Z');
+    expect(await app.call('history', 'often')).toMatchObject([{ outcome: 'missed', ticks: 1 }]);
+  });
+
+  test('outlasts a change of its times, and has the data that it was due with', async ({
+    virtual,
+  }) => {
+    const { runs, config } = reports(5000);
+    const app = await virtual.add(config);
+    for (const name of ['a', 'b'])
+      await store(app, name, { cron: AT_00_01, timeZone: 'UTC', data: 'old' });
+    await virtual.until(() => runs.length === 1);
+    const waiting = runs[0].job === 'a' ? 'b' : 'a';
+    await store(app, waiting, { cron: NEVER_DUE, data: 'new' });
+    await virtual.pass(10_000);
+    expect(runs[1]).toMatchObject({ job: waiting, data: 'old', scheduledAt: runs[0].scheduledAt });
+  });
+
+  for (const shards of [undefined, 2]) {
+    test.for(['cancel', 'unschedule'])(
+      `is reached by %s, with shards: ${shards}`,
+      async (method, { virtual }) => {
+        const { names, config } = reports(5000, { shards });
+        const app = await virtual.add(config);
+        for (const name of ['first', 'second'])
+          await store(app, name, { at: new Date(virtual.nowMs) });
+        await virtual.pass(1000);
+        await app.call(method, 'second');
+        await virtual.pass(30_000);
+        expect(new Set(names())).toEqual(new Set(['first']));
+        if (method === 'cancel')
+          expect(await app.call('history', 'second')).toMatchObject([{ outcome: 'cancelled' }]);
+      },
+    );
+  }
+
+  test.for(['one-off', 'recurring'])(
+    'runs after a short pause, if it is %s',
+    async (kind, { virtual }) => {
+      const { names, config } = reports(5000);
+      const app = await virtual.add(config);
+      const at = new Date(Date.UTC(2026, 0, 1, 0, 1));
+      await store(app, 'first', { at: new Date(+at - 100) });
+      await store(app, 'second', kind === 'one-off' ? { at } : { cron: AT_00_01, timeZone: 'UTC' });
+      await virtual.pass(+at + 1000 - virtual.nowMs);
+      await app.call('pause', 'second');
+      await virtual.pass(300);
+      await app.call('resume', 'second');
+      await virtual.pass(20_000);
+      expect(names()).toEqual(['first', 'second']);
+    },
+  );
+
+  test('is waiting while the line moves, and overdue once that stands still', async ({
+    virtual,
+  }) => {
+    let workMs = 10_000;
+    const run = ({ signal }, app) => app.sleep(workMs, signal);
+    const app = await virtual.add({ handlers: { report: { concurrency: 1, run } } });
+    const at = new Date(virtual.nowMs);
+    for (const index of range(12)) await store(app, `r${index}`, { at });
+    await virtual.pass(95_000);
+    const moving = await app.status();
+    expect([statesOf(moving).toSorted(), moving.troubles]).toEqual([
+      [...Array(9).fill('ok'), 'running', 'waiting', 'waiting'],
+      [],
+    ]);
+    workMs = Infinity;
+    await virtual.pass(90_000);
+    expect((await app.status()).troubles).toMatchObject([{ problem: 'overdue' }]);
+  });
+});
+
+test.for([undefined, 1000])(
+  'a one-off that is paused over its time runs after the resume, with missedWithinMs: %s',
+  async (missedWithinMs, { virtual }) => {
+    const { names, config } = reports(0, { missedWithinMs });
+    const app = await virtual.add(config);
+    await store(app, 'reminder', { at: new Date(virtual.nowMs + 1000) });
+    await app.call('pause', 'reminder');
+    await virtual.pass(10_000);
+    expect(names()).toEqual([]);
+    await app.call('resume', 'reminder');
+    await virtual.pass(1000);
+    expect(names()).toEqual(['reminder']);
+  },
+);
+
+test("under missed: 'all', the ticks behind a long run outlast its replica", async ({
+  virtual,
+}) => {
+  const ticks = [];
+  const run = ({ scheduledAt }, app) =>
+    ticks.push(scheduledAt.getUTCSeconds()) === 1 && app.sleep(Infinity);
+  const config = {
+    jobs: { job: { cron: '*/10 * * * * *', missed: 'all', missedWithinMs: 1000, run } },
+  };
+  const first = await virtual.add(config);
+  await virtual.pass(40_000);
+  first.kill();
+  await virtual.add(config);
+  await virtual.pass(1000);
+  expect(ticks).toEqual([10, 20, 30, 40]);
+});
+
+test('a trigger that has waited behind a long run outlasts its replica', async ({ virtual }) => {
+  const seen = [];
+  const run = ({ data }, app) => seen.push(data) === 1 && app.sleep(Infinity);
+  const config = { jobs: { job: { cron: NEVER_DUE, run } } };
+  const first = await virtual.add(config);
+  for (const data of ['long', 'behind']) await first.call('trigger', 'job', { data });
+  await virtual.pass(6 * MINUTE_MS);
+  first.kill();
+  await virtual.add(config);
+  await virtual.pass(1000);
+  expect(seen).toEqual(['long', 'behind']);
+});
+
+test('a run that a deploy has moved is running, and no trouble', async ({ virtual }) => {
+  const attempts = [];
+  const run = ({ attempt, signal }, app) => (attempts.push(attempt), app.sleep(Infinity, signal));
+  const config = { jobs: { job: { cron: NEVER_DUE, retries: 1, run } } };
+  const [old, next] = [await virtual.add(config), await virtual.add(config)];
+  await old.call('trigger', 'job');
+  await virtual.until(() => attempts.length === 1);
+  await virtual.finish(old.close());
+  await virtual.until(() => attempts.length === 2);
+  expect(await next.status()).toMatchObject({
+    jobs: [{ state: 'running', failures: 0 }],
+    troubles: [],
+  });
+});
+
+test('a schedule is unowned while no worker is up', async ({ virtual }) => {
+  const { config } = reports(0);
+  const web = await virtual.add({ ...config, autoJoin: false });
+  await store(web, 'report', { cron: NEVER_DUE });
+  expect(statesOf(await web.status())).toEqual(['unowned']);
+  await virtual.add(config);
+  expect(statesOf(await web.status())).toEqual(['ok']);
+});
+
+test('a frequent job that kills its process waits ever longer, until a run survives', async ({
+  virtual,
+}) => {
+  const startsMs = [];
+  const run = (_, app) => startsMs.push(virtual.nowMs) <= 3 && app.kill();
+  const config = { jobs: { job: { cron: '* * * * * *', run } } };
+  for (let count = 0; count < 4; count++) await virtual.add(config);
+  await virtual.until(() => startsMs.length === 6);
+  const gaps = startsMs
+    .slice(2)
+    .map((ms, index) => Math.round((ms - startsMs[index + 1]) / 10_000) * 10);
+  expect(gaps).toEqual([60, 120, 0, 0]);
+});
