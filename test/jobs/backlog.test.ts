@@ -125,6 +125,16 @@ describe('a tick that waits for a slot', () => {
     );
   }
 
+  test('is not one that is yet to come, for a caller whose clock is ahead', async ({ virtual }) => {
+    const { names, config } = reports(10);
+    const app = await virtual.add(config);
+    const caller = await virtual.add({ autoJoin: false, skewMs: HOUR_MS });
+    await store(app, 'soon', { at: new Date(virtual.nowMs + 10_000) });
+    await caller.call('cancel', 'soon');
+    await virtual.pass(20_000);
+    expect(names()).toEqual(['soon']);
+  });
+
   test.for(['one-off', 'recurring'])(
     'runs after a short pause, if it is %s',
     async (kind, { virtual }) => {

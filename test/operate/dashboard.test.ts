@@ -2,6 +2,7 @@ import { get } from 'node:http';
 import { Inject, Injectable, Module, VersioningType } from '@nestjs/common';
 import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { map } from 'rxjs';
+import { historyOf } from '#lib/jobs/record/history';
 import { describe } from 'vitest';
 import { LocalGroup } from '#lib/status/status.module';
 import { until } from '../support/test';
@@ -185,7 +186,7 @@ describe.concurrent('the status page', () => {
       await act('pause');
       await until(async () => (await record()).paused === true);
       await act('trigger');
-      await until(async () => (await record()).history.length === index + 1);
+      await until(async () => historyOf(await record()).length === index + 1);
       await act('resume');
       await until(async () => (await record()).paused === undefined);
     }

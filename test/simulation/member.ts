@@ -13,6 +13,7 @@ export function loadLibrary(dist: string) {
     ...require(join(dist, 'replica.js')),
     ...require(join(dist, 'keeper/keeper.js')),
     ...require(join(dist, 'group/placement.js')),
+    ...require(join(dist, 'status/steer.js')),
     ...require(join(dist, 'jobs/define-job.js')),
     ...require(join(dist, 'jobs/stored/define-schedule.js')),
     ...require(join(dist, 'jobs/time/schedule.js')),

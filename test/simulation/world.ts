@@ -21,6 +21,8 @@ export class World {
   readonly excusedUntil = new Map();
   /** The one kind of clock fault that each host may have: suspended and set back, both clocks lie. */
   private readonly clockFaults = new Map();
+  /** The longest wait that a job has logged, after its replicas died twice in a row. */
+  private heldMs = 0;
   private readonly pausedJobs = new Set<string>();
 
   constructor(
@@ -51,6 +53,10 @@ export class World {
   }
 
   trace(line: string) {
+    this.heldMs = Math.max(
+      this.heldMs,
+      1000 * Number(/waits (\d+) s: the replicas/.exec(line)?.[1] ?? 0),
+    );
     this.print?.(`${this.timeline.now.toFixed(1).padStart(9)} ${line}`);
   }
 
@@ -69,7 +75,7 @@ export class World {
       for (const { route } of this.members) route.mishap = undefined;
     });
     const limitMs = scenario.calmFromMs + longestMs + CALM_MS;
-    for (let endMs = scenario.calmFromMs + 3000; endMs <= limitMs; endMs += 500) {
+    for (let endMs = scenario.calmFromMs + 3000; endMs <= limitMs + this.heldMs; endMs += 500) {
       await timeline.runUntil(endMs, checker.check);
       if (!checker.unrecovered()) break;
     }
@@ -140,7 +146,7 @@ export class World {
       case 'trigger':
         return inApp(() => replica.admin.trigger(job, fault.atMs % 2 ? { data: '1' } : {}));
       case 'pause-job':
-        inApp(() => replica.admin.pause(job));
+        inApp(() => this.library.setPaused(replica, job, true));
         if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));
         return this.pausedJobs.add(job);
       default:
@@ -155,7 +161,7 @@ export class World {
     const data = this.ensemble.read('get', `${ROOT_PATH}/${parent}/${job}`)?.data;
     const { app, replica } = this.members.find((member) => member.app?.isAlive) ?? {};
     if (data && JSON.parse(data).paused)
-      app?.deliver(() => void replica.admin.resume(job).catch(() => {}));
+      app?.deliver(() => void this.library.setPaused(replica, job, false).catch(() => {}));
     this.timeline.after(500, () => this.keepResumed(job));
   }
 }

@@ -16,7 +16,7 @@ import { until } from '../../support/wait';
 import type { Stat } from '../../zookeeper/protocol';
 import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
-import { START_WITHIN_MS } from '../job';
+import { ON_TIME_MS, START_WITHIN_MS } from '../job';
 import type { JobHistoryEntry } from '../job.types';
 import {
   type Cancellation,
@@ -28,7 +28,6 @@ import {
 } from '../record/edits';
 import { historyOf } from '../record/history';
 import { failurePath, withStack } from '../record/last-failure';
-import { BROKEN_CLOCK_MS } from '../record/plan';
 import {
   JobRecord,
   type RunMark,
@@ -190,7 +189,8 @@ export class JobAdmin {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
       const job = (found ??= await this.require(name));
       await this.edit(name, job, signal, (record, serverMs) => {
-        const dueMs = Math.min(calledAtMs, serverMs + BROKEN_CLOCK_MS);
+        // A caller whose clock is ahead must not cancel ticks that are yet to come.
+        const dueMs = Math.min(calledAtMs, serverMs + ON_TIME_MS);
         const meant: Cancellation = { found: job.record, dueMs, force };
         split = record.claim?.deal && isMeant(record.claim, meant) ? record.claim : undefined;
         return cancelled(record, meant);
@@ -211,13 +211,14 @@ export class JobAdmin {
     const { clock, edits } = this.access;
     let found: Located | undefined;
     return patiently(this.access, async (signal) => {
-      const { stored, declared } = await this.lookUp(name);
+      const { stored, declared, removed: rest } = await this.lookUp(name);
       if (!found && !stored && declared) {
         throw new Error(
           `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
         );
       }
-      found ??= stored;
+      // Whoever has just removed it may still be waiting for its runner.
+      found ??= stored ?? (rest?.record.claim && rest);
       if (!found) return edits.announce(name, signal).then(() => false);
 
       let last = found.record;
@@ -234,7 +235,7 @@ export class JobAdmin {
         !mark || this.local?.hasStarted(mark.id) ? 0 : (mark.startWithinMs ?? START_WITHIN_MS),
       );
       if (waits.some(Boolean)) await sleep(clock, Math.max(...waits) * START_MARGIN);
-      return true;
+      return !found.record.removed;
     }).catch(this.explain(name));
   }
 

@@ -18,6 +18,8 @@ export interface Found {
   readonly kind: Kind | undefined;
   readonly stored?: Located;
   readonly declared?: Located;
+  /** What is left of a stored schedule, whose last run may be under way. */
+  readonly removed?: Located;
   readonly hasTask: boolean;
 }
 
@@ -37,16 +39,17 @@ export async function lookUp(
     const path = `${parent}/${segment}`;
     const { kind, record = first } = decode(JobRecord, (await client.get(path))?.data);
     if (kind === 'newer') throw newerFormat(name);
-    return record && !record.removed ? { path, record } : undefined;
+    return record && { path, record };
   };
-  const [, stored, declared, task] = await Promise.all([
+  const [, schedule, declared, task] = await Promise.all([
     client.sync(layout.jobs),
     locate(layout.schedules),
     locate(layout.jobs, local.firstRecord),
     client.stat(`${layout.tasks}/${segment}`),
   ]);
   const hasTask = Boolean(task ?? local.hasTask);
-  const found = { stored, declared, hasTask };
+  const [stored, removed] = schedule?.record.removed ? [undefined, schedule] : [schedule];
+  const found = { stored, declared, removed, hasTask };
   if (!declared && !hasTask) return { ...found, kind: stored && 'stored' };
   if (!stored && local.firstRecord) return { ...found, kind: 'declared' };
   if (!stored && local.hasTask) return { ...found, kind: 'task' };

@@ -9,7 +9,7 @@ import { serverTimeMs } from '../../group/server-time';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import { type Job, maxLatenessMs } from '../job';
+import { type Job, maxLatenessMs, ON_TIME_MS } from '../job';
 import type { Draft } from '../record/draft';
 import {
   BROKEN_CLOCK_MS,
@@ -296,6 +296,6 @@ function afterRun(
   if (!schedule) return;
   const endedAtMs = startedAt + durationMs;
   if (waitsForRun(draft.record, job) && schedule.next(draft.record.through) <= endedAtMs) {
-    noteWaiting(draft, [startedAt, endedAtMs]);
+    noteWaiting(draft, [startedAt - ON_TIME_MS, endedAtMs]);
   } else if (outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
 }
