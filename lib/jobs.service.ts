@@ -90,8 +90,8 @@ export class JobsService {
   }
 
   /**
-   * Aborts the run under way, and drops its retries and all ticks and triggers that wait. With `force`, the next
-   * run may start although this one has not returned.
+   * Aborts the run under way, and drops its retries and all ticks and triggers that wait. With
+   * `force`, the next run may start although this one has not returned.
    *
    * @example
    * await jobs.cancel('invoices');
@@ -148,8 +148,9 @@ export class JobsService {
   ): void {
     const subject = `Job ${show(name)}`;
     const job = defineJob(subject, cronTime, { ...options, name }, handler);
-    if (this.replica.tasks.loops.has(job.name))
+    if (this.replica.tasks.loops.has(job.name)) {
       throw new Error(`${subject}: a task has that name.`);
+    }
     if (job.initialDelay) throw new Error(`${subject}: add it later, in place of "initialDelay".`);
     this.registry.add(job);
   }

@@ -42,8 +42,9 @@ export function sendCommand(
       const names = (): number => edits.reduce((sum, edit) => sum + edit.jobs.length, 0);
       const bytes = (): number => Buffer.byteLength(JSON.stringify(edits));
       // Those who miss an edit read every record again.
-      while (edits.length > MAX_EDITS || names() > MAX_NAMES || bytes() > MAX_EDITS_BYTES)
+      while (edits.length > MAX_EDITS || names() > MAX_NAMES || bytes() > MAX_EDITS_BYTES) {
         edits.shift();
+      }
       return {
         ...record,
         // 0.2.0 would take what it has left there for the only edit.

@@ -23,6 +23,7 @@ import type { JobHandler } from './job.types';
 import type { Handler } from './stored/handler';
 import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
+export const MAX_CRON_LENGTH = 1000;
 export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, 366 * 86_400_000);
 
 /** In place of a cron expression. */
@@ -143,6 +144,9 @@ export function scheduleOf(
         ? unquoted(cronTime).toLowerCase().split(/\s+/).join(' ')
         : Number(isInstant ? cronTime : NaN);
     if (Number.isNaN(time)) throw new Error('give a cron expression or a Date');
+    if (String(time).length > MAX_CRON_LENGTH) {
+      throw new Error(`the limit is ${MAX_CRON_LENGTH} characters`);
+    }
     const zone = pinned ?? (typeof time === 'number' ? 'UTC' : hostZone());
     const schedule = Schedule.of({ time, zone });
     return { schedule, zoneIsPinned: pinned !== undefined || typeof time === 'number' };

@@ -21,8 +21,9 @@ export function standstills(
 ): (handler: string, dueMs: number) => number | undefined {
   const lines = new Map<string, Ahead[]>();
   return (handler, dueMs) => {
-    if (!lines.has(handler))
+    if (!lines.has(handler)) {
       lines.set(handler, lineOf(jobs.filter((job) => job.handler === handler)));
+    }
     const ahead = lines.get(handler)!.findLast(({ tick }) => tick <= dueMs);
     if (!ahead || (!ahead.isRunning && ahead.movedAtMs < dueMs)) return undefined;
     return Math.max(nowMs - ahead.movedAtMs - (ahead.isRunning ? ahead.longestMs : 0), 0);

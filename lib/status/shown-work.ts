@@ -39,8 +39,9 @@ export function shownWork({ group, jobs, tasks }: WorkSnapshot): ShownWork {
     // In a deploy that makes a job of a task, each runs on the replicas that have it.
     if (handler === undefined) shown.set(name, [kind, ...inCode]);
     else shown.set(name, kind === 'task' ? [kind, 'stored'] : [kind]);
-    if (handler !== undefined && inCode[0])
+    if (handler !== undefined && inCode[0]) {
       conflicts.set(name, conflictText(inCode[0], kind === 'stored'));
+    }
   }
   const isShown = (name: string, kind: Kind): boolean => shown.get(name)?.includes(kind) ?? true;
   return {

@@ -2,7 +2,7 @@
 import { announcedKeys, type Group, type GroupMember } from '../group/group';
 import { byName } from '../support/text';
 import { taskKey } from '../group/names';
-import { type TaskRecord } from '../tasks/task';
+import type { TaskRecord } from '../tasks/task';
 import type { RecordZnode } from '../zookeeper/read-records';
 
 /** The first that applies. `unowned`: no member has the task. `idle`: nobody runs a partition. */

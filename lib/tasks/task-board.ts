@@ -8,6 +8,7 @@
  */
 import { EventEmitter } from 'node:events';
 import type { MemberContext } from '../claims/member-context';
+import { taskKey } from '../group/names';
 import { keyOf } from '../group/placement';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
@@ -15,7 +16,6 @@ import { decodeOnce } from '../zookeeper/record';
 import { WatchCache } from '../zookeeper/watch-cache';
 import { holdersOf } from './balance';
 import { type Quotas, quotasOf, type TaskSpread } from './quotas';
-import { taskKey } from '../group/names';
 import { TaskRecord } from './task';
 
 /**

@@ -8,13 +8,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
+import { taskKey } from '../group/names';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
 import { complaintAbout } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { holdersOf, shareOf, takersOf } from './balance';
 import { Partition } from './partition';
-import { taskKey } from '../group/names';
 import { newTaskRecord, type Task, TaskRecord } from './task';
 import type { TaskBoard } from './task-board';
 

@@ -1,9 +1,12 @@
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { taskKey } from '../group/names';
+import { quoted } from '../support/text';
 import { newTaskRecord, type Task } from './task';
 import { QUOTAS_KEY, TaskBoard } from './task-board';
 import { TaskLoop, type TaskNamesake } from './task-loop';
+
+const MAX_TASKS = 1000;
 
 /** The singleton tasks of one replica. */
 export class TaskRunner {
@@ -28,6 +31,11 @@ export class TaskRunner {
   }
 
   add(task: Task): void {
+    if (this.loops.size >= MAX_TASKS) {
+      throw new Error(
+        `Task ${quoted(task.name)} is one too many: the limit is ${MAX_TASKS} tasks.`,
+      );
+    }
     // Until its record is read, so that the first task to be read is not placed as if it were alone.
     this.board.report(task.name, newTaskRecord(task));
     this.loops.set(

@@ -79,7 +79,7 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     ]) {
       const call = (method, options?) =>
         caller.run(
-          async ({ jobs }, args) => void (await jobs[args[0]](...args.slice(1))),
+          ({ jobs }, args) => jobs[args[0]](...args.slice(1)).then(() => {}),
           [method, job, options ?? {}],
         );
       await until(async () => (await caller.run(({ jobs }) => jobs.list())).length === 2);

@@ -10,7 +10,7 @@ function reports(workMs, options = {}) {
   const runs: any[] = [];
   const run = (given, app) => (runs.push(given), app.sleep(workMs, given.signal));
   const config = { handlers: { report: { concurrency: 1, ...options, run } } };
-  return { runs, config, names: () => runs.map(({ job }) => job) };
+  return { runs, config, names: () => runs.map<string>(({ job }) => job) };
 }
 const store = (app, name, timing) => app.call('schedule', name, { handler: 'report', ...timing });
 const statesOf = ({ jobs }) => jobs.map(({ state }) => state);

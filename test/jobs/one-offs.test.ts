@@ -122,7 +122,7 @@ describe('in a full group', () => {
       await virtual.pass(1500);
     }
     expect(stored.length).toBeGreaterThan(1000);
-    expect([runs.map(({ data }) => data).toSorted(), virtual.errors]).toEqual([
+    expect([runs.map<string>(({ data }) => data).toSorted(), virtual.errors]).toEqual([
       stored.toSorted(),
       [],
     ]);

@@ -18,7 +18,7 @@ export const KINDS = {
   faults: { inputs: scenarios, play },
   calls: {
     inputs: scripts,
-    play: (script, { dist, print = undefined }) => new Player(script, dist, print).play(),
+    play: (script, { dist, print }: any) => new Player(script, dist, print).play(),
   },
 };
 

@@ -62,8 +62,9 @@ export async function deleteJob(
     if (!child || (child.mzxid > stat.mzxid && name.startsWith(DATA_PREFIX))) return;
     await client.delete(`${path}/${name}`, child.version).catch(ignoring('no-node', 'bad-version'));
   };
-  if (stat.childCount > 0)
+  if (stat.childCount > 0) {
     await Promise.all(((await client.children(path)) ?? []).map(deleteChild));
+  }
   const deleted = client.delete(path, stat.version).then(() => true);
   return (await deleted.catch(ignoring('no-node', 'bad-version', 'not-empty'))) ?? false;
 }

@@ -102,8 +102,9 @@ export class Shards {
     } else {
       const nowMs = this.context.time.nowMs(job.name);
       const isStuck = parts.some((part) => part?.claim?.stuck);
-      if (isStuck !== Boolean(mark.stuck))
+      if (isStuck !== Boolean(mark.stuck)) {
         draft.set({ claim: { ...mark, stuck: isStuck || undefined } });
+      }
       // The parts may wait for slots, and the next tick for them.
       if (schedule && (job.slots || waitsForRun(draft.record, job))) {
         noteWaiting(draft, dueSpan(draft.record, job, schedule, nowMs));
@@ -144,8 +145,9 @@ export class Shards {
     const parts = Array.from(
       { length: shards },
       async (_, index): Promise<ShardRecord | undefined> => {
-        if (done.includes(index))
+        if (done.includes(index)) {
           return { serial, history: [{ tick: attempt.tick, outcome: 'succeeded' }] };
+        }
         const node =
           this.watched.get(index) ?? new RecordNode(client, `${record.path}/${index}`, ShardRecord);
         this.watched.set(index, node);

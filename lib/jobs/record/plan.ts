@@ -192,8 +192,9 @@ export function dropStaleTriggers(
   for (const trigger of waitingOf(draft.record)) {
     const { at, attempt } = trigger;
     const isStale = serverMs - Math.max(at, endedAtMs) > TRIGGER_LIFE_MS;
-    if (isStale && !attempt && !covers(backlog, at))
+    if (isStale && !attempt && !covers(backlog, at)) {
       dropTrigger(draft, trigger, 'missed', NOT_IN_TIME);
+    }
   }
 }
 
@@ -207,8 +208,9 @@ function skipPaused(draft: Draft<JobRecord>, job: Job, schedule: Schedule, nowMs
       if (!paused && through < time && time <= untilMs) noteWaiting(draft, [time, time]);
     } else if (schedule.next(Math.max(through, pausedAt)) <= untilMs) {
       const { pending } = draft.record;
-      if (pending?.attempt === 1 && pending.trigger === undefined)
+      if (pending?.attempt === 1 && pending.trigger === undefined) {
         draft.dropPending('skipped', 'paused');
+      }
       recordUnrun(draft, schedule, untilMs, 'skipped', 'paused');
     }
   }

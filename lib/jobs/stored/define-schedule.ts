@@ -2,7 +2,7 @@ import { isDate } from 'node:util/types';
 import * as v from 'valibot';
 import { smallJson } from '../../support/json';
 import { NAME, parseOptions, show, text, typed } from '../../support/validation';
-import { assertTicks, EVERY_MS, Interval, scheduleOf } from '../define-job';
+import { assertTicks, EVERY_MS, Interval, MAX_CRON_LENGTH, scheduleOf } from '../define-job';
 import type { Job } from '../job';
 
 /** A call of `JobsService.schedule`, checked. */
@@ -21,7 +21,7 @@ export const DATE = v.optional(
 
 const FIELDS = {
   handler: NAME,
-  cron: typed(text(1000)),
+  cron: typed(text(MAX_CRON_LENGTH)),
   everyMs: EVERY_MS,
   at: DATE,
   timeZone: typed(text(100)),

@@ -63,8 +63,9 @@ export class Namesake {
       if (schedule && !isFinished(draft.record) && oneOffTimeOf(draft.record) === undefined) {
         recordUnrun(draft, schedule, nowMs, 'skipped', 'a declared job has its name');
       }
-      if (draft.changed && !(await this.node.write(reading, draft.record, this.context.closed)))
+      if (draft.changed && !(await this.node.write(reading, draft.record, this.context.closed))) {
         continue;
+      }
       return Math.min(draft.record.started.at(-1)?.[1] ?? -Infinity, nowMs);
     }
   }

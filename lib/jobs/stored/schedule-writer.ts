@@ -247,7 +247,8 @@ function problemWith(
   if (!handlerKeys(handler).some(isKnown)) {
     return `no replica has the handler ${quoted(handler)}. Declare it with @OnJob().`;
   }
-  if (tasks.includes(nodeName(name)) && taskKeys(name).some(isKnown))
+  if (tasks.includes(nodeName(name)) && taskKeys(name).some(isKnown)) {
     return 'a task has that name.';
+  }
   return declaredKeys(name).some(isKnown) ? 'a declared job has that name.' : undefined;
 }

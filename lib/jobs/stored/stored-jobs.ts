@@ -1,10 +1,11 @@
 import { keyOf } from '../../group/placement';
 import { sleep } from '../../support/clock';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
 import { nodeName } from '../../zookeeper/node-name';
 import { watchChildren, Watched } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
-import type { Job } from '../job';
+import { type Job, MAX_JOBS } from '../job';
 import { Backlog } from '../run/backlog';
 import { Slots } from '../run/slots';
 import type { Handler } from './handler';
@@ -24,6 +25,11 @@ export class StoredJobs implements Catalog {
   constructor(private readonly context: JobContext) {}
 
   handle(handler: Handler): void {
+    if (this.handlers.size >= MAX_JOBS) {
+      throw new Error(
+        `Handler ${quoted(handler.name)} is one too many: the limit is ${MAX_JOBS} handlers.`,
+      );
+    }
     const backlog = new Backlog(this.context, handler.name);
     this.handlers.set(handler.name, { ...handler, slots: new Slots(handler.concurrency), backlog });
     this.keys.add(handler.key);

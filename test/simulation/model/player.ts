@@ -166,7 +166,7 @@ export class Player {
     );
   }
 
-  private lock(on: number, name: string, { holdMs, waitMs = undefined }) {
+  private lock(on: number, name: string, { holdMs, waitMs }: any) {
     const id = ++this.count;
     const work =
       (app) =>
