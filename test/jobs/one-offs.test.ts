@@ -102,7 +102,7 @@ describe('in a full group', () => {
     limitTo(virtual, 40);
     const { runs, config } = reminders();
     const [first, second] = [await virtual.add(config), await virtual.add(config)];
-    const stored = [];
+    const stored: string[] = [];
     for (const round of range(30)) {
       const store = async (app, name, delayMs) => {
         await app.sleep(delayMs);
