@@ -249,3 +249,16 @@ test.for([0, 150, 300, 450, 600, 750, 900])(
     expect([isRemoved, lateStarts]).toEqual([true, 0]);
   },
 );
+
+test('a recurring schedule that becomes a one-off does not repeat its tick', async ({
+  virtual,
+}) => {
+  const ticks = [];
+  const run = ({ scheduledAt }) => void ticks.push(scheduledAt);
+  const app = await virtual.add({ handlers: { remind: { run } } });
+  await app.call('schedule', 'last', { handler: 'remind', everyMs: 10_000 });
+  await virtual.until(() => ticks.length);
+  await app.call('schedule', 'last', { handler: 'remind', at: ticks[0] });
+  await virtual.pass(30_000);
+  expect(ticks).toHaveLength(1);
+});

@@ -123,3 +123,21 @@ test.for(['a slot', 'the end of a pause'])(
     expect(names).toEqual(['first', 'job']);
   },
 );
+
+test('a tick that is asked for again does not lapse with the first request', async ({
+  virtual,
+}) => {
+  const ticks = [];
+  const run = ({ scheduledAt }) => void ticks.push(scheduledAt);
+  const config = { jobs: { billing: { cron: NEVER_DUE, run } } };
+  await virtual.finish((await virtual.add(config)).close());
+  const web = await virtual.add({ autoJoin: false });
+  const scheduledAt = new Date(virtual.nowMs - 1000);
+  for (const waitMs of [4 * 60_000, 2 * 60_000]) {
+    await web.call('trigger', 'billing', { scheduledAt });
+    await virtual.pass(waitMs);
+  }
+  await virtual.add(config);
+  await virtual.pass(10_000);
+  expect(ticks).toEqual([scheduledAt]);
+});

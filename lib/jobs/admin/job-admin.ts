@@ -37,9 +37,11 @@ import {
   waitingOf,
 } from '../record/records';
 import {
+  hasLapsed,
   hasTrigger,
   isUnderWay,
   newTrigger,
+  renewed,
   type TriggerRequest,
   twinOf,
   withTrigger,
@@ -114,8 +116,10 @@ export class JobAdmin {
       const isPartial = tick !== undefined && !request.fresh && found.record.shards !== undefined;
       if (isPartial) await this.refuseOldRunners(found.record);
       await this.edit(name, found, signal, (record, serverMs) => {
-        twin ??= hasTrigger(record, id) ? id : twinOf(record, request);
-        if (twin !== undefined) return undefined;
+        if (twin === undefined || hasLapsed(record, twin)) {
+          twin = hasTrigger(record, id) ? id : twinOf(record, request);
+        }
+        if (twin !== undefined) return twin === id ? undefined : renewed(record, twin, serverMs);
         if (
           tick !== undefined &&
           tick > Math.max(serverMs, record.through, this.access.clock.wallMs())

@@ -1,6 +1,6 @@
 /** The triggers that wait in a job's record. No I/O. */
 import { quoted } from '../../support/text';
-import type { Draft, Unrun } from './draft';
+import { Draft, type Unrun } from './draft';
 import { historyOf } from './history';
 import { progressOf, withProgress } from './progress';
 import {
@@ -55,6 +55,19 @@ export function twinOf(
   };
   const waiting = waitingOf(record).map(attemptFor);
   return [...(record.pending ? [record.pending] : []), ...waiting].find(isTwin)?.trigger;
+}
+
+export function hasLapsed(record: JobRecord, id: string): boolean {
+  return historyOf(record).some(({ trigger, outcome }) => trigger === id && outcome === 'missed');
+}
+
+/** A trigger that is asked for again waits for an owner as long as a new one would. */
+export function renewed(record: JobRecord, id: string, serverMs: number): JobRecord | undefined {
+  const trigger = waitingOf(record).find((each) => each.id === id);
+  if (!trigger || trigger.attempt) return undefined;
+  const draft = new Draft(record);
+  takeOut(draft, id);
+  return withTrigger(draft.record, { ...trigger, tick: attemptFor(trigger).tick, at: serverMs });
 }
 
 /** Throws if the tick can neither be carried on with, nor is meant to start over. */

@@ -1,6 +1,7 @@
 /** What a call of `schedule` makes of a record. No I/O. */
 import { Draft, recordUnrun } from '../record/draft';
 import { spentOf } from '../record/edits';
+import { historyOf } from '../record/history';
 import { adoptSchedule, NOT_IN_TIME, take, tryParse } from '../record/plan';
 import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
 import { firstRecord } from '../record/registration';
@@ -40,6 +41,9 @@ export function recordFor(
   if (draft.changed && isSpent && time !== (old?.removed ? undefined : old?.schedule.time)) {
     draft.set({ through: time });
   }
+  if (typeof time === 'number' && old && hasTakenAsTick(old, time)) {
+    draft.set({ through: time, started: [[time, time]] });
+  }
   return draft.changed ? draft.record : undefined;
 }
 
@@ -56,6 +60,15 @@ export function withPin(next: JobRecord, pinned: Attempt['pinned']): JobRecord {
     claim: claim && { ...claim, pinned: claim.pinned ?? pinned },
     pending: pending && { ...pending, pinned: pending.pinned ?? pinned },
   };
+}
+
+/** A recurring schedule may become a one-off at a time that it has just run for. */
+function hasTakenAsTick(record: JobRecord, time: number): boolean {
+  if (oneOffTimeOf(record) !== undefined) return false;
+  const runs = historyOf(record).filter(({ startedAt }) => startedAt !== undefined);
+  return [record.claim, record.pending, ...runs].some(
+    (each) => each?.tick === time && each.trigger === undefined,
+  );
 }
 
 /** The newest tick that waits outlasts a change of the times. A one-off that waits is replaced. */
