@@ -5,10 +5,8 @@ import { ROOT } from '../support/paths';
 
 // The built harness, which Node loads without the test runner's slow wrappers.
 const built = (name) => require(join(ROOT, 'build/test/simulation', name));
-const { Ensemble } = built('ensemble.js');
-const { loadLibrary, Member, ROOT_PATH } = built('member.js');
-const { Timeline } = built('timeline.js');
-const library = loadLibrary(join(ROOT, 'dist'));
+const { Member, ROOT_PATH } = built('member.js');
+const { VirtualGroup } = built('virtual-group.js');
 
 const TIMEOUTS_MS = [1000, 4000, 10_000, 40_000];
 const KINDS = ['lock', 'run', 'partition'] as const;
@@ -16,19 +14,9 @@ const phases = (count) => Array.from({ length: count }, (_, index) => index / co
 
 /** One replica on a slow clock, which knows only a follower that is pinged as seldom as can be. */
 async function idleReplica(kind: (typeof KINDS)[number], timeoutMs: number, idleMs: number) {
-  const timeline = new Timeline(1);
-  const ensemble = new Ensemble(timeline);
+  const world = new VirtualGroup();
+  const { timeline, ensemble, library, errors } = world;
   ensemble.pingEveryMs = timeoutMs / 4;
-  const errors = [];
-  const checker = { logged: (error) => errors.push(error) };
-  const world = {
-    timeline,
-    ensemble,
-    library,
-    checker,
-    scenario: { strategy: 'queue' },
-    trace() {},
-  };
   // With so long a lease, a member is as quiet as a replica that has not joined.
   const member = new Member(world, 'r0', { leaseMs: 3_600_000, drift: -19, skewMs: 0 });
   const { replica } = member.create({
