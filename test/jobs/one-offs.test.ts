@@ -262,3 +262,19 @@ test('a recurring schedule that becomes a one-off does not repeat its tick', asy
   await virtual.pass(30_000);
   expect(ticks).toHaveLength(1);
 });
+
+test.for([-5000, 60_000])(
+  'nor does one that is a one-off %i ms off and then recurs again',
+  async (offsetMs, { virtual }) => {
+    const { runs, config } = reminders();
+    await virtual.add(config);
+    const behind = await virtual.add({ autoJoin: false, skewMs: -3000 });
+    const recurring = { handler: 'remind', everyMs: 10_000 };
+    await behind.call('schedule', 'job', recurring);
+    const tick = +(await virtual.until(() => runs[0])).scheduledAt;
+    await behind.call('schedule', 'job', optionsOf(tick + offsetMs));
+    await behind.call('schedule', 'job', recurring);
+    await virtual.pass(5000);
+    expect(runs.filter(({ scheduledAt }) => +scheduledAt === tick)).toHaveLength(1);
+  },
+);

@@ -13,7 +13,7 @@ import { Schedule } from '../time/schedule';
 
 /** Clocks that differ by more are not merely skewed. */
 export const BROKEN_CLOCK_MS = 60_000;
-const MAX_RANGES = 8;
+export const MAX_RANGES = 8;
 const MAX_WAITED = 8;
 const TRIGGER_LIFE_MS = 300_000;
 

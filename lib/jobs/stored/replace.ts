@@ -2,9 +2,10 @@
 import { Draft, recordUnrun } from '../record/draft';
 import { spentOf } from '../record/edits';
 import { historyOf } from '../record/history';
-import { adoptSchedule, NOT_IN_TIME, take, tryParse } from '../record/plan';
+import { adoptSchedule, MAX_RANGES, NOT_IN_TIME, take, tryParse } from '../record/plan';
 import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
 import { firstRecord } from '../record/registration';
+import { joinSpans, type Span } from '../record/spans';
 import type { Reading } from '../../zookeeper/record-node';
 import type { DataFields } from './data';
 import type { ScheduleRequest } from './define-schedule';
@@ -22,7 +23,7 @@ export function recordFor(
   let draft: Draft<JobRecord>;
   if (!old || old.removed) {
     // A run from before it was removed keeps its claim, and a tick that has started stays so.
-    const started = (typeof time === 'string' && old?.started) || [];
+    const started = startedBeside(time, old);
     draft = new Draft(firstRecord({ ...request, placement: 'master' }, nowMs));
     draft.set({ ...fields, claim: old?.claim, started, spent: old?.spent });
   } else {
@@ -33,8 +34,7 @@ export function recordFor(
     }
     adoptSchedule(draft, request, nowMs, nowMs);
     if (isMoved) draft.set({ spent: spentOf(old) });
-    // A single tick that has been moved is a new one.
-    if (isMoved && typeof time === 'number') draft.set({ started: [] });
+    if (isMoved) draft.set({ started: startedBeside(time, draft.record) });
     if (Object.entries(fields).some(([field, value]) => old[field] !== value)) draft.set(fields);
   }
   const isSpent = typeof time === 'number' && draft.record.spent?.includes(time);
@@ -42,7 +42,7 @@ export function recordFor(
     draft.set({ through: time });
   }
   if (typeof time === 'number' && old && hasTakenAsTick(old, time)) {
-    draft.set({ through: time, started: [[time, time]] });
+    draft.set({ through: time, started: joinSpans([...old.started, [time, time]], MAX_RANGES) });
   }
   return draft.changed ? draft.record : undefined;
 }
@@ -60,6 +60,20 @@ export function withPin(next: JobRecord, pinned: Attempt['pinned']): JobRecord {
     claim: claim && { ...claim, pinned: claim.pinned ?? pinned },
     pending: pending && { ...pending, pinned: pending.pinned ?? pinned },
   };
+}
+
+/** A one-off's time is a new tick. The others stay started, in case the schedule recurs again. */
+function startedBeside(time: string | number, record: JobRecord | undefined): Span[] {
+  const { started = [] } = record ?? {};
+  if (typeof time === 'string') return started;
+  const before = started.map(([from, to]): Span => [from, Math.min(to, time - 1)]);
+  const after = started.map(([from, to]): Span => [Math.max(from, time + 1), to]);
+  return [before, after].flatMap((side) =>
+    joinSpans(
+      side.filter(([from, to]) => from <= to),
+      MAX_RANGES / 2,
+    ),
+  );
 }
 
 /** A recurring schedule may become a one-off at a time that it has just run for. */
