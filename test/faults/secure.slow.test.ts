@@ -98,7 +98,7 @@ describe.concurrent('the boot and doctor give the cause and the fix for', () => 
     ],
     'a missing file': [tlsWith({ caFile: '/no/ca.crt' }), /\/no\/ca.crt of tls.caFile .*ENOENT/],
     'a key in place of its path': [tlsWith({ keyFile: keyLine }), /the file of tls.keyFile/],
-    'a file that is no PEM': [tlsWith({ caFile: __filename.replace('secure', 'auth') }), /not PEM/],
+    'a file that is no PEM': [tlsWith({ caFile: require.resolve('./format-1.json') }), /not PEM/],
     'TLS to a plain port': [
       { ...tlsWith({}), ZK_CONNECT: inject('connect') },
       /has no TLS. Connect to its secureClientPort/,
