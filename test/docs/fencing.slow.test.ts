@@ -47,4 +47,9 @@ test('a run that freezes in its transaction blocks no successor, and writes no m
   first.child.stdin.write('write\n');
   expect(await first.event('refused')).toMatchObject({ message: 'A later run has taken over.' });
   expect(await rowsOf('SELECT * FROM closings')).toHaveLength(2);
+
+  // A token past 32 bits.
+  second.child.stdin.write(`${2 ** 50}\n`);
+  await until(() => second.all('written').length === 2);
+  expect(await rowsOf('SELECT * FROM closings')).toHaveLength(3);
 });

@@ -65,8 +65,8 @@ main(async () => {
   report('ready');
   for await (const line of createInterface(process.stdin)) {
     if (line === 'trigger') await jobs.trigger('Books.close');
-    // As its first run would write, on any replica.
-    else await books.close(runs[0]!).then(
+    // As its first run would write, on any replica. A number stands in for its token.
+    else await books.close({ ...runs[0]!, job: runs[0]!.job, scheduledAt: runs[0]!.scheduledAt, fencingToken: Number(line) || runs[0]!.fencingToken }).then(
       () => report('written'),
       ({ message }: Error) => report('refused', { message }),
     );
