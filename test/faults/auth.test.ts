@@ -1,10 +1,8 @@
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe } from 'vitest';
 import { findInstallation } from '../../scripts/zookeeper';
-import { ROOT } from '../support/paths';
+import { read } from '../docs/compile';
 import { processField } from '../support/replica-process';
 import { test, until } from '../support/test';
 
@@ -87,9 +85,7 @@ describe.concurrent('with auth', () => {
     expect,
   }) => {
     const chroot = `/${group.name}`;
-    const [, commands] = /```text\n(.*?)```/s.exec(
-      readFileSync(join(ROOT, 'docs/security.md'), 'utf8'),
-    );
+    const [, commands] = /```text\n(.*?)```/s.exec(read('docs/security.md'));
     const { java, classPath } = findInstallation();
     const main = 'org.apache.zookeeper.ZooKeeperMain';
     const zkCli = promisify(execFile)(java, ['-cp', classPath, main, '-server', group.connect]);

@@ -1,9 +1,9 @@
 /** Ticks that wait: for a slot, for their own job, or for the end of a pause. */
 import { describe, expect } from 'vitest';
+import { range } from '../simulation/search';
 import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
 
 const AT_00_01 = '0 1 0 * * *';
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 
 /** A handler with one slot, whose runs take `workMs`. */
 function reports(workMs, options = {}) {

@@ -1,9 +1,9 @@
 /** The bounds in docs/znodes.md, under the largest input that the API takes. */
 import { expect } from 'vitest';
+import { range } from '../simulation/search';
 import { NEVER_DUE, test } from '../support/virtual';
 
 const KB = 1024;
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 /** Each character takes six bytes in JSON. */
 const wide = (length, mark = '') => `${mark}`.padEnd(length, '\u0001');
 /** 4 KB of JSON, which a record has to escape once more. */

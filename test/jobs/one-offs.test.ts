@@ -1,8 +1,8 @@
 /** One-offs run once, with their own data, however they are stored again and cleared away. */
 import { describe, expect, onTestFinished } from 'vitest';
+import { range } from '../simulation/search';
 import { DAY_MS, NEVER_DUE, test } from '../support/virtual';
 
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 const LARGE = 'x'.repeat(200);
 
 function reminders(options = {}, work = (_run, _app): unknown => {}) {
