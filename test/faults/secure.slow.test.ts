@@ -58,7 +58,7 @@ describe.concurrent('a group runs, and the command line sees it,', () => {
     master.signal('SIGKILL');
     await until(() => standby.last('start'));
 
-    expect(master.logs).toContain(`Connected to ZooKeeper at ${env.ZK_CONNECT} (${label}).`);
+    expect(master.logs[0]).toBe(`Connected to ZooKeeper at ${env.ZK_CONNECT} (${label}).`);
     expect(doctor.out).toMatch(`answers (${label})`);
     expect(doctor.out).toMatch(env.ZK_SASL ? 'has access control' : 'open to anyone');
     expect(processes[0]).toMatch('nestjs-zk-leader-keeper');
