@@ -102,13 +102,13 @@ export class JobsService {
   }
 
   /** For the whole group, and across restarts. A job's run finishes; a task is aborted. */
-  async pause(jobOrTask: string): Promise<void> {
-    await setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
+  pause(jobOrTask: string): Promise<void> {
+    return setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
   }
 
   /** The ticks of the pause are not made up for, except that of a one-off. */
-  async resume(jobOrTask: string): Promise<void> {
-    await setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
+  resume(jobOrTask: string): Promise<void> {
+    return setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
   }
 
   /**

@@ -1,6 +1,5 @@
 /** What an operator does to jobs and tasks alike. */
 import { type GroupAccess, patiently } from '../group/access';
-import type { Kind } from '../group/names';
 import { mayHaveHappened, UnknownJobError } from '../jobs/admin/errors';
 import type { JobAdmin } from '../jobs/admin/job-admin';
 import { quoted } from '../support/text';
@@ -14,20 +13,19 @@ interface Steering {
   readonly admin: JobAdmin;
 }
 
-/** Pauses or resumes all that has the name. Gives the kind of what runs under it. */
+/** Pauses or resumes all that has the name. */
 export function setPaused(
   { access, admin }: Steering,
   name: string,
   isPaused: boolean,
   localTask?: Task,
-): Promise<Kind> {
+): Promise<void> {
   return patiently(access, async (signal) => {
     const found = await admin.lookUp(name, localTask !== undefined);
     const { kind, hasTask } = found;
     if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
     if (hasTask) await setTaskPaused(access, name, isPaused, signal, localTask);
     await admin.setPaused(name, found, isPaused, signal);
-    return kind;
   }).catch((error: unknown) => {
     throw mayHaveHappened(`Job ${quoted(name)}`, error);
   });
