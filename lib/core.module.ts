@@ -2,8 +2,8 @@ import { Global, Logger, Module, type OnModuleDestroy, type OnModuleInit } from 
 import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { JobExplorer } from './nest/job.explorer';
 import { JobsService } from './jobs.service';
-import type { JobTime } from './jobs/time/job-time';
-import { memoryLauncher } from './link/memory-launcher';
+import type { TimeOf } from './jobs/time/job-time';
+import { inMemory } from './link/memory-launcher';
 import { processLauncher } from './link/process-launcher';
 import { LeaderService } from './leader.service';
 import { LockService } from './lock.service';
@@ -12,6 +12,8 @@ import { Replica } from './replica';
 import { systemClock as clock } from './support/clock';
 import { LOG_CONTEXT } from './support/log';
 import type { ZkLeaderOptions } from './zk-leader.options';
+import { Resolver } from './zookeeper/resolver';
+import { socketConnector } from './zookeeper/socket/socket-connector';
 import { Gate } from './nest/gate';
 import { HookOrder } from './nest/hook-order';
 import { JobRegistry } from './nest/job-registry';
@@ -20,7 +22,7 @@ import { OPTIONS, OVERRIDE, SETTINGS } from './nest/tokens';
 
 export interface Override {
   readonly options: ZkLeaderOptions;
-  readonly time: JobTime;
+  readonly time: { readonly nowMs: TimeOf };
 }
 
 const override = { token: OVERRIDE, optional: true };
@@ -45,14 +47,12 @@ const override = { token: OVERRIDE, optional: true };
       inject: [SETTINGS, override],
       // A replica's settings go to its keeper, where no function can.
       useFactory: ({ aroundRun: _aroundRun, ...settings }: Settings, test?: Override): Replica => {
-        const launcher = settings.standalone
-          ? memoryLauncher(clock, settings.root)
-          : processLauncher(settings);
-        return new Replica(
-          settings,
-          { launcher, clock, time: test?.time },
-          new Logger(LOG_CONTEXT),
-        );
+        const connector = socketConnector(new Resolver(Math.random), { isUnref: true });
+        const links = settings.standalone
+          ? inMemory(clock, settings.root)
+          : { launcher: processLauncher(settings), connector };
+        const runtime = { ...links, clock, random: Math.random, timeOf: test?.time.nowMs };
+        return new Replica(settings, runtime, new Logger(LOG_CONTEXT));
       },
     },
     {

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { type Observable, Subject } from 'rxjs';
 import * as v from 'valibot';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
-import { patiently } from './group/access';
+import { retryBriefly } from './group/access';
 import { defineJob } from './jobs/define-job';
 import type {
   JobEvent,
@@ -19,10 +19,11 @@ import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { describeJobs } from './status/job-status';
 import { readWork } from './status/snapshot';
-import { pruneGroup, setPaused } from './status/steer';
 import { smallJson } from './support/json';
 import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
 import { withAnySignal } from './support/wait';
+import { setPaused } from './work/pause';
+import { pruneGroup } from './work/prune';
 
 /**
  * The group's jobs, from any replica. A call that needs ZooKeeper rejects after 5 s without it.
@@ -50,7 +51,7 @@ export class JobsService {
   /** Every job of the group, by name. */
   async list(): Promise<JobStatus[]> {
     const { access, jobs, clock } = this.replica;
-    const snapshot = await patiently(access, () => readWork(access.bulkClient, access.layout));
+    const snapshot = await retryBriefly(access, () => readWork(access.bulkClient, access.layout));
     const written = new Set(snapshot.jobs.flatMap(({ name, handler }) => (handler ? [] : name)));
     const unwritten = jobs.jobs.flatMap(({ name }) =>
       written.has(name) ? [] : jobs.firstRecord(name)!,
@@ -163,6 +164,6 @@ export class JobsService {
   /** Deletes the znodes of jobs and tasks that no replica knows, 30 days after their last write by default. */
   async prune(options: { olderThanMs?: number } = {}): Promise<string[]> {
     const fields = { olderThanMs: milliseconds(0, Number.MAX_SAFE_INTEGER) };
-    return pruneGroup(this.replica, parseOptions('prune', fields, options).olderThanMs);
+    return pruneGroup(this.replica.access, parseOptions('prune', fields, options).olderThanMs);
   }
 }

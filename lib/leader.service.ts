@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Inject, Injectable } from '@nestjs/common';
 import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
-import { patiently } from './group/access';
+import { retryBriefly } from './group/access';
 import { readGroup } from './group/group';
 import type { Member } from './group/member';
 import { toMember } from './group/records';
@@ -78,7 +78,7 @@ export class LeaderService {
   /** The master, then the standbys in order of succession. */
   async members(): Promise<Member[]> {
     const { access } = this.replica;
-    const { members } = await patiently(access, () => readGroup(access.client, access.layout));
+    const { members } = await retryBriefly(access, () => readGroup(access.client, access.layout));
     return members.filter(({ queued }) => queued).map(({ record }) => toMember(record));
   }
 

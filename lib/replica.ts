@@ -2,34 +2,38 @@ import { setMaxListeners } from 'node:events';
 import { Claims, SHUTTING_DOWN } from './claims/claims';
 import type { MemberContext } from './claims/member-context';
 import type { GroupAccess } from './group/access';
-import { commandSince, EditAnnouncer } from './group/commands';
+import { Budget } from './group/budget';
+import { type Command, CommandFollower } from './group/commands';
 import { type Layout, layoutOf } from './group/layout';
 import { PlacementView } from './group/placement-view';
 import type { FailingTask } from './group/records';
-import { JobAdmin } from './jobs/admin/job-admin';
 import { JobRunner } from './jobs/job-runner';
 import { Namesake } from './jobs/stored/namesake';
-import { ScheduleWriter } from './jobs/stored/schedule-writer';
-import { JobTime } from './jobs/time/job-time';
+import type { TimeOf } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
 import { KeeperLink } from './link/keeper-link';
 import { Leadership } from './link/leadership';
+import { RecordsLink } from './link/records-link';
 import { Locks } from './locks/locks';
 import type { Cancel, Clock } from './support/clock';
 import { messageOf } from './support/errors';
 import { type Log, onceInARow } from './support/log';
-import { type NextStep, SerialLoop } from './support/serial-loop';
 import { listed, MAX_LISTED } from './support/text';
 import { until } from './support/wait';
 import { TaskRunner } from './tasks/task-runner';
-import { hasCode, type Stat } from './zookeeper/protocol';
+import { Collector } from './work/collector';
+import { countGroup } from './work/footprint';
+import { JobAdmin } from './work/job-admin';
+import { ScheduleWriter } from './work/schedule-writer';
+import type { Network } from './zookeeper/group-session';
+import { hasCode } from './zookeeper/protocol';
 import { WatchCache } from './zookeeper/watch-cache';
 
 /** All that differs between production, `standalone`, the testing module and the simulation. */
-export interface Runtime {
+export interface Runtime extends Network {
   readonly launcher: Launcher;
-  readonly clock: Clock;
-  readonly time?: JobTime;
+  /** Default: the host's, for all jobs. */
+  readonly timeOf?: TimeOf;
 }
 
 /** One member of a group, without Nest: its keeper, its leadership, its claims and their users. */
@@ -37,6 +41,7 @@ export class Replica {
   readonly clock: Clock;
   readonly layout: Layout;
   readonly link: KeeperLink;
+  readonly records: RecordsLink;
   readonly leadership: Leadership;
   readonly claims: Claims;
   readonly view: PlacementView;
@@ -46,20 +51,22 @@ export class Replica {
   readonly schedules: ScheduleWriter;
   readonly tasks: TaskRunner;
   readonly locks: Locks;
-  private readonly cache: WatchCache;
+  private readonly collector: Collector;
   private readonly closed = new AbortController();
-  private readonly commandLoop: SerialLoop;
+  /** On the keeper's connection, for the term and the tasks. */
+  private readonly commands: CommandFollower;
   private readonly failing = new Map<object, FailingTask>();
-  private lastCommand: Stat | undefined;
   private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
   private cancelPublish: Cancel | undefined;
 
   constructor(
     readonly settings: KeeperSettings,
-    { launcher, clock, time = new JobTime(clock) }: Runtime,
+    runtime: Runtime,
     readonly log: Log,
   ) {
-    setMaxListeners(0, this.closed.signal);
+    const { launcher, clock } = runtime;
+    const closed = this.closed.signal;
+    setMaxListeners(0, closed);
     const logError = onceInARow((message) => log.error(message));
     const onError = (error: unknown): void => {
       if (!hasCode(error, 'disconnected')) logError(messageOf(error));
@@ -67,38 +74,46 @@ export class Replica {
     const layout = (this.layout = layoutOf(settings.root));
     const link = (this.link = new KeeperLink(launcher, clock, settings, log));
     const leadership = (this.leadership = new Leadership(link, clock, settings, log));
-    const cache = (this.cache = new WatchCache(link.client));
+    const cache = new WatchCache(link.client);
     const claims = (this.claims = new Claims(link, cache, layout, clock, settings.holder));
     const view = (this.view = new PlacementView(link, cache, layout, clock, onError));
-    const edits = new EditAnnouncer(link.client, layout);
+    const records = (this.records = new RecordsLink(runtime, settings, layout, link, log));
+    const { client, backgroundClient: bulkClient } = records;
+    const count = (): Promise<number> => countGroup(this.access);
+    const budget = new Budget({ client, layout, clock, closed, onError, count });
     const context: MemberContext = {
       link,
       leadership,
       claims,
       view,
-      edits,
+      records,
+      budget,
       clock,
       layout,
       log,
       onError,
       memberId: settings.member.id,
       leaseMs: settings.leaseMs,
-      closed: this.closed.signal,
+      closed,
       isWorking: () => this.phase === 'working' && leadership.isCompeting,
       keysChanged: () => this.publishSoon(),
     };
     this.clock = clock;
-    this.access = { client: link.client, bulkClient: link.backgroundClient, edits, layout, clock };
-    this.jobs = new JobRunner(context, time);
+    this.access = { client, bulkClient, budget, layout, clock };
+    this.jobs = new JobRunner(context, runtime.timeOf);
     this.admin = new JobAdmin(this.access, this.jobs);
-    this.schedules = new ScheduleWriter(this.access, time, this.jobs);
-    this.tasks = new TaskRunner(context, (name) => new Namesake(context, name, 'task'));
+    this.collector = new Collector(context, this.access, this.jobs);
+    this.schedules = new ScheduleWriter(this.access, this.collector, this.jobs);
+    this.tasks = new TaskRunner(
+      context,
+      (name) => new Namesake(context, link.client, name, 'task'),
+    );
     this.locks = new Locks(context);
 
-    // The keeper reports whatever keeps this member from reading.
-    const ignore = (): void => {};
-    this.commandLoop = new SerialLoop(clock, () => this.obeyCommands(), ignore);
-    link.client.onChange(layout.commands, this.commandLoop.wake);
+    const isConcerned = (): boolean => leadership.token !== undefined || this.tasks.loops.size > 0;
+    this.commands = new CommandFollower(link.client, layout, clock, isConcerned, this.obey);
+    leadership.on('change', this.commands.loop.wake);
+    records.on('change', () => this.publish());
   }
 
   /** Aborted once the keeper is closed. */
@@ -110,6 +125,15 @@ export class Replica {
   open(): void {
     this.publish();
     this.link.open();
+  }
+
+  /** Opens the app's own connection if jobs will need it. Gives what is wrong with the server, if anything. */
+  async checkServer(): Promise<string | undefined> {
+    const check = this.jobs.hasWork ? this.records.client.get(this.layout.usage) : undefined;
+    return check?.then(
+      () => undefined,
+      (error: unknown) => (hasCode(error, 'too-old') ? error.message : undefined),
+    );
   }
 
   /** Leaves the work to the others until `start`. */
@@ -135,6 +159,7 @@ export class Replica {
     this.phase = 'stopped';
     this.view.loop.stop();
     this.jobs.stop();
+    this.collector.stop();
     this.tasks.follow();
     this.locks.stop('draining');
     const [unfinished] = await Promise.all([
@@ -149,9 +174,9 @@ export class Replica {
     const working = claims.all.filter(({ work }) => work);
     const isOver = (): boolean => !working.some((claim) => claims.has(claim));
     const closed = until([claims], isOver).then(async () => {
-      this.commandLoop.stop();
+      this.commands.loop.stop();
       this.tasks.stop();
-      await link.close();
+      await Promise.all([link.close(), this.records.close()]);
       this.closed.abort(new Error('The app has shut down.'));
       claims.dispose();
     });
@@ -173,24 +198,16 @@ export class Replica {
     this.cancelPublish = undefined;
     if (this.closed.signal.aborted) return;
     const { jobs, tasks, phase, failing } = this;
-    this.link.setNews({
-      jobs: [...tasks.keys, ...jobs.keys(phase === 'withdrawn')].join(''),
+    this.link.setOffer({
+      jobs: [...tasks.keys, ...jobs.keys(phase === 'withdrawn' || this.records.isCutOff)].join(''),
       failing: failing.size > 0 ? [...failing.values()].slice(0, MAX_LISTED) : undefined,
     });
   }
 
-  private async obeyCommands(): Promise<NextStep> {
-    const znode = await this.cache.expect(this.layout.commands);
-    const last = this.lastCommand;
-    this.lastCommand = znode?.stat;
-    if (!znode || znode.stat.mzxid === last?.mzxid) return undefined;
-    const { jobs, handover } = commandSince(last, znode);
-    this.jobs.reload(jobs);
-    this.tasks.reload(jobs);
-    this.schedules.room.forget(jobs);
+  private readonly obey = ({ names, handover }: Command): void => {
+    this.tasks.reload(names);
     if (handover !== undefined && handover === this.leadership.token) {
       void this.leadership.stepDown('an operator asked for a handover');
     }
-    return undefined;
-  }
+  };
 }

@@ -7,7 +7,7 @@
 import { EventEmitter } from 'node:events';
 import type { Layout } from '../group/layout';
 import type { KeeperLink } from '../link/keeper-link';
-import type { Clock, Instant } from '../support/clock';
+import { type Clock, type Instant, sleep } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import { until } from '../support/wait';
 import type { WatchCache } from '../zookeeper/watch-cache';
@@ -15,6 +15,8 @@ import { Claim, type ClaimMark } from './claim';
 
 export const SHUTTING_DOWN = 'the app is shutting down';
 
+/** Of the session's timeout: two of the keeper's heartbeats. */
+const SAFE_SHARE = 1 / 5;
 /** For aborted work to return. */
 const ABORT_GRACE_MS = 1000;
 /** For a ZooKeeper that is in trouble: a shutdown waits as long as claims go at this pace. */
@@ -25,6 +27,9 @@ export class Claims extends EventEmitter<{ change: [] }> {
   private readonly deadline: Deadline;
   /** Who waits for which member node to go. */
   private readonly waiters = new Map<string, Set<() => void>>();
+  /** Who waits for word that this replica's session is alive. */
+  private readonly unsure = new Set<() => void>();
+  private readonly lookups = new Map<string, Promise<unknown>>();
   private count = 0;
 
   constructor(
@@ -43,7 +48,13 @@ export class Claims extends EventEmitter<{ change: [] }> {
     this.deadline = new Deadline(clock, newest, () =>
       this.abortAll('the runner was cut off from ZooKeeper'),
     );
-    link.on('alive', (instant) => this.deadline.extend(instant));
+    link.on('alive', (instant) => {
+      this.deadline.extend(instant);
+      if (this.unsure.size === 0 || !this.isSafe) return;
+      for (const wake of this.unsure) wake();
+      this.unsure.clear();
+      this.link.setRunning(this.open.size > 0);
+    });
     link.on('change', () => {
       if (link.sessionId !== undefined) return;
       this.deadline.clear();
@@ -82,12 +93,23 @@ export class Claims extends EventEmitter<{ change: [] }> {
 
   end({ id }: Claim): void {
     this.open.delete(id);
-    this.link.setRunning(this.open.size > 0);
+    this.link.setRunning(this.open.size + this.unsure.size > 0);
     this.emit('change');
   }
 
   isAlive(session: string): boolean {
     return session === this.link.sessionId && this.deadline.holds;
+  }
+
+  /**
+   * For a claim that is not written through the keeper, and so proves nothing about the session.
+   * If this is false, the keeper makes sure, and then `wake` is called.
+   */
+  mayBegin(wake: () => void): boolean {
+    if (this.isSafe) return true;
+    this.unsure.add(wake);
+    this.link.setRunning(true);
+    return false;
   }
 
   /**
@@ -101,8 +123,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
     do {
       this.waiters.set(path, (this.waiters.get(path) ?? new Set()).add(wake));
       if (await this.cache.get(path)) return true;
-      // Asked after the mark was read, so a member that is missing is gone, not yet to come.
-    } while (await this.link.client.stat(path));
+    } while (await this.exists(path));
     this.waiters.delete(path);
     return false;
   }
@@ -133,6 +154,27 @@ export class Claims extends EventEmitter<{ change: [] }> {
 
   dispose(): void {
     this.deadline.clear();
+  }
+
+  /** The deadline is far enough ahead for the keeper to move it in time. */
+  private get isSafe(): boolean {
+    return this.deadline.holdsFor(this.link.sessionTimeoutMs * SAFE_SHARE);
+  }
+
+  /**
+   * Asked after the mark was read, and after a sync, so a member that is missing is gone and not yet
+   * to come. The thousands of claims of one member ask together.
+   */
+  private exists(path: string): Promise<unknown> {
+    const { client } = this.link;
+    const lookup =
+      this.lookups.get(path) ??
+      sleep(this.clock, 0).then(async () => {
+        this.lookups.delete(path);
+        return (await Promise.all([client.sync(path), client.stat(path)]))[1];
+      });
+    this.lookups.set(path, lookup);
+    return lookup;
   }
 
   private abortAll(reason: string): void {

@@ -1,8 +1,9 @@
-import type { EditAnnouncer } from '../group/commands';
+import type { Budget } from '../group/budget';
 import type { Layout } from '../group/layout';
 import type { PlacementView } from '../group/placement-view';
 import type { KeeperLink } from '../link/keeper-link';
 import type { Leadership } from '../link/leadership';
+import type { RecordsLink } from '../link/records-link';
 import type { Clock } from '../support/clock';
 import type { Log } from '../support/log';
 import type { Claims } from './claims';
@@ -10,10 +11,11 @@ import type { Claims } from './claims';
 /** What a replica gives to all that work under claims. */
 export interface MemberContext {
   readonly link: KeeperLink;
+  readonly records: RecordsLink;
   readonly leadership: Leadership;
   readonly claims: Claims;
   readonly view: PlacementView;
-  readonly edits: EditAnnouncer;
+  readonly budget: Budget;
   readonly clock: Clock;
   readonly layout: Layout;
   readonly log: Log;

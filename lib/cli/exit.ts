@@ -1,4 +1,4 @@
-import { UnknownJobError } from '../jobs/admin/errors';
+import { UnknownJobError } from '../work/errors';
 import { hasCode } from '../zookeeper/protocol';
 
 export const PROGRAM = 'nestjs-zk-leader';

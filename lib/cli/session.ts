@@ -1,20 +1,17 @@
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import { EditAnnouncer } from '../group/commands';
+import { recordsClient } from '../group/access';
+import { Budget } from '../group/budget';
 import { layoutOf } from '../group/layout';
-import { UnknownJobError } from '../jobs/admin/errors';
-import { JobAdmin } from '../jobs/admin/job-admin';
+import { UnknownJobError } from '../work/errors';
+import { JobAdmin } from '../work/job-admin';
 import type { NamedGroup } from '../status/group-status';
 import { readWork } from '../status/snapshot';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
-import { unquoted } from '../support/validation';
-import { chooseClient } from '../zookeeper/choose-client';
+import { socketClient } from '../zookeeper/choose-client';
 import { creatingClosed } from '../zookeeper/closed-group';
-import { clientOn } from '../zookeeper/group-session';
-import { findBinding } from '../zookeeper/native/binding';
-import { nodeName } from '../zookeeper/node-name';
-import { formatAddress, type SessionTicket } from '../zookeeper/protocol';
+import { formatAddress, type Send, type SessionTicket } from '../zookeeper/protocol';
 import { Session } from '../zookeeper/session';
 import { CliError } from './exit';
 import type { Target } from './target';
@@ -40,16 +37,24 @@ export class OperatorSession {
   private readonly lost: Promise<never>;
 
   constructor(private readonly target: Target) {
-    const { connector, label } = chooseClient(target, findBinding());
+    const { connector, label } = socketClient(target);
     const session = new Session(connector, clock, target, Math.random);
     // A stray ZK_AUTH in an operator's shell must not lock the app out of an open group.
     const closed = creatingClosed(session.send, target.root);
-    const client = clientOn(session, (request) => (this.isClosed ? closed : session.send)(request));
+    const send: Send = (request) => (this.isClosed ? closed : session.send)(request);
+    const layout = layoutOf(target.root);
+    const { client } = recordsClient(session, send, { clock, layout, leaseMs: target.leaseMs });
     this.clientLabel = label;
     this.session = session;
-    const layout = layoutOf(target.root);
-    const edits = new EditAnnouncer(client, layout);
-    this.access = { name: target.name, client, bulkClient: client, edits, layout, clock };
+    // What it fails to settle is put right by the next recount.
+    const budget = new Budget({
+      client,
+      layout,
+      clock,
+      closed: new AbortController().signal,
+      onError: () => {},
+    });
+    this.access = { name: target.name, client, bulkClient: client, budget, layout, clock };
     this.admin = new JobAdmin(this.access);
     this.lost = this.awaitLoss();
     this.lost.catch(() => {});
@@ -92,16 +97,6 @@ export class OperatorSession {
     const known = `Known groups, under ${parent}: ${listed(groups)}.`;
     if (isNamed) throw new CliError('unknown', `There is no group ${quoted(name)}. ${known}`);
     throw new CliError('usage', `Pass --name or set ZK_LEADER_NAME. ${known}`);
-  }
-
-  /** The name as typed if there is such a job, and otherwise without stray spaces and quotes. */
-  async jobNamed(typed: string): Promise<string> {
-    const { client, layout } = this.access;
-    const paths = [layout.jobs, layout.schedules, layout.tasks].map(
-      (parent) => `${parent}/${nodeName(typed)}`,
-    );
-    const stats = await this.persist(() => Promise.all(paths.map((path) => client.stat(path))));
-    return stats.some(Boolean) ? typed : unquoted(typed);
   }
 
   /** An operator is told which names there are. */

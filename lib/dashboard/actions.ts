@@ -1,8 +1,8 @@
 import { ForbiddenException, Inject, Injectable } from '@nestjs/common';
 import * as v from 'valibot';
-import { requestHandover } from '../status/handover';
+import { requestHandover } from '../work/handover';
 import { LocalGroup } from '../status/status.module';
-import { setPaused } from '../status/steer';
+import { setPaused } from '../work/pause';
 import { quoted } from '../support/text';
 import { DASHBOARD_SETTINGS, type DashboardSettings } from './dashboard.options';
 import { type HttpRequest, parameterOf } from './http';

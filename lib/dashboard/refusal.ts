@@ -4,7 +4,7 @@ import {
   NotFoundException,
   ServiceUnavailableException,
 } from '@nestjs/common';
-import { UnknownJobError } from '../jobs/admin/errors';
+import { UnknownJobError } from '../work/errors';
 import { messageOf } from '../support/errors';
 import { hasCode } from '../zookeeper/protocol';
 

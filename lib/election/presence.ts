@@ -4,20 +4,20 @@ import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { LEVEL, type MemberNews, type MemberRecord } from '../group/records';
+import { LEVEL, type MemberOffer, type MemberRecord } from '../group/records';
 
 interface Node {
   readonly session: string;
   readonly path: string;
   readonly stat: Watched<Stat | undefined>;
   /** What the node holds, once written. */
-  news?: MemberNews;
+  offer?: MemberOffer;
 }
 
 export class Presence {
   readonly loop: SerialLoop;
   private node: Node | undefined;
-  private news: MemberNews = { jobs: '' };
+  private offer: MemberOffer = { jobs: '' };
 
   constructor(
     private readonly context: ElectionContext,
@@ -28,7 +28,7 @@ export class Presence {
 
   /** The session, once its node is there for the others to read. */
   get session(): string | undefined {
-    return this.node?.news === undefined ? undefined : this.node.session;
+    return this.node?.offer === undefined ? undefined : this.node.session;
   }
 
   setSession(session: string | undefined): void {
@@ -43,18 +43,18 @@ export class Presence {
     this.loop.wake();
   }
 
-  setNews(news: MemberNews): void {
-    this.news = news;
+  setOffer(offer: MemberOffer): void {
+    this.offer = offer;
     this.loop.wake();
   }
 
   private async step(): Promise<NextStep> {
     const { client, layout, settings } = this.context;
-    const { node, news } = this;
+    const { node, offer } = this;
     if (!node) return undefined;
-    const isNew = node.news === undefined || !(await node.stat.read());
+    const isNew = node.offer === undefined || !(await node.stat.read());
     if (isNew) {
-      node.news = undefined;
+      node.offer = undefined;
       this.onChange();
       // The root first: a parent that is closed to this member shows before anything is made in it.
       await client.ensure(layout.root);
@@ -62,11 +62,11 @@ export class Presence {
       await Promise.all([queue, members, jobs].map((path) => client.ensure(path)));
       await client.ensure(node.path, 'ephemeral');
     }
-    if (node.news === news) return undefined;
-    const record: MemberRecord = { ...settings.member, ...news, level: LEVEL };
+    if (node.offer === offer) return undefined;
+    const record: MemberRecord = { ...settings.member, ...offer, level: LEVEL };
     await client.set(node.path, encode(record), ANY_VERSION);
     node.stat.forget();
-    node.news = news;
+    node.offer = offer;
     this.onChange();
     return 0;
   }

@@ -1,22 +1,44 @@
 import type { Clock } from '../support/clock';
+import { Batcher } from '../zookeeper/batcher';
 import type { ZkClient } from '../zookeeper/client';
-import type { EditAnnouncer } from './commands';
+import { clientOn } from '../zookeeper/group-session';
+import type { Send } from '../zookeeper/protocol';
+import type { Session } from '../zookeeper/session';
+import { Window } from '../zookeeper/window';
+import type { Budget } from './budget';
+import { announcerFor } from './commands';
 import type { Layout } from './layout';
 
 const CONNECTION_WAIT_MS = 5000;
 
-/** A way to a group: through a replica's keeper, or on a session of one's own. */
+/** A way to a group's records: on a replica's own connection, or on that of the command line. */
 export interface GroupAccess {
   readonly client: ZkClient;
   /** For reading everything. On a replica it gives way to the jobs. */
   readonly bulkClient: ZkClient;
-  readonly edits: EditAnnouncer;
+  readonly budget: Budget;
   readonly layout: Layout;
   readonly clock: Clock;
 }
 
+/** A client whose requests go in batches, and whose transactions tell the group of their edits. */
+export function recordsClient(
+  session: Session,
+  send: Send,
+  { clock, layout, leaseMs }: { clock: Clock; layout: Layout; leaseMs: number },
+): { client: ZkClient; batcher: Batcher } {
+  const client = clientOn(session, (request) => batcher.send(request));
+  const batcher = new Batcher(
+    send,
+    clock,
+    new Window(clock, leaseMs),
+    announcerFor(client, layout),
+  );
+  return { client, batcher };
+}
+
 /** Runs `work`, which must be safe to repeat, waiting a few seconds for a connection. */
-export async function patiently<T>(
+export async function retryBriefly<T>(
   { client, clock }: GroupAccess,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {

@@ -1,95 +1,144 @@
 /**
- * Every member watches one znode for requests. A command names a term or points at records that were
- * edited. It carries no action, so it is safe to repeat.
+ * How members hear of edits. The transaction that makes an edit also adds a numbered child to
+ * `commands`, and writes the same text to `commands` itself, which members watch. Neither write has
+ * a version to check, so callers never get in each other's way.
+ *
+ * Invariant: a follower is told of every edit, by its name or as one of "any". A command only names
+ * a term or points at records, so it is safe to repeat.
  */
 import * as v from 'valibot';
+import type { Clock } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import type { Announcer } from '../zookeeper/batcher';
 import type { ZkClient } from '../zookeeper/client';
-import { MAX_EDITS_BYTES } from '../zookeeper/limits';
-import type { Stat, Znode } from '../zookeeper/protocol';
-import { decode } from '../zookeeper/record';
-import { RecordNode } from '../zookeeper/record-node';
+import { MAX_COMMANDS } from '../zookeeper/limits';
+import { ANY_VERSION, type Stat, type Write, type Znode } from '../zookeeper/protocol';
+import { decode, encode } from '../zookeeper/record';
+import { Watched, watchNode } from '../zookeeper/watched';
 import type { Layout } from './layout';
 
-const CommandsRecord = v.looseObject({
-  /** The last few writes, since a watch reports several as one. */
+const CommandRecord = v.looseObject({
+  /** 0.2.0 adds no child. It keeps its last writes here, each with the version that it made. */
   edits: v.optional(v.array(v.looseObject({ version: v.number(), jobs: v.array(v.string()) }))),
   /** The token of the term that is asked to end. */
   handover: v.optional(v.number()),
 });
 
-const MAX_EDITS = 16;
-const MAX_NAMES = 1000;
+/** In place of the version, which is not known ahead. It makes 0.2.0 take the edit for a new one. */
+const NEWEST = 2 ** 31;
+/** The server's numbers end at twice this, so the znode is made anew before. */
+const LAST_NUMBER = 2 ** 30;
 
 export interface Command {
   /** Undefined for any of them. */
-  readonly jobs: readonly string[] | undefined;
+  readonly names: readonly string[] | undefined;
   readonly handover?: number;
 }
 
-export function sendCommand(
-  client: ZkClient,
-  layout: Layout,
-  { jobs, handover }: Command,
-  signal: AbortSignal,
-): Promise<void> {
-  return new RecordNode(client, layout.commands, CommandsRecord).update(
-    ({ kind, record, stat }) => {
-      if (kind === 'newer') throw new Error('The group uses a newer format; upgrade this client.');
-      const edits = [
-        ...(record?.edits ?? []),
-        { version: stat.version + 1, jobs: [...(jobs ?? [])] },
-      ];
-      const names = (): number => edits.reduce((sum, edit) => sum + edit.jobs.length, 0);
-      const bytes = (): number => Buffer.byteLength(JSON.stringify(edits));
-      // Those who miss an edit read every record again.
-      while (edits.length > MAX_EDITS || names() > MAX_NAMES || bytes() > MAX_EDITS_BYTES) {
-        edits.shift();
-      }
-      return {
-        ...record,
-        // 0.2.0 would take what it has left there for the only edit.
-        job: undefined,
-        edits: jobs && edits,
-        handover: handover ?? record?.handover,
-      };
+export function commandWrites(layout: Layout, jobs: string[], handover?: number): Write[] {
+  const data = encode({ edits: [{ version: NEWEST, jobs }], handover });
+  return [
+    { op: 'create', path: `${layout.commands}/n`, mode: 'persistent-sequential', data },
+    { op: 'set', path: layout.commands, data, version: ANY_VERSION },
+  ];
+}
+
+/** For a call that finds its edit made already. A caller with 0.2.0 may have died before its command. */
+export async function announce(client: ZkClient, name: string): Promise<void> {
+  await client.commit({ writes: [], edited: name });
+}
+
+export function announcerFor(client: ZkClient, layout: Layout): Announcer {
+  let trimming: Promise<void> | undefined;
+  return {
+    writesFor: (names) => commandWrites(layout, names),
+    prepare: () => client.ensure(layout.commands),
+    written: ([, stat]) => {
+      if ((stat as Stat).childCount <= MAX_COMMANDS * 1.125) return undefined;
+      // If another caller is at it too, one of the two fails. The next write looks again.
+      return (trimming ??= trim(client, layout, stat as Stat)
+        .catch(() => {})
+        .finally(() => (trimming = undefined)));
     },
-    signal,
-  );
+  };
 }
 
-/** What has been asked since the znode was last read. */
-export function commandSince(last: Stat | undefined, { data, stat }: Znode): Command {
-  const { record } = decode(CommandsRecord, data);
-  const handover = record?.handover;
-  // A znode that was missing has been created empty since.
-  const [fromVersion, czxid] = last ? [last.version, last.czxid] : [0, stat.czxid];
-  const count = stat.version - fromVersion;
-  const edits = record?.edits?.filter(({ version }) => version > fromVersion) ?? [];
-  const isWhole = czxid === stat.czxid && edits.length === count;
-  return { jobs: isWhole ? edits.flatMap(({ jobs }) => jobs) : undefined, handover };
+async function trim(client: ZkClient, { commands }: Layout, stat: Stat): Promise<void> {
+  const paths = ((await client.children(commands)) ?? []).map((name) => `${commands}/${name}`);
+  const old = paths.toSorted().slice(0, -MAX_COMMANDS).slice(0, MAX_COMMANDS);
+  const doomed = stat.createdCount < LAST_NUMBER ? old : [...paths, commands];
+  const writes = doomed.map((path): Write => ({ op: 'delete', path, version: ANY_VERSION }));
+  if (writes.length > 0) await client.commit({ writes });
 }
 
-/** Tells the group of edits. Those that come while a command is on its way share the next. */
-export class EditAnnouncer {
-  private sending: Promise<unknown> = Promise.resolve();
-  private next: { jobs: Set<string>; signal: AbortSignal; sent: Promise<void> } | undefined;
+/** Follows the commands on one connection, on which the records that they name are then as new. */
+export class CommandFollower {
+  readonly loop: SerialLoop;
+  private readonly head: Watched<Znode | undefined>;
+  /** Undefined while it does not follow. */
+  private last: Stat | 'missing' | undefined;
 
+  /** Wake the loop when `isWanted` may have turned true. */
   constructor(
     private readonly client: ZkClient,
     private readonly layout: Layout,
-  ) {}
-
-  announce(job: string, signal: AbortSignal): Promise<void> {
-    this.next ??= { jobs: new Set(), signal, sent: this.sending.then(() => this.send()) };
-    this.next.jobs.add(job);
-    this.next.signal = signal;
-    this.sending = this.next.sent.catch(() => {});
-    return this.next.sent;
+    clock: Clock,
+    private readonly isWanted: () => boolean,
+    private readonly obey: (command: Command) => void,
+  ) {
+    // Whatever keeps this member from reading is reported by those who read its records.
+    this.loop = new SerialLoop(
+      clock,
+      () => this.step(),
+      () => {},
+    );
+    const load = (): Promise<Znode | undefined> => watchNode(client, layout.commands);
+    this.head = new Watched(client, layout.commands, load, this.loop.wake);
   }
 
-  private send(): Promise<void> {
-    const { jobs, signal } = this.next!;
-    this.next = undefined;
-    return sendCommand(this.client, this.layout, { jobs: [...jobs] }, signal);
+  /** Resolves once every edit that was made before the call has been obeyed. */
+  async catchUp(): Promise<void> {
+    await this.client.sync(this.layout.commands);
+    await this.loop.stepped();
+  }
+
+  private async step(): Promise<NextStep> {
+    const { last } = this;
+    if (!this.isWanted()) return (this.last = undefined);
+    const head = await this.head.read();
+    if (!head) {
+      if (last !== 'missing') this.obey({ names: undefined });
+    } else if (typeof last !== 'object' || last.mzxid !== head.stat.mzxid) {
+      const first = { ...head.stat, version: 0, createdCount: 0 };
+      this.obey(await this.commandSince(last === 'missing' ? first : last, head));
+    }
+    this.last = head?.stat ?? 'missing';
+    return undefined;
+  }
+
+  private async commandSince(last: Stat | undefined, head: Znode): Promise<Command> {
+    const { stat } = head;
+    const { edits = [], handover } = decode(CommandRecord, head.data).record ?? {};
+    if (last?.czxid !== stat.czxid) return { names: undefined, handover };
+    const count = stat.createdCount - last.createdCount;
+    const unnumbered = stat.version - last.version - count;
+    const older = edits.filter(({ version }) => last.version < version && version < NEWEST);
+    if (count > MAX_COMMANDS) return { names: undefined, handover };
+
+    const read = (_: unknown, index: number): Promise<Znode | undefined> =>
+      this.client.get(
+        `${this.layout.commands}/n${String(last.createdCount + index).padStart(10, '0')}`,
+      );
+    const znodes =
+      count === 1 && unnumbered === 0
+        ? [head]
+        : await Promise.all(Array.from({ length: count }, read));
+    const records = znodes.map((znode) => decode(CommandRecord, znode?.data).record);
+    const isWhole = older.length === unnumbered && records.every(Boolean);
+    const all = [...older, ...records.flatMap((record) => record?.edits ?? [])];
+    return {
+      names: isWhole ? all.flatMap(({ jobs }) => jobs) : undefined,
+      handover: handover ?? records.findLast((record) => record?.handover)?.handover,
+    };
   }
 }

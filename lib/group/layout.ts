@@ -11,6 +11,9 @@ export interface Layout {
   readonly tasks: string;
   readonly locks: string;
   readonly commands: string;
+  readonly failures: string;
+  readonly frames: string;
+  readonly usage: string;
 }
 
 export function layoutOf(root: string): Layout {
@@ -26,6 +29,9 @@ export function layoutOf(root: string): Layout {
     tasks: `${root}/tasks`,
     locks: `${root}/locks`,
     commands: `${root}/commands`,
+    failures: `${root}/failures`,
+    frames: `${root}/frames`,
+    usage: `${root}/usage`,
   };
 }
 

@@ -35,8 +35,13 @@ export const MemberRecord = v.looseObject({
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;
 
-/** The part of a member's record that changes. */
-export type MemberNews = Pick<MemberRecord, 'jobs' | 'failing'>;
+/** Whether it has the release before this one. */
+export function isOld({ level = 0 }: MemberRecord): boolean {
+  return level < LEVEL;
+}
+
+/** The part of a member's record that changes: the work that it can do, and how that goes. */
+export type MemberOffer = Pick<MemberRecord, 'jobs' | 'failing'>;
 
 export function toMember({ id, host, pid, metadata }: Member): Member {
   return { id, host, pid, metadata };

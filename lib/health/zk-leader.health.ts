@@ -101,10 +101,11 @@ export class ZkLeaderHealthIndicator {
     }
 
     const { replica } = this.group;
-    const isOwn = (name: string): boolean => this.group.has(name) || replica.tasks.loops.has(name);
+    const isOwn = (name: string): boolean =>
+      replica.jobs.canRun({ name }) || replica.tasks.loops.has(name);
     const isChecked = (name: string, byDefault: boolean): boolean =>
       names?.includes(name) ?? (byDefault || isOwn(name));
-    const jobs = status.jobs.filter(({ name }) => isChecked(name, false));
+    const jobs = status.jobs.filter((job) => isChecked(job.name, replica.jobs.canRun(job)));
     const tasks = status.tasks.filter(({ name, kind }) => isChecked(name, kind === 'whileLeader'));
     // ZooKeeper knows of no stuck holder of a lock, nor of any stuck work if this replica is cut off.
     const stuckHere = replica.claims.all.flatMap(({ work }): Trouble[] =>

@@ -1,8 +1,10 @@
 import type { MemberContext } from '../claims/member-context';
+import type { ZkClient } from '../zookeeper/client';
 import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { JobEvent, JobRun } from './job.types';
+import type { Stacks } from './record/stacks';
 import type { Agenda } from './time/agenda';
-import type { JobTime } from './time/job-time';
+import type { JobTime, TimeOf } from './time/job-time';
 
 export interface RunClaim {
   /** Whether the job is placed on the master: neither spread nor sharded. */
@@ -20,7 +22,11 @@ export type RunInterceptor = (
 
 /** What the loops of all jobs share. */
 export interface JobContext extends MemberContext {
+  /** That of `records`. */
+  readonly client: ZkClient;
+  readonly stacks: Stacks;
   readonly time: JobTime;
+  readonly timeOf: TimeOf;
   readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
   /** Every attempt on this replica, also of a job that has been removed here. */

@@ -1,60 +1,78 @@
 import { EventEmitter } from 'node:events';
 import type { MemberContext } from '../claims/member-context';
+import { CommandFollower } from '../group/commands';
 import { keyOf } from '../group/placement';
 import type { Cancel } from '../support/clock';
 import { SerialLoop } from '../support/serial-loop';
 import { listed, quoted } from '../support/text';
-import { Sweeper } from './admin/prune';
+import { nodeName } from '../zookeeper/node-name';
 import type { JobContext, RunInterceptor } from './context';
 import { type Job, MAX_JOBS } from './job';
 import type { JobEvent } from './job.types';
 import { DeclaredJobLoop } from './loop/declared-job-loop';
+import { BROKEN_CLOCK_MS } from './record/plan';
 import type { JobRecord } from './record/records';
+import { Stacks } from './record/stacks';
 import { logEvent } from './run/job-log';
 import { StoredJobs } from './stored/stored-jobs';
 import { Agenda } from './time/agenda';
-import type { JobTime } from './time/job-time';
+import { JobTime, type TimeOf } from './time/job-time';
 
 /** The jobs of one replica. A change wakes only the loops that it concerns. */
-export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
+export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added': [] }> {
   readonly interceptors: RunInterceptor[] = [];
   private readonly loops = new Map<string, DeclaredJobLoop>();
   /** The loop behind each key that this replica announces. */
   private readonly byKey = new Map<string, DeclaredJobLoop>();
   readonly stored: StoredJobs;
   private readonly context: JobContext;
-  private readonly sweeper: Sweeper;
+  readonly timeOf: TimeOf;
+  private readonly commands: CommandFollower;
   private stopWatchingTime: Cancel | undefined;
   private isStopped = false;
 
-  constructor(member: MemberContext, time: JobTime) {
+  constructor(member: MemberContext, timeOf?: TimeOf) {
     super();
-    const { link, leadership, view, clock, log, onError } = member;
+    const { link, records, leadership, view, clock, layout, log, onError } = member;
+    const { client, pacer } = records;
     const agenda = new Agenda(clock);
-    this.sweeper = new Sweeper(member);
+    const time = new JobTime(clock);
+    this.timeOf = timeOf ?? (() => time.nowMs());
     this.context = {
       ...member,
+      client,
+      stacks: new Stacks({ client, layout }, clock, onError),
       time,
+      timeOf: this.timeOf,
       agenda,
       interceptors: this.interceptors,
       liveRuns: new Set(),
       loopOf: (step, isUrgent) =>
         new SerialLoop(agenda, step, onError, (begin) =>
-          link.pacer.enqueue(isUrgent?.() === false ? 'background' : 'due', begin),
+          pacer.enqueue(isUrgent?.() === false ? 'background' : 'due', begin),
         ),
-      recordAdded: this.sweeper.loop.wake,
+      recordAdded: () => this.emit('record added'),
       emit: (event) => {
         logEvent(log, event);
         this.emit('event', event);
       },
     };
-    this.stored = new StoredJobs(this.context);
+    const isConcerned = (): boolean =>
+      this.loops.size + this.context.liveRuns.size > 0 || this.stored.catalog.isOpen;
+    this.commands = new CommandFollower(client, layout, clock, isConcerned, ({ names }) =>
+      this.reload(names),
+    );
+    member.closed.addEventListener('abort', () => this.commands.loop.stop());
+    this.stored = new StoredJobs(this.context, this.commands);
     leadership.on('change', () => this.wake('all'));
     view.on('change', (keys) => this.wake(keys));
     let { session } = link.view;
     link.on('change', () => {
       // If this member's node was gone, the jobs' may be too.
-      if (session !== link.view.session) this.reload();
+      if (session !== link.view.session) {
+        this.reload();
+        this.stored.follow();
+      }
       ({ session } = link.view);
     });
   }
@@ -74,13 +92,21 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     return this.byKey.has(key) || this.stored.keys.has(key);
   }
 
-  /** A job that is declared here, or a stored schedule whose handler is. */
-  find(name: string): Job | undefined {
-    return this.loops.get(name)?.job ?? this.stored.jobNamed(name);
+  /** Whether this replica declares jobs or handlers. */
+  get hasWork(): boolean {
+    return this.loops.size > 0 || this.stored.hasHandlers;
   }
 
-  nowMs(name: string): number {
-    return this.context.time.nowMs(name);
+  /** A job that is declared here. */
+  find(name: string): Job | undefined {
+    return this.loops.get(name)?.job;
+  }
+
+  /** Whether this replica could run the declared job, or else the schedules of that handler. */
+  canRun({ name, handler }: { name: string; handler?: string }): boolean {
+    return (
+      (handler === undefined ? this.find(name) : this.stored.handlerOf(handler))?.enabled === true
+    );
   }
 
   /** Whether this replica has called the handler under that claim. */
@@ -104,7 +130,9 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
     const loop = new DeclaredJobLoop(this.context, job);
     this.loops.set(job.name, loop);
     this.announce(loop, true);
-    if (this.context.isWorking()) loop.loop.wake();
+    if (!this.context.isWorking()) return;
+    this.commands.loop.wake();
+    loop.loop.wake();
   }
 
   update(job: Job): void {
@@ -128,19 +156,28 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   reload(names?: readonly string[]): void {
     const named = new Set(names);
     for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
-    this.stored.reload(names);
+    this.stored.reload(names?.map(nodeName));
     for (const run of this.context.liveRuns) if (!names || named.has(run.job)) run.reload();
   }
 
   /** Has the job look at the time, and resolves once it has nothing left to do. */
   async settle(name: string): Promise<void> {
-    const loop = this.loops.get(name) ?? this.stored.find(name);
+    const { stored, context } = this;
+    const mayBeStored = stored.catalog.isOpen && !this.loops.has(name);
+    await (mayBeStored ? stored.catalog : this.commands).catchUp();
+    const loop =
+      mayBeStored && context.isWorking() ? stored.loopOf(nodeName(name)) : this.loops.get(name);
     loop?.loop.wake();
     await loop?.idle();
   }
 
   start(): void {
-    this.stopWatchingTime ??= this.context.time.onJump(() => this.wake('all'));
+    this.stopWatchingTime ??= this.context.time.onJump((byMs) => {
+      // The times in the lines may have been worked out on a clock that was wrong.
+      if (Math.abs(byMs) > BROKEN_CLOCK_MS / 2) this.stored.reload();
+      this.wake('all');
+    });
+    this.commands.loop.wake();
     this.stored.start();
     this.wake('all');
   }
@@ -149,7 +186,6 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   stop(): void {
     this.isStopped = true;
     this.stopWatchingTime?.();
-    this.sweeper.loop.stop();
     this.stored.stop();
     for (const loop of this.loops.values()) loop.stop();
   }
@@ -178,7 +214,6 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent] }> {
   private wake(keys: string[] | 'all'): void {
     const loops = keys === 'all' ? this.loops.values() : keys.map((key) => this.byKey.get(key));
     for (const each of loops) each?.loop.wake();
-    if (keys !== 'all' && !keys.some((key) => this.stored.keys.has(key))) return;
-    for (const { loop } of this.stored.loops.values()) loop.wake();
+    if (keys === 'all' || keys.some((key) => this.stored.keys.has(key))) this.stored.follow();
   }
 }

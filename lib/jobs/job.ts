@@ -1,10 +1,12 @@
 import type { JobHandler } from './job.types';
-import type { Backlog } from './run/backlog';
 import type { Slots } from './run/slots';
+import type { Backlog } from './stored/handler-record';
 import type { Schedule } from './time/schedule';
 
 export const MAX_JOBS = 10_000;
-export const MAX_SCHEDULES = 10_000;
+export const MAX_SCHEDULES = 100_000;
+/** While the group has a member with 0.2.0, which keeps a loop for each. */
+export const MAX_SCHEDULES_BESIDE_OLD = 10_000;
 export const MAX_SHARDS = 256;
 export const DEFAULT_MISSED_WITHIN_MS = 300_000;
 
@@ -49,6 +51,9 @@ export const ON_TIME_MS = 1000;
 export const START_WITHIN_MS = 500;
 
 /** How late a tick of this job may start. */
-export function maxLatenessMs({ missed, missedWithinMs }: Job): number {
+export function maxLatenessMs({
+  missed,
+  missedWithinMs,
+}: Pick<Job, 'missed' | 'missedWithinMs'>): number {
   return missed === 'skip' ? ON_TIME_MS : Math.max(missedWithinMs, ON_TIME_MS);
 }

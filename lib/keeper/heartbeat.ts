@@ -1,6 +1,6 @@
 /**
  * Makes the requests that `SessionProof` needs, and reports what they prove. An idle replica only
- * syncs, so that the write which makes a claim completes a proof by itself.
+ * syncs, so that its first write completes a proof by itself.
  *
  * Invariant: the session outlives every deadline reported from here.
  * Assumption: that of `SessionProof`.

@@ -52,7 +52,8 @@ class Keeper {
     this.epochMs = epochMs;
     const clock: Clock = { ...host.clock, wallMs: () => host.clock.monoMs() + this.epochMs };
     this.maxStallMs = settings.maxStallMs;
-    this.zookeeper = groupSession({ ...host, ...client, clock }, settings, ticket);
+    const onError = (error: unknown): void => this.report(error);
+    this.zookeeper = groupSession({ ...host, ...client, clock }, settings, onError, ticket);
     this.context = {
       client: this.zookeeper.client,
       clock,
@@ -63,7 +64,7 @@ class Keeper {
       hasClaims: false,
       pulseAtMs: clock.monoMs(),
       warn: (message) => host.post({ type: 'log', level: 'warn', message }),
-      onError: (error) => this.report(error),
+      onError,
     };
     this.election = new Election(
       this.context,
@@ -98,8 +99,8 @@ class Keeper {
         this.epochMs = message.epochMs;
         this.expectPulse();
         return this.host.post({ type: 'pulse' });
-      case 'news':
-        return this.election.presence.setNews(message.news);
+      case 'offer':
+        return this.election.presence.setOffer(message.offer);
       case 'running':
         this.context.hasClaims = message.running;
         return this.heartbeat.setRunning(message.running);

@@ -1,7 +1,7 @@
 /** The channel between an app and its keeper: JSON, in order, lost only when one side dies. */
 import type { ElectionSettings, Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
-import type { MemberNews } from '../group/records';
+import type { MemberOffer } from '../group/records';
 import type { Instant } from '../support/clock';
 import type { ClientSettings } from '../zookeeper/choose-client';
 import type { Request, SessionTicket, ZkErrorCode } from '../zookeeper/protocol';
@@ -28,7 +28,7 @@ export type ToKeeper =
   | { readonly type: 'intent'; readonly intent: Intent }
   /** Deadlines come back on the app's own wall clock: `epochMs` is that less the monotonic one. */
   | { readonly type: 'pulse'; readonly epochMs: number }
-  | { readonly type: 'news'; readonly news: MemberNews }
+  | { readonly type: 'offer'; readonly offer: MemberOffer }
   | { readonly type: 'running'; readonly running: boolean }
   | { readonly type: 'probe'; readonly session: string }
   /** It names the connection that the app knew of. A call is never carried over to the next. */

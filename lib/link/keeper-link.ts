@@ -2,15 +2,15 @@ import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
-import type { MemberNews } from '../group/records';
+import type { MemberOffer } from '../group/records';
 import type { Cancel, Clock, Instant } from '../support/clock';
 import type { Log } from '../support/log';
 import { printable } from '../support/text';
 import { ZkClient } from '../zookeeper/client';
 import type { SessionTicket } from '../zookeeper/protocol';
+import { Window } from '../zookeeper/window';
 import type { ConnectionState } from './connection-state';
 import type { Deadlines, KeeperSettings, Launcher, ToApp, ToKeeper } from '../keeper/messages';
-import { Pacer } from './pacer';
 import { RemoteCalls } from './remote-calls';
 import { Supervisor } from './supervisor';
 
@@ -23,14 +23,11 @@ interface LinkEvents {
   misconfigured: [message: string];
 }
 
-const UNREACHABLE_WARNING_MS = 2000;
+export const UNREACHABLE_WARNING_MS = 2000;
 
 /** The app's end of the channel: what it knows of ZooKeeper, across any number of keepers. */
 export class KeeperLink extends EventEmitter<LinkEvents> {
   readonly client: ZkClient;
-  readonly pacer: Pacer;
-  /** Its requests give way to all others. */
-  readonly backgroundClient: ZkClient;
   view: GroupView = { queue: [], settledTurn: -1 };
   connection: ConnectionState = 'connecting';
   intent: Intent = { turn: 0, compete: false };
@@ -39,7 +36,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   private ticket: SessionTicket | undefined;
   private term: Term | undefined;
   private readonly probed = new Set<string>();
-  private news: MemberNews = { jobs: '', failing: undefined };
+  private offer: MemberOffer = { jobs: '', failing: undefined };
   private running = false;
   private lastFailure = 'no answer';
   private cancelTimer: Cancel | undefined;
@@ -52,15 +49,9 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   ) {
     super();
     this.setMaxListeners(0);
-    this.calls = new RemoteCalls(
-      (message) => this.supervisor.send(message),
-      clock,
-      settings.leaseMs,
-    );
-    this.pacer = new Pacer(clock, this.calls);
-    this.calls.onRoom = this.pacer.poke;
+    const window = new Window(clock, settings.leaseMs);
+    this.calls = new RemoteCalls((message) => this.supervisor.send(message), window);
     this.client = new ZkClient(this.calls.send);
-    this.backgroundClient = this.client.paced(() => this.pacer.turn('background'));
     this.supervisor = new Supervisor(launcher, clock, settings.maxStallMs, {
       briefing: () => this.briefing(),
       message: (message) => this.receive(message),
@@ -99,9 +90,9 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     this.supervisor.send({ type: 'intent', intent: this.intent });
   }
 
-  setNews(news: MemberNews): void {
-    if (!isDeepStrictEqual(news, this.news)) this.supervisor.send({ type: 'news', news });
-    this.news = news;
+  setOffer(offer: MemberOffer): void {
+    if (!isDeepStrictEqual(offer, this.offer)) this.supervisor.send({ type: 'offer', offer });
+    this.offer = offer;
   }
 
   /** While true, the keeper keeps proving that the session is alive. */
@@ -110,10 +101,10 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     this.running = running;
   }
 
-  /** Has a member removed from the queue unless it answers. */
+  /** Has another member removed from the queue unless it answers. */
   probe(session: string): void {
     // Thousands of jobs may ask at one tick.
-    if (this.probed.has(session)) return;
+    if (this.probed.has(session) || session === this.view.session) return;
     this.probed.add(session);
     this.clock.after(this.settings.leaseMs / 16, () => this.probed.delete(session));
     this.supervisor.send({ type: 'probe', session });
@@ -132,11 +123,11 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   }
 
   private briefing(): ToKeeper[] {
-    const { settings, intent, ticket, term, news, running, clock } = this;
+    const { settings, intent, ticket, term, offer, running, clock } = this;
     const epochMs = clock.wallMs() - clock.monoMs();
     return [
       { type: 'start', settings, intent, epochMs, ticket, term },
-      { type: 'news', news },
+      { type: 'offer', offer },
       { type: 'running', running },
     ];
   }

@@ -3,15 +3,19 @@ import type { LeaseRecord } from '../election/lease-record';
 import { type Clock, type Instant, soon } from '../support/clock';
 import { ZkClient } from '../zookeeper/client';
 import { MemoryServer } from '../zookeeper/memory/memory-server';
-import { ANY_VERSION } from '../zookeeper/protocol';
+import { ANY_VERSION, type Connector } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { serveApp } from '../keeper/keeper';
 import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
-export function memoryLauncher(clock: Clock, root: string): Launcher {
+export function inMemory(clock: Clock, root: string): { launcher: Launcher; connector: Connector } {
   // Tokens are zxids, and those of this boot have to be larger than those of the last.
   const server = new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000);
+  return { launcher: memoryLauncher(server, clock, root), connector: server.connector };
+}
+
+function memoryLauncher(server: MemoryServer, clock: Clock, root: string): Launcher {
   const ready = seedLease(server, layoutOf(root).lease);
   return (listener) => {
     const receive = serveApp({

@@ -10,13 +10,14 @@ import { type Clock, soon } from '../support/clock';
 const LANES = ['due', 'outcome', 'background'] as const;
 export type Lane = (typeof LANES)[number];
 
-const SLICE = 48;
+const SLICE = 200;
 /** Work that has waited this long takes turns with the lanes ahead of it. */
 const PATIENCE_MS = 2000;
 
 interface Waiter {
   readonly begin: () => void;
   readonly sinceMs: number;
+  readonly steps: number;
 }
 
 export class Pacer {
@@ -30,21 +31,22 @@ export class Pacer {
 
   constructor(
     private readonly clock: Clock,
-    private readonly calls: { readonly hasRoom: boolean; readonly inFlight: number },
+    private readonly calls: { readonly hasRoom: boolean; readonly pending: number },
   ) {}
 
-  enqueue(lane: Lane, begin: () => void): void {
-    this.queues[LANES.indexOf(lane)]!.push({ begin, sinceMs: this.clock.monoMs() });
+  /** `steps` is how much of a slice it takes. */
+  enqueue(lane: Lane, begin: () => void, steps = 1): void {
+    this.queues[LANES.indexOf(lane)]!.push({ begin, sinceMs: this.clock.monoMs(), steps });
     this.size++;
     this.poke();
   }
 
-  turn(lane: Lane): Promise<void> {
-    return new Promise((resolve) => this.enqueue(lane, resolve));
+  turn(lane: Lane, steps?: number): Promise<void> {
+    return new Promise((resolve) => this.enqueue(lane, resolve, steps));
   }
 
   readonly poke = (): void => {
-    if (this.isPoked || this.size === 0 || this.leftInSlice === 0) return;
+    if (this.isPoked || this.size === 0 || this.leftInSlice <= 0) return;
     this.isPoked = true;
     soon(() => this.release());
   };
@@ -54,9 +56,10 @@ export class Pacer {
     while (this.size > 0 && this.leftInSlice > 0 && this.calls.hasRoom) {
       const queue = this.nextQueue(nowMs);
       if (!queue) break;
+      const { begin, steps } = queue.shift()!;
       this.size--;
-      this.leftInSlice--;
-      queue.shift()!.begin();
+      this.leftInSlice -= steps;
+      begin();
     }
     this.isPoked = false;
     if (this.isSliceOpen || this.leftInSlice === SLICE) return;
@@ -73,7 +76,7 @@ export class Pacer {
     if (nowMs - (inTurn.peekFront()?.sinceMs ?? Infinity) > PATIENCE_MS) return inTurn;
     const first = this.queues.find(({ length }) => length > 0);
     // The tail of a burst is still in flight when the last of it has begun.
-    this.isBurst = first === this.queues[0] || (this.isBurst && this.calls.inFlight > SLICE);
+    this.isBurst = first === this.queues[0] || (this.isBurst && this.calls.pending > SLICE / 4);
     return this.isBurst && first !== this.queues[0] ? undefined : first;
   }
 }

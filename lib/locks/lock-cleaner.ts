@@ -8,6 +8,7 @@ import { entryBytes } from './lock-entry';
 const RETRY_MS = 250;
 /** A write whose reply was lost may still land for as long as its old connection could last. */
 const DOUBT_MS = 40_000;
+const SWEPT_AT_ONCE = 48;
 const SWEEP_MS = 60_000;
 
 interface Doubt {
@@ -100,12 +101,13 @@ export class LockCleaner extends EventEmitter<{ change: [] }> {
   /** The last in a line leaves the lock's znode if it dies, or takes others to be there. */
   private async sweep(): Promise<void> {
     const { link, clock, layout } = this.context;
-    const names = (await link.backgroundClient.children(layout.locks)) ?? [];
+    const names = (await link.client.children(layout.locks)) ?? [];
     this.sweepAtMs = clock.monoMs() + SWEEP_MS;
     const deleteIfFree = async (name: string): Promise<void> => {
       const path = `${layout.locks}/${name}`;
-      if ((await link.backgroundClient.stat(path))?.childCount === 0) await this.delete(path);
+      if ((await link.client.stat(path))?.childCount === 0) await this.delete(path);
     };
-    await Promise.all(names.map(deleteIfFree));
+    // A few at a time, so that the callers' requests do not wait behind them.
+    while (names.length > 0) await Promise.all(names.splice(-SWEPT_AT_ONCE).map(deleteIfFree));
   }
 }

@@ -77,7 +77,7 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
   return observeGauges(meter, GAUGES, async () => {
     // In an outage the last reading stands, so that an alert on a last success still fires.
     const { status } = await group.feed.read();
-    const jobs = status?.jobs.filter((job) => group.has(job.name)) ?? [];
+    const jobs = status?.jobs.filter((job) => group.replica.jobs.canRun(job)) ?? [];
     for (const job of jobs.filter((each) => !started.has(each.name))) {
       for (const outcome of ALERTED_OUTCOMES) {
         runs.add(0, { ...ofJob(name, job.name), 'zk_leader.outcome': outcome });

@@ -61,7 +61,8 @@ export class Lifecycle {
     this.order.whenBootstrapped(() => this.bootstrap());
     this.cleanups.push(releaseOnExit(replica), () => this.registry.close());
 
-    const problem = await this.awaitVerdict();
+    const problems = await Promise.all([this.awaitVerdict(), replica.checkServer()]);
+    const problem = problems.find((each) => each !== undefined);
     if (problem !== undefined) {
       await this.close();
       throw new Error(`ZkLeaderModule: ${problem}`);

@@ -1,5 +1,5 @@
 /** Whether the line for each handler's slots moves. No I/O. */
-import { findEntry } from '../jobs/record/history';
+import { findEntry, isRun } from '../jobs/record/history';
 import type { JobRecord } from '../jobs/record/records';
 
 /** Of the runs that are ahead of some tick in the line. */
@@ -33,7 +33,7 @@ export function standstills(
 /** By tick. Each also stands for all before it. */
 function lineOf(jobs: JobRecord[]): Ahead[] {
   const runs = jobs.flatMap((job): Ahead[] => {
-    const last = findEntry(job, ({ startedAt }) => startedAt !== undefined);
+    const last = findEntry(job, isRun);
     const {
       tick,
       startedAt = 0,

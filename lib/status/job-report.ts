@@ -59,7 +59,7 @@ export function reportOn(
     if (job.paused) return 'paused';
     if (!isRunnable && !job.running) return 'unowned';
     const idle = standstillMs === undefined ? 'ok' : 'waiting';
-    return troubleOf({ failures, overdueMs }) ?? (job.running || isMoving ? 'running' : idle);
+    return problemOf({ failures, overdueMs }) ?? (job.running || isMoving ? 'running' : idle);
   };
   const report = Object.assign(job, {
     state: stateOf(),
@@ -72,7 +72,7 @@ export function reportOn(
   return Object.defineProperty(report, 'history', { enumerable: true, get }) as JobReport;
 }
 
-export function troubleOf(
+export function problemOf(
   { failures, overdueMs }: Pick<JobReport, 'failures' | 'overdueMs'>,
   tolerance = DEFAULT_TOLERANCE,
 ): 'overdue' | 'failing' | undefined {

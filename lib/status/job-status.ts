@@ -4,9 +4,14 @@ import { sessionOf } from '../group/layout';
 import { handlerKeys } from '../group/names';
 import { keyOf, Placement } from '../group/placement';
 import type { JobStatus } from '../jobs/job.types';
-import { findEntry, historyOf } from '../jobs/record/history';
+import { findEntry, historyOf, isRun } from '../jobs/record/history';
 import { tryParse } from '../jobs/record/plan';
-import { type JobRecord, oneOffTimeOf, toHistoryEntry, waitingOf } from '../jobs/record/records';
+import {
+  type JobRecord,
+  oneOffTimeOf,
+  toHistoryEntry,
+  waitingTriggersOf,
+} from '../jobs/record/records';
 import { fromJson } from '../support/json';
 import { byName } from '../support/text';
 import { shownWork } from './shown-work';
@@ -38,7 +43,7 @@ export function outliner(
     const dueMs = paused ? Infinity : dueAtMs(record, nowMs);
     const conflict = conflicts?.get(name);
     const nextMs = schedule?.next(nowMs) ?? Infinity;
-    const lastRun = findEntry(record, ({ startedAt }) => startedAt !== undefined);
+    const lastRun = findEntry(record, isRun);
     return {
       name,
       ...(record.handler !== undefined && { handler: record.handler, data: fromJson(record.data) }),
@@ -59,7 +64,7 @@ export function outliner(
         ...(claim.stuck && { stuck: true }),
         ...(claim.checkpoint !== undefined && { checkpoint: fromJson(claim.checkpoint) }),
       },
-      waitingTriggers: waitingOf(record).flatMap(({ at, attempt }) =>
+      waitingTriggers: waitingTriggersOf(record).flatMap(({ at, attempt }) =>
         attempt ? [] : [new Date(at)],
       ),
       lastRun: lastRun && toHistoryEntry(lastRun),

@@ -1,8 +1,7 @@
 import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
 import { JobRecord } from '../jobs/record/records';
-import type { TaskRecord } from '../tasks/task';
-import { readTasks } from '../tasks/task-admin';
+import { TaskRecord } from '../tasks/task';
 import type { ZkClient } from '../zookeeper/client';
 import { readRecords, type RecordZnode } from '../zookeeper/read-records';
 import { type LockReport, readLocks } from './lock-report';
@@ -23,7 +22,7 @@ export async function readWork(reader: GroupReader, layout: Layout): Promise<Wor
   const group = await readGroup(reader, layout);
   // Tasks right after the members, whose sessions their claims name.
   const [tasks, ...folders] = await Promise.all([
-    readTasks(reader, layout),
+    readRecords(reader, layout.tasks, TaskRecord),
     readRecords(reader, layout.jobs, JobRecord),
     readRecords(reader, layout.schedules, JobRecord),
   ]);

@@ -22,11 +22,6 @@ export class LocalGroup {
       log.error(`The status could not be shown: ${printable(messageOf(error))}`),
     );
   }
-
-  /** Whether this replica could run the job. A job that the code has dropped is no concern of it. */
-  has(job: string): boolean {
-    return this.replica.jobs.find(job)?.enabled === true;
-  }
 }
 
 function localGroup(replica?: Replica, settings?: Settings): LocalGroup {

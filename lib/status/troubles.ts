@@ -1,6 +1,6 @@
 /** What `status --check` and the health check fail for. No I/O. */
 import type { GroupStatus } from './group-status';
-import { DEFAULT_TOLERANCE, type JobReport, type Tolerance, troubleOf } from './job-report';
+import { DEFAULT_TOLERANCE, type JobReport, type Tolerance, problemOf } from './job-report';
 import type { TaskReport } from './task-report';
 
 export interface Trouble {
@@ -24,7 +24,7 @@ export function troublesOf(
 function problemOfJob(job: JobReport, tolerance: Tolerance): Trouble['problem'] | undefined {
   if (job.state === 'stuck') return 'stuck';
   if (job.conflict) return 'conflicting';
-  return job.paused ? undefined : troubleOf(job, tolerance);
+  return job.paused ? undefined : problemOf(job, tolerance);
 }
 
 function problemOfTask(

@@ -1,4 +1,4 @@
-import type { Cancel, Clock, Instant } from './clock';
+import { type Cancel, type Clock, type Instant, plus } from './clock';
 
 /**
  * A right that lasts until a moment which the keeper keeps moving. Once the last moment that was
@@ -16,6 +16,10 @@ export class Deadline {
 
   get holds(): boolean {
     return this.until !== undefined && (this.isAhead(this.until) || this.catchUp());
+  }
+
+  holdsFor(ms: number): boolean {
+    return this.holds && this.isAhead(plus(this.until!, -ms));
   }
 
   extend(until: Instant): void {

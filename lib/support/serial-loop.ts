@@ -14,6 +14,7 @@ export class SerialLoop {
   private isStopped = false;
   private cancelTimer: Cancel | undefined;
   private onAsleep: (() => void)[] | undefined;
+  private onStep: ((step: Promise<NextStep> | undefined) => void)[] | undefined;
 
   constructor(
     private readonly clock: Pick<Clock, 'after'>,
@@ -42,6 +43,15 @@ export class SerialLoop {
     await new Promise<void>((resolve) => (this.onAsleep ??= []).push(resolve));
   }
 
+  /** Wakes it, and settles as the first step does that begins after the call. */
+  stepped(): Promise<NextStep> {
+    return new Promise((resolve) => {
+      (this.onStep ??= []).push(resolve);
+      if (this.isStopped) resolve(undefined);
+      this.wake();
+    });
+  }
+
   /** The step under way finishes; no other follows. */
   stop(): void {
     this.isStopped = true;
@@ -51,7 +61,9 @@ export class SerialLoop {
   private readonly begin = (): void => {
     if (this.isStopped) return this.end(undefined);
     this.state = 'stepping';
-    this.step().then(
+    const step = this.step();
+    for (const resolve of this.onStep?.splice(0) ?? []) resolve(step);
+    step.then(
       (next) => this.end(next),
       (error: unknown) => {
         this.onError(error);
@@ -67,6 +79,7 @@ export class SerialLoop {
       if (isDue) return this.wake();
       if (next !== undefined) this.cancelTimer = this.clock.after(next, this.wake);
     }
+    for (const resolve of this.onStep?.splice(0) ?? []) resolve(undefined);
     for (const resolve of this.onAsleep?.splice(0) ?? []) resolve();
   }
 }

@@ -8,10 +8,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
+import { Stragglers } from '../claims/stragglers';
 import { taskKey } from '../group/names';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
-import { complaintAbout } from '../zookeeper/record';
+import { complaintAbout, encode } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { holdersOf, shareOf, takersOf } from './balance';
 import { Partition } from './partition';
@@ -24,6 +25,9 @@ const SETTLE_MS = 10_000;
 /** Nothing is announced when a one-off that has the task's name finishes. */
 const NAME_CHECK_MS = 5000;
 
+/** In place of an error's text, in a group that is short of room. */
+const NOT_KEPT = 'see the log';
+
 /** A stored schedule of the task's name, to which the task gives way. */
 export interface TaskNamesake {
   isAbsent: boolean;
@@ -34,7 +38,7 @@ export class TaskLoop {
   readonly loop: SerialLoop;
   readonly partitions = new Map<number, Partition>();
   private readonly node: RecordNode<TaskRecord>;
-  private freeSinceMs: number | undefined;
+  private readonly stragglers: Stragglers;
   private complained: string | undefined;
 
   constructor(
@@ -45,6 +49,7 @@ export class TaskLoop {
   ) {
     const { clock, link, layout, onError } = context;
     this.loop = new SerialLoop(clock, () => this.step(), onError);
+    this.stragglers = new Stragglers(context);
     this.node = new RecordNode(link.client, `${layout.tasks}/${nodeName(task.name)}`, TaskRecord);
   }
 
@@ -93,7 +98,7 @@ export class TaskLoop {
 
   /** A copy without the claims that have ended, and with the news of this replica's own. */
   private async withStandingClaims(stored: TaskRecord): Promise<TaskRecord> {
-    const { claims } = this.context;
+    const { claims, budget } = this.context;
     const marks = Object.entries(stored.claims);
     const oneEach = new Map(
       marks.filter(([, mark]) => !claims.has(mark)).map(([, mark]) => [mark.session, mark]),
@@ -114,7 +119,9 @@ export class TaskLoop {
         continue;
       }
       if (!isOver) record.claims[index] = mark;
-      if (restarts.failure) record.failures[index] = restarts.failure;
+      const { failure } = restarts;
+      if (failure)
+        record.failures[index] = budget.isTight ? { ...failure, error: NOT_KEPT } : failure;
       else delete record.failures[index];
     }
     return record;
@@ -165,20 +172,9 @@ export class TaskLoop {
       return [[index, partition]];
     });
     const share = quotas?.get(session) ?? shareOf(session, holders, members);
-    const waits = [this.chase(takers, session), this.rebalance(share)];
+    const waits = [this.stragglers.awaiting(takers.values()), this.rebalance(share)];
     const nextMs = Math.min(...waits);
     return { next: nextMs < Infinity ? nextMs : undefined, taken };
-  }
-
-  /** A member that is slow to take its partitions may be on a lost host. Gives when to look again. */
-  private chase(takers: Map<number, string>, session: string): number {
-    const { clock, link, leaseMs } = this.context;
-    this.freeSinceMs = takers.size > 0 ? (this.freeSinceMs ?? clock.monoMs()) : undefined;
-    if (this.freeSinceMs === undefined) return Infinity;
-    if (clock.monoMs() - this.freeSinceMs >= leaseMs / 4) {
-      for (const taker of new Set(takers.values())) if (taker !== session) link.probe(taker);
-    }
-    return leaseMs / 4;
   }
 
   /** Gives when to look again. */
@@ -198,10 +194,14 @@ export class TaskLoop {
     record: TaskRecord,
     taken: [number, Partition][],
   ): Promise<boolean> {
-    const { claims, closed } = this.context;
+    const { claims, budget, closed } = this.context;
+    const added = Buffer.byteLength(encode(record)) - base.stat.dataBytes;
     let stored: Reading<TaskRecord> | undefined;
     try {
+      const isRefusable = taken.length > 0 && budget.isTight;
+      await (isRefusable ? budget.spend(added, 'work') : budget.note(added));
       stored = await this.node.write(base, record, closed);
+      if (!stored) budget.note(-added);
     } finally {
       if (!stored) for (const [, { claim }] of taken) claims.end(claim);
     }

@@ -1,7 +1,6 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { type Override, ZkLeaderHooksModule } from '../core.module';
 import { OVERRIDE } from '../nest/tokens';
-import { systemClock } from '../support/clock';
 import { choice, milliseconds, parseOptions } from '../support/validation';
 import type { AroundRun } from '../zk-leader.options';
 import { ManualTime } from './manual-time';
@@ -34,7 +33,7 @@ export class ZkLeaderTestingModule {
     const { role, drainTimeoutMs } = parseOptions('ZkLeaderTestingModule', FIELDS, options);
     const useFactory = (): Override => ({
       options: { standalone: true, autoJoin: role !== 'standby', drainTimeoutMs, aroundRun },
-      time: new ManualTime(systemClock),
+      time: new ManualTime(),
     });
     return {
       module: ZkLeaderTestingModule,

@@ -1,6 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { UnknownJobError } from '../jobs/admin/errors';
+import { UnknownJobError } from '../work/errors';
+import { tryParse } from '../jobs/record/plan';
+import { isUnfinished } from '../jobs/record/triggers';
+import type { Schedule } from '../jobs/time/schedule';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
@@ -35,8 +38,8 @@ export class ZkLeaderTester {
   async tick(name: string, at?: Date): Promise<JobHistoryEntry | undefined> {
     const { jobs } = this.replica;
     await jobs.settle(name);
-    const job = jobs.find(name);
-    if (!job) {
+    const { schedule } = await this.find(name);
+    if (!schedule) {
       throw new UnknownJobError(
         name,
         jobs.jobs.map((known) => known.name),
@@ -44,7 +47,7 @@ export class ZkLeaderTester {
     }
     const { time } = this.override;
     const nowMs = time.nowMs(name);
-    const untilMs = at?.getTime() ?? job.schedule.next(nowMs);
+    const untilMs = at?.getTime() ?? schedule.next(nowMs);
     if (!(untilMs > nowMs && untilMs < Infinity)) {
       throw new Error(`Job ${quoted(name)} needs a tick after ${new Date(nowMs).toISOString()}.`);
     }
@@ -86,21 +89,27 @@ export class ZkLeaderTester {
 
   /** Waits for what the job has due already, such as a trigger or a schedule whose `at` is past. */
   async settle(name: string): Promise<void> {
-    const { jobs, clock, admin } = this.replica;
+    const { jobs, clock } = this.replica;
     const release = clock.hold();
     try {
       do {
         await this.quiet();
         await jobs.settle(name);
         await sleep(clock, 1);
-      } while (
-        this.leader.isLeader &&
-        jobs.find(name)?.enabled &&
-        (await admin.isUnfinished(name))
-      );
+      } while (this.leader.isLeader && (await this.find(name)).hasWork);
     } finally {
       release();
     }
+  }
+
+  /** `schedule` is undefined unless the app has the job, or its handler. */
+  private async find(name: string): Promise<{ schedule?: Schedule; hasWork: boolean }> {
+    const { jobs, admin } = this.replica;
+    const { kind, stored, declared } = await admin.lookUp(name);
+    const record = (kind === 'stored' ? stored : declared)?.record;
+    const canRun = record !== undefined && jobs.canRun(record);
+    const schedule = jobs.find(name)?.schedule ?? (canRun ? tryParse(record.schedule) : undefined);
+    return { schedule, hasWork: canRun && isUnfinished(record) };
   }
 
   /** In memory, all but users' code and waits is done within a few turns. */

@@ -16,22 +16,26 @@ export interface Client {
 }
 
 /**
- * The native binding can block or crash its process, so this is for the keeper and the command
- * line. `bindingPath` is where `findBinding` found it.
+ * For the keeper, since the native binding can block or crash its process. `bindingPath` is where
+ * `findBinding` found it.
  */
-export function chooseClient(
-  { client, tls, sasl, auth }: ClientSettings,
-  bindingPath: string | undefined,
-): Client {
-  const resolver = new Resolver(Math.random);
+export function chooseClient(settings: ClientSettings, bindingPath: string | undefined): Client {
+  const { client, tls, sasl, auth } = settings;
   if (client !== 'socket' && !(tls ?? sasl ?? auth)) {
     try {
+      const resolver = new Resolver(Math.random);
       const connector = nativeConnector(loadBinding(bindingPath), resolver);
       return { connector: diagnosing(connector, resolver), label: 'native client' };
     } catch (error) {
       if (client === 'native') throw error;
     }
   }
+  return socketClient(settings);
+}
+
+/** The one that has batches. */
+export function socketClient({ tls, sasl }: Security): Client {
+  const resolver = new Resolver(Math.random);
   const label = ['socket client', tls && 'TLS', sasl && 'SASL'].filter(Boolean).join(', ');
   return { connector: diagnosing(socketConnector(resolver), resolver), label };
 }

@@ -1,7 +1,15 @@
 import { EventEmitter } from 'node:events';
 import type { Cancel } from '../support/clock';
 import { until } from '../support/wait';
-import { type CreateMode, hasCode, ignoring, type Send, type Stat, type Znode } from './protocol';
+import {
+  type CreateMode,
+  hasCode,
+  ignoring,
+  type Send,
+  type Stat,
+  type Transaction,
+  type Znode,
+} from './protocol';
 
 class ConnectionNews extends EventEmitter<{ change: [] }> {
   readonly watchers = new Map<string, Set<() => void>>();
@@ -50,6 +58,12 @@ export class ZkClient {
 
   async delete(path: string, version: number): Promise<void> {
     await this.send({ op: 'delete', path, version });
+  }
+
+  /** Gives the result of each write. Only for a client in front of a `Batcher`. */
+  commit(transaction: Transaction): Promise<unknown[]> {
+    const path = transaction.writes[0]?.path ?? '/';
+    return this.send({ op: 'multi', path, ...transaction }) as Promise<unknown[]>;
   }
 
   /** Makes later reads at least as new as any write confirmed so far. */

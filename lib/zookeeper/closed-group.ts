@@ -1,53 +1,69 @@
 /** A group whose znodes are closed to all but the session's credentials. */
 import pLimit from 'p-limit';
-import { ANY_VERSION, hasCode, ignoring, type Send, type Znode } from './protocol';
+import { ANY_VERSION, type Check, ignoring, type Request, type Send, type Znode } from './protocol';
 import { encode } from './record';
 
 const MAX_IN_FLIGHT = 64;
 
 /** Creates each node at or under `root` closed. The parents are shared with other groups. */
 export function creatingClosed(send: Send, root: string): Send {
-  return (request) =>
+  const closed = <T extends Request | Check>(request: T): T =>
     request.op === 'create' && `${request.path}/`.startsWith(`${root}/`)
-      ? send({ ...request, isClosed: true })
-      : send(request);
-}
-
-/** For a member, which ensures the root before all else: a group that is open is closed then. */
-export function closingGroup(send: Send, root: string): Send {
-  const closed = creatingClosed(send, root);
-  return (request) => {
-    if (request.op !== 'create' || request.path !== root) return closed(request);
-    return closed(request).catch(async (error: unknown) => {
-      if (hasCode(error, 'exists')) await closeExisting(send, root);
-      throw error;
-    });
-  };
+      ? { ...request, isClosed: true }
+      : request;
+  return (request) =>
+    send(
+      request.op === 'multi' ? { ...request, writes: request.writes.map(closed) } : closed(request),
+    );
 }
 
 /**
- * A root whose ACL has never changed was created closed, as was all below it. Any other records at
- * which change its tree was last gone through, so a pass that was cut short is made again.
+ * Closes a group that was made open. A root whose ACL has never changed was created closed, as was
+ * all below it. Any other records at which change its tree was last gone through, so a pass that
+ * was cut short is made again.
  */
-async function closeExisting(send: Send, root: string): Promise<void> {
-  const limit = pLimit(MAX_IN_FLIGHT);
-  const close = async (path: string): Promise<void> => {
-    if (await send({ op: 'is-open', path })) await send({ op: 'close', path });
-  };
-  const closeBelow = async (path: string): Promise<void> => {
-    const children = (await limit(send, { op: 'children', path, watch: false })) as string[];
-    const each = children.map((name) => `${path}/${name}`);
-    const closeTree = (child: string): Promise<void> =>
-      limit(close, child)
-        .then(() => closeBelow(child))
-        .catch(ignoring('no-node'));
-    await Promise.all(each.map(closeTree));
+export class GroupCloser {
+  private readonly limit = pLimit(MAX_IN_FLIGHT);
+
+  constructor(
+    private readonly send: Send,
+    private readonly root: string,
+  ) {}
+
+  /** The root and its children, after which no stranger can join or lead. False if that was all. */
+  async closeTop(): Promise<boolean> {
+    await this.close(this.root);
+    if ((await this.missingMark()) === undefined) return false;
+    await this.closeBelow(this.root, 1);
+    return true;
+  }
+
+  /** It takes time in a large group. */
+  async closeAll(): Promise<void> {
+    const data = await this.missingMark();
+    if (data === undefined) return;
+    await this.closeBelow(this.root, Infinity);
+    await this.send({ op: 'set', path: this.root, data, version: ANY_VERSION });
+  }
+
+  private async missingMark(): Promise<string | undefined> {
+    const { data, stat } = (await this.send({ op: 'get', path: this.root, watch: false })) as Znode;
+    const mark = encode({ closedAt: stat.aclVersion });
+    return stat.aclVersion === 0 || data === mark ? undefined : mark;
+  }
+
+  private readonly close = async (path: string): Promise<void> => {
+    if (await this.send({ op: 'is-open', path })) await this.send({ op: 'close-acl', path });
   };
 
-  await close(root);
-  const { data, stat } = (await send({ op: 'get', path: root, watch: false })) as Znode;
-  const mark = encode({ closedAt: stat.aclVersion });
-  if (stat.aclVersion === 0 || data === mark) return;
-  await closeBelow(root);
-  await send({ op: 'set', path: root, data: mark, version: ANY_VERSION });
+  private async closeBelow(path: string, depth: number): Promise<void> {
+    if (depth === 0) return;
+    const { limit, send } = this;
+    const children = (await limit(send, { op: 'children', path, watch: false })) as string[];
+    const closeTree = (name: string): Promise<void> =>
+      limit(this.close, `${path}/${name}`)
+        .then(() => this.closeBelow(`${path}/${name}`, depth - 1))
+        .catch(ignoring('no-node'));
+    while (children.length > 0) await Promise.all(children.splice(-MAX_IN_FLIGHT).map(closeTree));
+  }
 }

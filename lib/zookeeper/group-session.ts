@@ -1,8 +1,16 @@
 import type { Clock } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ZkClient } from './client';
-import { closingGroup } from './closed-group';
-import type { Connector, Send, SessionTicket } from './protocol';
+import { creatingClosed, GroupCloser } from './closed-group';
+import { type Connector, hasCode, type Send, type SessionTicket } from './protocol';
 import { Session, type SessionSettings } from './session';
+
+/** All that a session needs of its host. */
+export interface Network {
+  readonly connector: Connector;
+  readonly clock: Clock;
+  readonly random: () => number;
+}
 
 export interface GroupSession {
   readonly session: Session;
@@ -10,16 +18,38 @@ export interface GroupSession {
   readonly send: Send;
 }
 
-/** A session, not yet opened, and a client on it for the group whose znodes are under `root`. */
+/** A member's session, not yet opened, and a client on it for the group under `root`. */
 export function groupSession(
-  { connector, clock, random }: { connector: Connector; clock: Clock; random: () => number },
+  { connector, clock, random }: Network,
   settings: SessionSettings & { readonly root: string },
+  onError: (error: unknown) => void,
   resume?: SessionTicket,
 ): GroupSession {
   const session = new Session(connector, clock, settings, random, resume);
-  const send =
-    (settings.auth ?? settings.sasl) ? closingGroup(session.send, settings.root) : session.send;
+  const isClosed = (settings.auth ?? settings.sasl) !== undefined;
+  const send = isClosed ? closingGroup(session, clock, settings.root, onError) : session.send;
   return { session, client: clientOn(session, send), send };
+}
+
+/** A member ensures the root before all else. If the group is open, it is closed from then on. */
+function closingGroup(
+  session: Session,
+  clock: Clock,
+  root: string,
+  onError: (error: unknown) => void,
+): Send {
+  const closed = creatingClosed(session.send, root);
+  const closer = new GroupCloser(session.send, root);
+  const step = (): Promise<NextStep> => closer.closeAll().then(() => undefined);
+  const rest = new SerialLoop(clock, step, onError);
+  session.on('closed', () => rest.stop());
+  return (request) => {
+    if (request.op !== 'create' || request.path !== root) return closed(request);
+    return closed(request).catch(async (error: unknown) => {
+      if (hasCode(error, 'exists') && (await closer.closeTop())) rest.wake();
+      throw error;
+    });
+  };
 }
 
 export function clientOn(session: Session, send: Send): ZkClient {

@@ -7,7 +7,10 @@ export interface Stat {
   readonly mtimeMs: number;
   readonly version: number;
   readonly aclVersion: number;
+  readonly dataBytes: number;
   readonly childCount: number;
+  /** How many children it has ever had, which is the number of its next sequential one. */
+  readonly createdCount: number;
 }
 
 export interface Znode {
@@ -15,17 +18,41 @@ export interface Znode {
   readonly stat: Stat;
 }
 
-export type CreateMode = 'persistent' | 'ephemeral' | 'ephemeral-sequential';
+export type CreateMode =
+  'persistent' | 'ephemeral' | 'persistent-sequential' | 'ephemeral-sequential';
 
 export const ANY_VERSION = -1;
 
 /** A closed node admits only the credentials of the session that closed it. */
-export type Request =
-  | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
+export type Write =
   | { op: 'create'; path: string; mode: CreateMode; data?: string; isClosed?: boolean }
   | { op: 'set'; path: string; data: string; version: number }
-  | { op: 'delete'; path: string; version: number }
-  | { op: 'sync' | 'close' | 'is-open'; path: string };
+  | { op: 'delete'; path: string; version: number };
+
+/** Fails its `multi` unless the node has that version. */
+export interface Check {
+  op: 'check';
+  path: string;
+  version: number;
+}
+
+/** Writes that all happen, or none does. A `Batcher` adds those for `guard` and `edited`. */
+export interface Transaction {
+  readonly writes: readonly (Write | Check)[];
+  /** A node that has to exist. */
+  readonly guard?: string;
+  /** The name of the work that the group is to be told of. */
+  readonly edited?: string;
+}
+
+/** The native client lacks the last three lines. `get-many` gives a `Znode` or an error's code for each path. */
+export type Request =
+  | Write
+  | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
+  | { op: 'sync'; path: string }
+  | { op: 'close-acl' | 'is-open'; path: string }
+  | { op: 'get-many'; path: string; paths: readonly string[] }
+  | ({ op: 'multi'; path: string } & Transaction);
 
 export type Send = (request: Request) => Promise<unknown>;
 
@@ -40,6 +67,7 @@ export type ZkErrorCode =
   | 'local-session'
   | 'throttled'
   | 'too-large'
+  | 'too-old'
   | 'disconnected';
 
 const EXPLANATIONS: Record<ZkErrorCode, string> = {
@@ -54,11 +82,14 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
     'the server gives local sessions, which can have no ephemeral znode. Set localSessionsUpgradingEnabled=true on it',
   throttled: 'the server is overloaded, and is turning requests away',
   'too-large': 'the request was not sent, since it is longer than the 1 MB that a server takes',
+  'too-old': 'the server cannot read several znodes at once. Jobs need ZooKeeper 3.6 or later',
   disconnected: 'not connected',
 };
 
 export class ZkError extends Error {
   override readonly name = 'ZkError';
+  /** Which write of a `multi` failed. */
+  index: number | undefined;
 
   constructor(
     readonly code: ZkErrorCode,

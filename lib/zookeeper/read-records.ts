@@ -1,7 +1,10 @@
 import type { GenericSchema } from 'valibot';
 import type { ZkClient } from './client';
-import type { Stat } from './protocol';
+import type { Stat, Znode } from './protocol';
 import { decodeOnce } from './record';
+
+const READ_AT_ONCE = 100;
+const READERS = 8;
 
 export interface RecordZnode<T> {
   readonly path: string;
@@ -21,4 +24,25 @@ export async function readRecords<T>(
     const record = decodeOnce(schema, znode);
     return znode && record ? [{ path: paths[index]!, stat: znode.stat, record }] : [];
   });
+}
+
+/** Reads any number of znodes in bounded memory, and hands them on in slices, in order. */
+export async function readInSlices(
+  client: Pick<ZkClient, 'get'>,
+  parent: string,
+  names: readonly string[],
+  take: (names: string[], znodes: (Znode | undefined)[]) => Promise<void>,
+): Promise<void> {
+  const reading: { slice: string[]; znodes: Promise<(Znode | undefined)[]> }[] = [];
+  for (let from = 0; from < names.length || reading.length > 0;) {
+    for (; from < names.length && reading.length < READERS; from += READ_AT_ONCE) {
+      const slice = names.slice(from, from + READ_AT_ONCE);
+      const znodes = Promise.all(slice.map((name) => client.get(`${parent}/${name}`)));
+      // Only the first failure is waited for.
+      znodes.catch(() => {});
+      reading.push({ slice, znodes });
+    }
+    const { slice, znodes } = reading.shift()!;
+    await take(slice, await znodes);
+  }
 }

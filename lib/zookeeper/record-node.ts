@@ -1,11 +1,26 @@
 import type { GenericSchema } from 'valibot';
 import type { Cancel } from '../support/clock';
 import type { ZkClient } from './client';
-import { ANY_VERSION, hasCode, ignoring, type Stat } from './protocol';
+import {
+  ANY_VERSION,
+  hasCode,
+  ignoring,
+  type Stat,
+  type Transaction,
+  type Znode,
+} from './protocol';
 import { type Content, decode, encode } from './record';
 
 /** A znode's text is kept only while it is no record, since thousands of these are held. */
 export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
+
+/** What is to happen together with the write of a record, or not at all. */
+export type Along = Partial<Transaction>;
+
+export function readingOf<T>(schema: GenericSchema<unknown, T>, { data, stat }: Znode): Reading<T> {
+  const { kind, record } = decode(schema, data);
+  return { kind, record, stat, text: record ? undefined : data } as Reading<T>;
+}
 
 /**
  * A record that is changed only by versioned writes. The last reading is kept, since acting on a
@@ -17,7 +32,7 @@ export class RecordNode<T extends object> {
   private unwatch: Cancel | undefined;
 
   constructor(
-    private readonly client: ZkClient,
+    protected readonly client: ZkClient,
     readonly path: string,
     readonly schema: GenericSchema<unknown, T>,
   ) {}
@@ -49,13 +64,7 @@ export class RecordNode<T extends object> {
     this.stale = false;
     this.last = undefined;
     const znode = await this.client.get(this.path, this.unwatch !== undefined || !!onChange);
-    if (!znode) return undefined;
-    const content = decode(this.schema, znode.data);
-    return (this.last = {
-      ...content,
-      stat: znode.stat,
-      text: content.record ? undefined : znode.data,
-    });
+    return znode && (this.last = readingOf(this.schema, znode));
   }
 
   /**
@@ -63,36 +72,26 @@ export class RecordNode<T extends object> {
    * something else, which `read` gives: the write was refused, or has been replaced already. Even
    * when its reply was lost, it cannot happen later.
    */
-  async write(base: Reading<T>, record: T, signal: AbortSignal): Promise<Reading<T> | undefined> {
-    const { client, path } = this;
-    try {
-      const stat = await this.replace(base.stat, encode(record), signal);
-      if (stat) return (this.last = { stat, kind: 'record', record });
-      this.forget();
-      return undefined;
-    } catch (error) {
-      this.forget();
-      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
-      const current = await client.persist(async () => {
-        // The write may still be on its way. Using up its version shuts it out.
-        if (error.code === 'disconnected') {
-          const text = base.record ? encode(base.record) : (base.text ?? '');
-          await this.replace(base.stat, text, signal).catch(ignoring('bad-version', 'no-node'));
-        }
-        await client.sync(path);
-        return this.find();
-      }, signal);
-      if (!current?.record || encode(current.record) !== encode(record)) return undefined;
-      return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
-    }
+  write(
+    base: Reading<T>,
+    record: T,
+    signal: AbortSignal,
+    along?: Along,
+  ): Promise<Reading<T> | undefined> {
+    return this.writeText(base, record, encode(record), signal, along);
   }
 
-  /** Applies `change` to the current content until it is stored or gives undefined. */
-  async update(change: (reading: Reading<T>) => T | undefined, signal: AbortSignal): Promise<void> {
+  /** Applies `change` to the current content until it is stored or gives undefined. False for the latter. */
+  async update(
+    change: (reading: Reading<T>) => T | undefined,
+    signal: AbortSignal,
+    along?: Along,
+  ): Promise<boolean> {
     for (;;) {
       const reading = await this.client.persist(() => this.read(), signal);
       const record = change(reading);
-      if (!record || (await this.write(reading, record, signal))) return;
+      if (!record) return false;
+      if (await this.write(reading, record, signal, along)) return true;
     }
   }
 
@@ -103,12 +102,58 @@ export class RecordNode<T extends object> {
     this.unwatch = undefined;
   }
 
+  protected async writeText(
+    base: Reading<T>,
+    record: T,
+    text: string,
+    signal: AbortSignal,
+    along?: Along,
+  ): Promise<Reading<T> | undefined> {
+    const { client, path } = this;
+    try {
+      const stat = await this.replace(base.stat, text, signal, along);
+      if (stat) return (this.last = { stat, kind: 'record', record });
+      this.forget();
+      return undefined;
+    } catch (error) {
+      this.forget();
+      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
+      const current = await client.persist(async () => {
+        // The write may still be on its way. Using up its version shuts it out.
+        if (error.code === 'disconnected') {
+          const old = base.record ? encode(base.record) : (base.text ?? '');
+          await this.replace(base.stat, old, signal).catch(ignoring('bad-version', 'no-node'));
+        }
+        await client.sync(path);
+        return this.find();
+      }, signal);
+      if (!current?.record || encode(current.record) !== text) return undefined;
+      return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
+    }
+  }
+
   /**
    * A write can hit what it was not meant for: versions start again in a recreated node, and one
    * version in 2^32 matches all. It is then erased.
    */
-  private async replace(base: Stat, text: string, signal: AbortSignal): Promise<Stat | undefined> {
-    const stat = await this.client.set(this.path, text, base.version);
+  private async replace(
+    base: Stat,
+    data: string,
+    signal: AbortSignal,
+    along?: Along,
+  ): Promise<Stat | undefined> {
+    const { client, path } = this;
+    const { version } = base;
+    const { guard, edited, writes = [] } = along ?? {};
+    const stat = along
+      ? ((
+          await client.commit({
+            writes: [{ op: 'set', path, data, version }, ...writes],
+            guard,
+            edited,
+          })
+        )[0] as Stat)
+      : await client.set(path, data, version);
     const isNext =
       stat.czxid === base.czxid && (base.version !== ANY_VERSION || stat.version === 0);
     return isNext ? stat : this.erase(stat, signal);

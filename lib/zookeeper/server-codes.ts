@@ -4,11 +4,13 @@ import { type CreateMode, type Ending, ZkError, type ZkErrorCode } from './proto
 export const CREATE_FLAGS: Record<CreateMode, number> = {
   persistent: 0,
   ephemeral: 1,
+  'persistent-sequential': 2,
   'ephemeral-sequential': 3,
 };
 
 /** Any other code leaves the outcome unknown and the connection in doubt. */
 const DEFINITE: Partial<Record<number, ZkErrorCode>> = {
+  [-6]: 'too-old', // unimplemented
   [-8]: 'refused', // bad arguments
   [-101]: 'no-node',
   [-102]: 'no-auth',
@@ -27,8 +29,17 @@ const AUTH_REQUIRED = -124;
 /** Connection loss, a timeout, a client that is closed or closing, a session that has moved. */
 const CONNECTION_LOST = new Set([undefined, -4, -7, -9, -116, -118]);
 
+export function codeOf(serverCode: number): ZkErrorCode {
+  return DEFINITE[serverCode] ?? 'disconnected';
+}
+
 export function errorOf(code: number, path: string): ZkError {
-  return new ZkError(DEFINITE[code] ?? 'disconnected', path, code);
+  return new ZkError(codeOf(code), path, code);
+}
+
+/** A stat has the sum of the children that were created and deleted, in 32 bits. */
+export function createdCountOf(childVersion: number, childCount: number): number {
+  return ((childVersion >>> 0) + childCount) / 2;
 }
 
 export function isAuthFailure(code: number | undefined): boolean {

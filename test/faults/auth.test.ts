@@ -108,7 +108,7 @@ describe.concurrent('with auth', () => {
     const insider = group.inspector({ auth });
     for (const path of ['', '/jobs', '/jobs/job', '/lease']) {
       await insider.ensure(group.root + path);
-      await insider.request({ op: 'close', path: group.root + path });
+      await insider.request({ op: 'close-acl', path: group.root + path });
     }
     await insider.put(`${group.root}/jobs/forgotten`, 'left open');
     await group.add({ jobs, options: { auth } });

@@ -27,7 +27,7 @@ describe('a tick that waits for a slot', () => {
       await virtual.add(config);
     },
     'a stall of the link': (virtual, app) =>
-      (app.member.route.cutUntilMs = virtual.timeline.now + 3000),
+      (app.member.route.cutUntilMs = app.member.appRoute.cutUntilMs = virtual.timeline.now + 3000),
   };
   for (const missed of ['latest', 'skip']) {
     test.for(Object.keys(upheavals))(

@@ -242,7 +242,7 @@ test.for([0, 150, 300, 450, 600, 750, 900])(
     const web = await virtual.add({ ...config, autoJoin: false });
     const atMs = virtual.nowMs + 3000;
     await web.call('schedule', 'job', optionsOf(atMs, LARGE));
-    worker.member.route.slow = { untilMs: Infinity, requestMs: 0, replyMs: 400 };
+    worker.member.appRoute.slow = { untilMs: Infinity, requestMs: 0, replyMs: 400 };
     await virtual.pass(atMs + delayMs - virtual.nowMs);
     await virtual.finish(web.jobs.unschedule('job').then(() => (isRemoved = true)));
     await virtual.pass(5000);

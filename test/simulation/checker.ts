@@ -1,6 +1,6 @@
 /** The guarantees, checked from outside the code under test. */
 import { historyOf } from '#lib/jobs/record/history';
-import { waitingOf } from '#lib/jobs/record/records';
+import { waitingTriggersOf } from '#lib/jobs/record/records';
 import { scheduleOf } from './schedules';
 import { EPOCH_MS } from './timeline';
 
@@ -145,7 +145,7 @@ export class Checker {
     const job = this.jobOf(name);
     job.firstThrough ??= record.through;
     job.record = record;
-    for (const { id, at } of waitingOf(record))
+    for (const { id, at } of waitingTriggersOf(record))
       job.triggers.set(at, (job.triggers.get(at) ?? new Set()).add(id));
     // One write adds a few entries at most.
     for (const entry of historyOf(record).slice(0, 6)) {

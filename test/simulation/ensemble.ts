@@ -5,7 +5,8 @@ import { ZkError } from '#lib/zookeeper/protocol';
 import { SESSION_TIMEOUT_MS } from './scenario';
 import { Host, Pipe, Process, Timeline } from './timeline';
 
-const WRITES = new Set(['create', 'set', 'delete']);
+const WRITES = new Set(['create', 'set', 'delete', 'multi']);
+const pathsOf = ({ path, paths, writes }) => paths ?? writes?.map((write) => write.path) ?? [path];
 const CLOSE_WAIT_MS = 1000;
 const OPERATOR = { session: 'operator', onWatch() {} };
 
@@ -29,8 +30,9 @@ export class Ensemble extends MemoryServer {
   lagMs = 0;
   /** Half a tick: the longest that a server which grants the scenarios' timeout can have. */
   pingEveryMs = SESSION_TIMEOUT_MS / 4;
-  onRequest = (_request) => {};
-  onWrite = (_request) => {};
+  /** Each is told of the parts of a batch one by one. */
+  onRequest = (_path: string) => {};
+  onWrite = (_write) => {};
   /** A request, or the end of a session, has passed the server's limit. */
   onHarm = (_detail: string) => {};
   private readonly follower = new MemoryTree();
@@ -108,7 +110,9 @@ export class Ensemble extends MemoryServer {
         if (isSilent) return;
         const { mishap } = route;
         const isHit =
-          mishap && WRITES.has(request.op) && new RegExp(mishap.path).test(request.path);
+          mishap &&
+          WRITES.has(request.op) &&
+          pathsOf(request).some((path) => new RegExp(mishap.path).test(path));
         if (isHit) {
           route.mishap = undefined;
           isSilent = true;
@@ -116,7 +120,7 @@ export class Ensemble extends MemoryServer {
             timeline.after(mishap.delayMs, () => this.applyAs(ticket.id, request));
           if (mishap.kind !== 'lose-reply') return;
         }
-        this.onRequest(request);
+        for (const path of pathsOf(request)) this.onRequest(path);
         this.hear(ticket, isOnFollower);
         this.isOnFollower = isOnFollower;
         inner.send(request).then(
@@ -183,7 +187,7 @@ export class Ensemble extends MemoryServer {
       const result = super.execute(request, caller);
       const { zxid } = this;
       this.replicate(() => this.follower.apply(request, caller, zxid, timeMs));
-      this.onWrite(request);
+      for (const write of request.writes ?? [request]) this.onWrite(write);
       return result;
     } finally {
       // A server has applied all that came before a write when it answers it.

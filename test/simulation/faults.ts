@@ -1,10 +1,14 @@
 /** The faults of links, servers and event loops, which need no word from the history's script. */
 import type { Member } from './member';
 
-export function suffer({ timeline, ensemble }, { app, keeper, route }: Member, fault) {
-  const { kind, durationMs, what } = fault;
+/** A fault of the network hits the keeper's connection, the app's, or by default both. */
+export function suffer({ timeline, ensemble }, { app, keeper, route, appRoute }: Member, fault) {
+  const { kind, durationMs, what, connection } = fault;
+  const routes = { keeper: [route], app: [appRoute] }[connection] ?? [route, appRoute];
   const later = (action) => timeline.after(durationMs, action);
-  const cut = (ms) => (route.cutUntilMs = Math.max(route.cutUntilMs, timeline.now + ms));
+  const cut = (ms) => {
+    for (const each of routes) each.cutUntilMs = Math.max(each.cutUntilMs, timeline.now + ms);
+  };
   switch (kind) {
     case 'pause':
       if (what !== 'keeper') app.pause(durationMs, fault.afterSteps);
@@ -14,13 +18,17 @@ export function suffer({ timeline, ensemble }, { app, keeper, route }: Member, f
       return cut(durationMs);
     case 'slow':
       later(() => cut(fault.thenCutMs));
-      return (route.slow = { ...fault, untilMs: timeline.now + durationMs });
+      return routes.forEach(
+        (each) => (each.slow = { ...fault, untilMs: timeline.now + durationMs }),
+      );
     case 'mishap':
-      return (route.mishap = { kind: fault.mishap, path: fault.path, delayMs: durationMs });
+      return routes.forEach(
+        (each) => (each.mishap = { kind: fault.mishap, path: fault.path, delayMs: durationMs }),
+      );
     case 'reset':
-      return route.reset();
+      return routes.forEach((each) => each.reset());
     case 'expire':
-      return ensemble.expire(route.session);
+      return routes.forEach((each) => ensemble.expire(each.session));
     case 'outage':
       return ensemble.outage(durationMs);
     case 'follower':

@@ -13,7 +13,7 @@ export function loadLibrary(dist: string) {
     ...require(join(dist, 'replica.js')),
     ...require(join(dist, 'keeper/keeper.js')),
     ...require(join(dist, 'group/placement.js')),
-    ...require(join(dist, 'status/steer.js')),
+    ...require(join(dist, 'work/pause.js')),
     ...require(join(dist, 'jobs/define-job.js')),
     ...require(join(dist, 'jobs/stored/define-schedule.js')),
     ...require(join(dist, 'jobs/time/schedule.js')),
@@ -22,7 +22,9 @@ export function loadLibrary(dist: string) {
 
 export class Member {
   readonly host: Host;
+  /** The keeper's way to the ensemble, and the app's. */
   readonly route = new Route();
+  readonly appRoute = new Route();
   app: Process | undefined;
   keeper: Process | undefined;
   replica;
@@ -61,7 +63,9 @@ export class Member {
     const note = (message) => world.trace(`${id}: ${message}`);
     const log = { debug: note, log: note, warn: note, error: (message) => checker.logged(message) };
     const launcher = (listener) => this.launch(app, listener);
-    const replica = new library.Replica(settings, { clock: app.clock, launcher }, log);
+    const connector = world.ensemble.connectorFor(this.appRoute, app);
+    const runtime = { clock: app.clock, launcher, connector, random: world.timeline.random };
+    const replica = new library.Replica(settings, runtime, log);
     this.app = app;
     this.replica = replica;
     return { app, replica };

@@ -147,7 +147,7 @@ export const IN_THE_SERVICES = {
     'attempts have the same data|a run has the data',
   ],
   'data that is deleted ahead of its schedule': [
-    ['jobs/stored/expiry.js', 'jobs/admin/prune.js'],
+    ['jobs/stored/expiry.js', 'work/prune.js'],
     ['!record || stat.childCount === 0', 'child.mzxid > stat.mzxid &&'],
     ['true', 'false &&'],
     'no errors',
@@ -157,7 +157,7 @@ export const IN_THE_SERVICES = {
       'jobs/stored/room.js',
       'jobs/stored/room.js',
       'jobs/stored/room.js',
-      'jobs/stored/schedule-writer.js',
+      'work/schedule-writer.js',
     ],
     [
       'names.length < job_1.MAX_SCHEDULES',
@@ -213,7 +213,7 @@ export const IN_THE_SERVICES = {
     'asking twice adds nothing',
   ],
   "a pause that stops at a task's leftover record": [
-    'status/steer.js',
+    'work/pause.js',
     'await admin.setPaused(',
     'if (!hasTask) await admin.setPaused(',
     'nothing starts in a pause',
@@ -231,7 +231,7 @@ export const IN_THE_SERVICES = {
     'a name has one piece of work',
   ],
   'a run that starts just after unschedule': [
-    'jobs/admin/job-admin.js',
+    'work/job-admin.js',
     'waits.some(Boolean)',
     'false',
     'nothing starts after unschedule',

@@ -23,6 +23,8 @@ const fault = (kind, fields = {}) =>
     ...fields,
   });
 
+const connection = fc.constantFrom('both', 'both', 'keeper', 'app');
+
 /** Those of `faults.ts`. */
 export const COMMON_FAULTS = [
   fault('pause', {
@@ -30,8 +32,9 @@ export const COMMON_FAULTS = [
     durationMs: duration,
     afterSteps: between(0, 12),
   }),
-  fault('cut', { durationMs: duration }),
+  fault('cut', { durationMs: duration, connection }),
   fault('slow', {
+    connection,
     durationMs: duration,
     requestMs: between(0, 240),
     replyMs: between(0, 480),
@@ -42,8 +45,8 @@ export const COMMON_FAULTS = [
     path: fc.constantFrom('lease', 'jobs/|schedules/', 'queue/', 'locks/|tasks/', '/'),
     durationMs: duration,
   }),
-  fault('reset'),
-  fault('expire'),
+  fault('reset', { connection }),
+  fault('expire', { connection }),
   fault('outage', { durationMs: duration }),
   fault('lag', { durationMs: duration, lagMs: between(1, 3000) }),
 ];

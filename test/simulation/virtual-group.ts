@@ -111,7 +111,7 @@ export class VirtualGroup {
     this.timeline = new Timeline(seed);
     this.ensemble = new Ensemble(this.timeline);
     this.ensemble.onHarm = (detail) => this.harms.push(detail);
-    this.ensemble.onRequest = ({ path }) => this.requests?.push(path);
+    this.ensemble.onRequest = (path) => this.requests?.push(path);
   }
 
   /** The server's clock. */

@@ -40,7 +40,7 @@ export class World {
     this.extras = new Extras(this);
     this.timeline = new Timeline(scenario.noise);
     this.ensemble = new Ensemble(this.timeline);
-    this.ensemble.onWrite = (request) => this.checker.stored(request);
+    this.ensemble.onWrite = (write) => this.checker.stored(write);
     this.ensemble.onHarm = (detail) => this.checker.fail('a good guest', detail);
     // A deleted lease takes with it how long its holder counts, so then all must count alike.
     const losesLease = scenario.faults.some(
@@ -72,7 +72,7 @@ export class World {
     // Faults that wait for a step or a write come a little after their time, and runs go on.
     const longestMs = Math.max(...scenario.jobs.map(({ workMs }) => workMs), 2000);
     timeline.at(scenario.calmFromMs + 1000, () => {
-      for (const { route } of this.members) route.mishap = undefined;
+      for (const { route, appRoute } of this.members) route.mishap = appRoute.mishap = undefined;
     });
     const limitMs = scenario.calmFromMs + longestMs + CALM_MS;
     for (let endMs = scenario.calmFromMs + 3000; endMs <= limitMs + this.heldMs; endMs += 500) {
@@ -150,7 +150,7 @@ export class World {
         if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));
         return this.pausedJobs.add(job);
       default:
-        if (kind === 'expire') checker.excuseRunsOf(member);
+        if (kind === 'expire' && fault.connection !== 'app') checker.excuseRunsOf(member);
         return suffer(this, member, fault);
     }
   }

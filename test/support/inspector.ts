@@ -57,6 +57,20 @@ export class Inspector extends ZkClient {
     }
   }
 
+  /** Quickly, also for a full group. Each has its data at most. */
+  async deleteSchedules(root) {
+    const names = (await this.children(`${root}/schedules`)) ?? [];
+    while (names.length > 0) {
+      const paths = names.splice(-500).map((name) => `${root}/schedules/${name}`);
+      const znodes = await this.request({ op: 'get-many', path: root, paths });
+      const doomed = paths.flatMap((path, index) => {
+        const { dataNode } = JSON.parse(znodes[index].data || '{}');
+        return dataNode ? [`${path}/${dataNode}`, path] : path;
+      });
+      await this.commit({ writes: doomed.map((path) => ({ op: 'delete', path, version: -1 })) });
+    }
+  }
+
   /** Ends a member's session from outside. */
   async expire(ticket) {
     const thief = openSession(this.options, ticket);

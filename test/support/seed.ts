@@ -1,17 +1,13 @@
 import { defineJob } from '#lib/jobs/define-job';
 import { HISTORY_LENGTH, storedHistory } from '#lib/jobs/record/history';
 import { newJobRecord } from '#lib/jobs/record/records';
+import { dataFieldsOf } from '#lib/jobs/stored/data';
 import { encode } from '#lib/zookeeper/record';
 
 export const REPLICA_ID = 'billing-7d9f8b6c5d-x2k4q:1';
+const WRITTEN_AT_ONCE = 100;
 
-/** Stores the records that `copies` of a job in `fixtures/replica.ts` have after weeks of runs. */
-export async function seedHistories(
-  group,
-  { name, cron, copies },
-  errorOf = (_age): any => undefined,
-) {
-  const inspector = group.inspector({ tls: group.defaults.options?.tls });
+function fullHistory(errorOf) {
   const entries = Array.from({ length: HISTORY_LENGTH }, (_, age) => {
     const [tick, error] = [Math.floor(Date.now() / 60_000 - age - 1) * 60_000, errorOf(age)];
     const outcome: any = error ? 'failed' : 'succeeded';
@@ -25,23 +21,70 @@ export async function seedHistories(
       error,
     };
   });
-  const history = storedHistory(entries);
-  await inspector.ensure(`${group.root}/jobs`);
-  await Promise.all(
-    Array.from({ length: copies }, (_, index) => {
-      const job = defineJob('seed', cron, { name: `${name}-${index}` }, () => {});
-      const record = encode({ ...newJobRecord(job, Date.now()), ...history });
-      return inspector.put(`${group.root}/jobs/${job.name}`, record);
-    }),
-  );
+  return storedHistory(entries);
 }
 
-/** A mean claim and a mean outcome, since a link's recording may have caught more of either. */
+/** `znodesOf(index)` gives the paths and texts of one record, from inside `folder`. */
+async function seed(group, folder, count, znodesOf) {
+  const inspector = group.inspector({ tls: group.defaults.options?.tls });
+  await inspector.ensure(`${group.root}/${folder}`);
+  for (let from = 0; from < count; from += WRITTEN_AT_ONCE) {
+    const writes = Array.from({ length: Math.min(count - from, WRITTEN_AT_ONCE) }, (_, index) =>
+      znodesOf(from + index),
+    )
+      .flat()
+      .map(([path, data]) => ({
+        op: 'create',
+        mode: 'persistent',
+        path: `${group.root}/${folder}/${path}`,
+        data,
+      }));
+    await inspector.commit({ writes });
+  }
+}
+
+/** Stores the records that `copies` of a job in `fixtures/replica.ts` have after weeks of runs. */
+export function seedHistories(group, { name, cron, copies }, errorOf = (_age): any => undefined) {
+  const history = fullHistory(errorOf);
+  return seed(group, 'jobs', copies, (index) => {
+    const job = defineJob('seed', cron, { name: `${name}-${index}` }, () => {});
+    return [[job.name, encode({ ...newJobRecord(job, Date.now()), ...history })]];
+  });
+}
+
+/** The same for stored schedules, whose ticks are owed from `fromMs`. `scheduleOf` gives `time` and `zone`. */
+export function seedSchedules(
+  group,
+  { handler, count, fromMs, scheduleOf, dataBytes = 0, error = undefined as any },
+) {
+  const history = fullHistory(() => error);
+  return seed(group, 'schedules', count, (index) => {
+    const name = `${handler}-${index}`;
+    const json = JSON.stringify({ tenantId: `tenant-${index}`.padEnd(dataBytes - 15, '.') });
+    const { data, dataNode } = dataFieldsOf(json);
+    const schedule = { ...scheduleOf(index), zoneIsPinned: true };
+    const record = {
+      name,
+      schedule,
+      placement: 'master',
+      through: fromMs,
+      started: [],
+      ...history,
+    };
+    const own = [name, encode({ ...record, handler, data, dataNode })];
+    return dataNode ? [own, [`${name}/${dataNode}`, json]] : [own];
+  });
+}
+
+/** A claim and an outcome. A link's recording may have caught more of either. */
 export function bytesOfRun(requests) {
-  const writes = requests.filter(({ text }) => text.includes('/jobs/'));
+  const writes = requests.filter(
+    ({ text }) => text.includes('/jobs/') && text.includes('"history"'),
+  );
   const meanBytes = (isClaim) => {
     const some = writes.filter(({ text }) => text.includes('"claim"') === isClaim);
-    return some.reduce((sum, { bytes }) => sum + bytes, 0) / some.length;
+    const count = some.reduce((sum, { text }) => sum + text.split('"history"').length - 1, 0);
+    return some.reduce((sum, { bytes }) => sum + bytes, 0) / count;
   };
   return meanBytes(true) + meanBytes(false);
 }

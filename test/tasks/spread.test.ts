@@ -9,7 +9,7 @@ const { Ensemble } = built('ensemble.js');
 const { loadLibrary, Member } = built('member.js');
 const { Timeline } = built('timeline.js');
 const library = loadLibrary(join(ROOT, 'dist'));
-const { setTaskPaused } = require(join(ROOT, 'dist/tasks/task-admin.js'));
+const { setTaskPaused } = require(join(ROOT, 'dist/work/pause.js'));
 
 function newGroup() {
   const timeline = new Timeline(1);

@@ -1,5 +1,5 @@
-import { type MasterStatus, readMembership } from '../../status/group-status';
-import { requestHandover } from '../../status/handover';
+import { type MasterStatus, membershipOf, readMembership } from '../../status/group-status';
+import { requestHandover } from '../../work/handover';
 import { sleep } from '../../support/clock';
 import { quoted } from '../../support/text';
 import { command } from '../command';
@@ -19,7 +19,7 @@ export const handover = command({
   flags: { timeout: duration('how long to wait for the next master (default: 30s)') },
   async run({ target, flags: { timeout = DEFAULT_TIMEOUT_MS }, output }) {
     const session = await openGroup(target);
-    const from = await session.guard(requestHandover(session.access));
+    const from = membershipOf(await session.guard(requestHandover(session.access))).master!;
     const to = await successorOf(from, session, timeout);
     output.print({ from, to }, () => [
       `${quoted(from.id)} has handed over. ${quoted(to.id)} is master, in term ${to.term}.`,

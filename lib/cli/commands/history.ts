@@ -1,4 +1,4 @@
-import type { LastFailure } from '../../jobs/admin/last-failures';
+import type { LastFailure } from '../../work/last-failures';
 import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
 import { printable, quoted } from '../../support/text';

@@ -1,9 +1,11 @@
 /** The same edits that `JobsService` makes. */
 import { readGroup } from '../../group/group';
-import { type JobRecord, waitingOf } from '../../jobs/record/records';
+import type { JobRecord } from '../../jobs/record/records';
+import { isUnfinished } from '../../jobs/record/triggers';
 import { dueAtMs, placer } from '../../status/job-status';
-import { setPaused } from '../../status/steer';
+import { setPaused } from '../../work/pause';
 import { quoted } from '../../support/text';
+import { unquoted } from '../../support/validation';
 import { type Command, command } from '../command';
 import { confirm, YES } from '../confirm';
 import { CliError, EXIT } from '../exit';
@@ -22,10 +24,12 @@ interface OpenJob {
 /** Reads before the edit, so that nothing can fail once it is made. */
 export async function openJob(target: Target, typed: string, mayBeTask = false): Promise<OpenJob> {
   const session = await openGroup(target);
-  const job = await session.jobNamed(typed);
   const { client, layout } = session.access;
   return session.persist(async () => {
-    const { kind, stored, declared } = await session.admin.lookUp(job);
+    // The name as typed if there is such a job, and otherwise without stray spaces and quotes.
+    const asTyped = await session.admin.lookUp(typed);
+    const job = asTyped.kind ? typed : unquoted(typed);
+    const { kind, stored, declared } = job === typed ? asTyped : await session.admin.lookUp(job);
     if (kind === 'task' && mayBeTask) return { session, job };
     const record = (kind === 'declared' ? declared : stored)?.record;
     if (!record) throw await session.unknownJob(job);
@@ -76,15 +80,14 @@ export const cancel = command({
   async run({ target, job: typed, flags, output }) {
     const { session, job, owner, record } = await openJob(target, typed);
     const nowMs = session.access.clock.wallMs();
-    const isUnfinished =
-      (record!.claim ?? record!.pending ?? waitingOf(record!)[0]) !== undefined ||
-      dueAtMs(record!, nowMs) <= nowMs;
-    if (isUnfinished) {
+    const hasRun =
+      isUnfinished(record!) || record!.pending !== undefined || dueAtMs(record!, nowMs) <= nowMs;
+    if (hasRun) {
       await confirm(`Cancel the run of ${quoted(job)}?`, flags.yes);
       await session.guard(session.admin.cancel(job, flags.force));
     }
     output.print({ action: 'cancel', job, owner }, () => [
-      `Job ${quoted(job)} ${isUnfinished ? 'is cancelled' : 'has no run to cancel'}.`,
+      `Job ${quoted(job)} ${hasRun ? 'is cancelled' : 'has no run to cancel'}.`,
     ]);
     return EXIT.ok;
   },

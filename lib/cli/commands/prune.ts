@@ -1,5 +1,5 @@
 import { readMembership } from '../../status/group-status';
-import { pruneGroup } from '../../status/steer';
+import { pruneGroup } from '../../work/prune';
 import { printable } from '../../support/text';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
@@ -25,7 +25,7 @@ export const prune = command({
         'The group has no members, so every job looks forgotten. Start the app, or pass --force.',
       );
     }
-    const jobs = await session.guard(pruneGroup(session, flags['older-than'], dryRun));
+    const jobs = await session.guard(pruneGroup(session.access, flags['older-than'], dryRun));
     output.print({ dryRun, jobs }, () =>
       jobs.length === 0
         ? ['Nothing to prune.']

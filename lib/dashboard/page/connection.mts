@@ -1,4 +1,4 @@
-import type { LastFailure } from '../../jobs/admin/last-failures.js';
+import type { LastFailure } from '../../work/last-failures.js';
 import type { Action, Sent, Update, View } from '../update.js';
 
 /** The server sends something every second. */

@@ -1,5 +1,5 @@
 /** The whole last failure of each job that is open. It is fetched apart, since it can be long. */
-import type { LastFailure } from '../../jobs/admin/last-failures.js';
+import type { LastFailure } from '../../work/last-failures.js';
 import type { Sent } from '../update.js';
 import { fetchFailures } from './connection.mjs';
 import { type Child, h } from './dom.mjs';

@@ -10,7 +10,12 @@ import { type JobRecord, newJobRecord } from '../record/records';
 import { firstRecord, register } from '../record/registration';
 import { Namesake } from '../stored/namesake';
 import type { Schedule } from '../time/schedule';
-import { type Footing, JobLoop } from './job-loop';
+import { JobLoop, type Timeline } from './job-loop';
+import { checkOnOwner } from './ownership';
+import { AGAIN, type Wait } from './run-loop';
+
+/** A record this old is rewritten, so that `prune` can tell a rare job from a forgotten one. */
+const KEEP_FRESH_MS = 86_400_000;
 
 /** The loop of a job that the code declares, whose record follows the code. */
 export class DeclaredJobLoop extends JobLoop {
@@ -18,28 +23,33 @@ export class DeclaredJobLoop extends JobLoop {
   private declaredAtMs: number;
   /** Since when this replica has wanted to run the job, until its record is known to cover that. */
   private owedFromMs: number | 'registered' | undefined;
+  /** How far the record had come, for as long as this replica has been the owner without a break. */
+  private throughMs: number | undefined;
+  private ownerSinceMs = 0;
+  private probeAtMs = Infinity;
+  private freshUntilMs = 0;
   private hasWarnedOfZone = false;
   private readonly namesake: Namesake;
 
   constructor(context: JobContext, job: Job) {
     super(context, job, `${context.layout.jobs}/${nodeName(job.name)}`);
-    this.declaredAtMs = context.time.nowMs(job.name);
-    this.namesake = new Namesake(context, job.name, 'declared');
-    this.noteWish();
+    this.declaredAtMs = context.timeOf(job.name);
+    this.namesake = new Namesake(context, context.client, job.name, 'declared');
+    this.noteOwedSince();
   }
 
   /** What the job's record would be if it were written now. */
   get firstRecord(): JobRecord {
     const { job, owedFromMs, context } = this;
     if (typeof owedFromMs === 'number') return firstRecord(job, owedFromMs);
-    return newJobRecord(job, context.time.nowMs(job.name));
+    return newJobRecord(job, context.timeOf(job.name));
   }
 
   /** Whether a tick has fallen due that ZooKeeper has yet to hear of. */
   get hasUnregisteredTick(): boolean {
     const { job, context } = this;
     if (typeof this.owedFromMs !== 'number') return false;
-    return job.schedule.next(this.firstRecord.through) <= context.time.nowMs(job.name);
+    return job.schedule.next(this.firstRecord.through) <= context.timeOf(job.name);
   }
 
   override reload(): void {
@@ -51,44 +61,73 @@ export class DeclaredJobLoop extends JobLoop {
     const isChanged = job.schedule !== this.job.schedule;
     this.job = job;
     if (isChanged) {
-      this.declaredAtMs = this.context.time.nowMs(job.name);
+      this.declaredAtMs = this.context.timeOf(job.name);
       if (this.owedFromMs !== 'registered') this.owedFromMs = undefined;
     }
-    this.noteWish();
+    this.noteOwedSince();
     this.loop.wake();
   }
 
-  protected get isUrgent(): boolean {
+  protected override get isUrgent(): boolean {
     return typeof this.owedFromMs !== 'number' || this.hasUnregisteredTick;
   }
 
-  protected override step(): Promise<NextStep> {
-    this.noteWish();
-    const { context, owedFromMs } = this;
+  protected override advance(): Promise<Wait> {
+    this.noteOwedSince();
+    const { context, owedFromMs, job } = this;
     const mayRegister = context.isWorking() && context.link.view.session !== undefined;
-    return typeof owedFromMs === 'number' && mayRegister ? this.register(owedFromMs) : super.step();
+    if (typeof owedFromMs === 'number' && mayRegister) return this.register(owedFromMs);
+    if (this.throughMs === undefined) this.ownerSinceMs = context.timeOf(job.name);
+    return super.advance();
+  }
+
+  protected override rest(wait: Wait): NextStep {
+    return wait.for === 'time' ? Math.min(wait.ms, KEEP_FRESH_MS) : super.rest(wait);
+  }
+
+  protected override reached(throughMs: number): void {
+    this.throughMs = throughMs;
+  }
+
+  protected async standBy(): Promise<Wait> {
+    const { context, job } = this;
+    this.throughMs = undefined;
+    if (context.isWorking() && job.enabled && job.shards !== undefined && this.shards.hasShare) {
+      this.shards.follow(await this.read(true));
+    } else {
+      this.leaveShards();
+      this.node.forget();
+    }
+    const nowMs = context.timeOf(job.name);
+    const isMaster = context.isWorking() && context.leadership.isLeader;
+    if (isMaster && nowMs >= this.probeAtMs) checkOnOwner(context, job);
+    this.probeAtMs = isMaster ? job.schedule.next(nowMs) : Infinity;
+    return { for: 'change', ms: this.probeAtMs - nowMs };
   }
 
   /** The record is made anew if it is lost. */
-  protected footingOf({ kind, record }: Reading<JobRecord>): Footing {
+  protected timelineOf({ kind, record, stat }: Reading<JobRecord>): Timeline {
     const { job, context } = this;
     if (kind === 'empty') {
       context.log.warn(
         `The record of job ${quoted(job.name)} is gone, with its history and any pause. Ticks that were owed are not made up for.`,
       );
     }
-    const nowMs = context.time.nowMs(job.name);
+    const nowMs = context.timeOf(job.name);
     // A record that vanished under its owner starts again, but not past the tick that woke it.
     const startMs = Math.max(this.throughMs ?? this.ownerSinceMs, nowMs - ON_TIME_MS);
     const draft = new Draft(record ?? newJobRecord(job, startMs));
-    if (!record) draft.set({});
+    const isOld =
+      nowMs - stat.mtimeMs >= KEEP_FRESH_MS && context.clock.monoMs() >= this.freshUntilMs;
+    if (isOld) this.freshUntilMs = context.clock.monoMs() + KEEP_FRESH_MS;
+    if (!record || isOld) draft.set({});
     const schedule = adopt(draft, job, this.declaredAtMs, nowMs);
     this.warnOfZone(schedule);
     return { draft, schedule };
   }
 
   protected override giveWay(
-    { draft, schedule }: Footing,
+    { draft, schedule }: Timeline,
     nowMs: number,
   ): Promise<void> | undefined {
     if (this.namesake.isAbsent) return undefined;
@@ -99,33 +138,28 @@ export class DeclaredJobLoop extends JobLoop {
       );
   }
 
-  private noteWish(): void {
+  private noteOwedSince(): void {
     const { job, context } = this;
     if (this.owedFromMs === 'registered') return;
     if (!job.enabled || !context.leadership.isCompeting) this.owedFromMs = undefined;
-    else this.owedFromMs ??= context.time.nowMs(job.name);
+    else this.owedFromMs ??= context.timeOf(job.name);
   }
 
-  private async register(owedFromMs: number): Promise<NextStep> {
+  private async register(owedFromMs: number): Promise<Wait> {
     const { job, node, context } = this;
-    const { link, edits, time, closed } = context;
-    // A standby with nothing to add need not read the record.
-    const mayBeThere = !this.isOwner() && !this.hasUnregisteredTick;
-    const isThere = mayBeThere && (await link.client.stat(node.record.path))?.version;
-    // Looked for now, so that a takeover does not have to.
-    const [reading, namesake] = await Promise.all([
-      isThere ? undefined : node.read(),
-      this.namesake.look(),
-    ]);
+    // The namesake is looked for now, so that a takeover does not have to.
+    const [found, namesake] = await Promise.all([node.find(), this.namesake.look()]);
     if (namesake.reading) this.namesake.isAbsent = false;
+    if (!found && !(await node.create(firstRecord(job, owedFromMs), { share: 'work' })))
+      return AGAIN;
+    const reading = found && (await this.read());
     if (reading && reading.kind !== 'garbage') {
-      const draft = register(reading.record, job, owedFromMs, time.nowMs(job.name));
-      if (draft.changed && !(await node.commit(reading, draft))) return 0;
-      if (!reading.record) context.recordAdded();
-      else if (draft.changed) await edits.announce(job.name, closed);
+      const draft = register(reading.record, job, owedFromMs, context.timeOf(job.name));
+      if (draft.changed && !(await this.commit(reading, draft, { edited: job.name }))) return AGAIN;
     }
+    if (!found) context.recordAdded();
     this.owedFromMs = 'registered';
-    return 0;
+    return AGAIN;
   }
 
   private warnOfZone({ source }: Schedule): void {

@@ -5,18 +5,15 @@
  * so once, however stale its view of the job.
  */
 import { announcedName } from '../../group/names';
-import type { NextStep, SerialLoop } from '../../support/serial-loop';
-import { RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { Draft } from '../record/draft';
 import type { Job } from '../job';
 import { CHANGED, NO_PROGRESS } from '../record/plan';
 import { progressOf, withProgress } from '../record/progress';
 import { type Attempt, ShardRecord } from '../record/records';
-import { Attempts } from '../run/attempts';
-import { RunNode } from '../run/run-node';
-import type { Slots } from '../run/slots';
+import { LiveRun } from '../run/live-run';
 import { type DataFields, dataFor } from '../stored/data';
+import { AGAIN, IDLE, RunLoop, type Wait } from './run-loop';
 
 export interface Split {
   readonly attempt: Attempt;
@@ -45,66 +42,42 @@ export function hasEnded(record: ShardRecord | undefined, serial: number): boole
   return !record.claim && !record.pending;
 }
 
-export class ShardLoop {
-  readonly loop: SerialLoop;
-  readonly node: RunNode<ShardRecord>;
-  private readonly attempts: Attempts<ShardRecord>;
-  /** It waits for one of its handler's slots. */
-  private isInLine = false;
-  /** Where it has a slot or a place in line. A stored schedule may have another handler by now. */
-  private slots: Slots | undefined;
-
+export class ShardLoop extends RunLoop<ShardRecord> {
   constructor(
-    private readonly context: JobContext,
+    context: JobContext,
     private readonly jobPath: string,
     private readonly index: number,
     private readonly source: SplitSource,
   ) {
-    this.loop = context.loopOf(() => this.step().finally(() => this.isInLine || this.leaveSlot()));
-    const record = new RecordNode(context.link.client, `${jobPath}/${index}`, ShardRecord);
-    this.node = new RunNode(context, source.job().name, record, this.loop.wake);
-    this.attempts = new Attempts(context, this.node);
+    super(context, `${jobPath}/${index}`, ShardRecord);
   }
 
-  stop(): void {
-    this.loop.stop();
-    this.leaveSlot();
-    void this.loop.idle().then(() => this.node.record.forget());
+  get job(): Job {
+    return this.source.job();
   }
 
-  private takeSlot({ slots }: Job, { tick }: Attempt): boolean {
-    if (slots !== this.slots) this.leaveSlot();
-    this.slots = slots;
-    return slots?.take(this.loop.wake, tick) ?? true;
-  }
-
-  private leaveSlot(): void {
-    this.slots?.leave(this.loop.wake);
-  }
-
-  private async step(): Promise<NextStep> {
-    const { node, attempts, index, source, context } = this;
-    this.isInLine = false;
+  protected async advance(): Promise<Wait> {
+    const { node, index, source, context, job } = this;
     const split = source.splitFor(index);
     const { session } = context.link.view;
-    if (!split || session === undefined || attempts.isReleasing) return undefined;
-    const job = source.job();
+    if (!split || session === undefined) return IDLE;
     const { serial } = split;
     // The job and the split come from different readings, and the later one will wake the loop.
     const { handler } = split.source;
-    if (handler !== undefined && job.announcedAs !== announcedName(handler)) return undefined;
-    node.shard = { index, count: split.shards };
+    if (handler !== undefined && job.announcedAs !== announcedName(handler)) return IDLE;
+    this.shard = { index, count: split.shards };
 
     // Without its serial, the part cannot tell a split that is new from one that was cleared away.
-    if (!(await node.record.find())?.record && !(await source.isOpen(split))) return undefined;
-    const reading = await node.read();
-    if (!reading) return undefined;
+    if (!(await node.find())?.record && !(await source.isOpen(split))) return IDLE;
+    const reading = await this.read();
+    if (!reading) return IDLE;
+    if (job !== this.job) return AGAIN;
     const record = reading.record ?? { serial: 0, history: [] };
     // Watched until the split ends, since the owner would wait for ever on a record that is lost.
     if (hasEnded(record, serial)) {
-      return (await node.read(true))?.stat.mzxid === reading.stat.mzxid ? undefined : 0;
+      return (await this.read(true))?.stat.mzxid === reading.stat.mzxid ? IDLE : AGAIN;
     }
-    if (record.claim) return attempts.awaitRunner(job);
+    if (record.claim) return this.awaitRunner();
 
     const pending = record.serial === serial ? record.pending : undefined;
     const { tick, trigger, data, parts } = split.attempt;
@@ -120,19 +93,18 @@ export class ShardLoop {
     } else if (hasChanged || progress === 'lost') {
       draft.drop(attempt, 'missed', hasChanged ? CHANGED : NO_PROGRESS);
     } else {
-      const backoffMs = attempts.backoffMs(attempt, record);
-      if (backoffMs > 0) return backoffMs;
-      this.isInLine = !this.takeSlot(job, attempt);
-      if (this.isInLine) return undefined;
-      await attempts.run(reading, draft, session, {
-        job,
-        attempt,
+      const ms = this.backoffMs(attempt, record);
+      if (ms > 0) return { for: 'time', ms };
+      if (!this.takeSlot(attempt.tick)) return { for: 'slot' };
+      if (!context.claims.mayBegin(this.loop.wake)) return { for: 'session' };
+      const live = new LiveRun(context, this, session, attempt);
+      await live.run(reading, draft, {
         data: dataFor(context, this.jobPath, split.attempt, split.source),
         mayStart: () => source.splitFor(index)?.serial === serial,
       });
-      return 0;
+      return live.released ? { for: 'outcome', stored: live.released } : AGAIN;
     }
-    await node.commit(reading, draft);
-    return 0;
+    await this.commit(reading, draft);
+    return AGAIN;
   }
 }

@@ -3,48 +3,48 @@
  * That claim stands until every part has ended, so two ticks never overlap, even across a change of
  * the count.
  */
+import { Stragglers } from '../../claims/stragglers';
+import { GroupFullError } from '../../group/budget';
 import { keyOf } from '../../group/placement';
-import type { NextStep } from '../../support/serial-loop';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { Job } from '../job';
 import { Draft } from '../record/draft';
+import { weightOf } from '../record/job-node';
 import { dueSpan, noteWaiting, skipOverrun, tryParse, waitsForRun } from '../record/plan';
 import {
+  type Attempt,
   attemptOf,
   type Entry,
   entryOf,
   type JobRecord,
-  type RunMark,
   ShardRecord,
 } from '../record/records';
 import { summarize } from '../record/shard-summary';
 import { endTick } from '../record/triggers';
-import type { RunNode } from '../run/run-node';
+import { markOf } from '../run/live-run';
+import { AGAIN, type RunLoop, type Wait } from './run-loop';
 import { hasEnded, ShardLoop, type Split } from './shard-loop';
 
-export interface ShardsOwner {
-  job(): Job;
-  isOwner(): boolean;
-}
+type ShardsOwner = RunLoop<JobRecord> & { isOwner(): boolean };
 
 /** This replica's share of one job's parts, and the owner's view of them all. */
 export class Shards {
   private open: Split | undefined;
-  private seen: { readonly serial: number; readonly atMs: number } | undefined;
+  private readonly stragglers: Stragglers;
   private readonly loops = new Map<number, ShardLoop>();
   private readonly watched = new Map<number, RecordNode<ShardRecord>>();
   private key = { shards: 0, announcedAs: '', text: '' };
 
   constructor(
     private readonly context: JobContext,
-    private readonly node: RunNode<JobRecord>,
     private readonly owner: ShardsOwner,
-  ) {}
+  ) {
+    this.stragglers = new Stragglers(context);
+  }
 
   /** Whether any part of the next tick would be this replica's. */
   get hasShare(): boolean {
-    const { shards = 0 } = this.owner.job();
+    const { shards = 0 } = this.owner.job;
     const { session = '' } = this.context.link.view;
     return this.runners(shards)?.slice(0, shards).includes(session) ?? false;
   }
@@ -53,11 +53,27 @@ export class Shards {
   async split(
     base: Reading<JobRecord>,
     draft: Draft<JobRecord>,
-    mark: RunMark,
-    shards: number,
+    session: string,
+    attempt: Attempt,
   ): Promise<boolean> {
+    const { context, owner } = this;
+    const { job, node } = owner;
+    const mark = markOf(context, job, context.claims.newId(), session, attempt);
+    const shards = attempt.parts?.shards ?? job.shards!;
+    const newParts = shards - base.stat.childCount + Number(draft.record.dataNode !== undefined);
+    const otherBytes = Math.max(newParts, 0) * (node.path.length + weightOf(undefined, 0));
     draft.set({ claim: { ...mark, deal: { serial: base.stat.mzxid, shards } } });
-    const stored = await this.node.commit(base, draft);
+    // Nobody watches the record of a stored schedule.
+    const edited = draft.record.handler === undefined ? undefined : job.name;
+    const share = otherBytes > 0 ? 'work' : undefined;
+    const stored = await owner
+      .commit(base, draft, { edited, share, otherBytes })
+      .catch((error: unknown) => {
+        if (!(error instanceof GroupFullError)) throw error;
+        draft.set({ claim: undefined });
+        draft.drop(attempt, 'missed', 'the group is too full for the records of its shards');
+        return owner.commit(base, draft);
+      });
     if (stored) this.follow(stored);
     return stored !== undefined;
   }
@@ -73,14 +89,14 @@ export class Shards {
   }
 
   /** For the owner: ends the tick once all its parts have. */
-  async collect(): Promise<NextStep> {
-    const { node } = this;
-    const reading = await node.read(true);
+  async collect(): Promise<Wait> {
+    const { owner } = this;
+    const reading = await owner.read(true);
     this.follow(reading);
     const [split, mark] = [this.open, reading?.record?.claim];
-    if (!reading?.record || !mark || !split) return 0;
+    if (!reading?.record || !mark || !split) return AGAIN;
 
-    const job = this.owner.job();
+    const { job } = owner;
     const parts = await this.readParts(split);
     const draft = new Draft(reading.record);
     const schedule = tryParse(reading.record.schedule);
@@ -89,6 +105,7 @@ export class Shards {
         (part): Entry => part?.history[0] ?? { tick: 0, outcome: 'missed' },
       );
       const summary = summarize(entries);
+      this.stragglers.awaiting([]);
       draft.set({ claim: undefined });
       if (!mark.orphaned) {
         draft.add(entryOf(mark, summary));
@@ -100,7 +117,7 @@ export class Shards {
       }
       if (schedule) skipOverrun(draft, job, schedule, mark.startedAt, summary.durationMs);
     } else {
-      const nowMs = this.context.time.nowMs(job.name);
+      const nowMs = this.context.timeOf(job.name);
       const isStuck = parts.some((part) => part?.claim?.stuck);
       if (isStuck !== Boolean(mark.stuck)) {
         draft.set({ claim: { ...mark, stuck: isStuck || undefined } });
@@ -110,18 +127,18 @@ export class Shards {
         noteWaiting(draft, dueSpan(draft.record, job, schedule, nowMs));
       }
       const nextMs = Math.min(
-        this.chase(split, parts),
+        this.stragglers.awaiting(this.awaitedRunners(split, parts)),
         (schedule?.next(nowMs) ?? Infinity) - nowMs,
       );
-      if (!draft.changed) return nextMs < Infinity ? nextMs : undefined;
+      if (!draft.changed) return { for: 'others', ms: nextMs };
     }
-    await node.commit(reading, draft);
-    return 0;
+    await owner.commit(reading, draft);
+    return AGAIN;
   }
 
   /** Serials start again on a server that has lost its data. */
   forget(): void {
-    for (const { node } of this.loops.values()) node.record.forget();
+    for (const { node } of this.loops.values()) node.forget();
   }
 
   async idle(): Promise<void> {
@@ -140,8 +157,8 @@ export class Shards {
     done,
     attempt,
   }: Split): Promise<(ShardRecord | undefined)[]> {
-    const { client } = this.context.link;
-    const { record, wake } = this.node;
+    const { client } = this.context;
+    const { node: record, loop } = this.owner;
     const parts = Array.from(
       { length: shards },
       async (_, index): Promise<ShardRecord | undefined> => {
@@ -151,31 +168,22 @@ export class Shards {
         const node =
           this.watched.get(index) ?? new RecordNode(client, `${record.path}/${index}`, ShardRecord);
         this.watched.set(index, node);
-        return (await node.read(wake)).record;
+        return (await node.read(loop.wake)).record;
       },
     );
     return Promise.all(parts);
   }
 
-  /** A member that is slow to take up its part may be on a lost host. Gives when to look again. */
-  private chase({ serial, shards }: Split, parts: (ShardRecord | undefined)[]): number {
-    const { clock, link, leaseMs } = this.context;
-    if (this.seen?.serial !== serial) this.seen = { serial, atMs: clock.monoMs() };
+  /** Those that have yet to take up a part. */
+  private awaitedRunners({ serial, shards }: Split, parts: (ShardRecord | undefined)[]): string[] {
     const runners = this.runners(shards) ?? [];
-    const awaited = parts.flatMap((part, index) =>
+    return parts.flatMap((part, index) =>
       hasEnded(part, serial) || part?.claim ? [] : (runners[index % runners.length] ?? []),
     );
-    if (awaited.length === 0) return Infinity;
-    if (clock.monoMs() - this.seen.atMs >= leaseMs / 4) {
-      for (const session of new Set(awaited)) {
-        if (session !== link.view.session) link.probe(session);
-      }
-    }
-    return leaseMs / 4;
   }
 
   private runners(shards: number): string[] | undefined {
-    const { name, announcedAs = name, seed } = this.owner.job();
+    const { name, announcedAs = name, seed } = this.owner.job;
     if (this.key.shards !== shards || this.key.announcedAs !== announcedAs) {
       this.key = { shards, announcedAs, text: keyOf(announcedAs, `${shards} shards`) };
     }
@@ -185,7 +193,7 @@ export class Shards {
   /** When a deploy has left nobody with the tick's count, its parts fall to the owner. */
   private isOwn(index: number, runners: string[] | undefined): boolean {
     const { context, owner } = this;
-    if (!context.isWorking() || !owner.job().enabled || !runners) return false;
+    if (!context.isWorking() || !owner.job.enabled || !runners) return false;
     if (runners.length === 0) return owner.isOwner();
     return runners[index % runners.length] === context.link.view.session;
   }
@@ -193,9 +201,9 @@ export class Shards {
   private loopOf(index: number): ShardLoop {
     const loop =
       this.loops.get(index) ??
-      new ShardLoop(this.context, this.node.record.path, index, {
-        job: () => this.owner.job(),
-        isOpen: async ({ serial }) => splitOf(await this.node.peek())?.serial === serial,
+      new ShardLoop(this.context, this.owner.node.path, index, {
+        job: () => this.owner.job,
+        isOpen: async ({ serial }) => splitOf(await this.owner.peek())?.serial === serial,
         splitFor: () => {
           const { open } = this;
           if (!open || index >= open.shards || open.done.includes(index)) return undefined;

@@ -8,7 +8,7 @@ import {
   oneOffTimeOf,
   type RunRecord,
   type ShardRecord,
-  waitingOf,
+  waitingTriggersOf,
 } from './records';
 import { covers } from './spans';
 import { dropTrigger, endTick, isUnderWay } from './triggers';
@@ -30,7 +30,8 @@ export interface Cancellation {
 /** A tick that is split is ended by its parts. */
 export function cancelled(record: JobRecord, meant: Cancellation): JobRecord | undefined {
   const draft = new Draft(record);
-  for (const trigger of waitingOf(record)) dropTrigger(draft, trigger, 'cancelled', CANCELLED);
+  for (const trigger of waitingTriggersOf(record))
+    dropTrigger(draft, trigger, 'cancelled', CANCELLED);
   const schedule = tryParse(record.schedule);
   if (schedule) recordUnrun(draft, schedule, meant.dueMs, 'cancelled', CANCELLED);
   if (!record.claim || isMeant(record.claim, meant)) {

@@ -30,6 +30,11 @@ export function historyOf({ history, past }: Stored): Entry[] {
   }
 }
 
+/** False for ticks that were passed over. */
+export function isRun({ startedAt }: Entry): boolean {
+  return startedAt !== undefined;
+}
+
 /** The newest entry that fits. It unpacks the older ones only if it has to. */
 export function findEntry(record: Stored, fits: (entry: Entry) => boolean): Entry | undefined {
   return record.history.find(fits) ?? historyOf(record).find(fits);
@@ -44,7 +49,7 @@ export function countsAsResult({ outcome, moved }: Entry): boolean {
 export function failuresInARow(record: Stored): number {
   let count = 0;
   const newest = findEntry(record, countsAsResult);
-  // A first failure has no count, nor has any that 0.1.0 stored. Then the rest has to be looked at.
+  // A first failure has no count, nor have those in old records. Then the rest has to be looked at.
   const isEnough = newest?.outcome === 'succeeded' || newest?.inARow !== undefined;
   for (const entry of isEnough ? [newest] : historyOf(record).filter(countsAsResult)) {
     if (entry.outcome === 'succeeded') break;
@@ -54,10 +59,12 @@ export function failuresInARow(record: Stored): number {
   return count;
 }
 
-/** `entries` with one more in front. Of the failures in a row, only the newest has their count. */
+/** `entries` with one more in front. Of the failures in a row, only the newest has their count, and only the last failure its stack. */
 export function withEntry(entries: Entry[], entry: Entry): Entry[] {
   const row = entries[0] && joined(entries[0], entry);
   if (row) return [row, ...entries.slice(1)];
+  if (entry.outcome === 'failed')
+    entries = entries.map((each) => (each.stack ? { ...each, stack: undefined } : each));
   const isFailure = countsAsResult(entry) && entry.outcome !== 'succeeded';
   const before = isFailure ? failuresInARow({ history: entries }) : 0;
   if (before === 0) return [entry, ...entries];
@@ -80,7 +87,7 @@ export function storedHistory(entries: Entry[]): Stored {
     (entry, index) =>
       index < HISTORY_LENGTH || entries.find(({ outcome }) => outcome === entry.outcome) === entry,
   );
-  const lastRun = kept.findIndex(({ startedAt }) => startedAt !== undefined);
+  const lastRun = kept.findIndex(isRun);
   const plainCount = Math.max(lastRun, 0) + 1;
   const past = kept.length > plainCount ? pack(kept.slice(plainCount)) : undefined;
   return { history: kept.slice(0, plainCount), past };

@@ -6,7 +6,14 @@
  */
 import { type Draft, recordUnrun } from './draft';
 import { type Job, maxLatenessMs, ON_TIME_MS } from '../job';
-import { type Attempt, attemptFor, type JobRecord, oneOffTimeOf, waitingOf } from './records';
+import { isRun } from './history';
+import {
+  type Attempt,
+  attemptFor,
+  type JobRecord,
+  oneOffTimeOf,
+  waitingTriggersOf,
+} from './records';
 import { covers, joinSpans, type Span } from './spans';
 import { dropTrigger, fits, servingTrigger, takeOut } from './triggers';
 import { Schedule } from '../time/schedule';
@@ -108,11 +115,31 @@ export function plan(
   for (const unfit of draft.record.requests ?? []) {
     if (!fits(attemptFor(unfit), job.shards)) dropTrigger(draft, unfit, 'missed', NO_PROGRESS);
   }
-  const [trigger] = waitingOf(draft.record);
+  const [trigger] = waitingTriggersOf(draft.record);
   const isHeld = draft.record.paused || trigger?.attempt;
   const tick = isHeld ? undefined : dueTick(draft, job, schedule, moment);
   if (trigger && (tick === undefined || trigger.at < tick)) return attemptFor(trigger);
   return tick === undefined ? undefined : servingTrigger(draft.record, { tick, attempt: 1 });
+}
+
+/** When `plan` next has anything to do for the record, or earlier. The oldest work counts. */
+export function nextWorkMs(
+  record: JobRecord,
+  { shards }: Pick<Job, 'shards'>,
+  schedule: Schedule,
+  nowMs: number,
+): number {
+  const { claim, pending, through, resumedAt } = record;
+  const isOutOfDate =
+    resumedAt !== undefined || shards !== record.shards || through > nowMs + BROKEN_CLOCK_MS;
+  const waitingMs =
+    (claim ?? pending)?.tick ??
+    waitingTriggersOf(record)[0]?.at ??
+    (isOutOfDate ? nowMs : undefined);
+  return Math.min(
+    schedule.next(through),
+    waitingMs === undefined ? Infinity : Math.min(waitingMs, nowMs),
+  );
 }
 
 /** Takes the attempt out of what is due. The same write has to claim it, or make it `pending`. */
@@ -186,10 +213,10 @@ export function dropStaleTriggers(
   serverMs: number,
   backlog: readonly Span[] = [],
 ): void {
-  const lastRun = draft.record.history.find((entry) => entry.startedAt);
+  const lastRun = draft.record.history.find(isRun);
   // Nobody knows how long a run lasted whose replica died.
   const endedAtMs = lastRun ? lastRun.startedAt! + (lastRun.durationMs ?? Infinity) : 0;
-  for (const trigger of waitingOf(draft.record)) {
+  for (const trigger of waitingTriggersOf(draft.record)) {
     const { at, attempt } = trigger;
     const isStale = serverMs - Math.max(at, endedAtMs) > TRIGGER_LIFE_MS;
     if (isStale && !attempt && !covers(backlog, at)) {

@@ -91,6 +91,8 @@ const Entry = v.looseObject({
   startedAt: v.optional(Time),
   durationMs: v.optional(v.number()),
   error: v.optional(v.string()),
+  /** On the last failure: the names of its stack's znodes. */
+  stack: v.optional(v.string()),
   /** On the newest of several failures in a row: how many they are. */
   inARow: v.optional(v.number()),
   /** A shutdown ended the attempt, and another carries on. */
@@ -98,7 +100,7 @@ const Entry = v.looseObject({
 });
 export type Entry = v.InferOutput<typeof Entry>;
 
-type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error' | 'replica'>;
+type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error' | 'replica' | 'stack'>;
 
 const runFields = {
   claim: v.optional(RunMark),
@@ -193,7 +195,7 @@ export function oneOffTimeOf({ handler, schedule }: JobRecord): number | undefin
 }
 
 /** The triggers that have yet to start: a retry first, and then the oldest. */
-export function waitingOf({ triggers = [], requests }: JobRecord): readonly Trigger[] {
+export function waitingTriggersOf({ triggers = [], requests }: JobRecord): readonly Trigger[] {
   if (!requests) return triggers;
   return [...triggers, ...requests].toSorted(
     (a, b) => (b.attempt ?? 0) - (a.attempt ?? 0) || a.at - b.at,
@@ -202,10 +204,10 @@ export function waitingOf({ triggers = [], requests }: JobRecord): readonly Trig
 
 export function entryOf(
   mark: RunMark,
-  { outcome, startedAt = mark.startedAt, durationMs, error, replica = mark.replica }: Ending,
+  { outcome, startedAt = mark.startedAt, durationMs, error, replica = mark.replica, stack }: Ending,
 ): Entry {
   const { tick, attempt, trigger } = mark;
-  return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error };
+  return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error, stack };
 }
 
 /** With no field that is undefined. It is written out, since a list makes 200,000 of these. */

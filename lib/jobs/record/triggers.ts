@@ -10,7 +10,7 @@ import {
   type Progress,
   type RunRecord,
   type Trigger,
-  waitingOf,
+  waitingTriggersOf,
 } from './records';
 
 const MAX_WAITING_TRIGGERS = 16;
@@ -25,13 +25,20 @@ export interface TriggerRequest {
   readonly fresh?: boolean;
 }
 
+/** Whether a run is under way, or waits for its retry or its owner. A pause holds a tick back. */
+export function isUnfinished(record: JobRecord): boolean {
+  const { claim, pending, paused } = record;
+  const isHeld = paused && pending?.trigger === undefined;
+  return Boolean(claim ?? (isHeld ? undefined : pending) ?? waitingTriggersOf(record)[0]);
+}
+
 /** Whether the trigger waits, runs or will be retried. */
 export function isUnderWay(record: JobRecord, id: string): boolean {
   const { claim, pending } = record;
   return (
     claim?.trigger === id ||
     pending?.trigger === id ||
-    waitingOf(record).some((each) => each.id === id)
+    waitingTriggersOf(record).some((each) => each.id === id)
   );
 }
 
@@ -53,7 +60,7 @@ export function twinOf(
       : data === undefined || attempt.data === data;
     return attempt.tick === tick && attempt.trigger !== undefined && fits;
   };
-  const waiting = waitingOf(record).map(attemptFor);
+  const waiting = waitingTriggersOf(record).map(attemptFor);
   return [...(record.pending ? [record.pending] : []), ...waiting].find(isTwin)?.trigger;
 }
 
@@ -63,7 +70,7 @@ export function hasLapsed(record: JobRecord, id: string): boolean {
 
 /** A trigger that is asked for again waits for an owner as long as a new one would. */
 export function renewed(record: JobRecord, id: string, serverMs: number): JobRecord | undefined {
-  const trigger = waitingOf(record).find((each) => each.id === id);
+  const trigger = waitingTriggersOf(record).find((each) => each.id === id);
   if (!trigger || trigger.attempt) return undefined;
   const draft = new Draft(record);
   takeOut(draft, id);
@@ -91,7 +98,7 @@ export function newTrigger(
 }
 
 export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord {
-  const { length } = waitingOf(record);
+  const { length } = waitingTriggersOf(record);
   if (length >= MAX_WAITING_TRIGGERS) {
     throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
   }
@@ -158,7 +165,7 @@ export function fits({ checkpoint, parts }: Progress, shards: number | undefined
 
 /** A trigger's time is its tick, by which it is run again, so no two share one. */
 function unusedTick(record: JobRecord, serverMs: number): number {
-  const attempts = [record.claim, record.pending, ...waitingOf(record).map(attemptFor)];
+  const attempts = [record.claim, record.pending, ...waitingTriggersOf(record).map(attemptFor)];
   const used = new Set([...attempts, ...historyOf(record)].map((each) => each?.tick));
   let tick = serverMs;
   while (used.has(tick)) tick++;

@@ -17,13 +17,13 @@ export interface HandlerResult {
 
 /** Calls the handler before its first `await`, and never rejects. */
 export async function callHandler(
-  { clock, agenda, time, interceptors }: JobContext,
+  { clock, agenda, timeOf, interceptors }: JobContext,
   { name, timeoutMs, placement, handler }: Job,
   claim: Claim,
   run: JobRun,
   onStuck: (reason: string) => void,
 ): Promise<HandlerResult> {
-  const startedAt = time.nowMs(name);
+  const startedAt = timeOf(name);
   const startedMonoMs = clock.monoMs();
   const timeOut = (): void => claim.abort(`timed out after ${timeoutMs} ms`, 'TimeoutError');
   const cancelTimeout = timeoutMs === undefined ? undefined : agenda.after(timeoutMs, timeOut);

@@ -1,86 +1,239 @@
+/**
+ * One attempt on this replica: its claim is written, the handler is called, and the outcome takes
+ * the claim's place.
+ *
+ * Invariant: a handler is called only after a versioned write has put this replica's claim there.
+ * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
+ * operator's force.
+ */
 import type { Claim } from '../../claims/claim';
+import { GroupFullError } from '../../group/budget';
 import { sleep } from '../../support/clock';
 import { smallJson } from '../../support/json';
 import { quoted } from '../../support/text';
 import { until } from '../../support/wait';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { Job } from '../job';
+import { type Job, START_WITHIN_MS } from '../job';
+import type { JobEvent, Shard } from '../job.types';
 import { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
 import { historyOf } from '../record/history';
-import { entryOf, type RunMark, type RunRecord } from '../record/records';
+import type { JobNode, Terms } from '../record/job-node';
+import {
+  type Attempt,
+  attemptOf,
+  type Entry,
+  entryOf,
+  type RunMark,
+  type RunRecord,
+} from '../record/records';
 import { callHandler, type HandlerResult } from './call-handler';
+import { type Overruns, watchOverruns } from './overruns';
+import { endAttempt, handBack } from './retries';
 import { Run } from './run';
-import type { RunNode } from './run-node';
 
 const STORE_RETRY_MS = 1000;
 
-/** One attempt on this replica, from before its claim is written until that is removed. */
+/** The loop that makes the attempt. */
+export interface RunHost<T extends RunRecord> {
+  readonly job: Job;
+  readonly node: JobNode<T>;
+  readonly shard: Shard | undefined;
+  readonly memory: { overruns?: Overruns };
+  peek(): Promise<Reading<T> | undefined>;
+  /** Stores the draft, and reports its entries. Undefined if the record had changed. */
+  commit(base: Reading<T>, draft: Draft<T>, terms?: Terms): Promise<Reading<T> | undefined>;
+  report(entry: Entry, extra?: { thrown: unknown }): void;
+  emit(event: JobEvent): void;
+  /** Adds to the write of an outcome. */
+  afterRun?(draft: Draft<T>, job: Job, result: HandlerResult): void;
+}
+
+export interface RunTerms {
+  /** JSON, or what fetches it. */
+  readonly data: string | undefined | (() => Promise<string | undefined>);
+  /** Asked right before the handler is called. If not, the claim is handed back. */
+  mayStart(): boolean;
+  /** Is told of each tick that falls due during the run. */
+  onTick?(tick: number): void;
+}
+
+export function markOf(
+  { memberId, timeOf }: JobContext,
+  job: Job,
+  id: string,
+  session: string,
+  attempt: Attempt,
+): RunMark {
+  const fields = { id, session, replica: memberId, startedAt: timeOf(job.name) };
+  return Object.assign(attemptOf(attempt), fields) as RunMark;
+}
+
 export class LiveRun<T extends RunRecord = RunRecord> {
+  readonly job: string;
+  /** Whether the handler was called. */
+  hasRun = false;
+  /** Resolves once the claim is out of the record again. It is set by the end of `run`, if need be. */
+  released: Promise<void> | undefined;
+  private readonly claim: Claim;
+  private readonly mark: RunMark;
+  /** As it was when the attempt began. */
+  private readonly definition: Job;
   /** The last of its edits, which are made in order. */
   private editing: Promise<unknown> | undefined;
-  /** Set while the loop waits for the handler. */
-  private letGo: (() => void) | undefined;
+  /** Set while the loop waits for the handler. It lets the loop go on without it. */
+  private abandon: (() => void) | undefined;
 
   constructor(
     private readonly context: JobContext,
-    private readonly node: RunNode<T>,
-    private readonly claim: Claim,
-    readonly mark: RunMark,
+    private readonly host: RunHost<T>,
+    session: string,
+    attempt: Attempt,
   ) {
+    this.definition = host.job;
+    this.job = host.job.name;
+    this.claim = context.claims.begin(session);
+    this.mark = markOf(context, host.job, this.claim.id, session, attempt);
     context.liveRuns.add(this);
   }
 
-  get job(): string {
-    return this.node.job;
+  /** Resolves when the handler has returned, or will not be called. */
+  async run(base: Reading<T>, draft: Draft<T>, terms: RunTerms): Promise<void> {
+    const { context, host, claim, definition: job } = this;
+    const sentAtMs = context.clock.monoMs();
+    // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
+    const data =
+      typeof terms.data === 'function' ? terms.data().catch((error: Error) => error) : terms.data;
+    draft.set({ claim: this.mark } as Partial<T>);
+    let stored: Reading<T> | undefined;
+    try {
+      // This connection would go on working after the keeper's session has ended.
+      const guard = `${context.layout.members}/${claim.session}`;
+      // The write may have landed, and an edit on top of it, while its reply was lost.
+      stored = (await host.commit(base, draft, { guard })) ?? (await this.current());
+    } finally {
+      if (stored?.record?.claim?.id !== claim.id) this.end();
+    }
+    if (!stored || !context.claims.has(claim)) return;
+    this.follow(stored);
+
+    const json = typeof data === 'object' ? await data : data;
+    const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
+    const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
+    if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) {
+      this.released = this.release();
+      return;
+    }
+    this.hasRun = true;
+    const stopWatch = watchOverruns(context, job, host.memory, (tick) => terms.onTick?.(tick));
+    const result = await this.call(stored.stat.mzxid, json);
+    stopWatch();
+    if (result) this.released = this.release(result);
+  }
+
+  /** The record was edited from outside. */
+  reload(): void {
+    const look = async (): Promise<void> => this.follow(await this.host.peek());
+    look().catch(this.context.onError);
+  }
+
+  /** Changes the record. False if the claim is no longer in it. */
+  edit(change: (draft: Draft<T>) => void, terms?: Terms): Promise<boolean> {
+    const store = (): Promise<boolean> => this.store(change, terms);
+    const edited = this.editing?.then(store, store) ?? store();
+    this.editing = edited;
+    return edited;
+  }
+
+  /** Writes the claim again, with ever more time to start in. False if the run is no longer wanted. */
+  private async confirm(): Promise<boolean> {
+    const { clock } = this.context;
+    for (let startWithinMs = 2 * START_WITHIN_MS; !this.claim.reason; startWithinMs *= 2) {
+      const sentAtMs = clock.monoMs();
+      const mark = await this.addToClaim({ startWithinMs });
+      if (!mark || mark.orphaned || mark.cancelled) break;
+      if (clock.monoMs() - sentAtMs <= startWithinMs) return true;
+    }
+    return false;
   }
 
   /** Undefined if an operator has taken the claim away, and the handler is left to itself. */
-  call(
-    job: Job,
+  private call(
     fencingToken: number,
-    data: string | Error | undefined,
+    json: string | Error | undefined,
   ): Promise<HandlerResult | undefined> {
-    const { node, context, claim, mark } = this;
-    const parts = {
+    const { host, context, claim, mark, job, definition } = this;
+    const run = new Run(job, mark, fencingToken, {
       claim,
-      shard: node.shard,
-      data: data instanceof Error ? undefined : data,
-      checkpoint: this.checkpoint,
-    };
-    const run = new Run(job.name, mark, fencingToken, parts);
+      shard: host.shard,
+      data: json instanceof Error ? undefined : json,
+      checkpoint: (value) => this.checkpoint(value),
+    });
     const { scheduledAt, attempt } = run;
-    const latenessMs = context.time.nowMs(job.name) - mark.tick;
+    const latenessMs = context.timeOf(job) - mark.tick;
     const onStuck = (error: string): void => {
-      node.emit({ type: 'stuck', job: job.name, scheduledAt, attempt, error });
-      void this.mend({ stuck: true });
+      host.emit({ type: 'stuck', job, scheduledAt, attempt, error });
+      void this.addToClaim({ stuck: true });
     };
-    node.emit({ type: 'started', job: job.name, scheduledAt, attempt, latenessMs });
-    const called = data instanceof Error ? { ...job, handler: () => Promise.reject(data) } : job;
+    host.emit({ type: 'started', job, scheduledAt, attempt, latenessMs });
+    const called =
+      json instanceof Error ? { ...definition, handler: () => Promise.reject(json) } : definition;
     return new Promise((resolve) => {
-      this.letGo = () => resolve(undefined);
+      this.abandon = () => resolve(undefined);
       void callHandler(context, called, claim, run, onStuck).then((result) => {
-        node.report(
+        host.report(
           entryOf(mark, result),
           'thrown' in result ? { thrown: result.thrown } : undefined,
         );
-        if (!this.letGo) this.end();
-        this.letGo = undefined;
+        if (!this.abandon) this.end();
+        this.abandon = undefined;
         resolve(result);
       });
     });
   }
 
-  /** The record was edited from outside. */
-  reload(): void {
-    const { node } = this;
-    const look = async (): Promise<void> => this.follow(await node.peek());
-    look().catch(this.context.onError);
+  private async checkpoint(value: unknown): Promise<void> {
+    const { claim, context } = this;
+    const subject = `Job ${quoted(this.job)}: the checkpoint`;
+    const checkpoint = smallJson(subject, value);
+    if (!claim.work) throw new Error(`${subject} was not stored, since the run has ended.`);
+    const settled = new AbortController();
+    const lost = until([context.claims], () => claim.isLost, settled).then(() => false);
+    const isStored =
+      !claim.isLost &&
+      (await Promise.race([this.addToClaim({ checkpoint }, { share: 'work' }), lost]).finally(() =>
+        settled.abort(),
+      ));
+    if (!isStored) throw new Error(`${subject} was not stored, since the run has lost its claim.`);
+  }
+
+  /** Without a result, the claim is handed back for whoever owns the job now. */
+  private async release(result?: HandlerResult): Promise<void> {
+    const { context, host, definition: job } = this;
+    const hasStack = result?.outcome === 'failed' && 'thrown' in result;
+    // Ticks that are due go first, unless a death meanwhile would have this run repeated.
+    if (result && job.retries === 0) await context.records.pacer.turn('outcome');
+    const stack = hasStack
+      ? await context.stacks.keep(result.error ?? '', result.thrown)
+      : undefined;
+    await this.edit((draft) => {
+      if (!result) return handBack(draft);
+      endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result));
+      // Reported already, whether or not it can be stored.
+      draft.added.shift();
+      host.afterRun?.(draft, job, result);
+    });
+    this.end();
+  }
+
+  private end(): void {
+    this.context.liveRuns.delete(this);
+    this.context.claims.end(this.claim);
   }
 
   /** Aborts the run if the record says that it is cancelled. */
-  follow(reading: Reading<T> | undefined): void {
+  private follow(reading: Reading<T> | undefined): void {
     const { record } = reading ?? {};
     const { id, tick, attempt, trigger } = this.mark;
     const isForced =
@@ -97,59 +250,42 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       this.claim.abort(CANCELLED);
     }
     if (!isForced) return;
-    this.letGo?.();
-    this.letGo = undefined;
+    this.abandon?.();
+    this.abandon = undefined;
   }
 
-  /** Changes the record. False if the claim is no longer in it. */
-  edit(change: (draft: Draft<T>) => void): Promise<boolean> {
-    const edited = this.editing?.then(() => this.store(change)) ?? this.store(change);
-    this.editing = edited;
-    return edited;
-  }
-
-  end(): void {
-    this.context.liveRuns.delete(this);
-    this.context.claims.end(this.claim);
-  }
-
-  private readonly checkpoint = async (value: unknown): Promise<void> => {
-    const { claim, context } = this;
-    const subject = `Job ${quoted(this.job)}: the checkpoint`;
-    const checkpoint = smallJson(subject, value);
-    if (!claim.work) throw new Error(`${subject} was not stored, since the run has ended.`);
-    const settled = new AbortController();
-    const lost = until([context.claims], () => claim.isLost, settled).then(() => false);
-    const isStored = !claim.isLost && (await Promise.race([this.mend({ checkpoint }), lost]));
-    settled.abort();
-    if (!isStored) throw new Error(`${subject} was not stored, since the run has lost its claim.`);
-  };
-
-  /** Adds to the claim, and gives it as it is stored. Undefined if it is no longer in the record. */
-  async mend(fields: Partial<RunMark>): Promise<RunMark | undefined> {
+  /** Gives the claim as it is stored. Undefined if it is no longer in the record. */
+  private async addToClaim(fields: Partial<RunMark>, terms?: Terms): Promise<RunMark | undefined> {
     let claim: RunMark | undefined;
     const isStored = await this.edit((draft) => {
       claim = { ...draft.record.claim!, ...fields };
       draft.set({ claim } as Partial<T>);
-    });
+    }, terms);
     return isStored ? claim : undefined;
   }
 
-  private async store(change: (draft: Draft<T>) => void): Promise<boolean> {
-    const { node, context } = this;
+  private async store(change: (draft: Draft<T>) => void, terms?: Terms): Promise<boolean> {
+    const { host, context } = this;
     // Whatever the error, since nobody else removes the claim of a member that is alive.
     while (!context.closed.aborted) {
       try {
-        const reading = node.record.known ?? (await node.current());
+        const reading = host.node.known ?? (await this.current());
         if (reading?.record?.claim?.id !== this.mark.id) return false;
         const draft = new Draft(reading.record);
         change(draft);
-        if (!draft.changed || (await node.commit(reading, draft))) return true;
+        if (!draft.changed || (await host.commit(reading, draft, terms))) return true;
       } catch (error) {
+        if (error instanceof GroupFullError) throw error;
         context.onError(error);
         await sleep(context.clock, STORE_RETRY_MS);
       }
     }
     return false;
+  }
+
+  /** The record as it is after any lost connection. Undefined if it is missing. */
+  private current(): Promise<Reading<T> | undefined> {
+    const { client, closed } = this.context;
+    return client.persist(() => this.host.node.find(), closed);
   }
 }

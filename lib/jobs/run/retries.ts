@@ -3,7 +3,7 @@ import { SHUTTING_DOWN } from '../../claims/claims';
 import type { Job } from '../job';
 import type { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
-import { findEntry, historyOf } from '../record/history';
+import { findEntry, historyOf, isRun } from '../record/history';
 import {
   type Attempt,
   attemptOf,
@@ -83,10 +83,6 @@ export function deathWaitMs(record: RunRecord, nowMs: number): number {
   const waitMs = Math.min(MAX_BACKOFF_MS * 2 ** (deaths - 2), MAX_DEATH_WAIT_MS);
   // That start is on another host's clock.
   return Math.min(Math.max(last.startedAt! + waitMs - nowMs, 0), waitMs);
-}
-
-function isRun({ startedAt }: Entry): boolean {
-  return startedAt !== undefined;
 }
 
 function isDeath({ error }: Entry): boolean {

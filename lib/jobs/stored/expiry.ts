@@ -5,12 +5,10 @@
  * the mark on `schedules` has passed it. So storing it again never runs it again.
  */
 import * as v from 'valibot';
-import type { ZkClient } from '../../zookeeper/client';
 import type { Stat } from '../../zookeeper/protocol';
-import { type Reading, RecordNode } from '../../zookeeper/record-node';
-import { deleteJob } from '../admin/prune';
-import { MAX_SPENT, removed } from '../record/edits';
-import { JobRecord, oneOffTimeOf, waitingOf } from '../record/records';
+import type { Reading } from '../../zookeeper/record-node';
+import { MAX_SPENT } from '../record/edits';
+import { type JobRecord, oneOffTimeOf, waitingTriggersOf } from '../record/records';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 1440 * MINUTE_MS;
@@ -25,7 +23,7 @@ export function isFinished(record: JobRecord | undefined): boolean {
   if (!record || record.removed) return !record?.claim;
   const { through, claim, pending } = record;
   const isPast = through >= (oneOffTimeOf(record) ?? Infinity);
-  return isPast && !claim && !pending && waitingOf(record).length === 0;
+  return isPast && !claim && !pending && waitingTriggersOf(record).length === 0;
 }
 
 /** Undefined for one that has finished, and so has no claim on its name. */
@@ -61,17 +59,10 @@ export function mayHaveRun(
   return time < group.serverMs - DAY_MS || time <= group.clearedThrough;
 }
 
-/** Deletes a finished schedule. False if it has been written to since it was read. */
-export async function clearAway(
-  client: ZkClient,
-  path: string,
-  reading: Reading<JobRecord>,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const { record, stat } = reading;
-  if (!record || stat.childCount === 0) return deleteJob(client, { path, stat });
-  // Its children cannot go in one step with it, so it first ceases to need them.
-  const bare = { ...(removed(record) ?? record), data: undefined, dataNode: undefined };
-  const marked = await new RecordNode(client, path, JobRecord).write(reading, bare, signal);
-  return marked !== undefined && deleteJob(client, { path, stat: marked.stat });
+/** The earliest time at which the znode can make room, if it has finished by then. */
+export function clearableAtMs({ kind, record, stat }: Reading<JobRecord>): number {
+  // Its maker may be about to write it.
+  if (kind === 'empty') return expiresAtMs(undefined, stat);
+  if (!record || (!record.removed && oneOffTimeOf(record) === undefined)) return Infinity;
+  return lastTimeOf(record);
 }

@@ -1,8 +1,51 @@
-import type { Job } from '../job';
+import { keyOf } from '../../group/placement';
+import { DEFAULT_MISSED_WITHIN_MS, type Job } from '../job';
+import type { Schedule } from '../time/schedule';
 
 /** What `@OnJob` declares: a job's options and its code, for any number of stored schedules. */
 export interface Handler extends Omit<Job, 'schedule' | 'zoneIsPinned' | 'missedWithinMs'> {
   /** Undefined if the user has not set it, which lets a single tick run however late. */
   readonly missedWithinMs: number | undefined;
   readonly concurrency: number;
+}
+
+export function seedOf({ placement, shards }: Handler, schedule: string): string | undefined {
+  return placement === 'spread' || shards ? keyOf(schedule, 'spread') : undefined;
+}
+
+export function missedRuleOf(
+  { missed, missedWithinMs }: Handler,
+  isOneOff: boolean,
+): Pick<Job, 'missed' | 'missedWithinMs'> {
+  return {
+    missed: isOneOff && missed === 'skip' ? 'latest' : missed,
+    missedWithinMs: missedWithinMs ?? (isOneOff ? Infinity : DEFAULT_MISSED_WITHIN_MS),
+  };
+}
+
+/** The job of one of the handler's schedules. */
+export function jobOf(handler: Handler, name: string, schedule: Schedule): Job {
+  const { key, announcedAs, retries, timeoutMs, placement, shards, slots, backlog } = handler;
+  const { missed, missedWithinMs } = missedRuleOf(
+    handler,
+    typeof schedule.source.time === 'number',
+  );
+  return {
+    name,
+    key,
+    announcedAs,
+    seed: seedOf(handler, name),
+    schedule,
+    zoneIsPinned: true,
+    missed,
+    missedWithinMs,
+    retries,
+    timeoutMs,
+    placement,
+    shards,
+    handler: handler.handler,
+    slots,
+    backlog,
+    enabled: true,
+  };
 }

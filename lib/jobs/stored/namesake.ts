@@ -6,9 +6,11 @@ import type { MemberContext } from '../../claims/member-context';
 import { announcedKeys, readGroup } from '../../group/group';
 import { conflictText, handlerKeys } from '../../group/names';
 import { quoted } from '../../support/text';
+import type { ZkClient } from '../../zookeeper/client';
 import { nodeName } from '../../zookeeper/node-name';
-import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import type { Reading } from '../../zookeeper/record-node';
 import { Draft, recordUnrun } from '../record/draft';
+import { JobNode } from '../record/job-node';
 import { tryParse } from '../record/plan';
 import { JobRecord, oneOffTimeOf } from '../record/records';
 import { isFinished } from './expiry';
@@ -20,13 +22,15 @@ export class Namesake {
 
   constructor(
     private readonly context: MemberContext,
+    /** The connection on which its owner hears of edits. */
+    private readonly client: ZkClient,
     private readonly name: string,
     private readonly kind: 'declared' | 'task',
   ) {}
 
   /** Whether the schedule has the name now. `reading` is its record, perhaps of a removed one. */
   async look(): Promise<{ hasName: boolean; reading?: Reading<JobRecord> }> {
-    const { link, layout, log } = this.context;
+    const { layout, log } = this.context;
     // Set first, so that an edit during the reading is not forgotten.
     this.isAbsent = true;
     try {
@@ -34,7 +38,7 @@ export class Namesake {
       const record = reading?.record;
       if (!record || isFinished(record)) return { hasName: false, reading };
       this.isAbsent = false;
-      const group = await readGroup(link.client, layout);
+      const group = await readGroup(this.client, layout);
       const keys = announcedKeys(group);
       const isRunning = group.members.some(({ session }) => session === record.claim?.session);
       if (record.removed) return { hasName: isRunning, reading };
@@ -70,8 +74,9 @@ export class Namesake {
     }
   }
 
-  private get node(): RecordNode<JobRecord> {
-    const { link, layout } = this.context;
-    return new RecordNode(link.client, `${layout.schedules}/${nodeName(this.name)}`, JobRecord);
+  private get node(): JobNode<JobRecord> {
+    const { budget, layout } = this.context;
+    const path = `${layout.schedules}/${nodeName(this.name)}`;
+    return new JobNode({ client: this.client, budget }, path, JobRecord);
   }
 }

@@ -1,7 +1,7 @@
 /** What a call of `schedule` makes of a record. No I/O. */
 import { Draft, recordUnrun } from '../record/draft';
 import { spentOf } from '../record/edits';
-import { historyOf } from '../record/history';
+import { historyOf, isRun } from '../record/history';
 import { adoptSchedule, MAX_RANGES, NOT_IN_TIME, take, tryParse } from '../record/plan';
 import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
 import { firstRecord } from '../record/registration';
@@ -79,7 +79,7 @@ function startedBeside(time: string | number, record: JobRecord | undefined): Sp
 /** A recurring schedule may become a one-off at a time that it has just run for. */
 function hasTakenAsTick(record: JobRecord, time: number): boolean {
   if (oneOffTimeOf(record) !== undefined) return false;
-  const runs = historyOf(record).filter(({ startedAt }) => startedAt !== undefined);
+  const runs = historyOf(record).filter(isRun);
   return [record.claim, record.pending, ...runs].some(
     (each) => each?.tick === time && each.trigger === undefined,
   );

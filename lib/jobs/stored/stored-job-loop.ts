@@ -1,28 +1,20 @@
-import { keyOf } from '../../group/placement';
-import { serverTimeMs } from '../../group/server-time';
 import type { NextStep } from '../../support/serial-loop';
-import { quoted } from '../../support/text';
-import { complaintAbout } from '../../zookeeper/record';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import { DEFAULT_MISSED_WITHIN_MS, type Job } from '../job';
-import { type Footing, JobLoop } from '../loop/job-loop';
+import type { Job } from '../job';
+import { JobLoop, type Timeline } from '../loop/job-loop';
+import { IDLE, type LoopMemory, type Wait } from '../loop/run-loop';
 import { Draft } from '../record/draft';
 import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
 import { Schedule } from '../time/schedule';
-import { clearAway, expiresAtMs } from './expiry';
-import type { Handler } from './handler';
-
-/** In case a caller died between its edit and its command. Twice this is within `missedWithinMs`. */
-const REREAD_MS = 120_000;
-/** Those that are read within this time share a timer. */
-const REREAD_STEP_MS = 250;
+import { isFinished } from './expiry';
+import { type Handler, jobOf } from './handler';
 
 /** For a schedule that has not been read yet, or that this replica cannot run. */
 const NO_JOB: Job = {
   name: '',
-  key: keyOf('', 'disabled'),
+  key: '',
   schedule: Schedule.of({ time: 0, zone: 'UTC' }),
   zoneIsPinned: true,
   missed: 'skip',
@@ -33,144 +25,97 @@ const NO_JOB: Job = {
   handler: () => {},
 };
 
-type Source = Pick<JobRecord, 'handler' | 'schedule'>;
-
-export interface Catalog {
-  handlerOf(name: string): Handler | undefined;
-  /** The znode is gone. */
-  drop(nodeName: string): undefined;
+/** Whoever opens the loop. */
+export interface LoopOpener {
+  handlerOf(name: string | undefined): Handler | undefined;
+  /** Is told how each step ends, and may stop the loop. */
+  onRest(wait: Wait): void;
+  /** Whether it was opened for a tick that is due already. */
+  readonly isDue: boolean;
 }
 
-/** The loop of a stored schedule, whose job follows its record. */
+/** The loop of a stored schedule, whose job follows its record. It lives only around its runs. */
 export class StoredJobLoop extends JobLoop {
-  isRemoved = false;
-  private rereadAtMs = 0;
-  /** What `job` was made from, or what the znode holds in place of a record. */
-  private source: Source | Reading<JobRecord>['kind'] | undefined;
+  /** The handler that `job` was made from. */
+  private handler: string | undefined;
 
   constructor(
     context: JobContext,
-    private readonly nodeName: string,
-    private readonly catalog: Catalog,
+    segment: string,
+    memory: LoopMemory | undefined,
+    private readonly opener: LoopOpener,
   ) {
-    super(context, NO_JOB, `${context.layout.schedules}/${nodeName}`);
+    super(context, NO_JOB, `${context.layout.schedules}/${segment}`, memory);
   }
 
-  override reload(): void {
-    this.rereadAtMs = 0;
-    super.reload();
+  protected override get isUrgent(): boolean {
+    return this.job !== NO_JOB || this.opener.isDue;
   }
 
-  protected get isUrgent(): boolean {
-    return this.source !== undefined;
+  protected override fetch(onChange?: () => void): Promise<Reading<JobRecord> | undefined> {
+    return this.node.find(onChange);
   }
 
-  protected override async step(): Promise<NextStep> {
-    const { clock } = this.context;
-    const { record } = this.node;
-    if (this.attempts.isReleasing) return undefined;
-    const isDue = clock.monoMs() >= this.rereadAtMs;
-    if (isDue) record.forget();
-    if (isDue || this.isOwner()) {
-      if (isDue) this.rereadAtMs = nextRereadMs(clock.monoMs());
-      const reading = record.known ?? (await record.find().catch(this.rereadAtOnce));
-      if (!reading) return this.catalog.drop(this.nodeName);
-      if (await this.isOver(reading, isDue)) {
-        this.leaveSlot();
-        record.forget();
-        return this.untilReread();
-      }
-    }
-    return Math.min((await super.step()) ?? Infinity, this.untilReread());
+  protected override advance(): Promise<Wait> {
+    const { known } = this.node;
+    return known
+      ? this.advanceFrom(known)
+      : this.node.find().then((reading) => this.advanceFrom(reading));
   }
 
-  protected footingOf({ record }: Reading<JobRecord>): Footing | undefined {
-    // It was read again since `step` looked, and has changed.
-    if (!record || record.removed || !isSource(this.source, record)) return undefined;
+  protected override rest(wait: Wait): NextStep {
+    if (!this.loop.isWoken) this.opener.onRest(wait);
+    return super.rest(wait);
+  }
+
+  protected timelineOf({ record }: Reading<JobRecord>): Timeline | undefined {
+    // It was read again since the step began, and has changed.
+    if (!record || record.removed || !this.isJobOf(record)) return undefined;
     const { placement, shards, schedule } = this.job;
     const draft = new Draft(record);
     if (record.shards !== shards) draft.set({ placement, shards });
     return { draft, schedule };
   }
 
-  private readonly rereadAtOnce = (error: unknown): never => {
-    this.rereadAtMs = 0;
-    throw error;
-  };
-
-  private untilReread(): number {
-    return Math.max(this.rereadAtMs - this.context.clock.monoMs(), 1);
+  /** It stays for as long as a tick is split, in case a part of it falls to this replica. */
+  protected async standBy(): Promise<Wait> {
+    const { context, job } = this;
+    const mayShare = context.isWorking() && job.shards !== undefined;
+    const isSplit = this.node.known?.record?.claim?.deal !== undefined;
+    if (!mayShare || !(isSplit || context.view.hasOldMember)) return IDLE;
+    const reading = await this.read(true);
+    this.follow(reading?.record);
+    this.shards.follow(reading);
+    return reading && (reading.record?.claim?.deal || context.view.hasOldMember)
+      ? { for: 'share' }
+      : IDLE;
   }
 
-  protected override follow(reading: Reading<JobRecord>): void {
-    const { log } = this.context;
-    const { record, kind } = reading;
-    const { path } = this.node.record;
-    this.isRemoved = record?.removed === true;
-    if (record ? isSource(this.source, record) : this.source === kind) return;
-    this.leaveSlot();
-    this.source = record ? sourceOf(record) : kind;
-    this.job = record ? this.jobOf(record) : NO_JOB;
-    this.node.job = this.job.name;
-    if (kind === 'garbage') log.error(`The stored schedule ${path} is unreadable. Store it again.`);
-    else if (kind === 'newer') log.warn(complaintAbout(path, reading)!);
+  private advanceFrom(reading: Reading<JobRecord> | undefined): Promise<Wait> {
+    this.follow(reading?.record);
+    return !this.job.enabled || isFinished(reading?.record)
+      ? Promise.resolve(IDLE)
+      : super.advance();
   }
 
-  /** Follows the record. True if there is nothing to run. */
-  private isOver(reading: Reading<JobRecord>, isFresh: boolean): boolean | Promise<true> {
-    const { clock } = this.context;
-    const { record, stat, kind } = reading;
-    this.follow(reading);
-    const atMs = kind === 'garbage' || kind === 'newer' ? Infinity : expiresAtMs(record, stat);
-    if (!isFresh || clock.wallMs() < atMs) return !record || atMs < Infinity;
-    return this.deleteIfPast(atMs, reading);
+  private follow(record: JobRecord | undefined): void {
+    if (record && this.isJobOf(record)) return;
+    const handler = this.opener.handlerOf(record?.handler);
+    const schedule = record && handler && tryParse(record.schedule);
+    this.handler = schedule && record.handler;
+    // A run may have yet to report under the name.
+    this.job = schedule
+      ? jobOf(handler, record.name, schedule)
+      : { ...NO_JOB, name: this.job.name };
   }
 
-  /** By the server's clock, since the call that stored a single tick would run it again afterwards. */
-  private async deleteIfPast(atMs: number, reading: Reading<JobRecord>): Promise<true> {
-    const { link, layout, closed } = this.context;
-    if ((await serverTimeMs(link.client, layout)) < atMs) return true;
-    await clearAway(link.client, this.node.record.path, reading, closed);
-    this.reload();
-    return true;
+  private isJobOf({ handler, schedule }: JobRecord): boolean {
+    const { time, zone } = this.job.schedule.source;
+    return (
+      this.job.enabled &&
+      handler === this.handler &&
+      time === schedule.time &&
+      zone === schedule.zone
+    );
   }
-
-  private jobOf(record: JobRecord): Job {
-    const { log } = this.context;
-    const { name } = record;
-    const handler = this.catalog.handlerOf(record.handler ?? '');
-    const schedule = tryParse(record.schedule);
-    if (handler && !schedule) {
-      log.error(`This replica cannot read the time of the schedule ${quoted(name)}.`);
-    }
-    if (!handler || !schedule) return { ...NO_JOB, name };
-    const isSingle = typeof schedule.source.time === 'number';
-    return Object.assign({}, handler, {
-      name,
-      seed: handler.placement === 'spread' || handler.shards ? keyOf(name, 'spread') : undefined,
-      schedule,
-      zoneIsPinned: true,
-      missed: isSingle && handler.missed === 'skip' ? 'latest' : handler.missed,
-      missedWithinMs: handler.missedWithinMs ?? (isSingle ? Infinity : DEFAULT_MISSED_WITHIN_MS),
-    });
-  }
-}
-
-/** Spread by the time of each read, so that thousands are not read at once. */
-function nextRereadMs(nowMs: number): number {
-  const atMs = nowMs + REREAD_MS * (1 + ((nowMs * 997) % 1));
-  return Math.floor(atMs / REREAD_STEP_MS) * REREAD_STEP_MS;
-}
-
-function sourceOf({ handler, schedule }: JobRecord): Source {
-  return { handler, schedule };
-}
-
-function isSource(source: Source | string | undefined, record: JobRecord): boolean {
-  return (
-    typeof source === 'object' &&
-    source.handler === record.handler &&
-    source.schedule.time === record.schedule.time &&
-    source.schedule.zone === record.schedule.zone
-  );
 }

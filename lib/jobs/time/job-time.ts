@@ -4,6 +4,9 @@ import { BROKEN_CLOCK_MS } from '../record/plan';
 const JUMP_CHECK_MS = 1000;
 const MIN_JUMP_MS = 50;
 
+/** Gives the time by which a job's ticks fall due. */
+export type TimeOf = (job: string) => number;
+
 /** The time by which ticks fall due: this host's, or the server's while this host's is far behind. */
 export class JobTime {
   /** The server's wall clock less this host's monotonic one. */
@@ -11,8 +14,7 @@ export class JobTime {
 
   constructor(private readonly clock: Clock) {}
 
-  /** The testing module keeps a time for each job. */
-  nowMs(_job: string): number {
+  nowMs(): number {
     const wallMs = this.clock.wallMs();
     if (this.serverEpochMs === undefined) return wallMs;
     const serverMs = Math.floor(this.serverEpochMs + this.clock.monoMs());
@@ -22,15 +24,16 @@ export class JobTime {
   }
 
   /** Calls back when the wall clock has been set or the host has slept, which no timer notices. */
-  onJump(callback: () => void): Cancel {
+  onJump(callback: (byMs: number) => void): Cancel {
     const { clock } = this;
     let epochMs = clock.wallMs() - clock.monoMs();
     const check = (): void => {
       cancel = clock.after(JUMP_CHECK_MS, check);
       const currentMs = clock.wallMs() - clock.monoMs();
       if (Math.abs(currentMs - epochMs) < MIN_JUMP_MS) return;
+      const byMs = currentMs - epochMs;
       epochMs = currentMs;
-      callback();
+      callback(byMs);
     };
     let cancel = clock.after(JUMP_CHECK_MS, check);
     return () => cancel();

@@ -1,4 +1,4 @@
-import { ANY_VERSION, type Request, type Stat, ZkError } from '../protocol';
+import { ANY_VERSION, type Check, type Request, type Stat, type Write, ZkError } from '../protocol';
 
 /** Before a list, and before each text. */
 const LENGTH_BYTES = 4;
@@ -11,7 +11,13 @@ interface MemoryNode {
   /** The only credentials with access, once closed. */
   closedFor?: string;
   readonly children: Set<string>;
-  created: number;
+}
+
+/** A write that has been made. Watches fire only once its whole transaction has. */
+interface Change {
+  readonly result?: unknown;
+  readonly undo: () => void;
+  readonly notify: () => void;
 }
 
 export interface Caller {
@@ -27,7 +33,7 @@ export class MemoryTree {
   private readonly childWatches = new Map<string, Set<Caller>>();
 
   constructor() {
-    this.insert('/', 0, 0);
+    this.nodes.set('/', newNode('', 0, 0));
   }
 
   /** `zxid` and `timeMs` stamp a write; the same writes in the same order build the same tree. */
@@ -47,39 +53,21 @@ export class MemoryTree {
         if (request.watch) watch(this.childWatches, path, caller);
         return [...children];
       }
-      case 'create': {
-        const parent = this.open(parentOf(path), caller);
-        const sequence = String(parent.created).padStart(10, '0');
-        const created = request.mode === 'ephemeral-sequential' ? path + sequence : path;
-        if (this.nodes.has(created)) throw new ZkError('exists', path);
-        if (parent.owner !== undefined) throw new ZkError('refused', path);
-        const owner = request.mode === 'persistent' ? undefined : caller.session;
-        const closedFor = request.isClosed ? credentialsOf(caller, path) : undefined;
-        Object.assign(this.insert(created, zxid, timeMs, owner), {
-          closedFor,
-          data: request.data ?? '',
+      case 'get-many':
+        return request.paths.map((each) => {
+          if (!this.nodes.has(each)) return 'no-node';
+          const node = this.find(each);
+          return admits(node, caller) ? { data: node.data, stat: node.stat } : 'no-auth';
         });
-        parent.created++;
-        parent.children.add(nameOf(created));
-        recount(parent);
-        fire(created, this.dataWatches);
-        fire(parentOf(created), this.childWatches);
-        return created;
-      }
-      case 'set': {
-        const node = checked(this.open(path, caller), request);
-        node.data = request.data;
-        node.stat = { ...node.stat, mzxid: zxid, mtimeMs: timeMs, version: node.stat.version + 1 };
-        fire(path, this.dataWatches);
-        return node.stat;
-      }
+      case 'create':
+      case 'set':
       case 'delete':
-        this.open(parentOf(path), caller);
-        if (checked(this.find(path), request).children.size) throw new ZkError('not-empty', path);
-        return this.remove(path);
+        return this.transact([request], caller, zxid, timeMs)[0];
+      case 'multi':
+        return this.transact(request.writes, caller, zxid, timeMs);
       case 'is-open':
         return this.open(path, caller).closedFor === undefined;
-      case 'close': {
+      case 'close-acl': {
         const node = this.open(path, caller);
         node.closedFor = credentialsOf(caller, path);
         node.stat = { ...node.stat, aclVersion: node.stat.aclVersion + 1 };
@@ -100,7 +88,7 @@ export class MemoryTree {
   }
 
   endSession(session: string): void {
-    for (const [path, node] of this.nodes) if (node.owner === session) this.remove(path);
+    for (const [path, node] of this.nodes) if (node.owner === session) this.remove(path).notify();
   }
 
   dropWatches(caller: Caller): void {
@@ -111,40 +99,122 @@ export class MemoryTree {
     }
   }
 
+  private transact(
+    writes: readonly (Write | Check)[],
+    caller: Caller,
+    zxid: number,
+    timeMs: number,
+  ): unknown[] {
+    const changes: Change[] = [];
+    try {
+      for (const write of writes) changes.push(this.write(write, caller, zxid, timeMs));
+    } catch (error) {
+      for (const { undo } of changes.toReversed()) undo();
+      throw Object.assign(error as ZkError, { index: changes.length });
+    }
+    for (const { notify } of changes) notify();
+    return changes.map(({ result }) => result);
+  }
+
+  private write(write: Write | Check, caller: Caller, zxid: number, timeMs: number): Change {
+    const { path } = write;
+    switch (write.op) {
+      case 'create': {
+        const parent = this.open(parentOf(path), caller);
+        const { stat } = parent;
+        const sequence = String(stat.createdCount).padStart(10, '0');
+        const created = write.mode.endsWith('sequential') ? path + sequence : path;
+        if (this.nodes.has(created)) throw new ZkError('exists', path);
+        if (parent.owner !== undefined) throw new ZkError('refused', path);
+        const owner = write.mode.startsWith('ephemeral') ? caller.session : undefined;
+        const closedFor = write.isClosed ? credentialsOf(caller, path) : undefined;
+        this.attach(created, { ...newNode(write.data ?? '', zxid, timeMs), owner, closedFor });
+        parent.stat = { ...parent.stat, createdCount: stat.createdCount + 1 };
+        return {
+          result: created,
+          undo: () => {
+            this.remove(created);
+            parent.stat = stat;
+          },
+          notify: () => {
+            fire(created, this.dataWatches);
+            fire(parentOf(created), this.childWatches);
+          },
+        };
+      }
+      case 'set': {
+        const node = checked(this.open(path, caller), write);
+        const { data, stat } = node;
+        const dataBytes = Buffer.byteLength(write.data);
+        node.data = write.data;
+        node.stat = { ...stat, mzxid: zxid, mtimeMs: timeMs, version: stat.version + 1, dataBytes };
+        return {
+          result: node.stat,
+          undo: () => Object.assign(node, { data, stat }),
+          notify: () => fire(path, this.dataWatches),
+        };
+      }
+      case 'delete':
+        this.open(parentOf(path), caller);
+        if (checked(this.find(path), write).children.size) throw new ZkError('not-empty', path);
+        return this.remove(path);
+      case 'check':
+        checked(this.open(path, caller), write);
+        return { undo: () => {}, notify: () => {} };
+    }
+  }
+
   private find(path: string): MemoryNode {
     const node = this.nodes.get(path);
     if (!node) throw new ZkError('no-node', path);
     return node;
   }
 
-  private open(path: string, { auth }: Caller): MemoryNode {
+  private open(path: string, caller: Caller): MemoryNode {
     const node = this.find(path);
-    if (node.closedFor !== undefined && node.closedFor !== auth) throw new ZkError('no-auth', path);
+    if (!admits(node, caller)) throw new ZkError('no-auth', path);
     return node;
   }
 
-  private insert(path: string, zxid: number, mtimeMs: number, owner?: string): MemoryNode {
-    const stat: Stat = {
-      czxid: zxid,
-      mzxid: zxid,
-      mtimeMs,
-      version: 0,
-      aclVersion: 0,
-      childCount: 0,
-    };
-    const node: MemoryNode = { data: '', stat, owner, children: new Set(), created: 0 };
+  private attach(path: string, node: MemoryNode): void {
     this.nodes.set(path, node);
-    return node;
+    const parent = this.find(parentOf(path));
+    parent.children.add(nameOf(path));
+    recount(parent);
   }
 
-  private remove(path: string): void {
+  private remove(path: string): Change {
+    const node = this.find(path);
     this.nodes.delete(path);
     const parent = this.find(parentOf(path));
     parent.children.delete(nameOf(path));
     recount(parent);
-    fire(path, this.dataWatches, this.childWatches);
-    fire(parentOf(path), this.childWatches);
+    return {
+      undo: () => this.attach(path, node),
+      notify: () => {
+        fire(path, this.dataWatches, this.childWatches);
+        fire(parentOf(path), this.childWatches);
+      },
+    };
   }
+}
+
+function newNode(data: string, zxid: number, mtimeMs: number): MemoryNode {
+  const stat: Stat = {
+    czxid: zxid,
+    mzxid: zxid,
+    mtimeMs,
+    version: 0,
+    aclVersion: 0,
+    dataBytes: Buffer.byteLength(data),
+    childCount: 0,
+    createdCount: 0,
+  };
+  return { data, stat, children: new Set() };
+}
+
+function admits({ closedFor }: MemoryNode, { auth }: Caller): boolean {
+  return closedFor === undefined || closedFor === auth;
 }
 
 function recount(node: MemoryNode): void {

@@ -8,7 +8,9 @@ export interface NativeStat {
   mzxid: number;
   mtime: Date;
   version: number;
+  cversion: number;
   aversion: number;
+  dataLength: number;
   numChildren: number;
 }
 

@@ -11,7 +11,7 @@ import {
   type Stat,
 } from '../protocol';
 import type { Resolver } from '../resolver';
-import { CREATE_FLAGS, endingOf, errorOf } from '../server-codes';
+import { CREATE_FLAGS, createdCountOf, endingOf, errorOf } from '../server-codes';
 
 const SOCKET_CLOSED = 999;
 const BAD_ARGUMENTS = -8;
@@ -161,20 +161,24 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
       return native.a_delete_(path, request.version, reply(nothing));
     case 'sync':
       return native.a_sync(path, reply(nothing));
-    case 'close':
+    case 'close-acl':
     case 'is-open':
+    case 'get-many':
+    case 'multi':
       return BAD_ARGUMENTS;
   }
 }
 
-function toStat({ czxid, mzxid, mtime, version, aversion, numChildren }: NativeStat): Stat {
+function toStat(stat: NativeStat): Stat {
   return {
-    czxid,
-    mzxid,
-    mtimeMs: mtime.getTime(),
-    version,
-    aclVersion: aversion,
-    childCount: numChildren,
+    czxid: stat.czxid,
+    mzxid: stat.mzxid,
+    mtimeMs: stat.mtime.getTime(),
+    version: stat.version,
+    aclVersion: stat.aversion,
+    dataBytes: stat.dataLength,
+    childCount: stat.numChildren,
+    createdCount: createdCountOf(stat.cversion, stat.numChildren),
   };
 }
 

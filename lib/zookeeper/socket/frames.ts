@@ -2,8 +2,8 @@ import { ProtocolError } from './jute';
 
 /** The first frame answers the handshake. What is no ZooKeeper fails this at once. */
 const MAX_FIRST_FRAME_BYTES = 1024;
-/** A stock server takes 1 MB in a znode, but a list of children may be longer. */
-const MAX_FRAME_BYTES = 16 * 2 ** 20;
+/** A stock server takes 1 MB in a znode, but a list of children or a batch of reads may be longer. */
+const MAX_FRAME_BYTES = 64 * 2 ** 20;
 const HEADER_BYTES = 4;
 
 /** Cuts a stream into frames. It holds one frame at most, and checks its length first. */

@@ -1,43 +1,78 @@
 /** The library's requests and their replies, as the server's `zookeeper.jute` lays them out. */
-import { ANY_VERSION, type Request, type Stat } from '../protocol';
-import { CREATE_FLAGS } from '../server-codes';
-import type { Field, Reader } from './jute';
+import { ANY_VERSION, type Check, type Request, type Stat, type Znode } from '../protocol';
+import { codeOf, CREATE_FLAGS, createdCountOf, errorOf } from '../server-codes';
+import { type Field, ProtocolError, type Reader } from './jute';
 
-/** The type of request and its fields, and how to read its reply. */
+/** The type of request and its fields, and how to read its reply. That may throw a `ZkError`. */
 export type Exchange<T = unknown> = readonly [fields: Field[], read: (reply: Reader) => T];
 
 const ALL_RIGHTS = 31;
 const OPEN_ACL = [1, ALL_RIGHTS, 'world', 'anyone'];
 /** The server puts in whoever the connection has authenticated as. */
 const CLOSED_ACL = [1, ALL_RIGHTS, 'auth', ''];
+/** In place of a type, in the header of a part: one that has failed, or the end of them all. */
+const NO_TYPE = -1;
 
-export function exchangeOf(request: Request): Exchange {
+export function exchangeOf(request: Request | Check): Exchange {
   const { path } = request;
   switch (request.op) {
     case 'create': {
       const acl = request.isClosed ? CLOSED_ACL : OPEN_ACL;
-      return [
-        [1, path, request.data ?? '', ...acl, CREATE_FLAGS[request.mode]],
-        (reply) => reply.text(),
-      ];
+      return [[1, path, request.data ?? '', ...acl, CREATE_FLAGS[request.mode]], readText];
     }
     case 'delete':
       return [[2, path, request.version], nothing];
     case 'stat':
       return [[3, path, request.watch], readStat];
     case 'get':
-      return [[4, path, request.watch], (reply) => ({ data: reply.text(), stat: readStat(reply) })];
+      return [[4, path, request.watch], readZnode];
     case 'set':
       return [[5, path, request.data, request.version], readStat];
     case 'is-open':
       return [[6, path], (reply) => reply.list(() => readScheme(reply)).includes('world')];
-    case 'close':
+    case 'close-acl':
       return [[7, path, ...CLOSED_ACL, ANY_VERSION], nothing];
     case 'children':
       return [[8, path, request.watch], (reply) => reply.list(() => reply.text())];
     case 'sync':
       return [[9, path], nothing];
+    case 'check':
+      return [[13, path, request.version], nothing];
+    case 'multi':
+      return inParts(14, request.writes.map(exchangeOf), (code, index) => {
+        // The writes before the one that failed have no error of their own.
+        if (code !== 0) throw Object.assign(errorOf(code, request.writes[index]!.path), { index });
+      });
+    case 'get-many': {
+      const parts = request.paths.map((each) =>
+        exchangeOf({ op: 'get', path: each, watch: false }),
+      );
+      return inParts(22, parts, codeOf);
+    }
   }
+}
+
+/** Each part, and each part of the reply, has a header: a type, whether it is the end, and a code. */
+function inParts(
+  type: number,
+  parts: Exchange[],
+  onError: (code: number, index: number) => unknown,
+): Exchange {
+  const fields: Field[] = [type];
+  for (const [own] of parts) {
+    fields.push(own[0]!, false, -1);
+    for (let index = 1; index < own.length; index++) fields.push(own[index]!);
+  }
+  fields.push(NO_TYPE, true, -1);
+  const read = (reply: Reader): unknown[] =>
+    parts.map(([own, readPart], index) => {
+      const answered = reply.int();
+      reply.skip(5);
+      if (answered === NO_TYPE) return onError(reply.int(), index);
+      if (answered !== own[0]) throw new ProtocolError('a part of a reply that was not asked for');
+      return readPart(reply);
+    });
+  return [fields, read];
 }
 
 export const PING: Field[] = [11];
@@ -48,14 +83,31 @@ export function digestExchange(credentials: string): Exchange {
 }
 
 export function saslExchange(token: string): Exchange<string> {
-  return [[102, token], (reply) => reply.text()];
+  return [[102, token], readText];
+}
+
+function readText(reply: Reader): string {
+  return reply.text();
+}
+
+function readZnode(reply: Reader): Znode {
+  return { data: reply.text(), stat: readStat(reply) };
 }
 
 function readStat(reply: Reader): Stat {
-  const [czxid, mzxid, , mtimeMs] = [reply.long(), reply.long(), reply.long(), reply.long()];
-  const [version, , aclVersion] = [reply.int(), reply.int(), reply.int()];
-  const [, , childCount] = [reply.long(), reply.int(), reply.int()];
-  return { czxid, mzxid, mtimeMs, version, aclVersion, childCount };
+  const czxid = reply.long();
+  const mzxid = reply.long();
+  reply.skip(8); // when it was created
+  const mtimeMs = reply.long();
+  const version = reply.int();
+  const childVersion = reply.int();
+  const aclVersion = reply.int();
+  reply.skip(8); // the session, of an ephemeral node
+  const dataBytes = reply.int();
+  const childCount = reply.int();
+  reply.skip(8); // the zxid of the last change to its children
+  const createdCount = createdCountOf(childVersion, childCount);
+  return { czxid, mzxid, mtimeMs, version, aclVersion, dataBytes, childCount, createdCount };
 }
 
 function readScheme(reply: Reader): string {

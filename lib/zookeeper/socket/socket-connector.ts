@@ -38,8 +38,12 @@ interface Call {
   reject(error: ZkError): void;
 }
 
-export function socketConnector(resolver: Resolver): Connector {
-  return (parameters, events) => new SocketConnection(resolver, parameters, events);
+// Taken now, so that a test's fake timers do not hold up the requests.
+const nextTick = process.nextTick.bind(process);
+
+/** In the app, a connection must not keep the process alive. */
+export function socketConnector(resolver: Resolver, { isUnref = false } = {}): Connector {
+  return (parameters, events) => new SocketConnection(resolver, isUnref, parameters, events);
 }
 
 class SocketConnection implements Connection {
@@ -54,6 +58,7 @@ class SocketConnection implements Connection {
 
   constructor(
     resolver: Resolver,
+    private readonly isUnref: boolean,
     private readonly parameters: ConnectParameters,
     private events: ConnectionEvents | undefined,
   ) {
@@ -88,7 +93,7 @@ class SocketConnection implements Connection {
   private async open(resolver: Resolver): Promise<void> {
     const { server, tls, auth, sasl } = this.parameters;
     const socket = await dial(server, await resolver.resolve(server.host), tls);
-    this.listen(socket);
+    this.listen(this.isUnref ? socket.unref() : socket);
     if (!this.events) return this.drop();
     const ticket = await this.greet();
     if (ticket.timeoutMs <= 0) return this.end('expired', 'the session has expired');
@@ -170,7 +175,7 @@ class SocketConnection implements Connection {
       if (!this.socket) return reject(new ZkError('disconnected', path));
       const xid = reservedXid ?? (this.lastXid = (this.lastXid % MAX_XID) + 1);
       this.calls.set(xid, { path, read, resolve, reject });
-      this.write([xid, ...fields]);
+      this.write([xid as Field].concat(fields));
     });
   }
 
@@ -179,7 +184,7 @@ class SocketConnection implements Connection {
     const { socket } = this;
     if (socket?.writableCorked === 0) {
       socket.cork();
-      process.nextTick(() => socket.uncork());
+      nextTick(() => socket.uncork());
     }
     socket?.write(frameOf(fields));
   }
@@ -196,8 +201,13 @@ class SocketConnection implements Connection {
     }
     const call = this.calls.get(xid);
     if (!call) throw new ProtocolError('a reply to no request');
-    if (code === 0) call.resolve(call.read(reply));
-    else call.reject(errorOf(code, call.path));
+    try {
+      if (code === 0) call.resolve(call.read(reply));
+      else call.reject(errorOf(code, call.path));
+    } catch (error) {
+      if (!(error instanceof ZkError)) throw error;
+      call.reject(error);
+    }
     this.calls.delete(xid);
   }
 

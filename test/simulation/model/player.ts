@@ -13,7 +13,8 @@ const LIMITS = {
     SERVER_MAX_BYTES: 12_000,
     MAX_CALLER_BYTES: 3000,
     MAX_STRAY_BYTES: 1000,
-    MAX_EDITS_BYTES: 4000,
+    MAX_COMMANDS: 8,
+    MAX_STACKS: 2,
   },
 };
 /** A session's expiry, a lease and the wait for a retry. */
@@ -307,7 +308,7 @@ export class Player {
     const { group, log, apps } = this;
     this.isCalm = true;
     log.endMs = group.nowMs;
-    for (const { member } of apps) member.route.mishap = undefined;
+    for (const { member } of apps) member.route.mishap = member.appRoute.mishap = undefined;
     const faults = log.troubles.filter(({ op }) => op !== 'deploy');
     for (const fault of faults) fault.to = Math.min(fault.to, group.nowMs + RECOVERY_MS + LATE_MS);
     await group.until(

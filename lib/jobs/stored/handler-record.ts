@@ -1,6 +1,7 @@
 /**
- * A handler's record: the times whose ticks and triggers have had to wait for one of its slots. It
- * takes one write for any number of schedules, and tells each later owner that those are still owed.
+ * A handler's record: its options, and the times whose ticks and triggers have had to wait for one
+ * of its slots. That takes one write for any number of schedules, and tells each later owner that
+ * those are still owed.
  *
  * Invariant: what the record has covered, it goes on covering.
  */
@@ -13,31 +14,46 @@ import { RecordNode } from '../../zookeeper/record-node';
 import { Watched, watchNode } from '../../zookeeper/watched';
 import { Spans } from '../record/records';
 import { covers, joinSpans, type Span } from '../record/spans';
+import type { Handler } from './handler';
 
 const MAX_SPANS = 32;
+/** What the group's budget is charged for the longest record. */
+export const HANDLER_BYTES = 3200;
 
-export const HandlerRecord = v.looseObject({ name: v.string(), waited: Spans });
+export const HandlerRecord = v.looseObject({
+  name: v.string(),
+  /** As the replica that wrote it last has them. */
+  options: v.optional(
+    v.looseObject({
+      placement: v.string(),
+      concurrency: v.number(),
+      shards: v.optional(v.number()),
+    }),
+  ),
+  waited: Spans,
+});
 export type HandlerRecord = v.InferOutput<typeof HandlerRecord>;
 
 export class Backlog {
   /** What this replica has read or noted. */
   spans: readonly Span[] = [];
+  /** Writes the record, if it lacks anything. */
+  readonly loop: SerialLoop;
   private readonly path: string;
   private readonly stored: Watched<void>;
-  private readonly loop: SerialLoop;
 
   constructor(
     private readonly context: MemberContext,
-    private readonly handler: string,
+    private readonly handler: Handler,
   ) {
-    const { link, layout, clock, onError } = context;
-    this.path = `${layout.handlers}/${nodeName(handler)}`;
+    const { records, layout, clock, onError } = context;
+    this.path = `${layout.handlers}/${nodeName(handler.name)}`;
     this.loop = new SerialLoop(clock, () => this.write(), onError);
     const load = async (): Promise<void> => {
-      const znode = await watchNode(link.client, this.path);
+      const znode = await watchNode(records.client, this.path);
       this.add(decode(HandlerRecord, znode?.data).record?.waited ?? []);
     };
-    this.stored = new Watched(link.client, this.path, load, () => {});
+    this.stored = new Watched(records.client, this.path, load, () => {});
     context.closed.addEventListener('abort', () => this.loop.stop());
   }
 
@@ -57,12 +73,20 @@ export class Backlog {
   }
 
   private async write(): Promise<NextStep> {
-    const { link, closed } = this.context;
-    await new RecordNode(link.client, this.path, HandlerRecord).update(({ kind, record }) => {
+    const { records, budget, closed } = this.context;
+    const { name, placement, concurrency, shards } = this.handler;
+    const options = { placement, concurrency, shards };
+    const node = new RecordNode(records.client, this.path, HandlerRecord);
+    if (!(await node.find())) await budget.spend(HANDLER_BYTES, 'work');
+    await node.update(({ kind, record }) => {
       const { waited = [] } = record ?? {};
-      if (kind === 'newer' || this.spans.every((span) => covers(waited, ...span))) return undefined;
+      const isCovered = this.spans.every((span) => covers(waited, ...span));
+      const isSame = Object.entries(options).every(
+        ([key, value]) => record?.options?.[key] === value,
+      );
+      if (kind === 'newer' || (isCovered && isSame)) return undefined;
       const spans = joinSpans([...waited, ...this.spans], MAX_SPANS);
-      return { ...record, name: this.handler, waited: spans };
+      return { ...record, name, options: { ...record?.options, ...options }, waited: spans };
     }, closed);
     return undefined;
   }

@@ -1,5 +1,5 @@
-import { listed, quoted } from '../../support/text';
-import { hasCode, ZkError } from '../../zookeeper/protocol';
+import { listed, quoted } from '../support/text';
+import { hasCode, ZkError } from '../zookeeper/protocol';
 
 export class UnknownJobError extends Error {
   override readonly name = 'UnknownJobError';

@@ -1,30 +1,34 @@
 /**
  * Stores schedules. The calls that come while a batch is on its way form the next, and share its
- * look at the members, its count of the schedules and its command.
+ * look at the members and its count of the schedules.
  */
 import Denque from 'denque';
-import { type GroupAccess, patiently } from '../../group/access';
-import { announcedKeys, readGroup } from '../../group/group';
-import { handlerKeys, taskKeys } from '../../group/names';
-import { declaredKeys } from '../../group/placement';
-import { serverTimeMs } from '../../group/server-time';
-import { type NextStep, SerialLoop } from '../../support/serial-loop';
-import { quoted } from '../../support/text';
-import { nodeName } from '../../zookeeper/node-name';
-import { hasCode, ignoring, ZkError } from '../../zookeeper/protocol';
-import { decode, encode } from '../../zookeeper/record';
-import { type Reading, RecordNode } from '../../zookeeper/record-node';
-import { mayHaveHappened, newerFormat } from '../admin/errors';
-import { MAX_SCHEDULES } from '../job';
-import { JobRecord } from '../record/records';
-import type { JobTime } from '../time/job-time';
-import { dataFieldsOf, deleteUnusedData, hasManyUnused, readData } from './data';
-import type { ScheduleRequest } from './define-schedule';
-import { mayHaveRun, SchedulesRecord } from './expiry';
-import { needsPin, recordFor, withPin } from './replace';
-import { Room } from './room';
+import { type GroupAccess, retryBriefly } from '../group/access';
+import { GroupFullError } from '../group/budget';
+import { announce } from '../group/commands';
+import { announcedKeys, readGroup } from '../group/group';
+import { handlerKeys, taskKeys } from '../group/names';
+import { declaredKeys } from '../group/placement';
+import { isOld } from '../group/records';
+import { serverTimeMs } from '../group/server-time';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { quoted } from '../support/text';
+import { nodeName } from '../zookeeper/node-name';
+import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
+import { decode } from '../zookeeper/record';
+import type { Reading } from '../zookeeper/record-node';
+import { mayHaveHappened, newerFormat } from './errors';
+import { MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
+import { JobNode } from '../jobs/record/job-node';
+import { JobRecord } from '../jobs/record/records';
+import { DATA_PREFIX, dataFieldsOf, type DataFields } from '../jobs/stored/data';
+import type { ScheduleRequest } from '../jobs/stored/define-schedule';
+import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
+import { needsPin, recordFor, withPin } from '../jobs/stored/replace';
+import type { Collector } from './collector';
+import { bytesOf, childrenOf } from './footprint';
 
-const MAX_BATCH = 500;
+const MAX_BATCH = 1000;
 const TOO_OLD =
   'its "at" is too old. A one-off of that name and time may have run and been cleared away, so it is not stored. To run it now, give the present time.';
 
@@ -39,7 +43,7 @@ interface Call {
 
 interface Item {
   readonly call: Call;
-  readonly node: RecordNode<JobRecord>;
+  readonly node: JobNode<JobRecord>;
   /** Undefined while it has yet to be read, and 'missing' if it takes a new place. */
   found?: Reading<JobRecord> | 'missing';
 }
@@ -54,20 +58,18 @@ interface Survey {
 export interface LocalSchedules {
   /** The keys of this replica, which the group may not have heard of yet. */
   announces(key: string): boolean;
-  reload(names: string[]): void;
+  timeOf(name: string): number;
 }
 
 export class ScheduleWriter {
   private readonly calls = new Denque<Call>();
   private readonly loop: SerialLoop;
-  readonly room: Room;
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly time: JobTime,
+    private readonly collector: Collector,
     private readonly local: LocalSchedules,
   ) {
-    this.room = new Room(access);
     // A step reports its errors to its callers.
     this.loop = new SerialLoop(
       access.clock,
@@ -98,7 +100,7 @@ export class ScheduleWriter {
     }
     if (batch.size === 0) return undefined;
     try {
-      await patiently(this.access, (signal) =>
+      await retryBriefly(this.access, (signal) =>
         this.storeAll(batch, signal).catch((error: unknown) => {
           for (const call of batch.values()) call.mayHaveLanded ||= call.isWritten;
           throw error;
@@ -116,7 +118,7 @@ export class ScheduleWriter {
 
   /** Safe to repeat. A call that is refused leaves the batch. */
   private async storeAll(batch: Map<string, Call>, signal: AbortSignal): Promise<void> {
-    const { client, layout, edits } = this.access;
+    const { client, layout, budget } = this.access;
     const refuse = ({ call }: Item, problem: unknown): false => {
       const { name } = call.request;
       batch.delete(name);
@@ -128,8 +130,10 @@ export class ScheduleWriter {
     };
     let items = [...batch.values()].map((call): Item => {
       const path = `${layout.schedules}/${nodeName(call.request.name)}`;
-      return { call, node: new RecordNode(client, path, JobRecord) };
+      return { call, node: new JobNode(this.access, path, JobRecord) };
     });
+    // Finished schedules give way before the histories of the others do.
+    if (budget.isTight) await this.collector.makeRoom(batch.size, signal);
     let [group, tasks, survey] = await Promise.all([
       readGroup(client, layout),
       client.children(layout.tasks),
@@ -142,34 +146,42 @@ export class ScheduleWriter {
       return !problem || refuse(item, `: ${problem}`);
     });
 
+    const hasOld = group.members.some(({ record }) => isOld(record));
+    const limit = Math.min(MAX_SCHEDULES, hasOld ? MAX_SCHEDULES_BESIDE_OLD : Infinity);
+
     while (items.length > 0) {
       items = items.filter((item) => !isTooOld(item, survey) || refuse(item, `: ${TOO_OLD}`));
       // Each replica takes its share of the free places, since the others may be storing too.
-      let places = Math.ceil((MAX_SCHEDULES - survey.count) / Math.max(group.members.length, 1));
+      let places = Math.ceil((limit - survey.count) / Math.max(group.members.length, 1));
       const admitted = items.filter(
         ({ call, found }) => found !== 'missing' || call.mayHaveLanded || places-- > 0,
       );
       const results = await Promise.allSettled(admitted.map((item) => this.write(item, signal)));
       const settled = new Set<Item>();
+      const unpaid = new Map<Item, GroupFullError>();
       for (const [index, result] of results.entries()) {
         const item = admitted[index]!;
-        if (result.status === 'rejected') {
-          if (hasCode(result.reason, 'disconnected')) throw result.reason;
-          refuse(item, result.reason);
-        }
-        if (result.status === 'rejected' || result.value) settled.add(item);
         item.found = undefined;
+        if (result.status === 'fulfilled' && !result.value) continue;
+        const error: unknown = result.status === 'rejected' && result.reason;
+        if (hasCode(error, 'disconnected')) throw error;
+        if (error instanceof GroupFullError) unpaid.set(item, error);
+        else settled.add(item);
+        if (error && !unpaid.has(item)) refuse(item, error);
       }
       items = items.filter((item) => !settled.has(item));
       if (items.length === 0) break;
-      const mayHaveRoom = admitted.length > 0 || (await this.room.make(items.length, signal));
+      const mayHaveRoom =
+        admitted.length > unpaid.size || (await this.collector.makeRoom(items.length, signal));
       survey = await this.survey(items);
-      if (mayHaveRoom || survey.count < MAX_SCHEDULES) continue;
-      const full = ` is one too many: the limit is ${MAX_SCHEDULES} stored schedules.`;
-      items = items.filter((item) => refuse(item, full));
+      if (mayHaveRoom) continue;
+      const full = ` is one too many: the limit is ${limit} stored schedules${limit < MAX_SCHEDULES ? ', until no replica has nestjs-zk-leader 0.2.0' : ''}.`;
+      items = items.filter((item) =>
+        unpaid.has(item)
+          ? refuse(item, `: ${unpaid.get(item)!.message}`)
+          : survey.count < limit || refuse(item, full),
+      );
     }
-    this.local.reload([...batch.keys()]);
-    await Promise.all([...batch.keys()].map((name) => edits.announce(name, signal)));
   }
 
   /** Also reads the records that have yet to be. Requests are served in order. */
@@ -195,41 +207,50 @@ export class ScheduleWriter {
 
   /** False if the znode is not as it was found. */
   private async write({ call, node, found }: Item, signal: AbortSignal): Promise<boolean> {
-    const { client } = this.access;
     const { request } = call;
     const { path } = node;
+    const nowMs = this.local.timeOf(request.name);
+    const terms = { share: 'call', edited: request.name } as const;
     call.isWritten = true;
-    const nowMs = this.time.nowMs(request.name);
-    if (found === 'missing') {
+    if (found === 'missing' || !found) {
       const data = dataFieldsOf(request.data);
-      const text = data.dataNode ? '' : encode(recordFor(request, data, undefined, nowMs)!);
-      const isCreated = await client.create(path, text).catch(ignoring('exists', 'no-node'));
-      if (!isCreated || !data.dataNode) return Boolean(isCreated);
+      return node.create(recordFor(request, data, undefined, nowMs)!, {
+        ...terms,
+        ...creationOf(path, data, request),
+      });
     }
-    const base = found === 'missing' ? await node.find() : found;
-    if (!base || (found === 'missing' && base.kind !== 'empty')) return false;
-    if (base.kind === 'newer') throw newerFormat(request.name);
-    const old = base.record;
-    if (old && (await hasManyUnused(client, path, base))) {
-      const rewritten = await node.write(base, old, signal);
-      if (rewritten) await deleteUnusedData(client, path, rewritten);
-      return false;
-    }
+    if (found.kind === 'newer') throw newerFormat(request.name);
 
-    const hasData = old?.dataNode !== undefined && (await client.stat(`${path}/${old.dataNode}`));
-    const data = dataFieldsOf(request.data, hasData ? old : undefined);
-    let record = recordFor(request, data, base, nowMs);
-    if (old && record && needsPin(old, record) && (hasData || old.dataNode === undefined)) {
-      record = withPin(record, { handler: old.handler, data: await readData(client, path, old) });
+    const old = found.record;
+    const children = await childrenOf(this.access, { path, ...found });
+    const oldData = children.find(({ name }) => name === old?.dataNode);
+    const data = dataFieldsOf(request.data, oldData && old);
+    let record = recordFor(request, data, found, nowMs);
+    if (!record) return announce(this.access.client, request.name).then(() => true);
+    if (old && needsPin(old, record) && (oldData || old.dataNode === undefined)) {
+      record = withPin(record, { handler: old.handler, data: oldData?.data ?? old.data });
     }
-    if (record && data.dataNode && data.dataNode !== old?.dataNode) {
-      const created = client.create(`${path}/${data.dataNode}`, request.data!);
-      if (!(await created.catch(ignoring('no-node')))) return false;
-    }
-    const stored = record ? await node.write(base, record, signal) : base;
-    if (stored && base.stat.childCount > 0) await deleteUnusedData(client, path, stored);
-    return stored !== undefined;
+    const created = creationOf(path, data.dataNode === oldData?.name ? {} : data, request);
+    const unused = children.filter(
+      ({ name }) => name.startsWith(DATA_PREFIX) && name !== data.dataNode,
+    );
+    const writes = [...created.writes, ...unused.map(({ deletion }) => deletion)];
+    const otherBytes = created.otherBytes - bytesOf(unused);
+    return (
+      (await node.write(found, record, signal, { ...terms, writes, otherBytes })) !== undefined
+    );
   }
+}
+
+/** The write for data that has a znode of its own. */
+function creationOf(
+  path: string,
+  { dataNode }: DataFields,
+  { data = '' }: ScheduleRequest,
+): { writes: Write[]; otherBytes: number } {
+  if (dataNode === undefined) return { writes: [], otherBytes: 0 };
+  const write: Write = { op: 'create', path: `${path}/${dataNode}`, mode: 'persistent', data };
+  return { writes: [write], otherBytes: path.length + Buffer.byteLength(data) };
 }
 
 function isTooOld({ call, found }: Item, survey: Survey): boolean {

@@ -1,9 +1,9 @@
-import type { ZkClient } from '../../zookeeper/client';
-import { decode } from '../../zookeeper/record';
-import type { JobHistoryEntry } from '../job.types';
-import { findEntry } from '../record/history';
-import { failurePath, withStack } from '../record/last-failure';
-import { type Entry, type JobRecord, ShardRecord, toHistoryEntry } from '../record/records';
+import type { GroupAccess } from '../group/access';
+import { decode } from '../zookeeper/record';
+import type { JobHistoryEntry } from '../jobs/job.types';
+import { findEntry } from '../jobs/record/history';
+import { shownEntries } from '../jobs/record/stacks';
+import { type Entry, type JobRecord, ShardRecord } from '../jobs/record/records';
 
 export interface LastFailure extends JobHistoryEntry {
   readonly shard?: number;
@@ -11,16 +11,16 @@ export interface LastFailure extends JobHistoryEntry {
 
 /** The job's newest run that went wrong, with its stack: for a sharded tick, each part that did. */
 export async function readLastFailures(
-  client: ZkClient,
+  access: GroupAccess,
   path: string,
   record: JobRecord,
 ): Promise<LastFailure[]> {
   const last = findEntry(record, ({ outcome }) => ['failed', 'interrupted'].includes(outcome));
   if (!last) return [];
   const present = (entry: Entry, shard?: number): Promise<JobHistoryEntry[]> =>
-    withStack(client, failurePath(path, shard), [toHistoryEntry(entry)]);
+    shownEntries(access, path, [entry], shard);
   const readPart = async (_: unknown, shard: number): Promise<LastFailure[]> => {
-    const part = decode(ShardRecord, (await client.get(`${path}/${shard}`))?.data).record;
+    const part = decode(ShardRecord, (await access.client.get(`${path}/${shard}`))?.data).record;
     const entry =
       part &&
       findEntry(part, ({ tick, trigger }) => tick === last.tick && trigger === last.trigger);

@@ -1,23 +1,23 @@
 /**
  * Reads and edits a group's jobs from anywhere. An edit goes into the job's own record, so it holds
- * whoever owns the job, now or later; the command that follows only has the owner look at once.
+ * whoever owns the job, now or later. The command that goes with it has the owner look.
  */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { type GroupAccess, patiently } from '../../group/access';
-import { readGroup } from '../../group/group';
-import { handlerKeys } from '../../group/names';
-import { declaredKeys, parseKeys } from '../../group/placement';
-import { LEVEL } from '../../group/records';
-import { serverTimeMs } from '../../group/server-time';
-import { sleep } from '../../support/clock';
-import { listed, quoted } from '../../support/text';
-import { until } from '../../support/wait';
-import type { Stat } from '../../zookeeper/protocol';
-import { decode } from '../../zookeeper/record';
-import { RecordNode } from '../../zookeeper/record-node';
-import { ON_TIME_MS, START_WITHIN_MS } from '../job';
-import type { JobHistoryEntry } from '../job.types';
+import { type GroupAccess, retryBriefly } from '../group/access';
+import { announce } from '../group/commands';
+import { readGroup } from '../group/group';
+import { handlerKeys } from '../group/names';
+import { declaredKeys, parseKeys } from '../group/placement';
+import { isOld } from '../group/records';
+import { serverTimeMs } from '../group/server-time';
+import { sleep } from '../support/clock';
+import { listed, quoted } from '../support/text';
+import { until } from '../support/wait';
+import { type Content, decode } from '../zookeeper/record';
+import { RecordNode } from '../zookeeper/record-node';
+import { ON_TIME_MS, START_WITHIN_MS } from '../jobs/job';
+import type { JobHistoryEntry } from '../jobs/job.types';
 import {
   type Cancellation,
   cancelled,
@@ -25,17 +25,11 @@ import {
   isMeant,
   removed,
   removedPart,
-} from '../record/edits';
-import { historyOf } from '../record/history';
-import { failurePath, withStack } from '../record/last-failure';
-import {
-  JobRecord,
-  type RunMark,
-  type RunRecord,
-  ShardRecord,
-  toHistoryEntry,
-  waitingOf,
-} from '../record/records';
+} from '../jobs/record/edits';
+import { historyOf } from '../jobs/record/history';
+import { JobNode, type Terms } from '../jobs/record/job-node';
+import { shownEntries } from '../jobs/record/stacks';
+import { JobRecord, type RunMark, type RunRecord, ShardRecord } from '../jobs/record/records';
 import {
   hasLapsed,
   hasTrigger,
@@ -45,17 +39,16 @@ import {
   type TriggerRequest,
   twinOf,
   withTrigger,
-} from '../record/triggers';
+} from '../jobs/record/triggers';
 import { mayHaveHappened, newerFormat, UnknownJobError } from './errors';
 import { type LastFailure, readLastFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
-import { deleteJob, forgottenHandlers, forgottenJobs } from './prune';
 
 /** What the caller's own replica knows. */
 export interface LocalJobs {
   /** Of a job whose owner may not have written it yet. */
   firstRecord(name: string): JobRecord | undefined;
-  nowMs(name: string): number;
+  timeOf(name: string): number;
   hasStarted(claimId: string): boolean;
 }
 
@@ -72,10 +65,10 @@ export class JobAdmin {
 
   history(name: string, shard?: number): Promise<JobHistoryEntry[]> {
     const { client } = this.access;
-    return patiently(this.access, async () => {
+    return retryBriefly(this.access, async () => {
       const { path, record } = await this.require(name);
       const present = (stored: RunRecord = { history: [] }): Promise<JobHistoryEntry[]> =>
-        withStack(client, failurePath(path, shard), historyOf(stored).map(toHistoryEntry));
+        shownEntries(this.access, path, historyOf(stored), shard);
       if (shard === undefined) return present(record);
       if (!Number.isInteger(shard) || shard < 0 || shard >= (record.shards ?? 0)) {
         throw new Error(
@@ -87,19 +80,10 @@ export class JobAdmin {
   }
 
   lastFailures(name: string): Promise<LastFailure[]> {
-    return patiently(this.access, async () => {
+    return retryBriefly(this.access, async () => {
       const { path, record } = await this.require(name);
-      return readLastFailures(this.access.client, path, record);
+      return readLastFailures(this.access, path, record);
     });
-  }
-
-  /** Whether a run is under way, or waits for its retry or its owner. */
-  async isUnfinished(name: string): Promise<boolean> {
-    const record = (await this.locate(name))?.record;
-    if (!record) return false;
-    const { claim, pending, paused } = record;
-    const isHeld = paused && pending?.trigger === undefined;
-    return Boolean(claim ?? (isHeld ? undefined : pending) ?? waitingOf(record)[0]);
   }
 
   lookUp(name: string, hasTask?: boolean): Promise<Found> {
@@ -111,25 +95,31 @@ export class JobAdmin {
     const id = randomUUID().slice(-12);
     const { tick } = request;
     let twin: string | undefined;
-    await patiently(this.access, async (signal) => {
+    await retryBriefly(this.access, async (signal) => {
       const found = await this.require(name);
       const isPartial = tick !== undefined && !request.fresh && found.record.shards !== undefined;
       if (isPartial) await this.refuseOldRunners(found.record);
-      await this.edit(name, found, signal, (record, serverMs) => {
-        if (twin === undefined || hasLapsed(record, twin)) {
-          twin = hasTrigger(record, id) ? id : twinOf(record, request);
-        }
-        if (twin !== undefined) return twin === id ? undefined : renewed(record, twin, serverMs);
-        if (
-          tick !== undefined &&
-          tick > Math.max(serverMs, record.through, this.access.clock.wallMs())
-        ) {
-          throw new Error(
-            `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
-          );
-        }
-        return withTrigger(record, newTrigger(record, id, serverMs, request));
-      });
+      await this.edit(
+        name,
+        found,
+        signal,
+        (record, serverMs) => {
+          if (twin === undefined || hasLapsed(record, twin)) {
+            twin = hasTrigger(record, id) ? id : twinOf(record, request);
+          }
+          if (twin !== undefined) return twin === id ? undefined : renewed(record, twin, serverMs);
+          if (
+            tick !== undefined &&
+            tick > Math.max(serverMs, record.through, this.access.clock.wallMs())
+          ) {
+            throw new Error(
+              `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
+            );
+          }
+          return withTrigger(record, newTrigger(record, id, serverMs, request));
+        },
+        { share: 'call' },
+      );
     });
     return twin ?? id;
   }
@@ -151,10 +141,7 @@ export class JobAdmin {
         if (!record || !isUnderWay(record, id)) {
           const entry = record && historyOf(record).find(({ trigger }) => trigger === id);
           if (!entry) break;
-          const [shown] = await withStack(client, failurePath(watched.path), [
-            toHistoryEntry(entry),
-          ]);
-          return shown!;
+          return (await shownEntries(this.access, watched.path, [entry]))[0]!;
         }
         await until([changes], () => !watched.known, { signal });
       }
@@ -189,7 +176,7 @@ export class JobAdmin {
     const calledAtMs = this.nowMs(name);
     let found: Located | undefined;
     let split: RunMark | undefined;
-    return patiently(this.access, async (signal) => {
+    return retryBriefly(this.access, async (signal) => {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
       const job = (found ??= await this.require(name));
       await this.edit(name, job, signal, (record, serverMs) => {
@@ -201,20 +188,19 @@ export class JobAdmin {
       });
       if (!split?.deal) return;
       const [attempt, { serial, shards }] = [split, split.deal];
-      await this.editParts(job.path, shards, signal, (record, index) =>
+      await this.editParts(name, job.path, shards, signal, (record, index) =>
         attempt.parts?.done.includes(index)
           ? undefined
           : cancelledPart(record, serial, attempt, force),
       );
-      await this.access.edits.announce(name, signal);
     }).catch(this.explain(name));
   }
 
   /** True if there was such a schedule. Once it has resolved, no run of the schedule starts. */
   unschedule(name: string): Promise<boolean> {
-    const { clock, edits } = this.access;
+    const { clock } = this.access;
     let found: Located | undefined;
-    return patiently(this.access, async (signal) => {
+    return retryBriefly(this.access, async (signal) => {
       const { stored, declared, removed: rest } = await this.lookUp(name);
       if (!found && !stored && declared) {
         throw new Error(
@@ -223,14 +209,16 @@ export class JobAdmin {
       }
       // Whoever has just removed it may still be waiting for its runner.
       found ??= stored ?? (rest?.record.claim && rest);
-      if (!found) return edits.announce(name, signal).then(() => false);
+      if (!found) return false;
 
       let last = found.record;
       const marks: (RunMark | undefined)[] = [];
-      await this.edit(name, found, signal, (record) => removed((last = record)), true);
+      await this.edit(name, found, signal, (record) => removed((last = record)), {
+        mayBeGone: true,
+      });
       const { serial, shards = last.shards ?? 0 } = last.claim?.deal ?? {};
       if (serial === undefined) marks.push(last.claim);
-      await this.editParts(found.path, shards, signal, (record) => {
+      await this.editParts(name, found.path, shards, signal, (record) => {
         marks.push(record?.claim);
         return removedPart(record, serial);
       });
@@ -243,25 +231,8 @@ export class JobAdmin {
     }).catch(this.explain(name));
   }
 
-  /** Deletes the jobs that no member knows and that were last written long ago. Gives their names. */
-  prune(olderThanMs: number, dryRun: boolean): Promise<string[]> {
-    const { bulkClient: client, layout } = this.access;
-    return patiently(this.access, async () => {
-      const forgotten = await forgottenJobs(client, layout);
-      const nowMs = await serverTimeMs(client, layout);
-      const isOld = ({ stat }: { stat: Stat }): boolean => nowMs - stat.mtimeMs >= olderThanMs;
-      const handlers = dryRun ? [] : await forgottenHandlers(client, layout);
-      await Promise.all(handlers.filter(isOld).map((handler) => deleteJob(client, handler)));
-      const old = forgotten.filter(isOld);
-      const names = await Promise.all(
-        old.map(async (job) => (dryRun || (await deleteJob(client, job)) ? [job.record.name] : [])),
-      );
-      return names.flat();
-    });
-  }
-
   private nowMs(name: string): number {
-    return this.local?.nowMs(name) ?? this.access.clock.wallMs();
+    return this.local?.timeOf(name) ?? this.access.clock.wallMs();
   }
 
   private explain(name: string): (error: unknown) => never {
@@ -275,34 +246,40 @@ export class JobAdmin {
     { path }: Located,
     signal: AbortSignal,
     change: Change,
-    mayBeGone = false,
+    { mayBeGone = false, share }: Pick<Terms, 'share'> & { mayBeGone?: boolean } = {},
   ): Promise<void> {
-    const { client, layout, edits } = this.access;
-    const serverMs = await serverTimeMs(client, layout);
-    await new RecordNode(client, path, JobRecord).update(({ kind, record }) => {
+    const { client, layout } = this.access;
+    const isDeclared = path.startsWith(layout.jobs);
+    const node = new JobNode(this.access, path, JobRecord);
+    const [serverMs, found] = await Promise.all([serverTimeMs(client, layout), node.find()]);
+    const apply = ({ kind, record }: Content<JobRecord>): JobRecord | undefined => {
       if (kind === 'newer') throw newerFormat(name);
       // Not the record that was just read: if it is gone, its claim must not come back.
-      const current =
-        record ?? (path.startsWith(layout.jobs) ? this.local?.firstRecord(name) : undefined);
+      const current = record ?? (isDeclared ? this.local?.firstRecord(name) : undefined);
       if (current && (!current.removed || mayBeGone)) return change(current, serverMs);
       if (mayBeGone) return undefined;
       throw new UnknownJobError(name);
-    }, signal);
-    await edits.announce(name, signal);
+    };
+    if (!found && !isDeclared) return void apply({ kind: 'empty' });
+    if (!(await node.update(apply, signal, { edited: name, share }))) await announce(client, name);
   }
 
   private async editParts(
+    name: string,
     path: string,
     shards: number,
     signal: AbortSignal,
     change: (record: ShardRecord | undefined, index: number) => ShardRecord | undefined,
   ): Promise<void> {
-    const edits = Array.from({ length: shards }, (_, index) =>
-      new RecordNode(this.access.client, `${path}/${index}`, ShardRecord).update(
+    const edits = Array.from({ length: shards }, async (_, index) => {
+      const node = new JobNode(this.access, `${path}/${index}`, ShardRecord);
+      if (!(await node.find()) && !change(undefined, index)) return;
+      await node.update(
         ({ kind, record }) => (kind === 'newer' ? undefined : change(record, index)),
         signal,
-      ),
-    );
+        { edited: name },
+      );
+    });
     await Promise.all(edits);
   }
 
@@ -311,8 +288,7 @@ export class JobAdmin {
     const { members } = await readGroup(this.access.client, this.access.layout);
     const keys = handler === undefined ? declaredKeys(name) : handlerKeys(handler);
     const old = members.filter(
-      ({ record: { level = 0, jobs } }) =>
-        level < LEVEL && parseKeys(jobs).some((key) => keys.includes(key)),
+      ({ record }) => isOld(record) && parseKeys(record.jobs).some((key) => keys.includes(key)),
     );
     if (old.length === 0) return;
     throw new Error(

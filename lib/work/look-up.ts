@@ -1,11 +1,11 @@
 /** The one way from a name to its records. It takes a few requests, however large the group is. */
-import type { GroupAccess } from '../../group/access';
-import { announcedKeys, readGroup } from '../../group/group';
-import { type Kind, kindOf } from '../../group/names';
-import { nodeName } from '../../zookeeper/node-name';
-import { decode } from '../../zookeeper/record';
-import { JobRecord } from '../record/records';
-import { activeHandlerOf } from '../stored/expiry';
+import type { GroupAccess } from '../group/access';
+import { announcedKeys, readGroup } from '../group/group';
+import { type Kind, kindOf } from '../group/names';
+import { nodeName } from '../zookeeper/node-name';
+import { decode } from '../zookeeper/record';
+import { JobRecord } from '../jobs/record/records';
+import { activeHandlerOf } from '../jobs/stored/expiry';
 import { newerFormat } from './errors';
 
 export interface Located {

@@ -1,0 +1,164 @@
+/**
+ * The bytes of a group's records, counted in one znode. Each process pays a little ahead and keeps
+ * what its records give back, so most writes need no request here.
+ *
+ * Invariant: the count is too low by no more than the writes that are under way, and what the
+ * processes had paid ahead at the last recount. One that ends leaves it too high until the next.
+ */
+import * as v from 'valibot';
+import type { Clock } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import type { ZkClient } from '../zookeeper/client';
+import { CALLS_BYTES, TIGHT_BYTES, WORK_BYTES } from '../zookeeper/limits';
+import { RecordNode } from '../zookeeper/record-node';
+import type { Layout } from './layout';
+
+const UsageRecord = v.looseObject({
+  bytes: v.number(),
+  /** On the server's clock. */
+  recountAt: v.optional(v.number()),
+});
+type UsageRecord = v.InferOutput<typeof UsageRecord>;
+
+const MAX_AHEAD_BYTES = 128 * 1024;
+const HOUR_MS = 3_600_000;
+
+/** Who asks: someone's call, or a job or task, for which some room is kept beyond. */
+export type Share = 'call' | 'work';
+
+export class GroupFullError extends Error {
+  constructor(share: Share) {
+    super(
+      `The group is full: the limit is ${limitOf(share) / 1e6} MB of records and data in ZooKeeper. Remove schedules, or keep their data in your own database.`,
+    );
+  }
+}
+
+interface Bid {
+  readonly bytes: number;
+  readonly share: Share;
+  readonly resolve: () => void;
+  readonly reject: (error: unknown) => void;
+}
+
+interface Setting {
+  readonly client: ZkClient;
+  readonly layout: Layout;
+  readonly clock: Clock;
+  readonly closed: AbortSignal;
+  readonly onError: (error: unknown) => void;
+  /** Adds up all records. Only replicas do. */
+  readonly count?: () => Promise<number>;
+}
+
+export class Budget {
+  private readonly loop: SerialLoop;
+  private readonly node: RecordNode<UsageRecord>;
+  private readonly bids: Bid[] = [];
+  /** The count as last seen. */
+  private totalBytes = 0;
+  /** Paid for and not used. Below zero, it is owed. */
+  private creditBytes = 0;
+  /** What it pays ahead grows with what it has used, so a short-lived process wastes little. */
+  private usedBytes = 0;
+
+  constructor(private readonly setting: Setting) {
+    const { client, layout, clock, onError, closed } = setting;
+    this.node = new RecordNode(client, layout.usage, UsageRecord);
+    this.loop = new SerialLoop(clock, () => this.step(), onError);
+    closed.addEventListener('abort', () => this.loop.stop());
+  }
+
+  /** Whether records are to keep only what they must. */
+  get isTight(): boolean {
+    return this.totalBytes > TIGHT_BYTES;
+  }
+
+  /** For bytes that cannot be refused, or that have been freed. */
+  note(bytes: number): void {
+    this.creditBytes -= bytes;
+    this.usedBytes += Math.abs(bytes);
+    if (this.creditBytes < 0 || this.creditBytes > 2 * this.maxAheadBytes) this.loop.wake();
+  }
+
+  /** Call before they are written. Undefined if they are paid for; it rejects if there is no room. */
+  spend(bytes: number, share: Share): Promise<void> | undefined {
+    const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(share);
+    if (bytes <= 0 || isPaid) return void this.note(bytes);
+    return new Promise((resolve, reject) => {
+      this.bids.push({ bytes, share, resolve, reject });
+      this.loop.wake();
+    });
+  }
+
+  private get maxAheadBytes(): number {
+    return this.isTight ? 0 : MAX_AHEAD_BYTES;
+  }
+
+  private async step(): Promise<NextStep> {
+    const bids = this.bids.splice(0);
+    // Set aside, so that it is not spent while it is being given back.
+    const { creditBytes } = this;
+    this.creditBytes = 0;
+    try {
+      while (!(await this.settle(bids, creditBytes)));
+    } catch (error) {
+      // If the write has landed, this errs on the side of too high a count.
+      this.creditBytes += Math.min(creditBytes, 0);
+      for (const { reject } of bids) reject(error);
+      throw error;
+    }
+    return this.creditBytes < 0 ? 0 : undefined;
+  }
+
+  /** False if someone else has written first. */
+  private async settle(bids: Bid[], creditBytes: number): Promise<boolean> {
+    const { node, setting } = this;
+    node.forget();
+    const base = await node.read();
+    if (base.kind === 'newer')
+      throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
+    const { record = { bytes: 0 }, stat } = base;
+    let bytes = Math.max(record.bytes - creditBytes, 0);
+    const granted = new Set<Bid>();
+    for (const bid of bids) {
+      if (bytes + bid.bytes > limitOf(bid.share)) continue;
+      granted.add(bid);
+      bytes += bid.bytes;
+      this.usedBytes += bid.bytes;
+    }
+    this.totalBytes = bytes;
+    const aheadBytes = Math.min(this.usedBytes, this.maxAheadBytes);
+    // The hour is for whoever counts, in case it dies.
+    const isCounting = setting.count && (record.recountAt ?? 0) <= stat.mtimeMs;
+    const recountAt = isCounting ? stat.mtimeMs + HOUR_MS : record.recountAt;
+    const next = { ...record, bytes: bytes + aheadBytes, recountAt };
+    // It does not wait for a lost connection, whose callers have their own patience.
+    if (!(await node.write(base, next, AbortSignal.abort()))) return false;
+
+    this.creditBytes += aheadBytes;
+    for (const bid of bids) {
+      if (granted.has(bid)) bid.resolve();
+      else bid.reject(new GroupFullError(bid.share));
+    }
+    if (isCounting) this.recount(setting.count, next.bytes).catch(setting.onError);
+    return true;
+  }
+
+  /** What was added during the count may be in it already, and is added all the same. */
+  private async recount(count: () => Promise<number>, bytesBefore: number): Promise<void> {
+    const { client, layout, closed } = this.setting;
+    const counted = await client.persist(count, closed);
+    await new RecordNode(client, layout.usage, UsageRecord).update(({ record, stat }) => {
+      if (!record) return undefined;
+      const bytes =
+        counted + Math.max(record.bytes - bytesBefore, 0) + Math.max(this.creditBytes, 0);
+      this.totalBytes = bytes;
+      return { ...record, bytes, recountAt: stat.mtimeMs + (this.isTight ? 1 : 24) * HOUR_MS };
+    }, closed);
+  }
+}
+
+function limitOf(share: Share): number {
+  return share === 'call' ? CALLS_BYTES : WORK_BYTES;
+}

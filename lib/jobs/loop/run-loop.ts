@@ -1,0 +1,195 @@
+/**
+ * The loop of one record that has runs: a declared job's, a stored schedule's or a shard's. They
+ * differ in where the job and its next attempt come from. Timers, edits and changes of owner only
+ * wake it.
+ */
+import type { GenericSchema } from 'valibot';
+import type { NextStep, SerialLoop } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
+import { complaintAbout } from '../../zookeeper/record';
+import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import type { Job } from '../job';
+import type { JobEvent, Shard } from '../job.types';
+import { Draft } from '../record/draft';
+import { isRun } from '../record/history';
+import { JobNode, type Terms } from '../record/job-node';
+import {
+  type Attempt,
+  type Entry,
+  entryOf,
+  type RunRecord,
+  toHistoryEntry,
+} from '../record/records';
+import type { RunHost } from '../run/live-run';
+import type { Overruns } from '../run/overruns';
+import { deathWaitMs, endAttempt, retryWaitMs, RUNNER_DIED } from '../run/retries';
+import type { Slots } from '../run/slots';
+
+/** What a step ends in. With `ms`, the loop looks again by then. */
+export type Wait =
+  | { readonly for: 'nothing' }
+  /** Its next tick or retry, which may be never. */
+  | { readonly for: 'time'; readonly ms: number }
+  /** One of its handler's. It keeps its place in line. */
+  | { readonly for: 'slot'; readonly ms?: number }
+  /** The keeper's word that the session is alive. */
+  | { readonly for: 'session' }
+  /** The write that ends its run. */
+  | { readonly for: 'outcome'; readonly stored: Promise<void> }
+  /** A runner elsewhere, or the parts of a tick. It watches their records. */
+  | { readonly for: 'others'; readonly ms?: number }
+  /** A part of a tick that another replica splits. */
+  | { readonly for: 'share'; readonly ms?: number }
+  /** It has nothing to run, or is not this replica's. */
+  | { readonly for: 'change'; readonly ms?: number };
+
+export const AGAIN: Wait = { for: 'nothing' };
+export const IDLE: Wait = { for: 'change' };
+
+/** What a loop knows that its record does not. A stored schedule keeps it from one loop to the next. */
+export interface LoopMemory {
+  backoff?: { readonly key: string; readonly untilMs: number };
+  overruns?: Overruns;
+}
+
+export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
+  readonly loop: SerialLoop;
+  readonly node: JobNode<T>;
+  /** Set for the loop of a shard. */
+  shard: Shard | undefined;
+  abstract readonly job: Job;
+  /** Where it has a slot or a place in line. A stored schedule may have another handler by now. */
+  private slots: Slots | undefined;
+  private complained: string | undefined;
+
+  constructor(
+    protected readonly context: JobContext,
+    path: string,
+    schema: GenericSchema<unknown, T>,
+    readonly memory: LoopMemory = {},
+  ) {
+    this.loop = context.loopOf(
+      () => this.step(),
+      () => this.isUrgent,
+    );
+    this.node = new JobNode(context, path, schema);
+  }
+
+  stop(): void {
+    this.loop.stop();
+    this.leaveSlot();
+    void this.loop.idle().then(() => this.node.forget());
+  }
+
+  /** Undefined for a record in a newer format, which must be left alone, or for one that is gone. */
+  async read(watch = false): Promise<Reading<T> | undefined> {
+    const reading = await this.fetch(watch ? this.loop.wake : undefined);
+    const complaint = reading && complaintAbout(this.node.path, reading);
+    if (complaint && complaint !== this.complained) this.context.log.warn(complaint);
+    this.complained = complaint;
+    if (reading?.kind !== 'newer') return reading;
+    return watch ? undefined : this.read(true);
+  }
+
+  /** A fresh reading, which leaves alone the one that writes are based on. */
+  peek(): Promise<Reading<T> | undefined> {
+    const { client, closed } = this.context;
+    const { path, schema } = this.node;
+    return client.persist(() => new RecordNode(client, path, schema).find(), closed);
+  }
+
+  async commit(base: Reading<T>, draft: Draft<T>, terms?: Terms): Promise<Reading<T> | undefined> {
+    const stored = await this.node.write(base, draft.record, this.context.closed, terms);
+    if (stored) for (const entry of draft.added) this.report(entry);
+    return stored;
+  }
+
+  report(entry: Entry, extra?: { thrown: unknown }): void {
+    const fields = { type: 'ended' as const, job: this.job.name };
+    this.emit(Object.assign(toHistoryEntry(entry), fields, extra));
+  }
+
+  emit(event: JobEvent): void {
+    this.context.emit(this.shard ? { ...event, shard: this.shard } : event);
+  }
+
+  /** Does what is missing. */
+  protected abstract advance(): Promise<Wait>;
+
+  /** False for what need not be done before the ticks that are due. */
+  protected get isUrgent(): boolean {
+    return true;
+  }
+
+  /** It makes the znode if that is missing. */
+  protected fetch(onChange?: () => void): Promise<Reading<T> | undefined> {
+    return this.node.read(onChange);
+  }
+
+  protected rest(wait: Wait): NextStep {
+    if (wait.for === 'nothing') return 0;
+    return 'ms' in wait && wait.ms !== Infinity ? wait.ms : undefined;
+  }
+
+  /** Deals with a claim that is not this loop's: waits for its runner, or records its death. */
+  protected async awaitRunner(): Promise<Wait> {
+    const reading = await this.read(true);
+    const mark = reading?.record?.claim;
+    if (!reading?.record || !mark || mark.deal) return AGAIN;
+    if (await this.context.claims.stands(mark, this.loop.wake)) return { for: 'others' };
+    const draft = new Draft(reading.record);
+    endAttempt(draft, this.job, entryOf(mark, { outcome: 'interrupted', error: RUNNER_DIED }));
+    await this.commit(reading, draft);
+    return AGAIN;
+  }
+
+  /** How long an attempt has yet to wait. Counted here, so that no two clocks are compared. */
+  protected backoffMs(attempt: Attempt, record: RunRecord): number {
+    const { clock, timeOf, log } = this.context;
+    const { memory, job } = this;
+    const isRetry = attempt.attempt > 1;
+    if (!isRetry && attempt.trigger !== undefined) return 0;
+    const deathMs = isRetry ? 0 : deathWaitMs(record, timeOf(job.name));
+    if (!isRetry && deathMs === 0) return 0;
+    const nowMs = clock.monoMs();
+    const key = isRetry
+      ? `${attempt.tick} ${attempt.attempt}`
+      : String(record.history.find(isRun)?.startedAt);
+    if (memory.backoff?.key !== key) {
+      memory.backoff = { key, untilMs: nowMs + (deathMs || retryWaitMs(attempt, record)) };
+      if (!isRetry) {
+        log.warn(
+          `Job ${quoted(job.name)} waits ${Math.ceil(deathMs / 1000)} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
+        );
+      }
+    }
+    return Math.max(memory.backoff.untilMs - nowMs, 0);
+  }
+
+  /** If not, the loop is woken once it has one. */
+  protected takeSlot(dueMs: number): boolean {
+    const { slots } = this.job;
+    if (slots !== this.slots) this.leaveSlot();
+    this.slots = slots;
+    return slots?.take(this.loop.wake, dueMs) ?? true;
+  }
+
+  private leaveSlot(): void {
+    this.slots?.leave(this.loop.wake);
+    this.slots = undefined;
+  }
+
+  private async step(): Promise<NextStep> {
+    let wait: Wait | undefined;
+    try {
+      wait = await this.advance();
+    } finally {
+      // Whatever else a step comes to, a slot that was kept for this loop has to pass on.
+      if (wait?.for !== 'slot') this.leaveSlot();
+    }
+    if (wait.for !== 'outcome') return this.rest(wait);
+    await wait.stored;
+    return 0;
+  }
+}

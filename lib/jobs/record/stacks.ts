@@ -1,0 +1,172 @@
+/**
+ * The stacks of failures, which all jobs of a group share. A stack is stored without the error's own
+ * text, which its history entry has, and under its hash. So failures that differ only in that text
+ * share a znode, and no job can be shown another's.
+ *
+ * Each is kept in two forms: whole, and as its frames alone, for when there are too many whole ones.
+ */
+import * as v from 'valibot';
+import type { Layout } from '../../group/layout';
+import type { Clock } from '../../support/clock';
+import { stackText, storedError } from '../../support/errors';
+import { type NextStep, SerialLoop } from '../../support/serial-loop';
+import type { ZkClient } from '../../zookeeper/client';
+import { MAX_STACKS } from '../../zookeeper/limits';
+import { shortHash } from '../../zookeeper/node-name';
+import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
+import { decode, encode } from '../../zookeeper/record';
+import type { JobHistoryEntry } from '../job.types';
+import { type Entry, toHistoryEntry } from './records';
+
+/** The error's text belongs at `errorAt`. */
+const StackRecord = v.looseObject({ stack: v.string(), errorAt: v.optional(v.number()) });
+type StackRecord = v.InferOutput<typeof StackRecord>;
+
+/** What earlier releases kept for each job, in a child of its znode. */
+const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
+
+const NAME_LENGTH = 16;
+const FRAME = /^\s+at /;
+const CREATED_AT_ONCE = 20;
+/** For so long a znode is taken to be there still. */
+const REMEMBERED_MS = 60_000;
+/** A folder that is full takes no more for so long after it has made room. */
+const REST_MS = 10_000;
+
+interface Place {
+  readonly client: ZkClient;
+  readonly layout: Layout;
+}
+
+/** One folder of stacks, in which the oldest make room. */
+class Shelf {
+  private readonly loop: SerialLoop;
+  /** By name. Each resolves once its stack is stored, or given up. */
+  private readonly known = new Map<string, Promise<void>>();
+  private readonly waiting: { name: string; data: string; done: () => void }[] = [];
+  private forgetAtMs = 0;
+  private restUntilMs = 0;
+
+  constructor(
+    private readonly client: ZkClient,
+    private readonly folder: string,
+    private readonly clock: Clock,
+    onError: (error: unknown) => void,
+  ) {
+    this.loop = new SerialLoop(clock, () => this.step(), onError);
+  }
+
+  put(record: StackRecord): { name: string; stored: Promise<void> } {
+    const data = encode(record);
+    const name = shortHash(data, NAME_LENGTH);
+    if (this.clock.monoMs() > this.forgetAtMs || this.known.size > MAX_STACKS) {
+      this.known.clear();
+      this.forgetAtMs = this.clock.monoMs() + REMEMBERED_MS;
+    }
+    let stored = this.known.get(name);
+    if (!stored) {
+      stored = new Promise((done) => this.waiting.push({ name, data, done }));
+      this.known.set(name, stored);
+      this.loop.wake();
+    }
+    return { name, stored };
+  }
+
+  private async step(): Promise<NextStep> {
+    const { client, folder } = this;
+    const stacks = this.waiting.splice(0, CREATED_AT_ONCE);
+    try {
+      const count = (await client.stat(folder))?.childCount;
+      if (count === undefined) await client.ensure(folder);
+      const room =
+        count !== undefined && count >= MAX_STACKS
+          ? await this.makeRoom()
+          : MAX_STACKS - (count ?? 0);
+      const create = ({ name, data }: { name: string; data: string }): Promise<unknown> =>
+        client.create(`${folder}/${name}`, data).catch(ignoring('exists'));
+      await Promise.all(stacks.slice(0, room).map(create));
+      return this.waiting.length > 0 ? 0 : undefined;
+    } catch (error) {
+      for (const { name } of stacks) this.known.delete(name);
+      throw error;
+    } finally {
+      for (const { done } of stacks) done();
+    }
+  }
+
+  /** Gives how many places are free. */
+  private async makeRoom(): Promise<number> {
+    const { client, folder, clock } = this;
+    if (clock.monoMs() < this.restUntilMs) return 0;
+    this.restUntilMs = clock.monoMs() + REST_MS;
+    const paths = ((await client.children(folder)) ?? []).map((name) => `${folder}/${name}`);
+    const stats = await Promise.all(paths.map((path) => client.stat(path)));
+    const room = Math.ceil(MAX_STACKS / 4);
+    const oldest = paths
+      .map((path, index) => ({ path, zxid: stats[index]?.czxid ?? 0 }))
+      .toSorted((a, b) => b.zxid - a.zxid)
+      .slice(MAX_STACKS - room);
+    await Promise.all(
+      oldest.map(({ path }) => client.delete(path, ANY_VERSION).catch(ignoring('no-node'))),
+    );
+    return room;
+  }
+}
+
+export class Stacks {
+  private readonly whole: Shelf;
+  private readonly frames: Shelf;
+
+  constructor({ client, layout }: Place, clock: Clock, onError: (error: unknown) => void) {
+    this.whole = new Shelf(client, layout.failures, clock, onError);
+    this.frames = new Shelf(client, layout.frames, clock, onError);
+  }
+
+  /** Gives what the failure's entry has in `stack`. It does not reject. */
+  async keep(errorText: string, thrown: unknown): Promise<string> {
+    const [error, stack] = [storedError(errorText), stackText(thrown)];
+    const errorAt = stack.indexOf(error);
+    const rest = stack.slice(0, errorAt) + stack.slice(errorAt + error.length);
+    const frames = stack.split('\n').filter((line) => FRAME.test(line));
+    const forms = [
+      this.whole.put(errorAt < 0 ? { stack } : { stack: rest, errorAt }),
+      this.frames.put({ stack: ['', ...frames].join('\n'), errorAt: 0 }),
+    ];
+    for (const { stored } of forms) await stored;
+    return forms.map(({ name }) => name).join('');
+  }
+}
+
+/** As users see them. The last failure has its stack. `path` is the job's. */
+export async function shownEntries(
+  place: Place,
+  path: string,
+  entries: Entry[],
+  shard?: number,
+): Promise<JobHistoryEntry[]> {
+  const failure = entries.find(({ outcome }) => outcome === 'failed');
+  const stack =
+    failure &&
+    (await stackOf(place, failure, `${path}/failure${shard === undefined ? '' : `-${shard}`}`));
+  return entries.map((entry) =>
+    entry === failure && stack !== undefined
+      ? { ...toHistoryEntry(entry), stack }
+      : toHistoryEntry(entry),
+  );
+}
+
+async function stackOf(
+  { client, layout }: Place,
+  { error = '', stack: names }: Entry,
+  ownPath: string,
+): Promise<string | undefined> {
+  if (names === undefined || !/^[\w-]{32}$/.test(names)) {
+    const { record } = decode(FailureRecord, (await client.get(ownPath))?.data);
+    return record?.error === error ? record.stack : undefined;
+  }
+  const znode =
+    (await client.get(`${layout.failures}/${names.slice(0, NAME_LENGTH)}`)) ??
+    (await client.get(`${layout.frames}/${names.slice(NAME_LENGTH)}`));
+  const { stack, errorAt } = decode(StackRecord, znode?.data).record ?? {};
+  return errorAt === undefined ? stack : stack!.slice(0, errorAt) + error + stack!.slice(errorAt);
+}

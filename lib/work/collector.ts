@@ -1,0 +1,182 @@
+/**
+ * Deletes what nobody has to ask for: stored schedules that finished long ago or have to make room,
+ * and the records of declared jobs that came and went.
+ */
+import type { MemberContext } from '../claims/member-context';
+import type { GroupAccess } from '../group/access';
+import { serverTimeMs } from '../group/server-time';
+import { MAX_JOBS, MAX_SCHEDULES } from '../jobs/job';
+import type { JobRunner } from '../jobs/job-runner';
+import { JobRecord } from '../jobs/record/records';
+import type { Entry } from '../jobs/stored/catalog';
+import {
+  clearableAtMs,
+  expiresAtMs,
+  isFinished,
+  lastTimeOf,
+  SchedulesRecord,
+} from '../jobs/stored/expiry';
+import { sleep } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { type Reading, RecordNode } from '../zookeeper/record-node';
+import { deleteRecord } from './footprint';
+import { findForgotten } from './prune';
+
+/** Of so many names, the list still fits the 1 MB that other clients of ZooKeeper take. */
+const MAX_RECORDS = 1.5 * MAX_JOBS;
+const RECORDS_AFTER_SWEEP = 1.2 * MAX_JOBS;
+const SWEEP_DELAY_MS = 1000;
+
+const READ_AT_ONCE = 200;
+/** The share of all places that is freed at once, at most. Calls wait meanwhile. */
+const CLEARED_SHARE = 0.02;
+const FULL_FOR_MS = 1000;
+/** A one-off that is overdue is looked at after the others, for as long again or this long. */
+const MAX_OVERDUE_MS = 120_000;
+/** How long the server's clock is given to catch up with this host's. */
+const SKEW_WAIT_MS = 60_000;
+
+interface Schedule extends Pick<Reading<JobRecord>, 'stat' | 'record'> {
+  readonly entry: Entry;
+  readonly path: string;
+  readonly reading: Reading<JobRecord>;
+}
+
+export class Collector {
+  private readonly sweeping: SerialLoop;
+  private readonly expiring: SerialLoop;
+  /** On the server's clock. */
+  private readonly lastUntilMs = new WeakMap<Entry, number>();
+  private fullUntilMs = 0;
+
+  constructor(
+    private readonly context: MemberContext,
+    private readonly access: GroupAccess,
+    private readonly jobs: JobRunner,
+  ) {
+    this.sweeping = new SerialLoop(context.clock, () => this.sweep(), context.onError);
+    this.expiring = new SerialLoop(context.clock, () => this.expire(), context.onError);
+    jobs.on('record added', this.sweeping.wake);
+    jobs.stored.on('expiring', this.expiring.wake);
+  }
+
+  stop(): void {
+    this.sweeping.stop();
+    this.expiring.stop();
+  }
+
+  /** Clears away finished schedules, oldest first. False if there was none. */
+  async makeRoom(wanted: number, signal: AbortSignal): Promise<boolean> {
+    const { client, layout, clock } = this.access;
+    const { stored } = this.jobs;
+    stored.keepOpen();
+    await stored.catalog.catchUp();
+    const finished = await this.findFinished(wanted, await serverTimeMs(client, layout));
+    // The newer half stays, or else calls that are on their way would be refused as too old.
+    const doomed = finished.slice(0, Math.max(wanted, finished.length / 2));
+    const clearedThrough = Math.max(...doomed.map(({ record }) => lastTimeOf(record)));
+    if (clearedThrough > -Infinity) {
+      await new RecordNode(client, layout.schedules, SchedulesRecord).update(({ kind, record }) => {
+        if (kind === 'newer')
+          throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
+        return record && record.clearedThrough >= clearedThrough
+          ? undefined
+          : { ...record, clearedThrough };
+      }, signal);
+    }
+    await Promise.all(doomed.map((schedule) => this.clear(schedule)));
+    if (doomed.length === 0) this.fullUntilMs = clock.monoMs() + FULL_FOR_MS;
+    return doomed.length > 0;
+  }
+
+  /** Oldest first. It stops where those begin that have yet to run, once it has enough. */
+  private async findFinished(wanted: number, serverMs: number): Promise<Schedule[]> {
+    const [first, last]: [Entry[], Entry[]] = [[], []];
+    for (const entry of this.jobs.stored.catalog.entries.values()) {
+      if (entry.clearableAtMs > serverMs) continue;
+      ((this.lastUntilMs.get(entry) ?? 0) > serverMs ? last : first).push(entry);
+    }
+    const lists = this.access.clock.monoMs() < this.fullUntilMs ? [first] : [first, last];
+    const candidates = lists.flatMap((list) =>
+      list.toSorted((a, b) => a.clearableAtMs - b.clearableAtMs || 0),
+    );
+    const finished: Schedule[] = [];
+    const enough = 2 * Math.max(wanted, MAX_SCHEDULES * CLEARED_SHARE);
+    for (let from = 0; from < candidates.length && finished.length < enough; from += READ_AT_ONCE) {
+      const some = await this.read(candidates.slice(from, from + READ_AT_ONCE));
+      const found = some.filter(({ entry, reading }) => {
+        const overdueMs = serverMs - clearableAtMs(reading);
+        if (overdueMs >= 0 && isFinished(reading.record)) return true;
+        this.lastUntilMs.set(entry, serverMs + Math.min(overdueMs, MAX_OVERDUE_MS));
+        return false;
+      });
+      finished.push(...found);
+      if (found.length < some.length / 2 && finished.length >= wanted) break;
+    }
+    return finished.toSorted((a, b) => Math.sign(lastTimeOf(a.record) - lastTimeOf(b.record)) || 0);
+  }
+
+  /** By the server's clock, since the call that stored a single tick would run it again afterwards. */
+  private async expire(): Promise<NextStep> {
+    const { client, layout, clock } = this.access;
+    const { expiring, catalog } = this.jobs.stored;
+    const due = expiring.take(clock.wallMs(), READ_AT_ONCE);
+    try {
+      const serverMs = due.length > 0 ? await serverTimeMs(client, layout) : 0;
+      const expire = async (schedule: Schedule): Promise<void> => {
+        const { entry, record, stat } = schedule;
+        const atMs = schedule.reading.text ? Infinity : expiresAtMs(record, stat);
+        if (atMs <= serverMs) return this.clear(schedule);
+        // It has been edited since, or this host's clock is ahead. An edit files it anew.
+        const isStill = atMs < Infinity && !entry.table && !entry.loop;
+        if (isStill) expiring.put(entry, Math.max(atMs, clock.wallMs() + SKEW_WAIT_MS));
+      };
+      await Promise.all((await this.read(due)).map(expire));
+    } catch (error) {
+      catalog.reread(due.map(({ segment }) => segment));
+      throw error;
+    }
+    return expiring.firstMs < Infinity ? Math.max(expiring.firstMs - clock.wallMs(), 1) : undefined;
+  }
+
+  private async read(entries: Entry[]): Promise<Schedule[]> {
+    const { client, layout } = this.access;
+    const schedules = entries.map(async (entry): Promise<Schedule[]> => {
+      const path = `${layout.schedules}/${entry.segment}`;
+      const reading = await new RecordNode(client, path, JobRecord).find();
+      if (!reading) this.jobs.stored.catalog.reread([entry.segment]);
+      return reading ? [{ entry, path, reading, stat: reading.stat, record: reading.record }] : [];
+    });
+    return (await Promise.all(schedules)).flat();
+  }
+
+  private async clear(schedule: Schedule): Promise<void> {
+    const name = schedule.record?.name;
+    const isAnnounced = (await deleteRecord(this.access, schedule, name)) && name !== undefined;
+    if (!isAnnounced) this.jobs.stored.catalog.reread([schedule.entry.segment]);
+  }
+
+  /** Keeps declared jobs that come and go from filling ZooKeeper. */
+  private async sweep(): Promise<NextStep> {
+    const { bulkClient, layout, clock } = this.access;
+    await sleep(clock, SWEEP_DELAY_MS);
+    const count = (await bulkClient.stat(layout.jobs))?.childCount ?? 0;
+    if (count <= MAX_RECORDS) return undefined;
+    // A pause is someone's decision, so those go last.
+    const doomed = (await findForgotten(this.access)).jobs
+      .toSorted(
+        (a, b) =>
+          Number(a.record.paused ?? false) - Number(b.record.paused ?? false) ||
+          a.stat.mzxid - b.stat.mzxid,
+      )
+      .slice(0, count - RECORDS_AFTER_SWEEP);
+    const deleted = (await Promise.all(doomed.map((job) => deleteRecord(this.access, job)))).filter(
+      Boolean,
+    );
+    if (deleted.length === 0) return undefined;
+    this.context.log.log(
+      `The group had ${count} job records. Pruned the oldest ${deleted.length} that no replica knows.`,
+    );
+    return 0;
+  }
+}

@@ -1,0 +1,113 @@
+/** What a record and its children take of the group's budget, and how they are deleted. */
+import { posix } from 'node:path';
+import type { GroupAccess } from '../group/access';
+import { weightOf } from '../jobs/record/job-node';
+import { JobRecord, ShardRecord } from '../jobs/record/records';
+import { HANDLER_BYTES } from '../jobs/stored/handler-record';
+import { ignoring, type Stat, type Write } from '../zookeeper/protocol';
+import { readInSlices } from '../zookeeper/read-records';
+import { decode } from '../zookeeper/record';
+
+/** A job's, a stored schedule's, a task's or a handler's znode, as it was read. */
+export interface Stored {
+  readonly path: string;
+  readonly stat: Stat;
+  readonly record?: object;
+}
+
+export interface Child {
+  readonly name: string;
+  readonly data: string;
+  readonly bytes: number;
+  readonly deletion: Write;
+}
+
+/** Of a job or a stored schedule: its shards, its data, and what earlier releases kept there. */
+export async function childrenOf(
+  { client }: GroupAccess,
+  { path, stat, record }: Stored,
+): Promise<Child[]> {
+  if (stat.childCount === 0) return [];
+  const read = async (name: string): Promise<Child[]> => {
+    const childPath = `${path}/${name}`;
+    const znode = await client.get(childPath);
+    if (!znode) return [];
+    const {
+      data,
+      stat: { dataBytes, version },
+    } = znode;
+    const bytes = /^\d+$/.test(name)
+      ? weightOf(decode(ShardRecord, data).record, dataBytes)
+      : dataBytes;
+    return [
+      {
+        name,
+        data,
+        bytes: path.length + bytes,
+        deletion: { op: 'delete', path: childPath, version },
+      },
+    ];
+  };
+  const { dataNode } = (record ?? {}) as Partial<JobRecord>;
+  const onlyData = stat.childCount === 1 && dataNode !== undefined ? await read(dataNode) : [];
+  if (onlyData.length > 0) return onlyData;
+  return (await Promise.all(((await client.children(path)) ?? []).map(read))).flat();
+}
+
+export function bytesOf(children: readonly Child[]): number {
+  return children.reduce((sum, { bytes }) => sum + bytes, 0);
+}
+
+/** With its children, all at once. False if any of them has been written to since it was read. */
+export async function deleteRecord(
+  access: GroupAccess,
+  stored: Stored,
+  edited?: string,
+): Promise<boolean> {
+  const { path, stat } = stored;
+  const children = await childrenOf(access, stored);
+  const writes: Write[] = [
+    ...children.map(({ deletion }) => deletion),
+    { op: 'delete', path, version: stat.version },
+  ];
+  const results = await access.client
+    .commit({ writes, edited })
+    .catch(ignoring('no-node', 'bad-version', 'not-empty'));
+  if (results) access.budget.note(-ownBytes(access, stored) - bytesOf(children));
+  return results !== undefined;
+}
+
+/** What the budget's count should be. */
+export async function countGroup(access: GroupAccess): Promise<number> {
+  const { bulkClient: client, layout } = access;
+  let total = 0;
+  for (const folder of [layout.jobs, layout.schedules, layout.tasks, layout.handlers]) {
+    await readInSlices(
+      client,
+      folder,
+      (await client.children(folder)) ?? [],
+      async (names, znodes) => {
+        const sizes = znodes.map(async (znode, index) => {
+          if (!znode) return 0;
+          const stored = {
+            path: `${folder}/${names[index]}`,
+            stat: znode.stat,
+            record: decode(JobRecord, znode.data).record,
+          };
+          return (
+            ownBytes(access, stored) + bytesOf(await childrenOf({ ...access, client }, stored))
+          );
+        });
+        for (const bytes of await Promise.all(sizes)) total += bytes;
+      },
+    );
+  }
+  return total;
+}
+
+function ownBytes({ layout }: GroupAccess, { path, stat, record }: Stored): number {
+  const folder = posix.dirname(path);
+  if (folder === layout.tasks) return stat.dataBytes;
+  if (folder === layout.handlers) return HANDLER_BYTES;
+  return path.length + weightOf(record as JobRecord | undefined, stat.dataBytes);
+}

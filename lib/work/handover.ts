@@ -1,0 +1,27 @@
+import { type GroupAccess, retryBriefly } from '../group/access';
+import { commandWrites } from '../group/commands';
+import { type Group, readGroup } from '../group/group';
+import { sessionOf } from '../group/layout';
+import { quoted } from '../support/text';
+
+/**
+ * Asks the master to step down, and gives the group as it was. The request names one term, so that
+ * two operators who ask at once depose one master. `term` is the one that the operator saw.
+ */
+export async function requestHandover(access: GroupAccess, term?: number): Promise<Group> {
+  const { client, layout } = access;
+  const group = await retryBriefly(access, () => readGroup(client, layout));
+  const { master, members } = group;
+  if (!master) throw new Error('The group has no master to hand over.');
+  if (term !== undefined && term !== master.token) {
+    throw new Error(`Term ${term} is over already: ${quoted(master.id)} is master now.`);
+  }
+  if (!members.some(({ queued, session }) => queued && session !== sessionOf(master.entry))) {
+    throw new Error(`There is no standby to take over from ${quoted(master.id)}.`);
+  }
+  await retryBriefly(access, async () => {
+    await client.ensure(layout.commands);
+    await client.commit({ writes: commandWrites(layout, [], master.token) });
+  });
+  return group;
+}

@@ -1,0 +1,47 @@
+import { type GroupAccess, retryBriefly } from '../group/access';
+import { quoted } from '../support/text';
+import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
+import { nodeName } from '../zookeeper/node-name';
+import { RecordNode } from '../zookeeper/record-node';
+import { mayHaveHappened, UnknownJobError } from './errors';
+import type { JobAdmin } from './job-admin';
+
+interface Steering {
+  readonly access: GroupAccess;
+  readonly admin: JobAdmin;
+}
+
+/** Pauses or resumes all that has the name. */
+export function setPaused(
+  { access, admin }: Steering,
+  name: string,
+  isPaused: boolean,
+  localTask?: Task,
+): Promise<void> {
+  return retryBriefly(access, async (signal) => {
+    const found = await admin.lookUp(name, localTask !== undefined);
+    const { kind, hasTask } = found;
+    if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
+    if (hasTask) await setTaskPaused(access, name, isPaused, signal, localTask);
+    await admin.setPaused(name, found, isPaused, signal);
+  }).catch((error: unknown) => {
+    throw mayHaveHappened(`Job ${quoted(name)}`, error);
+  });
+}
+
+/** `local` is this replica's task, whose record may be yet to come. */
+export async function setTaskPaused(
+  { client, layout }: GroupAccess,
+  name: string,
+  isPaused: boolean,
+  signal: AbortSignal,
+  local?: Task,
+): Promise<void> {
+  const node = new RecordNode(client, `${layout.tasks}/${nodeName(name)}`, TaskRecord);
+  await node.update(({ kind, record = local && newTaskRecord(local) }) => {
+    if (kind === 'newer') {
+      throw new Error('The task is stored in a newer format; upgrade nestjs-zk-leader.');
+    }
+    return record && { ...record, paused: isPaused || undefined };
+  }, signal);
+}

@@ -1,0 +1,234 @@
+/**
+ * Sends the reads of one moment as one request, and likewise its versioned writes and transactions.
+ *
+ * Invariant: each call has the outcome that it could have had by itself. All but those writes are
+ * served in the order of their calls, so only an answered write is sure to have come first.
+ */
+import Denque from 'denque';
+import type { Clock } from '../support/clock';
+import { SERVER_MAX_BYTES } from './limits';
+import {
+  ANY_VERSION,
+  type Check,
+  hasCode,
+  type Request,
+  type Send,
+  type Transaction,
+  type Write,
+  ZkError,
+  type ZkErrorCode,
+  type Znode,
+} from './protocol';
+import { OVERHEAD_BYTES, type Window } from './window';
+
+/** Larger batches are no faster, and leave the server idle while the app deals with the replies. */
+const MAX_CALLS = 100;
+const MAX_NAME_BYTES = 4096;
+/** A quarter, so that several batches are in flight. */
+const WINDOW_SHARE = 1 / 4;
+
+/** Tells the group of edits, by writes that go into the same `multi`. */
+export interface Announcer {
+  writesFor(names: string[]): Write[];
+  /** Makes the nodes that those writes have found missing. */
+  prepare(): Promise<void>;
+  /** Is given their results. The callers wait for it, and it does not reject. */
+  written(results: unknown[]): Promise<void> | undefined;
+}
+
+interface Call {
+  readonly request: Request;
+  readonly bytes: number;
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+type Kind = 'reads' | 'writes' | 'single';
+
+interface Batch {
+  readonly kind: Kind;
+  readonly calls: Call[];
+  bytes: number;
+  nameBytes: number;
+}
+
+export class Batcher {
+  /** Called when `hasRoom` may have turned true. */
+  onRoom: () => void = () => {};
+  /** The calls that have yet to be answered. */
+  pending = 0;
+  private readonly queue = new Denque<Batch>();
+  /** The batches in the queue that a call may still join. */
+  private open: Partial<Record<Kind, Batch>> = {};
+  private isFlushDue = false;
+
+  constructor(
+    private readonly next: Send,
+    private readonly clock: Clock,
+    private readonly window: Window,
+    private readonly announcer: Announcer,
+  ) {}
+
+  /** Whether a request would go out at once. */
+  get hasRoom(): boolean {
+    return this.window.hasRoom;
+  }
+
+  /** A batched `get` of a missing node gives undefined. */
+  readonly send = (request: Request): Promise<unknown> =>
+    new Promise((resolve, reject) => {
+      const kind = kindOf(request);
+      const edited = request.op === 'multi' ? request.edited : undefined;
+      const nameBytes = edited === undefined ? 0 : Buffer.byteLength(JSON.stringify(edited));
+      const bytes = this.bytesOf(request) + 2 * nameBytes;
+      const maxBytes = Math.min(this.window.bytes, SERVER_MAX_BYTES) * WINDOW_SHARE;
+      let batch = this.open[kind];
+      if (!batch || batch.bytes + bytes > maxBytes || batch.nameBytes > MAX_NAME_BYTES) {
+        this.queue.push((batch = { kind, calls: [], bytes: 0, nameBytes: 0 }));
+        if (kind === 'single') this.open = {};
+        else this.open[kind] = batch;
+      }
+      batch.calls.push({ request, bytes, resolve, reject });
+      batch.bytes += bytes;
+      batch.nameBytes += nameBytes;
+      this.pending++;
+      if (batch.calls.length < MAX_CALLS) return this.flushSoon();
+      this.open[kind] = undefined;
+      this.flush();
+    });
+
+  private bytesOf(request: Request): number {
+    if (request.op === 'get') return OVERHEAD_BYTES + request.path.length + this.window.readBytes;
+    let bytes = 0;
+    for (const each of request.op === 'multi' ? request.writes : [request]) {
+      bytes +=
+        OVERHEAD_BYTES +
+        each.path.length +
+        ('data' in each ? Buffer.byteLength(each.data ?? '') : 0);
+    }
+    return bytes;
+  }
+
+  private flushSoon(): void {
+    if (this.isFlushDue) return;
+    this.isFlushDue = true;
+    this.clock.after(0, () => {
+      this.isFlushDue = false;
+      this.flush();
+    });
+  }
+
+  private flush(): void {
+    while (this.window.hasRoom && this.queue.length > 0) {
+      const batch = this.queue.shift()!;
+      if (this.open[batch.kind] === batch) this.open[batch.kind] = undefined;
+      const { kind, calls } = batch;
+      const served = kind === 'writes' ? this.write(batch) : this.read(batch);
+      served.catch((error: unknown) => calls.forEach(({ reject }) => reject(error)));
+    }
+  }
+
+  private async exchange({ bytes, calls }: Batch, request: Request): Promise<unknown> {
+    const flight = this.window.enter(bytes);
+    try {
+      const result = await this.next(request);
+      this.window.answered(flight);
+      return result;
+    } catch (error) {
+      if (hasCode(error, 'disconnected')) this.window.lost(flight);
+      else this.window.answered(flight);
+      throw error;
+    } finally {
+      this.pending -= calls.length;
+      this.flush();
+      if (this.hasRoom) this.onRoom();
+    }
+  }
+
+  private async read(batch: Batch): Promise<void> {
+    const { calls } = batch;
+    const { request, resolve } = calls[0]!;
+    if (batch.kind === 'single') return resolve(await this.exchange(batch, request));
+    const paths = calls.map((call) => call.request.path);
+    const results = await this.exchange(batch, { op: 'get-many', path: request.path, paths });
+    let bytes = 0;
+    for (const [index, result] of (results as (Znode | ZkErrorCode)[]).entries()) {
+      const call = calls[index]!;
+      if (typeof result === 'object') bytes += result.stat.dataBytes;
+      if (typeof result === 'object') call.resolve(result);
+      else if (result === 'no-node') call.resolve(undefined);
+      else call.reject(new ZkError(result, paths[index]!));
+    }
+    this.window.noteRead(bytes / calls.length);
+  }
+
+  private async write(batch: Batch): Promise<void> {
+    const { calls } = batch;
+    const transactions = calls.map(({ request }) => transactionOf(request));
+    const guards = [...new Set(transactions.map(({ guard }) => guard))].filter(isText);
+    const names = [...new Set(transactions.map(({ edited }) => edited))].filter(isText);
+    const writes = guards.map((path): Write | Check => ({
+      op: 'check',
+      path,
+      version: ANY_VERSION,
+    }));
+    const starts = transactions.map((each) => writes.push(...each.writes) - each.writes.length);
+    const end = writes.length;
+    if (names.length > 0) writes.push(...this.announcer.writesFor(names));
+
+    let results: unknown[];
+    try {
+      const { path } = calls[0]!.request;
+      results = (await this.exchange(batch, { op: 'multi', path, writes })) as unknown[];
+    } catch (error) {
+      const { index } = error as ZkError;
+      if (index === undefined || hasCode(error, 'disconnected')) throw error;
+      if (index >= end) {
+        if (!hasCode(error, 'no-node')) throw error;
+        await this.announcer.prepare();
+        return this.sendAgain(calls);
+      }
+      const failed =
+        index < guards.length
+          ? transactions.findIndex(({ guard }) => guard === guards[index])
+          : starts.findLastIndex((start) => start <= index);
+      calls[failed]!.reject(error);
+      // The server has not looked at the later ones. Halving them bounds the bytes if all fail.
+      const middle = Math.ceil((failed + 1 + calls.length) / 2);
+      const first = [...calls.slice(0, failed), ...calls.slice(failed + 1, middle)];
+      return this.sendAgain(first, calls.slice(middle));
+    }
+    const tidying = names.length > 0 && this.announcer.written(results.slice(end));
+    if (tidying) await tidying;
+    for (const [index, { request, resolve }] of calls.entries()) {
+      const start = starts[index]!;
+      resolve(
+        request.op === 'set' ? results[start] : results.slice(start, starts[index + 1] ?? end),
+      );
+    }
+  }
+
+  private sendAgain(...batches: Call[][]): void {
+    for (const calls of batches.toReversed()) {
+      const bytes = calls.reduce((sum, call) => sum + call.bytes, 0);
+      if (calls.length > 0) this.queue.unshift({ kind: 'writes', calls, bytes, nameBytes: 0 });
+      this.pending += calls.length;
+    }
+    this.flush();
+  }
+}
+
+/** A write to any version may be meant to come after the reads before it. */
+function kindOf(request: Request): Kind {
+  if (request.op === 'get') return request.watch ? 'single' : 'reads';
+  if (request.op === 'set') return request.version === ANY_VERSION ? 'single' : 'writes';
+  return request.op === 'multi' ? 'writes' : 'single';
+}
+
+function transactionOf(request: Request): Transaction {
+  return request.op === 'multi' ? request : { writes: [request as Write] };
+}
+
+function isText(value: string | undefined): value is string {
+  return value !== undefined;
+}

@@ -1,0 +1,70 @@
+/**
+ * Bounds the bytes that are in flight on a connection to what it is seen to carry in a small part
+ * of a lease. A renewal waits behind them, on the connection or at the server.
+ */
+import type { Clock } from '../support/clock';
+
+const MIN_BYTES = 8 * 1024;
+const FIRST_BYTES = 64 * 1024;
+const MAX_BYTES = 512 * 1024;
+/** The share of a lease that requests may spend in line. */
+const DELAY_SHARE = 1 / 16;
+/** A request's headers, and those of its reply. */
+export const OVERHEAD_BYTES = 200;
+
+/** A request that has yet to be answered. */
+export interface Flight {
+  readonly bytes: number;
+  readonly sentAtMs: number;
+}
+
+export class Window {
+  bytes = FIRST_BYTES;
+  /** What a read is expected to bring: it follows large replies at once, and small ones slowly. */
+  readBytes = 2048;
+  private bytesInFlight = 0;
+  private shrunkAtMs = 0;
+  private quickestMs = Infinity;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly leaseMs: number,
+  ) {}
+
+  /** Whether a request may go out at once. */
+  get hasRoom(): boolean {
+    return this.bytesInFlight < this.bytes;
+  }
+
+  enter(bytes: number): Flight {
+    this.bytesInFlight += bytes;
+    return { bytes, sentAtMs: this.clock.monoMs() };
+  }
+
+  /** The window doubles in a round trip while it is in use and nothing waits, and halves if not. */
+  answered(flight: Flight): void {
+    const allowedMs = this.leaseMs * DELAY_SHARE;
+    const { bytes, sentAtMs } = flight;
+    const nowMs = this.clock.monoMs();
+    this.quickestMs = Math.min(this.quickestMs, nowMs - sentAtMs);
+    const delayMs = nowMs - sentAtMs - this.quickestMs;
+    if (delayMs > allowedMs && sentAtMs > this.shrunkAtMs) {
+      this.bytes = Math.max(this.bytes / 2, MIN_BYTES);
+      this.shrunkAtMs = nowMs;
+    } else if (delayMs < allowedMs / 2 && this.bytesInFlight > this.bytes / 2) {
+      this.bytes = Math.min(this.bytes + bytes, MAX_BYTES);
+    }
+    this.bytesInFlight -= bytes;
+  }
+
+  /** Its connection has ended, and the next may be a slower one. */
+  lost({ bytes }: Flight): void {
+    this.bytesInFlight -= bytes;
+    this.bytes = Math.min(this.bytes, FIRST_BYTES);
+    this.quickestMs = Infinity;
+  }
+
+  noteRead(bytes: number): void {
+    this.readBytes = Math.ceil(Math.max(bytes, this.readBytes * 0.9));
+  }
+}
