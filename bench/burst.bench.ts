@@ -1,7 +1,6 @@
 /** Jobs that are all due at once, beside BullMQ's job schedulers. */
-import { CLIENTS } from '../test/support/native';
 import { timeBullMq, timeBurst, type Timing } from './burst';
-import { installPeers, startRedis } from './peers/install';
+import { installPeers } from './peers/install';
 import { figure, median, printTable } from './report';
 import type { Suite } from './suite';
 
@@ -23,17 +22,13 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     { copies: 10_000, periodS: 5, ticks: Math.ceil(trials / 2) },
   ]) {
     const timings: Timing[] = [];
-    for (const client of CLIENTS)
-      timings.push(await timeBurst(connect, { ...burst, options: { client } }));
-    for (const concurrency of CONCURRENCIES) {
-      const redis = await startRedis();
-      timings.push(await timeBullMq(redis.port, burst, concurrency).finally(() => redis.stop()));
-    }
+    timings.push(await timeBurst(connect, burst));
+    for (const concurrency of CONCURRENCIES) timings.push(await timeBullMq(burst, concurrency));
     const times = timings.map(({ lateMs }) => median(lateMs));
     rows.push([
       figure(burst.copies),
       ...times.map(figure),
-      (Math.min(...times.slice(CLIENTS.length)) / times[0]!).toFixed(1),
+      (Math.min(...times.slice(1)) / times[0]!).toFixed(1),
       figure(timings[0]!.peakMb),
     ]);
   }
@@ -41,7 +36,7 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     'From the tick until the last handler starts (median, ms)',
     [
       'jobs due at once',
-      ...CLIENTS.map((client) => `${client} client`),
+      'ours',
       ...CONCURRENCIES.map((count) => `BullMQ, concurrency ${count}`),
       "BullMQ's best over ours",
       "our app's peak memory (MB)",

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { until } from '../scripts/wait';
 import { peakMb } from '../test/support/process-usage';
 import { REPLICA_ID, seedHistories } from '../test/support/seed';
+import { startRedis } from './peers/install';
 import { withGroup } from './suite';
 
 const WARM_UP_TICKS = 2;
@@ -12,6 +13,8 @@ export interface Burst {
   readonly copies: number;
   readonly periodS: number;
   readonly ticks: number;
+  /** Ticks that are not timed. */
+  readonly warmUps?: number;
   /** Further fields of the job, and of the replica, in `test/fixtures/replica.ts`. */
   readonly job?: object;
   readonly config?: object;
@@ -32,13 +35,13 @@ export function jobOf({ copies, periodS, job }: Omit<Burst, 'ticks'>): any {
 async function timingOf(
   pid: number,
   reports: () => any[],
-  { ticks, periodS }: Burst,
+  { ticks, periodS, warmUps = WARM_UP_TICKS }: Burst,
 ): Promise<Timing> {
   const timeoutMs = (ticks + 10) * periodS * 1000 + 30_000;
-  await until(() => reports().length >= ticks + WARM_UP_TICKS, { timeoutMs });
+  await until(() => reports().length >= ticks + warmUps, { timeoutMs });
   return {
     lateMs: reports()
-      .slice(WARM_UP_TICKS)
+      .slice(warmUps)
       .map(({ lateMs }) => lateMs),
     peakMb: peakMb(pid),
   };
@@ -59,10 +62,16 @@ export function timeBurst(connect: string, burst: Burst): Promise<Timing> {
   );
 }
 
-export async function timeBullMq(port: number, burst: Burst, concurrency: number): Promise<Timing> {
-  const config = JSON.stringify({ ...burst, port, concurrency });
+export async function timeBullMq(burst: Burst, concurrency: number): Promise<Timing & { storingMs: number }> {
+  const redis = await startRedis();
+  const config = JSON.stringify({ ...burst, port: redis.port, concurrency });
   const child = fork(join(__dirname, 'peers/bullmq.app.js'), [config]);
-  const reports: unknown[] = [];
+  const reports: any[] = [];
   child.on('message', (report) => reports.push(report));
-  return timingOf(child.pid!, () => reports, burst).finally(() => child.kill('SIGKILL'));
+  try {
+    return { ...(await timingOf(child.pid!, () => reports.slice(1), burst)), storingMs: reports[0].storingMs };
+  } finally {
+    child.kill('SIGKILL');
+    await redis.stop();
+  }
 }

@@ -11,11 +11,13 @@ async function main(): Promise<void> {
   const tally = tickTimer(copies, periodS * 1000, (lateMs) => process.send!({ lateMs }));
   // As much history as this library keeps.
   const opts = { removeOnComplete: { count: 20 * copies } };
+  const startMs = performance.now();
   await Promise.all(
     Array.from({ length: copies }, (_, index) =>
       queue.upsertJobScheduler(`job-${index}`, { pattern: `*/${periodS} * * * * *` }, { opts }),
     ),
   );
+  process.send!({ storingMs: performance.now() - startMs });
   const handle = async ({ opts: { prevMillis } }): Promise<void> => tally(prevMillis);
   await new Worker(name, handle as any, { connection, concurrency }).waitUntilReady();
 }

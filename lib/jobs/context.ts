@@ -30,9 +30,9 @@ export interface JobContext extends MemberContext {
   readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
   /** Every attempt on this replica, also of a job that has been removed here. */
-  readonly liveRuns: Set<{ readonly job: string; reload(): void }>;
+  readonly liveRuns: Set<{ readonly job: { readonly name: string }; reload(): void }>;
   /** A loop on the agenda, whose steps wait for their turn. */
-  loopOf(step: () => Promise<NextStep>, isUrgent?: () => boolean): SerialLoop;
+  loopOf(step: () => Promise<NextStep>, owner?: { readonly isUrgent: boolean }): SerialLoop;
   emit(event: JobEvent): void;
   /** A record has been added to the group. */
   recordAdded(): void;

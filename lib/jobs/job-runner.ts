@@ -47,9 +47,9 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
       agenda,
       interceptors: this.interceptors,
       liveRuns: new Set(),
-      loopOf: (step, isUrgent) =>
+      loopOf: (step, owner) =>
         new SerialLoop(agenda, step, onError, (begin) =>
-          pacer.enqueue(isUrgent?.() === false ? 'background' : 'due', begin),
+          pacer.enqueue(owner?.isUrgent === false ? 'background' : 'due', begin),
         ),
       recordAdded: () => this.emit('record added'),
       emit: (event) => {
@@ -157,7 +157,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     const named = new Set(names);
     for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
     this.stored.reload(names?.map(nodeName));
-    for (const run of this.context.liveRuns) if (!names || named.has(run.job)) run.reload();
+    for (const run of this.context.liveRuns) if (!names || named.has(run.job.name)) run.reload();
   }
 
   /** Has the job look at the time, and resolves once it has nothing left to do. */

@@ -11,6 +11,7 @@ const LANES = ['due', 'outcome', 'background'] as const;
 export type Lane = (typeof LANES)[number];
 
 const SLICE = 200;
+const BURST_CALLS = 48;
 /** Work that has waited this long takes turns with the lanes ahead of it. */
 const PATIENCE_MS = 2000;
 
@@ -62,21 +63,29 @@ export class Pacer {
       begin();
     }
     this.isPoked = false;
-    if (this.isSliceOpen || this.leftInSlice === SLICE) return;
+    const mayEndBurst = this.isBurst && !this.isBusy;
+    if (this.isSliceOpen || (this.leftInSlice === SLICE && !mayEndBurst)) return;
     this.isSliceOpen = true;
     this.clock.after(0, () => {
       this.isSliceOpen = false;
       this.leftInSlice = SLICE;
+      this.isBurst &&= this.isBusy;
       this.poke();
     });
   }
 
+  /** The tail of a burst is still in flight when the last of it has begun. */
+  private get isBusy(): boolean {
+    return this.queues[0]!.length > 0 || this.calls.pending > BURST_CALLS;
+  }
+
   private nextQueue(nowMs: number): Denque<Waiter> | undefined {
-    const inTurn = this.queues[this.begun++ % LANES.length]!;
+    const { queues } = this;
+    const inTurn = queues[this.begun++ % LANES.length]!;
     if (nowMs - (inTurn.peekFront()?.sinceMs ?? Infinity) > PATIENCE_MS) return inTurn;
-    const first = this.queues.find(({ length }) => length > 0);
-    // The tail of a burst is still in flight when the last of it has begun.
-    this.isBurst = first === this.queues[0] || (this.isBurst && this.calls.pending > SLICE / 4);
-    return this.isBurst && first !== this.queues[0] ? undefined : first;
+    const first = queues.find(({ length }) => length > 0);
+    this.isBurst ||= first === queues[0];
+    const mustWait = this.isBurst || this.calls.pending > SLICE;
+    return mustWait && first !== queues[0] ? undefined : first;
   }
 }

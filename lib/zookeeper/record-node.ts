@@ -29,13 +29,19 @@ export function readingOf<T>(schema: GenericSchema<unknown, T>, { data, stat }: 
 export class RecordNode<T extends object> {
   private last: Reading<T> | undefined;
   private stale = true;
-  private unwatch: Cancel | undefined;
+  private cancelWatch: Cancel | undefined;
 
   constructor(
     protected readonly client: ZkClient,
     readonly path: string,
     readonly schema: GenericSchema<unknown, T>,
   ) {}
+
+  /** Takes a reading that was made elsewhere. */
+  assume(reading: Reading<T> | undefined): void {
+    this.stale = false;
+    this.last = reading;
+  }
 
   /** The last reading, unless it is known to be out of date. */
   get known(): Reading<T> | undefined {
@@ -53,9 +59,9 @@ export class RecordNode<T extends object> {
 
   /** Undefined if the node is missing, which sets no watch. */
   async find(onChange?: () => void): Promise<Reading<T> | undefined> {
-    if (onChange && !this.unwatch) {
+    if (onChange && !this.cancelWatch) {
       this.stale = true;
-      this.unwatch = this.client.onChange(this.path, () => {
+      this.cancelWatch = this.client.onChange(this.path, () => {
         this.forget();
         onChange();
       });
@@ -63,7 +69,7 @@ export class RecordNode<T extends object> {
     if (this.known) return this.known;
     this.stale = false;
     this.last = undefined;
-    const znode = await this.client.get(this.path, this.unwatch !== undefined || !!onChange);
+    const znode = await this.client.get(this.path, this.cancelWatch !== undefined || !!onChange);
     return znode && (this.last = readingOf(this.schema, znode));
   }
 
@@ -98,8 +104,12 @@ export class RecordNode<T extends object> {
   forget(): void {
     this.stale = true;
     this.last = undefined;
-    this.unwatch?.();
-    this.unwatch = undefined;
+    this.unwatch();
+  }
+
+  unwatch(): void {
+    this.cancelWatch?.();
+    this.cancelWatch = undefined;
   }
 
   protected async writeText(

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { type Cancel, type Clock, type Instant, now, sleep } from '../support/clock';
+import { Roster } from '../support/roster';
 import { endSession } from './end-session';
 import {
   type Connection,
@@ -55,7 +56,7 @@ const MAX_REBUFFED_BACKOFF_MS = 5000;
 export class Session extends EventEmitter<SessionEvents> {
   private connection: Connection | undefined;
   private connected = false;
-  private readonly pending = new Set<() => void>();
+  private readonly pending = new Roster<() => void>();
   private serverIndex: number;
   private server = '';
   private heardAtMs = 0;
@@ -139,18 +140,20 @@ export class Session extends EventEmitter<SessionEvents> {
       if (!this.connected || !connection) return fail();
       const sentAt = now(this.clock);
       if (this.pending.size === 0) this.expectAnswer();
-      this.pending.add(fail);
+      const settle = this.pending.add(fail);
       connection.send(request).then(
         (result) => {
-          if (!this.answered(fail, sentAt)) return;
+          if (connection !== this.connection) return;
+          this.answered(settle, sentAt);
           if (request.op === 'get') this.see((result as Znode).stat.mzxid);
           if (request.op === 'set') this.wrote((result as Stat).mzxid);
           this.emit('succeeded', request.op, sentAt);
           resolve(result);
         },
         async (error: ZkError) => {
-          if (!hasCode(error, 'disconnected')) this.answered(fail, sentAt);
-          else if (this.pending.has(fail)) this.reopen(...endingOf(error.serverCode));
+          if (connection !== this.connection) return;
+          if (!hasCode(error, 'disconnected')) this.answered(settle, sentAt);
+          else this.reopen(...endingOf(error.serverCode));
           if (error.code !== 'throttled') return reject(error);
           // The server has not acted on it.
           this.emit('throttled', error);
@@ -171,11 +174,10 @@ export class Session extends EventEmitter<SessionEvents> {
     this.highestZxid = zxid;
   }
 
-  private answered(call: () => void, sentAt: Instant): boolean {
-    if (!this.pending.delete(call)) return false;
+  private answered(settle: Cancel, sentAt: Instant): void {
+    settle();
     this.heardAtMs = this.clock.monoMs();
     if (this.heardAtMs - sentAt.monoMs < this.settings.patienceMs / 2) this.silences = 0;
-    return true;
   }
 
   /** Doubles after each round of silent servers, so that a slow ensemble is still usable. */
@@ -240,7 +242,6 @@ export class Session extends EventEmitter<SessionEvents> {
     this.cancelTimer = undefined;
     this.connection = undefined;
     this.connected = false;
-    for (const fail of this.pending) fail();
-    this.pending.clear();
+    for (const fail of this.pending.drain()) fail();
   }
 }

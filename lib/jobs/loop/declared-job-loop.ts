@@ -68,7 +68,7 @@ export class DeclaredJobLoop extends JobLoop {
     this.loop.wake();
   }
 
-  protected override get isUrgent(): boolean {
+  override get isUrgent(): boolean {
     return typeof this.owedFromMs !== 'number' || this.hasUnregisteredTick;
   }
 
@@ -155,7 +155,7 @@ export class DeclaredJobLoop extends JobLoop {
     const reading = found && (await this.read());
     if (reading && reading.kind !== 'garbage') {
       const draft = register(reading.record, job, owedFromMs, context.timeOf(job.name));
-      if (draft.changed && !(await this.commit(reading, draft, { edited: job.name }))) return AGAIN;
+      if (draft.changed && !(await node.commit(reading, draft, { edited: job.name }))) return AGAIN;
     }
     if (!found) context.recordAdded();
     this.owedFromMs = 'registered';

@@ -45,7 +45,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     path: string,
     memory?: LoopMemory,
   ) {
-    super(context, path, JobRecord, memory);
+    super(context, path, JobRecord, job.name, memory);
   }
 
   /** The record was edited from outside. */
@@ -68,19 +68,6 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
   isOwner(): boolean {
     const { context, job } = this;
     return job.enabled && isOwnedHere(context, job, job.seed);
-  }
-
-  afterRun(
-    draft: Draft<JobRecord>,
-    job: Job,
-    { outcome, startedAt, durationMs }: HandlerResult,
-  ): void {
-    const schedule = tryParse(draft.record.schedule);
-    if (!schedule) return;
-    const endedAtMs = startedAt + durationMs;
-    if (waitsForRun(draft.record, job) && schedule.next(draft.record.through) <= endedAtMs) {
-      noteWaiting(draft, [startedAt - ON_TIME_MS, endedAtMs]);
-    } else if (outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
   }
 
   /** Undefined if the step has to begin again. */
@@ -148,7 +135,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     }
 
     noteWaiting(draft, backoffMs ? dueSpan(draft.record, job, schedule, nowMs) : undefined);
-    if (draft.changed) return this.commit(reading, draft).then(() => AGAIN);
+    if (draft.changed) return this.node.commit(reading, draft).then(() => AGAIN);
     const nextTickMs = schedule.prepare(Math.max(draft.record.through, nowMs)) - nowMs;
     return { for: isDue ? 'slot' : 'time', ms: Math.min(backoffMs || Infinity, nextTickMs) };
   }
@@ -212,9 +199,13 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     const isFirstTry = attempt.attempt === 1 && attempt.trigger === undefined;
     const isTooLate = (): boolean =>
       isFirstTry &&
-      !isInTime(record, job, attempt.tick, { ...moment, nowMs: context.timeOf(job.name) });
-    const live = new LiveRun(context, this, session, attempt);
-    await live.run(reading, draft, {
+      !isInTime(record, job, attempt.tick, {
+        nowMs: context.timeOf(job.name),
+        backlog: moment.backlog,
+      });
+    const live = new LiveRun(context, node, job, session, attempt, afterRun);
+    const hasClaim = await live.run(reading, draft, {
+      memory: this.memory,
       data: dataFor(context, node.path, attempt, record),
       mayStart: () => this.isOwner() && !isTooLate(),
       onTick: (tick) => {
@@ -223,6 +214,19 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
       },
     });
     if (live.hasRun) this.reached?.(through);
-    return live.released ? { for: 'outcome', stored: live.released } : AGAIN;
+    return hasClaim ? { for: 'outcome', run: live } : AGAIN;
   }
+}
+
+function afterRun(
+  draft: Draft<JobRecord>,
+  job: Job,
+  { outcome, startedAt, durationMs }: HandlerResult,
+): void {
+  const schedule = tryParse(draft.record.schedule);
+  if (!schedule) return;
+  const endedAtMs = startedAt + durationMs;
+  if (waitsForRun(draft.record, job) && schedule.next(draft.record.through) <= endedAtMs) {
+    noteWaiting(draft, [startedAt - ON_TIME_MS, endedAtMs]);
+  } else if (outcome !== 'interrupted') skipOverrun(draft, job, schedule, startedAt, durationMs);
 }

@@ -7,24 +7,17 @@ import type { GenericSchema } from 'valibot';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { complaintAbout } from '../../zookeeper/record';
-import { type Reading, RecordNode } from '../../zookeeper/record-node';
+import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
-import type { JobEvent, Shard } from '../job.types';
 import { Draft } from '../record/draft';
 import { isRun } from '../record/history';
-import { JobNode, type Terms } from '../record/job-node';
-import {
-  type Attempt,
-  type Entry,
-  entryOf,
-  type RunRecord,
-  toHistoryEntry,
-} from '../record/records';
-import type { RunHost } from '../run/live-run';
+import { type Attempt, entryOf, type RunRecord } from '../record/records';
+import type { LiveRun } from '../run/live-run';
 import type { Overruns } from '../run/overruns';
 import { deathWaitMs, endAttempt, retryWaitMs, RUNNER_DIED } from '../run/retries';
-import type { Slots } from '../run/slots';
+import { RunNode } from '../run/run-node';
+import type { Ticket } from '../run/slots';
 
 /** What a step ends in. With `ms`, the loop looks again by then. */
 export type Wait =
@@ -36,7 +29,7 @@ export type Wait =
   /** The keeper's word that the session is alive. */
   | { readonly for: 'session' }
   /** The write that ends its run. */
-  | { readonly for: 'outcome'; readonly stored: Promise<void> }
+  | { readonly for: 'outcome'; readonly run: Pick<LiveRun, 'release'> }
   /** A runner elsewhere, or the parts of a tick. It watches their records. */
   | { readonly for: 'others'; readonly ms?: number }
   /** A part of a tick that another replica splits. */
@@ -53,33 +46,29 @@ export interface LoopMemory {
   overruns?: Overruns;
 }
 
-export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
+export abstract class RunLoop<T extends RunRecord> {
   readonly loop: SerialLoop;
-  readonly node: JobNode<T>;
-  /** Set for the loop of a shard. */
-  shard: Shard | undefined;
+  readonly node: RunNode<T>;
   abstract readonly job: Job;
-  /** Where it has a slot or a place in line. A stored schedule may have another handler by now. */
-  private slots: Slots | undefined;
+  private ticket: Ticket | undefined;
+  private waitsFor: Wait['for'] = 'nothing';
   private complained: string | undefined;
 
   constructor(
     protected readonly context: JobContext,
     path: string,
     schema: GenericSchema<unknown, T>,
+    name: string,
     readonly memory: LoopMemory = {},
   ) {
-    this.loop = context.loopOf(
-      () => this.step(),
-      () => this.isUrgent,
-    );
-    this.node = new JobNode(context, path, schema);
+    this.loop = context.loopOf(() => this.step(), this);
+    this.node = new RunNode(context, path, schema, name);
   }
 
   stop(): void {
     this.loop.stop();
     this.leaveSlot();
-    void this.loop.idle().then(() => this.node.forget());
+    void this.loop.idle().then(() => this.node.unwatch());
   }
 
   /** Undefined for a record in a newer format, which must be left alone, or for one that is gone. */
@@ -92,33 +81,11 @@ export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
     return watch ? undefined : this.read(true);
   }
 
-  /** A fresh reading, which leaves alone the one that writes are based on. */
-  peek(): Promise<Reading<T> | undefined> {
-    const { client, closed } = this.context;
-    const { path, schema } = this.node;
-    return client.persist(() => new RecordNode(client, path, schema).find(), closed);
-  }
-
-  async commit(base: Reading<T>, draft: Draft<T>, terms?: Terms): Promise<Reading<T> | undefined> {
-    const stored = await this.node.write(base, draft.record, this.context.closed, terms);
-    if (stored) for (const entry of draft.added) this.report(entry);
-    return stored;
-  }
-
-  report(entry: Entry, extra?: { thrown: unknown }): void {
-    const fields = { type: 'ended' as const, job: this.job.name };
-    this.emit(Object.assign(toHistoryEntry(entry), fields, extra));
-  }
-
-  emit(event: JobEvent): void {
-    this.context.emit(this.shard ? { ...event, shard: this.shard } : event);
-  }
-
   /** Does what is missing. */
   protected abstract advance(): Promise<Wait>;
 
   /** False for what need not be done before the ticks that are due. */
-  protected get isUrgent(): boolean {
+  get isUrgent(): boolean {
     return true;
   }
 
@@ -128,6 +95,12 @@ export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
   }
 
   protected rest(wait: Wait): NextStep {
+    if (wait.for === 'outcome') {
+      wait.run.release(() => {
+        this.waitsFor = 'nothing';
+        this.loop.wake();
+      });
+    }
     if (wait.for === 'nothing') return 0;
     return 'ms' in wait && wait.ms !== Infinity ? wait.ms : undefined;
   }
@@ -140,7 +113,7 @@ export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
     if (await this.context.claims.stands(mark, this.loop.wake)) return { for: 'others' };
     const draft = new Draft(reading.record);
     endAttempt(draft, this.job, entryOf(mark, { outcome: 'interrupted', error: RUNNER_DIED }));
-    await this.commit(reading, draft);
+    await this.node.commit(reading, draft);
     return AGAIN;
   }
 
@@ -170,17 +143,19 @@ export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
   /** If not, the loop is woken once it has one. */
   protected takeSlot(dueMs: number): boolean {
     const { slots } = this.job;
-    if (slots !== this.slots) this.leaveSlot();
-    this.slots = slots;
-    return slots?.take(this.loop.wake, dueMs) ?? true;
+    // A stored schedule may have another handler by now.
+    if (slots !== this.ticket?.slots) this.leaveSlot();
+    this.ticket ??= slots?.enter(this.loop.wake, dueMs);
+    return this.ticket?.hasSlot ?? true;
   }
 
   private leaveSlot(): void {
-    this.slots?.leave(this.loop.wake);
-    this.slots = undefined;
+    this.ticket?.slots.leave(this.ticket);
+    this.ticket = undefined;
   }
 
   private async step(): Promise<NextStep> {
+    if (this.waitsFor === 'outcome') return undefined;
     let wait: Wait | undefined;
     try {
       wait = await this.advance();
@@ -188,8 +163,7 @@ export abstract class RunLoop<T extends RunRecord> implements RunHost<T> {
       // Whatever else a step comes to, a slot that was kept for this loop has to pass on.
       if (wait?.for !== 'slot') this.leaveSlot();
     }
-    if (wait.for !== 'outcome') return this.rest(wait);
-    await wait.stored;
-    return 0;
+    this.waitsFor = wait.for;
+    return this.rest(wait);
   }
 }

@@ -49,7 +49,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
     private readonly index: number,
     private readonly source: SplitSource,
   ) {
-    super(context, `${jobPath}/${index}`, ShardRecord);
+    super(context, `${jobPath}/${index}`, ShardRecord, source.job().name);
   }
 
   get job(): Job {
@@ -65,7 +65,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
     // The job and the split come from different readings, and the later one will wake the loop.
     const { handler } = split.source;
     if (handler !== undefined && job.announcedAs !== announcedName(handler)) return IDLE;
-    this.shard = { index, count: split.shards };
+    node.shard = { index, count: split.shards };
 
     // Without its serial, the part cannot tell a split that is new from one that was cleared away.
     if (!(await node.find())?.record && !(await source.isOpen(split))) return IDLE;
@@ -97,14 +97,15 @@ export class ShardLoop extends RunLoop<ShardRecord> {
       if (ms > 0) return { for: 'time', ms };
       if (!this.takeSlot(attempt.tick)) return { for: 'slot' };
       if (!context.claims.mayBegin(this.loop.wake)) return { for: 'session' };
-      const live = new LiveRun(context, this, session, attempt);
-      await live.run(reading, draft, {
+      const live = new LiveRun(context, node, job, session, attempt);
+      const hasClaim = await live.run(reading, draft, {
+        memory: this.memory,
         data: dataFor(context, this.jobPath, split.attempt, split.source),
         mayStart: () => source.splitFor(index)?.serial === serial,
       });
-      return live.released ? { for: 'outcome', stored: live.released } : AGAIN;
+      return hasClaim ? { for: 'outcome', run: live } : AGAIN;
     }
-    await this.commit(reading, draft);
+    await node.commit(reading, draft);
     return AGAIN;
   }
 }

@@ -66,13 +66,13 @@ export class Shards {
     // Nobody watches the record of a stored schedule.
     const edited = draft.record.handler === undefined ? undefined : job.name;
     const share = otherBytes > 0 ? 'work' : undefined;
-    const stored = await owner
+    const stored = await node
       .commit(base, draft, { edited, share, otherBytes })
       .catch((error: unknown) => {
         if (!(error instanceof GroupFullError)) throw error;
         draft.set({ claim: undefined });
         draft.drop(attempt, 'missed', 'the group is too full for the records of its shards');
-        return owner.commit(base, draft);
+        return node.commit(base, draft);
       });
     if (stored) this.follow(stored);
     return stored !== undefined;
@@ -132,7 +132,7 @@ export class Shards {
       );
       if (!draft.changed) return { for: 'others', ms: nextMs };
     }
-    await owner.commit(reading, draft);
+    await owner.node.commit(reading, draft);
     return AGAIN;
   }
 
@@ -203,7 +203,7 @@ export class Shards {
       this.loops.get(index) ??
       new ShardLoop(this.context, this.owner.node.path, index, {
         job: () => this.owner.job,
-        isOpen: async ({ serial }) => splitOf(await this.owner.peek())?.serial === serial,
+        isOpen: async ({ serial }) => splitOf(await this.owner.node.peek())?.serial === serial,
         splitFor: () => {
           const { open } = this;
           if (!open || index >= open.shards || open.done.includes(index)) return undefined;

@@ -1,5 +1,5 @@
 import { storedError } from '../../support/errors';
-import { historyOf, storedHistory, withEntry } from './history';
+import { withEntry } from './history';
 import { withProgress } from './progress';
 import { type Attempt, type Entry, type JobRecord, type RunRecord } from './records';
 import type { Schedule } from '../time/schedule';
@@ -25,7 +25,7 @@ export class Draft<T extends RunRecord> {
   add(entry: Entry): void {
     const short = entry.error ? { ...entry, error: storedError(entry.error) } : entry;
     this.added.push(short);
-    this.set(storedHistory(withEntry(historyOf(this.record), short)) as Partial<T>);
+    this.set(withEntry(this.record, short) as Partial<T>);
   }
 
   /** Records an attempt that was due and will not be made. */

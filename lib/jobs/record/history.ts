@@ -16,6 +16,10 @@ const COLUMNS = new Set([
   'error',
 ]);
 
+/** Of a row, as `rowOf` has them. */
+const OUTCOME = 1;
+const TEXT_COLUMNS = [OUTCOME, 3, 6, 7];
+
 type Row = (number | null)[];
 type Stored = Pick<RunRecord, 'history' | 'past'>;
 
@@ -59,17 +63,15 @@ export function failuresInARow(record: Stored): number {
   return count;
 }
 
-/** `entries` with one more in front. Of the failures in a row, only the newest has their count, and only the last failure its stack. */
-export function withEntry(entries: Entry[], entry: Entry): Entry[] {
-  const row = entries[0] && joined(entries[0], entry);
-  if (row) return [row, ...entries.slice(1)];
-  if (entry.outcome === 'failed')
-    entries = entries.map((each) => (each.stack ? { ...each, stack: undefined } : each));
-  const isFailure = countsAsResult(entry) && entry.outcome !== 'succeeded';
-  const before = isFailure ? failuresInARow({ history: entries }) : 0;
-  if (before === 0) return [entry, ...entries];
-  const older = entries.map((each) => (each.inARow ? { ...each, inARow: undefined } : each));
-  return [{ ...entry, inARow: before + 1 }, ...older];
+/** With one more in front. Of the failures in a row, the newest has their count, and their stack. */
+export function withEntry(stored: Stored, entry: Entry): Stored {
+  const { history, past } = stored;
+  const row = history[0] && joined(history[0], entry);
+  if (row) return storedHistory([row, ...history.slice(1)], past);
+  if (!countsAsResult(entry) || entry.outcome === 'succeeded') return storedHistory([entry, ...history], past);
+  const before = failuresInARow(stored);
+  const older = history.map((each) => ({ ...each, inARow: undefined, stack: entry.outcome === 'failed' ? undefined : each.stack }));
+  return storedHistory([before > 0 ? { ...entry, inARow: before + 1 } : entry, ...older], past);
 }
 
 /** Ticks that were passed over in a row, for one reason, share an entry. */
@@ -81,40 +83,75 @@ function joined(before: Entry, after: Entry): Entry | undefined {
   return { ...before, lastTick: after.lastTick, ticks };
 }
 
-/** The newest entry of each outcome stays, so that successes never push out the last failure. */
-export function storedHistory(entries: Entry[]): Stored {
-  const kept = entries.filter(
-    (entry, index) =>
-      index < HISTORY_LENGTH || entries.find(({ outcome }) => outcome === entry.outcome) === entry,
-  );
-  const lastRun = kept.findIndex(isRun);
-  const plainCount = Math.max(lastRun, 0) + 1;
-  const past = kept.length > plainCount ? pack(kept.slice(plainCount)) : undefined;
-  return { history: kept.slice(0, plainCount), past };
+/**
+ * `entries` go before those in `past`, which are not unpacked. The newest entry of each outcome stays,
+ * so that successes never push out the last failure.
+ */
+export function storedHistory(entries: Entry[], past?: Stored['past']): Stored {
+  const outcomes = new Set<string | undefined>();
+  let count = 0;
+  const isKept = (outcome: string | undefined): boolean => {
+    const isNewest = !outcomes.has(outcome);
+    outcomes.add(outcome);
+    return count++ < HISTORY_LENGTH || isNewest;
+  };
+  const kept = entries.filter(({ outcome }) => isKept(outcome));
+  const plainCount = Math.max(kept.findIndex(isRun), 0) + 1;
+  const texts = [...(past?.texts ?? [])];
+  const rows = kept.slice(plainCount).map((entry) => rowOf(entry, texts));
+  for (const row of rowsOf(past)) if (isKept(texts[row[OUTCOME]!])) rows.push(row);
+  return { history: kept.slice(0, plainCount), past: rows.length > 0 ? pack(rows, texts) : undefined };
 }
 
-function pack(entries: Entry[]): Stored['past'] {
+/** It adds to `texts`. */
+function rowOf(entry: Entry, texts: string[]): Row {
+  const indexOf = (text: string | undefined): number | null => (text === undefined ? null : texts.push(text) - 1);
+  const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;
+  const row = [
+    tick,
+    indexOf(outcome),
+    attempt ?? null,
+    indexOf(replica),
+    startedAt === undefined ? null : startedAt - tick,
+    durationMs ?? null,
+    indexOf(error),
+    indexOf(otherFieldsOf(entry)),
+  ];
+  while (row.at(-1) === null) row.pop();
+  return row;
+}
+
+/** Each tick becomes its distance from the one before, and each text that is in use stands once. */
+function pack(rows: Row[], allTexts: string[]): Stored['past'] {
   const texts: string[] = [];
-  const indexOf = (text: string | undefined): number | null => {
-    if (text === undefined) return null;
-    return texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;
-  };
-  const rows = entries.map((entry, index): Row => {
-    const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;
-    const row = [
-      (index > 0 ? entries[index - 1]!.tick : 0) - tick,
-      indexOf(outcome),
-      attempt ?? null,
-      indexOf(replica),
-      startedAt === undefined ? null : startedAt - tick,
-      durationMs ?? null,
-      indexOf(error),
-      indexOf(otherFieldsOf(entry)),
-    ];
-    while (row.at(-1) === null) row.pop();
-    return row;
-  });
+  const indexes: number[] = [];
+  const indexOf = (text: string): number => (texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1);
+  let laterTick = 0;
+  for (const row of rows) {
+    const tick = row[0]!;
+    row[0] = laterTick - tick;
+    laterTick = tick;
+    for (const column of TEXT_COLUMNS) {
+      const old = row[column];
+      if (typeof old === 'number') row[column] = indexes[old] ??= indexOf(allTexts[old] ?? '');
+    }
+  }
   return { texts, rows: JSON.stringify(rows) };
+}
+
+/** With their ticks. None if something else wrote them, since the rest of the record is still good. */
+function rowsOf(past: Stored['past']): Row[] {
+  try {
+    const rows = past ? (JSON.parse(past.rows) as Row[]) : [];
+    let tick = 0;
+    for (const row of rows) {
+      row[0] = tick -= row[0]!;
+      if (!Number.isFinite(tick) || past!.texts[row[OUTCOME]!] === undefined) return [];
+    }
+    return Array.isArray(rows) ? rows : [];
+  } catch {
+    return [];
+  }
 }
 
 function otherFieldsOf(entry: Entry): string | undefined {
@@ -127,25 +164,21 @@ function otherFieldsOf(entry: Entry): string | undefined {
   return others && JSON.stringify(others);
 }
 
-function unpack({ texts, rows }: NonNullable<Stored['past']>): Entry[] {
+function unpack(past: NonNullable<Stored['past']>): Entry[] {
+  const { texts } = past;
   const textAt = (index?: number | null): string | undefined =>
     typeof index === 'number' ? texts[index] : undefined;
-  let tick = 0;
-  return (JSON.parse(rows) as Row[]).map((row) => {
-    const [earlierMs, outcome, attempt, replica, lateMs, durationMs, error, others] = row;
-    tick -= earlierMs!;
-    if (!Number.isFinite(tick) || texts[outcome!] === undefined) throw new Error('Not a row.');
+  return rowsOf(past).map((row) => {
+    const [tick, outcome, attempt, replica, lateMs, durationMs, error, others] = row;
     const entry: Entry = {
-      tick,
+      tick: tick!,
       outcome: texts[outcome!] as Entry['outcome'],
       attempt: attempt ?? undefined,
       replica: textAt(replica),
-      startedAt: typeof lateMs === 'number' ? tick + lateMs : undefined,
+      startedAt: typeof lateMs === 'number' ? tick! + lateMs : undefined,
       durationMs: durationMs ?? undefined,
       error: textAt(error),
     };
-    return typeof others === 'number'
-      ? { ...entry, ...(JSON.parse(texts[others]!) as object) }
-      : entry;
+    return typeof others === 'number' ? { ...entry, ...(JSON.parse(texts[others]!) as object) } : entry;
   });
 }

@@ -16,21 +16,40 @@ import { historyOf, isRun, storedHistory } from './history';
 import type { JobRecord, RunRecord } from './records';
 
 /** For a claim, the newest entries, and the fields that every record has. */
-const RUN_BYTES = 1100;
+const RUN_BYTES = 1200;
 const LEAN_ENTRIES = 2;
 const LEAN_TEXT_LENGTH = 40;
 
-/** What a record of this length is charged. */
-export function weightOf(record: RunRecord | undefined, bytes: number): number {
-  if (!record) return Math.max(bytes, RUN_BYTES);
-  const { name, schedule, handler, data, spent, triggers, requests } = record as JobRecord;
-  const given: unknown[] = [name, schedule?.time, handler, data, spent, triggers, requests];
-  for (const attempt of [record.claim, record.pending]) {
+/** What callers and handlers have put into the record, which no run may leave out. */
+function givenTo(record: RunRecord): unknown[] {
+  const { name, schedule, handler, data, spent, triggers, requests, claim, pending } =
+    record as JobRecord;
+  const given: unknown[] = [name, schedule, handler, data, spent, triggers, requests];
+  for (const attempt of [claim, pending]) {
     if (attempt?.data ?? attempt?.checkpoint ?? attempt?.pinned ?? attempt?.parts) {
       given.push(attempt.data, attempt.checkpoint, attempt.pinned, attempt.parts);
     }
   }
-  return Math.max(bytes, RUN_BYTES + Buffer.byteLength(JSON.stringify(given)));
+  return given;
+}
+
+/** What a record of this length is charged. */
+export function weightOf(record: RunRecord | undefined, bytes: number): number {
+  return Math.max(
+    bytes,
+    RUN_BYTES + (record ? Buffer.byteLength(JSON.stringify(givenTo(record))) : 0),
+  );
+}
+
+/** True for nearly every claim and outcome, which then need not be weighed. */
+function isPaidFor(
+  { record: old, stat }: Reading<RunRecord>,
+  record: RunRecord,
+  bytes: number,
+): boolean {
+  if (!old || Math.max(stat.dataBytes, bytes) > RUN_BYTES) return false;
+  const [before, after] = [givenTo(old), givenTo(record)];
+  return before.length === after.length && before.every((each, index) => each === after[index]);
 }
 
 /** With only what the next run needs of the past. */
@@ -91,30 +110,16 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     }
   }
 
-  override async write(
+  override write(
     base: Reading<T>,
-    wanted: T,
+    record: T,
     signal: AbortSignal,
     terms?: Terms,
   ): Promise<Reading<T> | undefined> {
-    const { budget } = this;
-    const before = weightOf(base.record, base.stat.dataBytes);
-    let record = wanted;
-    let text = encode(record);
-    let weight = weightOf(record, Buffer.byteLength(text));
-    if (weight > before && budget.isTight && weight > weightOf(record, 0)) {
-      text = encode((record = lean(wanted)));
-      weight = weightOf(record, Buffer.byteLength(text));
-    }
-    const added = weight - before + (terms?.otherBytes ?? 0);
-    const paying =
-      terms?.share && added > 0
-        ? budget.spend(added, terms.share)
-        : budget.note(Math.max(added, 0));
-    if (paying) await paying;
-    const stored = await this.writeText(base, record, text, signal, terms);
-    budget.note(stored ? Math.min(added, 0) : -Math.max(added, 0));
-    return stored;
+    const text = encode(record);
+    return !terms?.otherBytes && isPaidFor(base, record, Buffer.byteLength(text))
+      ? this.writeText(base, record, text, signal, terms)
+      : this.writeCharged(base, record, signal, terms);
   }
 
   override update(
@@ -123,5 +128,26 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     terms?: Terms,
   ): Promise<boolean> {
     return super.update(change, signal, terms);
+  }
+
+  private async writeCharged(
+    base: Reading<T>,
+    wanted: T,
+    signal: AbortSignal,
+    terms?: Terms,
+  ): Promise<Reading<T> | undefined> {
+    const { budget } = this;
+    const weigh = (record: T): number => weightOf(record, Buffer.byteLength(encode(record)));
+    const before = weightOf(base.record, base.stat.dataBytes);
+    const isTooLong = budget.isTight && weigh(wanted) > Math.max(before, weightOf(wanted, 0));
+    const record = isTooLong ? lean(wanted) : wanted;
+    const text = encode(record);
+    const added = weightOf(record, Buffer.byteLength(text)) - before + (terms?.otherBytes ?? 0);
+    // What is freed counts only once it is.
+    const paid = Math.max(added, 0);
+    await (terms?.share ? budget.spend(paid, terms.share) : budget.note(paid));
+    const stored = await this.writeText(base, record, text, signal, terms);
+    budget.note((stored ? added : 0) - paid);
+    return stored;
   }
 }

@@ -97,6 +97,8 @@ export interface Moment {
   readonly backlog?: readonly Span[];
 }
 
+type Now = Omit<Moment, 'writtenAtMs'>;
+
 /** Accounts for the ticks that will not run, and gives the attempt that is due, for `take`. */
 export function plan(
   draft: Draft<JobRecord>,
@@ -181,8 +183,8 @@ export function noteWaiting(draft: Draft<JobRecord>, span: Span | undefined): vo
 }
 
 /** Whether a tick may still have its first attempt. */
-export function isInTime(record: JobRecord, job: Job, tick: number, moment: Moment): boolean {
-  return covers(windowsOf(record, job, moment), tick) || tick > moment.nowMs;
+export function isInTime(record: JobRecord, job: Job, tick: number, moment: Now): boolean {
+  return tick >= moment.nowMs - maxLatenessMs(job) || covers(windowsOf(record, job, moment), tick);
 }
 
 /** Whether a tick that falls due during a run waits for its end, or else is skipped. */
@@ -298,21 +300,33 @@ function tickToRun(
   moment: Moment,
 ): number | undefined {
   const wantsAll = job.missed === 'all';
-  const ticks = windowsOf(record, job, moment).flatMap(([fromMs, toMs]) => {
-    const [afterMs, untilMs] = [Math.max(record.through, fromMs - 1), Math.min(toMs, moment.nowMs)];
-    if (untilMs <= afterMs) return [];
+  let best: number | undefined;
+  for (const span of windowsOf(record, job, moment)) {
+    const afterMs = Math.max(record.through, span[0] - 1);
+    const untilMs = Math.min(span[1], moment.nowMs);
+    if (untilMs <= afterMs) continue;
     const tick = wantsAll ? schedule.next(afterMs) : schedule.last(afterMs, untilMs);
-    return tick !== undefined && tick <= untilMs ? tick : [];
-  });
-  return ticks.length > 0 ? (wantsAll ? Math.min : Math.max)(...ticks) : undefined;
+    if (tick === undefined || tick > untilMs) continue;
+    best = (wantsAll ? Math.min : Math.max)(best ?? tick, tick);
+  }
+  return best;
 }
 
-function windowsOf({ waited = [] }: JobRecord, job: Job, { nowMs, backlog = [] }: Moment): Span[] {
+function windowsOf({ waited = [] }: JobRecord, job: Job, { nowMs, backlog = [] }: Now): Span[] {
   return [[nowMs - maxLatenessMs(job), nowMs], ...waited, ...backlog];
 }
 
 /** Merging ranges only ever covers more. With sound clocks there are two at most. */
 function withStart({ started }: JobRecord, tick: number, serverMs: number): JobRecord['started'] {
+  const [only] = started;
+  // As at nearly every tick.
+  if (
+    only &&
+    started.length === 1 &&
+    only[1] < tick &&
+    (tick <= serverMs || tick - only[1] <= BROKEN_CLOCK_MS)
+  )
+    return [[only[0], tick]];
   const sorted: JobRecord['started'] = [...started, [tick, tick]];
   const ranges: JobRecord['started'] = [];
   for (const [from, to] of sorted.toSorted((a, b) => a[0] - b[0])) {

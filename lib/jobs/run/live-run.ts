@@ -15,48 +15,27 @@ import { until } from '../../support/wait';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { type Job, START_WITHIN_MS } from '../job';
-import type { JobEvent, Shard } from '../job.types';
 import { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
 import { historyOf } from '../record/history';
-import type { JobNode, Terms } from '../record/job-node';
-import {
-  type Attempt,
-  attemptOf,
-  type Entry,
-  entryOf,
-  type RunMark,
-  type RunRecord,
-} from '../record/records';
+import type { Terms } from '../record/job-node';
+import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
 import { callHandler, type HandlerResult } from './call-handler';
 import { type Overruns, watchOverruns } from './overruns';
 import { endAttempt, handBack } from './retries';
 import { Run } from './run';
+import type { RunNode } from './run-node';
 
 const STORE_RETRY_MS = 1000;
 
-/** The loop that makes the attempt. */
-export interface RunHost<T extends RunRecord> {
-  readonly job: Job;
-  readonly node: JobNode<T>;
-  readonly shard: Shard | undefined;
-  readonly memory: { overruns?: Overruns };
-  peek(): Promise<Reading<T> | undefined>;
-  /** Stores the draft, and reports its entries. Undefined if the record had changed. */
-  commit(base: Reading<T>, draft: Draft<T>, terms?: Terms): Promise<Reading<T> | undefined>;
-  report(entry: Entry, extra?: { thrown: unknown }): void;
-  emit(event: JobEvent): void;
-  /** Adds to the write of an outcome. */
-  afterRun?(draft: Draft<T>, job: Job, result: HandlerResult): void;
-}
-
 export interface RunTerms {
+  readonly memory: { overruns?: Overruns };
   /** JSON, or what fetches it. */
   readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
   /** Is told of each tick that falls due during the run. */
-  onTick?(tick: number): void;
+  readonly onTick?: (tick: number) => void;
 }
 
 export function markOf(
@@ -71,15 +50,11 @@ export function markOf(
 }
 
 export class LiveRun<T extends RunRecord = RunRecord> {
-  readonly job: string;
   /** Whether the handler was called. */
   hasRun = false;
-  /** Resolves once the claim is out of the record again. It is set by the end of `run`, if need be. */
-  released: Promise<void> | undefined;
   private readonly claim: Claim;
   private readonly mark: RunMark;
-  /** As it was when the attempt began. */
-  private readonly definition: Job;
+  private result: HandlerResult | undefined;
   /** The last of its edits, which are made in order. */
   private editing: Promise<unknown> | undefined;
   /** Set while the loop waits for the handler. It lets the loop go on without it. */
@@ -87,20 +62,21 @@ export class LiveRun<T extends RunRecord = RunRecord> {
 
   constructor(
     private readonly context: JobContext,
-    private readonly host: RunHost<T>,
+    private readonly node: RunNode<T>,
+    readonly job: Job,
     session: string,
     attempt: Attempt,
+    /** Adds to the write of the outcome. */
+    private readonly afterRun?: (draft: Draft<T>, job: Job, result: HandlerResult) => void,
   ) {
-    this.definition = host.job;
-    this.job = host.job.name;
     this.claim = context.claims.begin(session);
-    this.mark = markOf(context, host.job, this.claim.id, session, attempt);
+    this.mark = markOf(context, job, this.claim.id, session, attempt);
     context.liveRuns.add(this);
   }
 
-  /** Resolves when the handler has returned, or will not be called. */
-  async run(base: Reading<T>, draft: Draft<T>, terms: RunTerms): Promise<void> {
-    const { context, host, claim, definition: job } = this;
+  /** Resolves when the handler has returned, or will not be called. If true, call `release` next. */
+  async run(base: Reading<T>, draft: Draft<T>, terms: RunTerms): Promise<boolean> {
+    const { context, node, claim, job } = this;
     const sentAtMs = context.clock.monoMs();
     // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
     const data =
@@ -111,30 +87,37 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       // This connection would go on working after the keeper's session has ended.
       const guard = `${context.layout.members}/${claim.session}`;
       // The write may have landed, and an edit on top of it, while its reply was lost.
-      stored = (await host.commit(base, draft, { guard })) ?? (await this.current());
+      stored = (await node.commit(base, draft, { guard })) ?? (await node.current());
     } finally {
       if (stored?.record?.claim?.id !== claim.id) this.end();
     }
-    if (!stored || !context.claims.has(claim)) return;
+    if (!stored || !context.claims.has(claim)) return false;
     this.follow(stored);
 
     const json = typeof data === 'object' ? await data : data;
     const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
     const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
-    if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) {
-      this.released = this.release();
-      return;
-    }
+    if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) return true;
     this.hasRun = true;
-    const stopWatch = watchOverruns(context, job, host.memory, (tick) => terms.onTick?.(tick));
-    const result = await this.call(stored.stat.mzxid, json);
+    const stopWatch = watchOverruns(context, job, terms.memory, terms.onTick);
+    this.result = await this.call(stored.stat.mzxid, json);
     stopWatch();
-    if (result) this.released = this.release(result);
+    return this.result !== undefined;
+  }
+
+  /**
+   * Puts the outcome in the claim's place, or hands the claim back for whoever owns the job now. Ticks
+   * that are due go first, unless a death meanwhile would have this run repeated.
+   */
+  release(onStored: () => void, isUrgent = false): void {
+    const store = (): void => void this.storeOutcome().then(onStored);
+    if (this.result && this.job.retries === 0 && !isUrgent) this.context.records.pacer.enqueue('outcome', store);
+    else store();
   }
 
   /** The record was edited from outside. */
   reload(): void {
-    const look = async (): Promise<void> => this.follow(await this.host.peek());
+    const look = async (): Promise<void> => this.follow(await this.node.peek());
     look().catch(this.context.onError);
   }
 
@@ -163,26 +146,27 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     fencingToken: number,
     json: string | Error | undefined,
   ): Promise<HandlerResult | undefined> {
-    const { host, context, claim, mark, job, definition } = this;
+    const { node, context, claim, mark, job: definition } = this;
+    const job = definition.name;
     const run = new Run(job, mark, fencingToken, {
       claim,
-      shard: host.shard,
+      shard: node.shard,
       data: json instanceof Error ? undefined : json,
       checkpoint: (value) => this.checkpoint(value),
     });
     const { scheduledAt, attempt } = run;
     const latenessMs = context.timeOf(job) - mark.tick;
     const onStuck = (error: string): void => {
-      host.emit({ type: 'stuck', job, scheduledAt, attempt, error });
+      node.emit({ type: 'stuck', job, scheduledAt, attempt, error });
       void this.addToClaim({ stuck: true });
     };
-    host.emit({ type: 'started', job, scheduledAt, attempt, latenessMs });
+    node.emit({ type: 'started', job, scheduledAt, attempt, latenessMs });
     const called =
       json instanceof Error ? { ...definition, handler: () => Promise.reject(json) } : definition;
     return new Promise((resolve) => {
       this.abandon = () => resolve(undefined);
       void callHandler(context, called, claim, run, onStuck).then((result) => {
-        host.report(
+        node.report(
           entryOf(mark, result),
           'thrown' in result ? { thrown: result.thrown } : undefined,
         );
@@ -195,7 +179,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
 
   private async checkpoint(value: unknown): Promise<void> {
     const { claim, context } = this;
-    const subject = `Job ${quoted(this.job)}: the checkpoint`;
+    const subject = `Job ${quoted(this.job.name)}: the checkpoint`;
     const checkpoint = smallJson(subject, value);
     if (!claim.work) throw new Error(`${subject} was not stored, since the run has ended.`);
     const settled = new AbortController();
@@ -208,12 +192,9 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if (!isStored) throw new Error(`${subject} was not stored, since the run has lost its claim.`);
   }
 
-  /** Without a result, the claim is handed back for whoever owns the job now. */
-  private async release(result?: HandlerResult): Promise<void> {
-    const { context, host, definition: job } = this;
+  private async storeOutcome(): Promise<void> {
+    const { context, job, result } = this;
     const hasStack = result?.outcome === 'failed' && 'thrown' in result;
-    // Ticks that are due go first, unless a death meanwhile would have this run repeated.
-    if (result && job.retries === 0) await context.records.pacer.turn('outcome');
     const stack = hasStack
       ? await context.stacks.keep(result.error ?? '', result.thrown)
       : undefined;
@@ -222,7 +203,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result));
       // Reported already, whether or not it can be stored.
       draft.added.shift();
-      host.afterRun?.(draft, job, result);
+      this.afterRun?.(draft, job, result);
     });
     this.end();
   }
@@ -265,15 +246,15 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   private async store(change: (draft: Draft<T>) => void, terms?: Terms): Promise<boolean> {
-    const { host, context } = this;
+    const { node, context } = this;
     // Whatever the error, since nobody else removes the claim of a member that is alive.
     while (!context.closed.aborted) {
       try {
-        const reading = host.node.known ?? (await this.current());
+        const reading = node.known ?? (await node.current());
         if (reading?.record?.claim?.id !== this.mark.id) return false;
         const draft = new Draft(reading.record);
         change(draft);
-        if (!draft.changed || (await host.commit(reading, draft, terms))) return true;
+        if (!draft.changed || (await node.commit(reading, draft, terms))) return true;
       } catch (error) {
         if (error instanceof GroupFullError) throw error;
         context.onError(error);
@@ -281,11 +262,5 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       }
     }
     return false;
-  }
-
-  /** The record as it is after any lost connection. Undefined if it is missing. */
-  private current(): Promise<Reading<T> | undefined> {
-    const { client, closed } = this.context;
-    return client.persist(() => this.host.node.find(), closed);
   }
 }

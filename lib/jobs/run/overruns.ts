@@ -19,7 +19,7 @@ export function watchOverruns(
   { agenda, timeOf, log }: JobContext,
   job: Job,
   memory: { overruns?: Overruns },
-  onTick: (tick: number) => void,
+  onTick?: (tick: number) => void,
 ): Cancel {
   const ticksBefore = memory.overruns?.ticks;
   let cancel: Cancel | undefined;
@@ -35,7 +35,7 @@ export function watchOverruns(
           `Job ${quoted(job.name)} runs longer than its interval: ${overruns.ticks} ticks ${effect} so far. Run it less often, or set timeoutMs.`,
         );
       }
-      onTick(tick);
+      onTick?.(tick);
       awaitTickAfter(tick);
     });
   };

@@ -1,36 +1,31 @@
-interface Waiter {
+/** A slot, or a place in line for one. */
+export interface Ticket {
+  readonly slots: Slots;
   readonly wake: () => void;
   readonly dueMs: number;
+  hasSlot: boolean;
 }
 
 /** Bounds the runs of one handler on this replica. Loops that find it full are woken, oldest first. */
 export class Slots {
-  private readonly holders = new Set<() => void>();
-  private readonly waiters = new Map<() => void, Waiter>();
-  private readonly line: Waiter[] = [];
+  private readonly line: Ticket[] = [];
 
-  constructor(private readonly count: number) {}
+  constructor(private free: number) {}
 
-  /** If not, `wake` is called once a slot is being kept for it. It keeps a place that it has. */
-  take(wake: () => void, dueMs: number): boolean {
-    if (this.holders.size < this.count) this.holders.add(wake);
-    if (this.holders.has(wake)) return true;
-    if (this.waiters.has(wake)) return false;
-    const waiter = { wake, dueMs };
-    this.waiters.set(wake, waiter);
-    this.line.splice(this.line.findLastIndex((each) => each.dueMs <= dueMs) + 1, 0, waiter);
-    return false;
+  /** If it has no slot, `wake` is called once one is being kept for it. */
+  enter(wake: () => void, dueMs: number): Ticket {
+    const ticket = { slots: this, wake, dueMs, hasSlot: this.free > 0 };
+    if (ticket.hasSlot) this.free--;
+    else this.line.splice(this.line.findLastIndex((each) => each.dueMs <= dueMs) + 1, 0, ticket);
+    return ticket;
   }
 
-  /** Gives up the slot, or the place in line. */
-  leave(wake: () => void): void {
-    const waiter = this.waiters.get(wake);
-    if (waiter) this.line.splice(this.line.indexOf(waiter), 1);
-    this.waiters.delete(wake);
-    const next = this.holders.delete(wake) && this.line.shift();
-    if (!next) return;
-    this.waiters.delete(next.wake);
-    this.holders.add(next.wake);
+  /** Call once for each ticket. */
+  leave(ticket: Ticket): void {
+    if (!ticket.hasSlot) return void this.line.splice(this.line.indexOf(ticket), 1);
+    const next = this.line.shift();
+    if (!next) return void this.free++;
+    next.hasSlot = true;
     next.wake();
   }
 }

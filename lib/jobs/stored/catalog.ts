@@ -1,10 +1,11 @@
 /**
  * The names of a group's stored schedules, with a few numbers for each. It reads all records when it
- * is opened, and from then on those that commands name. It keeps none of them.
+ * is opened, and from then on those that commands name. It keeps no record.
  *
  * Invariant: once it has caught up, each entry reflects every edit. Runs send no command, so only an
  * entry's owner knows of them.
  */
+import * as v from 'valibot';
 import type { CommandFollower } from '../../group/commands';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Znode } from '../../zookeeper/protocol';
@@ -22,10 +23,17 @@ import { Timetable } from './timetable';
 /** An edit waits for this many at most. */
 const READ_IN_A_STEP = 2000;
 
+/** For a record that has not been written since it was found sound. */
+const Checked = v.custom<JobRecord>(() => true);
+
 export class Entry {
   /** It is in one timetable at most, for this time. */
   atMs = 0;
   table: Timetable | undefined;
+  /** That of the record's last write, as last read. */
+  zxid = 0;
+  /** Only shortly before a tick. */
+  reading: Reading<JobRecord> | undefined;
   clearableAtMs = Infinity;
   /** Set if this replica has it. `seed` and `source` are for placing the schedule, and for its ticks. */
   handler: Handler | undefined;
@@ -34,6 +42,8 @@ export class Entry {
   /** Whether this replica was its owner at the last reading, and has been since. */
   isOwned = false;
   loop: StoredJobLoop | undefined;
+  /** Its loop has closed, and the outcome of its run has yet to be stored. */
+  isStoring = false;
   memory: LoopMemory | undefined;
 
   constructor(
@@ -112,7 +122,7 @@ export class Catalog {
 
   private drop(entry: Entry): void {
     Timetable.remove(entry);
-    if (!entry.loop) this.entries.delete(entry.segment);
+    if (!entry.loop && !entry.isStoring) this.entries.delete(entry.segment);
   }
 
   private async step(): Promise<NextStep> {
@@ -158,7 +168,9 @@ export class Catalog {
   ): Promise<void> => {
     await this.context.records.pacer.turn('due', segments.length);
     for (const [index, znode] of znodes.entries()) {
-      this.note(segments[index]!, znode && readingOf(JobRecord, znode));
+      const entry = this.entries.get(segments[index]!);
+      const isChecked = entry?.source !== undefined && entry.zxid === znode?.stat.mzxid;
+      this.note(segments[index]!, znode && readingOf(isChecked ? Checked : JobRecord, znode));
     }
   };
 }

@@ -1,119 +1,144 @@
 /**
- * The schedules of one handler that this replica owns, in the order in which they fall due. Only
- * those at the front have a loop, which reads the record shortly before the tick.
+ * The schedules of one handler that this replica owns, in the order in which they fall due. The
+ * records at the front are read shortly before their tick, and each gets a loop once a slot is free.
  *
- * Invariant: while a schedule that is due waits here unread, the time is noted as a wait.
+ * Invariant: while a schedule that is due waits here, the time is noted as a wait.
  */
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
+import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { maxLatenessMs, ON_TIME_MS } from '../job';
-import type { Entry } from './catalog';
+import type { JobRecord } from '../record/records';
+import type { Catalog, Entry } from './catalog';
 import { type Handler, missedRuleOf } from './handler';
 import { Timetable } from './timetable';
 
-/** Time enough to read the most that may be open. */
-export const LOOKAHEAD_MS = 3000;
-/** Of all lines together, beyond what each needs to keep its slots busy. */
-const MAX_READ_AHEAD = 10_000;
-const READ_AHEAD_PER_SLOT = 50;
+/** Time enough to read the most that are read ahead. */
+const LOOKAHEAD_MS = 3000;
+/** Of all lines together: records that are read ahead, and likewise outcomes that have yet to be stored. */
+const MAX_HELD = 10_000;
+const HELD_PER_SLOT = 50;
+/** Loops beyond the slots, in a line that has stood still this long. Not all work needs a slot. */
 const SPARE_LOOPS = 100;
-const OPENED_IN_A_STEP = 200;
+const STANDSTILL_MS = 50;
+const MOVED_IN_A_STEP = 200;
+const NOTE_EVERY_MS = ON_TIME_MS / 2;
+
+/** What a schedule that has left the line is doing: all up to the end of its run, or storing the outcome. */
+type Phase = 'working' | 'storing';
 
 export interface LineHost {
-  /** How many loops all lines have. */
-  readonly openCount: number;
-  /** Whether schedules that are due may have yet to be found. */
-  readonly isScanning: boolean;
-  open(entry: Entry, line: Line, isDue: boolean): void;
+  readonly catalog: Catalog;
+  /** Of all lines. */
+  readonly totals: Record<'read' | 'storing', number>;
+  open(entry: Entry, line: Line): void;
 }
 
 export class Line {
   readonly loop: SerialLoop;
-  openCount = 0;
-  private readonly table: Timetable;
-  /** How many may be open whatever the other lines have, and how many more ahead of their turn. */
-  private readonly needed: number;
-  private readonly readAhead: number;
-  private waitingSinceMs: number | undefined;
-  private notedAtMs = -Infinity;
+  private readonly later: Timetable;
+  /** Their records have been read, or are being read. */
+  private readonly soon: Timetable;
+  private readonly loops: Record<Phase, number> = { working: 0, storing: 0 };
+  private readonly maxHeld: number;
+  /** More are due than it holds. It then holds few, which costs far less to collect as garbage. */
+  isFlooded = false;
+  private movedAtMs = -Infinity;
+  private wait: { readonly sinceMs: number; notedAtMs: number } | undefined;
 
   constructor(
     private readonly context: JobContext,
     readonly handler: Handler,
     private readonly host: LineHost,
   ) {
-    const { concurrency, shards = 1 } = handler;
     this.loop = context.loopOf(async () => this.step());
-    this.table = new Timetable(this.loop.wake);
-    this.needed = concurrency + Math.ceil(SPARE_LOOPS / shards);
-    this.readAhead = Math.ceil(
-      Math.min(READ_AHEAD_PER_SLOT * concurrency, MAX_READ_AHEAD) / shards,
-    );
+    this.later = new Timetable(this.loop.wake);
+    this.soon = new Timetable(this.loop.wake, (change) => (host.totals.read += change));
+    this.maxHeld = Math.min(HELD_PER_SLOT * handler.concurrency, MAX_HELD);
   }
 
-  /** Whether a loop that has nothing to do should make room. */
-  get isCrowded(): boolean {
-    return this.aheadRoom < 0;
+  has({ table }: Entry): boolean {
+    return table === this.soon || table === this.later;
   }
 
-  add(entry: Entry, dueMs: number): void {
-    this.table.put(entry, dueMs);
-    if (typeof entry.source?.time !== 'number' || this.dueRoom > 0) return;
-    // A one-off may be in time for longer than the handler's other ticks.
+  add(entry: Entry, dueMs: number, reading: Reading<JobRecord>): void {
     const lateMs = this.context.time.nowMs() - dueMs;
+    const isSoon = lateMs >= -LOOKAHEAD_MS && (entry.table === this.soon || this.readRoom > 0);
+    (isSoon ? this.soon : this.later).put(entry, dueMs);
+    if (isSoon) entry.reading = reading;
+    if (lateMs < 0 || typeof entry.source?.time !== 'number' || this.loopRoom > 0) return;
+    // A one-off may be in time for longer than the handler's other ticks.
     const latenessMs = maxLatenessMs(missedRuleOf(this.handler, true));
-    if (lateMs >= 0 && lateMs <= latenessMs && latenessMs < Infinity)
-      this.handler.backlog?.note([dueMs, dueMs]);
+    if (lateMs <= latenessMs && latenessMs < Infinity) this.handler.backlog?.note([dueMs, dueMs]);
   }
 
-  private get aheadRoom(): number {
-    return Math.min(this.readAhead - this.openCount, MAX_READ_AHEAD - this.host.openCount);
+  /** One of its schedules has begun a phase, or ended it. */
+  count(phase: Phase, change: 1 | -1): void {
+    this.loops[phase] += change;
+    if (phase === 'storing') this.host.totals.storing += change;
+    if (change > 0) return;
+    if (phase === 'working') this.movedAtMs = this.context.clock.monoMs();
+    if (this.firstMs < Infinity) this.loop.wake();
   }
 
-  /** Loops that were opened early must not keep out those that are due. */
-  private get dueRoom(): number {
-    const shared = this.aheadRoom + this.needed;
-    return Math.max(shared, this.needed - this.openCount);
+  private get firstMs(): number {
+    return Math.min(this.soon.firstMs, this.later.firstMs);
+  }
+
+  private get readRoom(): number {
+    const { size } = this.soon;
+    const needed = 2 * this.handler.concurrency + SPARE_LOOPS;
+    const ahead = Math.min(this.maxHeld - size, MAX_HELD - this.host.totals.read);
+    return Math.max(this.wait ? 0 : ahead, needed - size);
+  }
+
+  private get loopRoom(): number {
+    const { concurrency, shards } = this.handler;
+    const { working, storing } = this.loops;
+    // A split takes no slot here. Its parts do, on all replicas.
+    if (shards !== undefined) return concurrency + Math.ceil(this.maxHeld / shards) - working;
+    if (this.isFlooded && storing > concurrency + SPARE_LOOPS) return 0;
+    const isStill = this.context.clock.monoMs() - this.movedAtMs >= STANDSTILL_MS;
+    return concurrency + (isStill ? SPARE_LOOPS : 0) - working;
   }
 
   private step(): NextStep {
-    const { table, host } = this;
+    const { soon, later, host } = this;
     const nowMs = this.context.time.nowMs();
-    for (const entry of table.take(nowMs, Math.min(this.dueRoom, OPENED_IN_A_STEP)))
-      host.open(entry, this, true);
-    for (const entry of table.take(
-      nowMs + LOOKAHEAD_MS,
-      Math.min(this.aheadRoom, OPENED_IN_A_STEP),
-    )) {
-      host.open(entry, this, entry.atMs <= nowMs);
+    this.isFlooded ||= this.loops.storing >= this.maxHeld || host.totals.storing >= MAX_HELD;
+    for (
+      let left = Math.min(this.loopRoom, MOVED_IN_A_STEP);
+      left > 0 && this.firstMs <= nowMs;
+      left--
+    ) {
+      host.open((soon.firstMs <= later.firstMs ? soon : later).first!, this);
     }
-    const untilDueMs = table.firstMs - nowMs;
-    const noteInMs = this.noteWait(untilDueMs <= 0 || host.isScanning, nowMs);
-    if (untilDueMs <= 0) return this.dueRoom > 0 ? 0 : noteInMs;
-    const nextMs = Math.min(
-      this.aheadRoom > 0 || untilDueMs > LOOKAHEAD_MS
-        ? Math.max(untilDueMs - LOOKAHEAD_MS, 0)
-        : untilDueMs,
-      noteInMs,
-    );
+    const unread = later.take(nowMs + LOOKAHEAD_MS, Math.min(this.readRoom, MOVED_IN_A_STEP));
+    for (const entry of unread) soon.put(entry, entry.atMs);
+    if (unread.length > 0) host.catalog.reread(unread.map(({ segment }) => segment));
+
+    const isWaiting = this.firstMs <= nowMs;
+    this.isFlooded &&= isWaiting;
+    const noteInMs = this.noteWait(isWaiting || host.catalog.isScanning, nowMs);
+    const openInMs = isWaiting ? (this.loopRoom > 0 ? 0 : Infinity) : this.firstMs - nowMs;
+    const readInMs =
+      this.readRoom > 0 ? Math.max(later.firstMs - LOOKAHEAD_MS - nowMs, 0) : Infinity;
+    const nextMs = Math.min(noteInMs, openInMs, readInMs);
     return nextMs < Infinity ? nextMs : undefined;
   }
 
   /** All that is in time now is owed, whichever schedule it is a tick of. Gives when to call again. */
   private noteWait(isWaiting: boolean, nowMs: number): number {
     const { handler, context } = this;
-    if (!isWaiting || !context.client.connected) this.waitingSinceMs = undefined;
-    if (!isWaiting) return Infinity;
-    const everyMs = ON_TIME_MS / 2;
-    if (!context.client.connected) return everyMs;
-    if (this.waitingSinceMs === undefined) this.waitingSinceMs = this.notedAtMs = nowMs;
-    if (Math.abs(nowMs - this.notedAtMs) >= everyMs) {
-      this.notedAtMs = nowMs;
-      handler.backlog?.note([
-        this.waitingSinceMs - maxLatenessMs(missedRuleOf(handler, false)),
-        nowMs,
-      ]);
+    if (!isWaiting || !context.client.connected || !context.isWorking()) {
+      this.wait = undefined;
+      return isWaiting ? NOTE_EVERY_MS : Infinity;
     }
-    return Math.max(this.notedAtMs + everyMs - nowMs, 1);
+    const wait = (this.wait ??= { sinceMs: nowMs, notedAtMs: nowMs });
+    if (Math.abs(nowMs - wait.notedAtMs) >= NOTE_EVERY_MS) {
+      wait.notedAtMs = nowMs;
+      handler.backlog?.note([wait.sinceMs - maxLatenessMs(missedRuleOf(handler, false)), nowMs]);
+    }
+    return Math.max(wait.notedAtMs + NOTE_EVERY_MS - nowMs, 1);
   }
 }

@@ -3,13 +3,15 @@ import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import { JobLoop, type Timeline } from '../loop/job-loop';
-import { IDLE, type LoopMemory, type Wait } from '../loop/run-loop';
+import { IDLE, type Wait } from '../loop/run-loop';
 import { Draft } from '../record/draft';
 import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
 import { Schedule } from '../time/schedule';
+import type { Entry } from './catalog';
 import { isFinished } from './expiry';
 import { type Handler, jobOf } from './handler';
+import type { Line } from './line';
 
 /** For a schedule that has not been read yet, or that this replica cannot run. */
 const NO_JOB: Job = {
@@ -28,28 +30,25 @@ const NO_JOB: Job = {
 /** Whoever opens the loop. */
 export interface LoopOpener {
   handlerOf(name: string | undefined): Handler | undefined;
-  /** Is told how each step ends, and may stop the loop. */
-  onRest(wait: Wait): void;
-  /** Whether it was opened for a tick that is due already. */
-  readonly isDue: boolean;
+  /** Is told how each step ends. If it closes the loop, it sees to whatever that waits for. */
+  onRest(loop: StoredJobLoop, wait: Wait): 'closed' | 'open';
 }
 
-/** The loop of a stored schedule, whose job follows its record. It lives only around its runs. */
+/** The loop of a stored schedule, whose job follows its record. It lives only while there is work. */
 export class StoredJobLoop extends JobLoop {
   /** The handler that `job` was made from. */
   private handler: string | undefined;
 
+  /** The one that counts it. */
+  line: Line | undefined;
+
   constructor(
     context: JobContext,
-    segment: string,
-    memory: LoopMemory | undefined,
+    readonly entry: Entry,
     private readonly opener: LoopOpener,
   ) {
-    super(context, NO_JOB, `${context.layout.schedules}/${segment}`, memory);
-  }
-
-  protected override get isUrgent(): boolean {
-    return this.job !== NO_JOB || this.opener.isDue;
+    super(context, NO_JOB, `${context.layout.schedules}/${entry.segment}`, entry.memory);
+    this.node.assume(entry.reading);
   }
 
   protected override fetch(onChange?: () => void): Promise<Reading<JobRecord> | undefined> {
@@ -64,8 +63,7 @@ export class StoredJobLoop extends JobLoop {
   }
 
   protected override rest(wait: Wait): NextStep {
-    if (!this.loop.isWoken) this.opener.onRest(wait);
-    return super.rest(wait);
+    return this.opener.onRest(this, wait) === 'closed' ? undefined : super.rest(wait);
   }
 
   protected timelineOf({ record }: Reading<JobRecord>): Timeline | undefined {
@@ -103,10 +101,8 @@ export class StoredJobLoop extends JobLoop {
     const handler = this.opener.handlerOf(record?.handler);
     const schedule = record && handler && tryParse(record.schedule);
     this.handler = schedule && record.handler;
-    // A run may have yet to report under the name.
-    this.job = schedule
-      ? jobOf(handler, record.name, schedule)
-      : { ...NO_JOB, name: this.job.name };
+    this.job = schedule ? jobOf(handler, record.name, schedule) : NO_JOB;
+    if (record) this.node.job = record.name;
   }
 
   private isJobOf({ handler, schedule }: JobRecord): boolean {

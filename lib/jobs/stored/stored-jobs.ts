@@ -1,8 +1,8 @@
 /**
  * Runs the stored schedules that this replica owns. Each waits in its handler's line as a name and a
- * time, and has a loop only from shortly before a tick until its outcome is stored.
+ * time, and has a loop only from when a slot is free until its handler has returned.
  *
- * Invariant: an owned schedule has a loop, or is in line for a time no later than its next work.
+ * Invariant: an owned schedule has a loop or an outcome to store, or is in line for a time no later than its next work.
  */
 import { EventEmitter } from 'node:events';
 import type { CommandFollower } from '../../group/commands';
@@ -10,35 +10,36 @@ import { keyOf } from '../../group/placement';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { complaintAbout } from '../../zookeeper/record';
-import type { Reading } from '../../zookeeper/record-node';
+import type { Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { MAX_JOBS } from '../job';
 import { checkOnOwner, isOwnedHere } from '../loop/ownership';
 import type { Wait } from '../loop/run-loop';
 import { nextWorkMs, tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
+import type { LiveRun } from '../run/live-run';
 import { Slots } from '../run/slots';
 import { Catalog, type Entry } from './catalog';
 import { expiresAtMs, isFinished } from './expiry';
 import { type Handler, seedOf } from './handler';
 import { Backlog } from './handler-record';
-import { Line, type LineHost, LOOKAHEAD_MS } from './line';
-import { StoredJobLoop } from './stored-job-loop';
+import { Line, type LineHost } from './line';
+import { type LoopOpener, StoredJobLoop } from './stored-job-loop';
 import { Timetable } from './timetable';
 
 const PROBED_IN_A_STEP = 100;
 const PLACED_IN_A_STEP = 5000;
 
 /** `expiring` has a new first. */
-export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHost {
+export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHost, LoopOpener {
   readonly catalog: Catalog;
   readonly keys = new Set<string>();
   /** The finished schedules that this replica is to clear away, by the server's clock. */
   readonly expiring = new Timetable(() => this.emit('expiring'));
-  openCount = 0;
+  readonly totals = { read: 0, storing: 0 };
   private readonly lines = new Map<string | undefined, Line>();
-  /** Those that have a loop, and the line that counts it. */
-  private readonly opened = new Map<Entry, Line | undefined>();
+  /** Those that have a loop. */
+  private readonly opened = new Set<Entry>();
   /** On the master, the next tick of each schedule that another replica owns. */
   private readonly foreign: Timetable;
   private readonly probing: SerialLoop;
@@ -54,20 +55,13 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
   ) {
     super();
     this.catalog = new Catalog(context, commands, (entry, reading) => this.file(entry, reading));
-    this.probing = context.loopOf(
-      async () => this.probe(),
-      () => false,
-    );
+    this.probing = context.loopOf(async () => this.probe(), { isUrgent: false });
     this.placing = context.loopOf(async () => this.place());
     this.foreign = new Timetable(this.probing.wake);
   }
 
   get hasHandlers(): boolean {
     return this.lines.size > 0;
-  }
-
-  get isScanning(): boolean {
-    return this.catalog.isScanning && this.context.isWorking();
   }
 
   handle(declared: Handler): void {
@@ -99,7 +93,7 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     this.catalog.close();
     for (const { loop } of [...this.lines.values(), { loop: this.probing }, { loop: this.placing }])
       loop.stop();
-    for (const { loop } of this.opened.keys()) loop!.stop();
+    for (const { loop } of this.opened) loop!.stop();
   }
 
   /** Has the catalog stay open, also on a replica that runs no schedule. */
@@ -125,67 +119,82 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     this.unplaced = catalog.entries.values();
     if (catalog.entries.size > 0) this.placing.wake();
     for (const { loop } of lines) loop.wake();
-    for (const { loop } of this.opened.keys()) loop!.loop.wake();
+    for (const { loop } of this.opened) loop!.loop.wake();
   }
 
   /** Has these znodes, or all, read again. */
   reload(segments?: readonly string[]): void {
     this.catalog.reread(segments);
-    const entries =
-      segments?.map((segment) => this.catalog.entries.get(segment)) ?? this.opened.keys();
-    for (const entry of entries) entry?.loop?.reload();
+    const { entries } = this.catalog;
+    for (const entry of segments?.map((segment) => entries.get(segment)) ?? entries.values()) {
+      if (!entry) continue;
+      entry.loop?.reload();
+      entry.reading = undefined;
+      entry.zxid = 0;
+    }
   }
 
   /** The schedule's loop, which is opened if need be. */
   loopOf(segment: string): StoredJobLoop {
     const entry = this.catalog.entryOf(segment);
-    if (!entry.loop) this.open(entry, undefined, true);
-    return entry.loop!;
+    return entry.loop ?? this.open(entry);
   }
 
-  open(entry: Entry, line: Line | undefined, isDue: boolean): void {
-    const opener = {
-      handlerOf: this.handlerOf,
-      isDue,
-      onRest: (wait: Wait) => this.onRest(entry, wait),
-    };
+  open(entry: Entry, line?: Line): StoredJobLoop {
+    const loop = (entry.loop = new StoredJobLoop(this.context, entry, this));
     Timetable.remove(entry);
-    entry.loop = new StoredJobLoop(this.context, entry.segment, entry.memory, opener);
-    this.opened.set(entry, line);
-    if (line) this.count(line, 1);
-    entry.loop.loop.wake();
+    this.opened.add(entry);
+    loop.line = line;
+    line?.count('working', 1);
+    loop.loop.wake();
+    return loop;
   }
 
-  private count(line: Line, change: number): void {
-    line.openCount += change;
-    this.openCount += change;
-  }
-
-  /** Closes the loop if it has nothing to do for a while. */
-  private onRest(entry: Entry, wait: Wait): void {
-    const line = this.opened.get(entry);
-    const isIdle =
-      wait.for === 'change' ||
-      (wait.for === 'time' && (wait.ms > LOOKAHEAD_MS || line?.isCrowded !== false));
-    if (!isIdle && wait.for !== 'share') return;
-    this.opened.set(entry, undefined);
-    if (line) this.count(line, -1);
-    line?.loop.wake();
-    if (!isIdle) return;
-
-    const loop = entry.loop!;
-    const { memory, node } = loop;
-    const { known } = node;
+  onRest(loop: StoredJobLoop, wait: Wait): 'closed' | 'open' {
+    const { entry, memory, node, line } = loop;
+    const isIdle = (wait.for === 'change' || wait.for === 'time') && !loop.loop.isWoken;
+    const isOver = isIdle || wait.for === 'outcome';
+    if (isOver || wait.for === 'share') {
+      loop.line = undefined;
+      line?.count('working', -1);
+    }
+    if (!isOver) return 'open';
     loop.stop();
     this.opened.delete(entry);
     entry.loop = undefined;
     entry.memory = (memory.overruns ?? memory.backoff) && memory;
-    this.catalog.note(entry.segment, known);
-    // The record does not say how long a retry has yet to wait, nor that a pause holds a tick back.
-    if (wait.for === 'time' && entry.isOwned && this.catalog.isOpen) {
-      this.lines.get(entry.handler!.name)!.add(entry, this.context.time.nowMs() + wait.ms);
-    }
-    if (!known) this.catalog.reread([entry.segment]);
+    if (wait.for === 'outcome') this.release(entry, node, wait.run, line);
+    else this.refile(entry, node, wait.for === 'time' ? wait.ms : undefined);
+    return 'closed';
+  }
+
+  /** Thousands wait here at once, so it holds on to nothing of the loop. */
+  private release(
+    entry: Entry,
+    node: RecordNode<JobRecord>,
+    run: Pick<LiveRun, 'release'>,
+    line?: Line,
+  ): void {
+    entry.isStoring = true;
+    line?.count('storing', 1);
+    run.release(() => {
+      entry.isStoring = false;
+      line?.count('storing', -1);
+      this.refile(entry, node);
+    }, line?.isFlooded);
+  }
+
+  /** The record does not say how long a retry has yet to wait, nor that a pause holds a tick back. */
+  private refile(entry: Entry, node: RecordNode<JobRecord>, waitMs?: number): void {
+    const { catalog, context } = this;
+    const { known } = node;
+    node.forget();
+    if (!known && catalog.isOpen) return catalog.reread([entry.segment]);
+    catalog.note(entry.segment, known);
+    const line = this.lines.get(entry.handler?.name);
+    if (waitMs === undefined || !known || !line?.has(entry)) return;
+    const nowMs = context.time.nowMs();
+    if (entry.atMs <= nowMs) line.add(entry, nowMs + waitMs, known);
   }
 
   /** Puts the entry where its record says that it belongs. */
@@ -193,6 +202,12 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     const { context } = this;
     const { record, stat } = reading;
     const line = this.lines.get(record?.handler);
+    const isKnown = entry.zxid === stat.mzxid;
+    const isStale = entry.zxid > stat.mzxid;
+    entry.zxid = isStale ? 0 : stat.mzxid;
+    if (isStale) return this.catalog.reread([entry.segment]);
+    // It was only read ahead.
+    if (isKnown && line?.has(entry)) return line.add(entry, entry.atMs, reading);
     const handler = line?.handler;
     const isOver = isFinished(record);
     entry.handler = handler;
@@ -200,9 +215,12 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     entry.source =
       handler && !isOver ? { time: record!.schedule.time, zone: record!.schedule.zone } : undefined;
     entry.isOwned = handler !== undefined && isOwnedHere(context, handler, entry.seed);
-    if (entry.loop) return;
+    if (entry.loop) {
+      if ((entry.loop.node.known?.stat.mzxid ?? Infinity) < stat.mzxid) entry.loop.reload();
+      return;
+    }
     Timetable.remove(entry);
-    if (!this.hasHandlers || !context.isWorking()) return;
+    if (entry.isStoring || !this.hasHandlers || !context.isWorking()) return;
     if (!record && reading.kind !== 'empty') return this.complainOf(entry, reading);
     if (isOver)
       return entry.isOwned || !handler
@@ -213,11 +231,12 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
       const mayShare =
         line.handler.shards !== undefined && (record.claim?.deal || context.view.hasOldMember);
       return mayShare && tryParse(record.schedule)
-        ? this.open(entry, undefined, true)
+        ? void this.open(entry)
         : this.fileForeign(entry);
     }
     const schedule = tryParse(record.schedule);
-    if (schedule) line.add(entry, nextWorkMs(record, line.handler, schedule, context.time.nowMs()));
+    if (schedule)
+      line.add(entry, nextWorkMs(record, line.handler, schedule, context.time.nowMs()), reading);
     else
       context.log.error(
         `This replica cannot read the time of the schedule ${quoted(record.name)}.`,
@@ -249,7 +268,7 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
       if (isOwned) continue;
       entry.isOwned = false;
       const isFiled = entry.table === this.foreign && context.leadership.isLeader;
-      if (!entry.loop && !isFiled) this.fileForeign(entry);
+      if (!entry.loop && !entry.isStoring && !isFiled) this.fileForeign(entry);
     }
     return 1;
   }

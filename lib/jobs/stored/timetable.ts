@@ -8,34 +8,50 @@ export class Timetable {
     (a, b) => a.atMs - b.atMs || a.id - b.id,
   );
 
-  /** `onEarlier` is called when there is a new first. */
-  constructor(private readonly onEarlier: () => void) {}
+  constructor(
+    /** Is called when there is a new first. */
+    private readonly onEarlier: () => void,
+    private readonly onResize?: (change: 1 | -1) => void,
+  ) {}
 
+  /** Its reading goes with its place. */
   static remove(entry: Entry): void {
-    entry.table?.tree.delete(entry);
-    entry.table = undefined;
+    const { table } = entry;
+    entry.table = entry.reading = undefined;
+    table?.tree.delete(entry);
+    table?.onResize?.(-1);
+  }
+
+  get size(): number {
+    return this.tree.size;
+  }
+
+  get first(): Entry | undefined {
+    return this.tree.minKey();
   }
 
   /** Infinity if it is empty. */
   get firstMs(): number {
-    return this.tree.minKey()?.atMs ?? Infinity;
+    return this.first?.atMs ?? Infinity;
   }
 
   /** Takes it out of any other. */
   put(entry: Entry, atMs: number): void {
+    if (entry.table === this && entry.atMs === atMs) return;
     Timetable.remove(entry);
     if (atMs === Infinity) return;
     if (atMs < this.firstMs) this.onEarlier();
     entry.atMs = atMs;
     entry.table = this;
     this.tree.set(entry, undefined);
+    this.onResize?.(1);
   }
 
   /** Takes out the first ones up to that time. */
   take(untilMs: number, maxCount: number): Entry[] {
     const taken: Entry[] = [];
     while (taken.length < maxCount && this.firstMs <= untilMs) {
-      const entry = this.tree.minKey()!;
+      const entry = this.first!;
       Timetable.remove(entry);
       taken.push(entry);
     }

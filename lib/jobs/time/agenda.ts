@@ -1,8 +1,9 @@
 import type { Cancel, Clock } from '../../support/clock';
+import { Roster } from '../../support/roster';
 
 interface Slot {
   readonly dueAtMs: number;
-  readonly callbacks: Set<() => void>;
+  readonly callbacks: Roster<() => void>;
   readonly cancel: Cancel;
 }
 
@@ -20,20 +21,18 @@ export class Agenda {
     // The wall clock may have been set since the slot was made.
     const slot =
       known && Math.abs(known.dueAtMs - dueAtMs) < 2 ? known : this.open(key, dueAtMs, delayMs);
-    slot.callbacks.add(callback);
+    const remove = slot.callbacks.add(callback);
     return () => {
-      if (slot.callbacks.delete(callback) && slot.callbacks.size === 0) this.close(key, slot);
+      remove();
+      if (slot.callbacks.size === 0) this.close(key, slot);
     };
   }
 
   private open(key: number, dueAtMs: number, delayMs: number): Slot {
-    const callbacks = new Set<() => void>();
+    const callbacks = new Roster<() => void>();
     const cancel = this.clock.after(delayMs, () => {
       this.close(key, slot);
-      for (const callback of callbacks) {
-        callbacks.delete(callback);
-        callback();
-      }
+      for (const callback of callbacks.drain()) callback();
     });
     const slot = { dueAtMs, callbacks, cancel };
     this.slots.set(key, slot);

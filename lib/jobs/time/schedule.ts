@@ -24,6 +24,7 @@ const DAY_MS = 24 * HOUR_MS;
 /** After 400 years, dates fall on the same weekdays again. */
 const CALENDAR_CYCLE_MS = 146_097 * DAY_MS;
 const MAX_REMEMBERED = 20_000;
+const MAX_GAPS = 3;
 const MAX_COUNTED = 100;
 
 /** Computing a tick takes 0.1 ms, and many jobs share a schedule. */
@@ -40,7 +41,6 @@ interface Gap {
   readonly fromMs: number;
   readonly tick: number;
 }
-const NO_GAP: Gap = { fromMs: 0, tick: 0 };
 
 export class Schedule {
   private static readonly known = new Map<string, Schedule>();
@@ -52,8 +52,8 @@ export class Schedule {
   private readonly zone: Zone;
   private isNever = false;
   private readonly id = Schedule.count++;
-  /** The two that were asked about last: those before and after the coming tick, as a rule. */
-  private gaps: [Gap, Gap] = [NO_GAP, NO_GAP];
+  /** Those that were found last: the ones around the coming tick, as a rule. */
+  private gaps: Gap[] = [];
 
   /** Throws for a bad expression or zone. */
   static of({ time, zone }: ScheduleSource): Schedule {
@@ -75,18 +75,8 @@ export class Schedule {
     if (everyMs) return (Math.floor(afterMs / everyMs) + 1) * everyMs;
     if (!cron) return Number(source.time) > afterMs ? Number(source.time) : Infinity;
     const secondMs = Math.floor(afterMs / 1000) * 1000;
-    const [newer, older] = this.gaps;
-    if (newer.fromMs <= secondMs && secondMs < newer.tick) return newer.tick;
-    const isOlder = older.fromMs <= secondMs && secondMs < older.tick;
-    const compute = (): number => this.compute(cron, secondMs);
-    const gap = isOlder
-      ? older
-      : {
-          fromMs: secondMs,
-          tick: remembered(Schedule.ticks, MAX_REMEMBERED, `${this.id} ${secondMs}`, compute),
-        };
-    this.gaps = [gap, newer];
-    return gap.tick;
+    for (const gap of this.gaps) if (gap.fromMs <= secondMs && secondMs < gap.tick) return gap.tick;
+    return this.findGap(cron, secondMs).tick;
   }
 
   /** Like `next`, and works out the tick after that too, so that nothing is left to do when it is due. */
@@ -119,6 +109,16 @@ export class Schedule {
       if (++count > MAX_COUNTED) return undefined;
     }
     return count;
+  }
+
+  private findGap(cron: CronTime, fromMs: number): Gap {
+    const key = `${this.id} ${fromMs}`;
+    const gap = {
+      fromMs,
+      tick: remembered(Schedule.ticks, MAX_REMEMBERED, key, () => this.compute(cron, fromMs)),
+    };
+    this.gaps = [gap, ...this.gaps.filter(({ tick }) => tick !== gap.tick).slice(0, MAX_GAPS - 1)];
+    return gap;
   }
 
   private compute(cron: CronTime, afterMs: number): number {

@@ -1,5 +1,6 @@
 /** A transport for the library's few requests, over `node:net` or `node:tls`. */
 import type { Socket } from 'node:net';
+import Denque from 'denque';
 import { type Cancel, systemClock as clock, within } from '../../support/clock';
 import { messageOf } from '../../support/errors';
 import {
@@ -32,6 +33,7 @@ const MAX_XID = 2 ** 31 - 1;
 const CLOSE_WAIT_MS = 1000;
 
 interface Call {
+  readonly xid: number;
   readonly path: string;
   read(reply: Reader): unknown;
   resolve(result: unknown): void;
@@ -48,7 +50,8 @@ export function socketConnector(resolver: Resolver, { isUnref = false } = {}): C
 
 class SocketConnection implements Connection {
   private socket: Socket | undefined;
-  private readonly calls = new Map<number, Call>();
+  /** In the order of their replies, as a rule. */
+  private readonly calls = new Denque<Call>();
   private lastXid = 0;
   /** Set until the server has answered the handshake. */
   private onGreeting: ((reply: Reader) => void) | undefined;
@@ -73,7 +76,7 @@ class SocketConnection implements Connection {
     this.cancelPing?.();
     this.socket?.destroy();
     this.socket = undefined;
-    for (const call of this.calls.values()) call.reject(new ZkError('disconnected', call.path));
+    for (const call of this.calls.toArray()) call.reject(new ZkError('disconnected', call.path));
     this.calls.clear();
   }
 
@@ -174,7 +177,7 @@ class SocketConnection implements Connection {
     return new Promise((resolve, reject) => {
       if (!this.socket) return reject(new ZkError('disconnected', path));
       const xid = reservedXid ?? (this.lastXid = (this.lastXid % MAX_XID) + 1);
-      this.calls.set(xid, { path, read, resolve, reject });
+      this.calls.push({ xid, path, read, resolve, reject });
       this.write([xid as Field].concat(fields));
     });
   }
@@ -199,7 +202,10 @@ class SocketConnection implements Connection {
       const [, , path] = [reply.int(), reply.int(), reply.text()];
       return this.events?.changed(path);
     }
-    const call = this.calls.get(xid);
+    const { calls } = this;
+    const index =
+      calls.peekFront()?.xid === xid ? 0 : calls.toArray().findIndex((each) => each.xid === xid);
+    const call = index < 0 ? undefined : calls.peekAt(index);
     if (!call) throw new ProtocolError('a reply to no request');
     try {
       if (code === 0) call.resolve(call.read(reply));
@@ -208,7 +214,8 @@ class SocketConnection implements Connection {
       if (!(error instanceof ZkError)) throw error;
       call.reject(error);
     }
-    this.calls.delete(xid);
+    if (index === 0) calls.shift();
+    else calls.removeOne(index);
   }
 
   private ping(intervalMs: number): void {

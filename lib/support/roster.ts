@@ -1,0 +1,31 @@
+import type { Cancel } from './clock';
+
+/**
+ * A set for members that come and go by the thousand. A plain `Set` leaves its members in the tables
+ * that it has outgrown, and V8 then keeps all that they refer to until its next full collection.
+ */
+export class Roster<T> {
+  private readonly cells = new Set<{ member?: T }>();
+
+  get size(): number {
+    return this.cells.size;
+  }
+
+  /** Gives what takes it out again. */
+  add(member: T): Cancel {
+    const cell: { member?: T } = { member };
+    this.cells.add(cell);
+    return () => {
+      this.cells.delete(cell);
+      cell.member = undefined;
+    };
+  }
+
+  /** Takes out each member before it is given. */
+  *drain(): Generator<T> {
+    for (const cell of this.cells) {
+      this.cells.delete(cell);
+      yield cell.member!;
+    }
+  }
+}
