@@ -62,14 +62,20 @@ export function timeBurst(connect: string, burst: Burst): Promise<Timing> {
   );
 }
 
-export async function timeBullMq(burst: Burst, concurrency: number): Promise<Timing & { storingMs: number }> {
+export async function timeBullMq(
+  burst: Burst,
+  concurrency: number,
+): Promise<Timing & { storingMs: number }> {
   const redis = await startRedis();
   const config = JSON.stringify({ ...burst, port: redis.port, concurrency });
   const child = fork(join(__dirname, 'peers/bullmq.app.js'), [config]);
   const reports: any[] = [];
   child.on('message', (report) => reports.push(report));
   try {
-    return { ...(await timingOf(child.pid!, () => reports.slice(1), burst)), storingMs: reports[0].storingMs };
+    return {
+      ...(await timingOf(child.pid!, () => reports.slice(1), burst)),
+      storingMs: reports[0].storingMs,
+    };
   } finally {
     child.kill('SIGKILL');
     await redis.stop();

@@ -48,7 +48,11 @@ export function seedFor(group: Group, burst: StoredBurst): Promise<void> {
 }
 
 /** Deletes the group afterwards, so that the server's heap does not fill with them. */
-export function withLargeGroup<T>(connect: string, config: object, measure: (group: Group) => Promise<T>): Promise<T> {
+export function withLargeGroup<T>(
+  connect: string,
+  config: object,
+  measure: (group: Group) => Promise<T>,
+): Promise<T> {
   return withGroup(connect, config, async (group) => {
     const result = await measure(group);
     for (const replica of group.replicas) replica.signalHost('SIGKILL');
@@ -68,10 +72,15 @@ export function timeStored(
     const replica = await group.add();
     const timeoutMs = (ticks + warmUps + 3) * periodS * 1000 + 60_000;
     await until(() => replica.all('tick').length >= warmUps, { timeoutMs });
-    await replica.run((scope) => (scope.delay = scope.load('node:perf_hooks').monitorEventLoopDelay()).enable());
+    await replica.run((scope) =>
+      (scope.delay = scope.load('node:perf_hooks').monitorEventLoopDelay()).enable(),
+    );
     await until(() => replica.all('tick').length >= warmUps + ticks, { timeoutMs });
     const timing = {
-      lateMs: replica.all('tick').slice(warmUps).map(({ lateMs }) => lateMs),
+      lateMs: replica
+        .all('tick')
+        .slice(warmUps)
+        .map(({ lateMs }) => lateMs),
       peakMb: peakMb(replica.child.pid),
       loopDelayMs: await replica.run(({ delay }) => delay.max / 1e6),
     };

@@ -2,8 +2,8 @@
 import { ON_TIME_MS } from '../jobs/job';
 import { BROKEN_CLOCK_MS } from '../jobs/record/plan';
 import type { MasterStatus } from '../status/group-status';
+import { formatDuration } from '../support/duration';
 import { quoted } from '../support/text';
-import { formatDuration } from './format';
 
 export interface Finding {
   readonly check: 'server' | 'session' | 'access' | 'latency' | 'clock' | 'master';

@@ -1,6 +1,6 @@
 /** Text for a terminal. Users' text has to go through `printable` before it comes here. */
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { DateTime, Duration } from 'luxon';
+import { DateTime } from 'luxon';
 
 const LOCALE = 'en-US';
 /** Luxon's `toRelative` takes half a second for a thousand jobs. */
@@ -60,14 +60,6 @@ export function formatRelative(time: Date): string {
   const aheadMs = time.getTime() - Date.now();
   const unit = UNITS.find(([, ms]) => Math.abs(aheadMs) >= ms);
   return unit ? RELATIVE.format(Math.trunc(aheadMs / unit[1]), unit[0]) : 'now';
-}
-
-export function formatDuration(ms: number): string {
-  if (ms < 10_000) return `${Math.round(ms)}ms`;
-  return Duration.fromObject({ seconds: Math.round(ms / 1000) }, { locale: LOCALE })
-    .shiftTo('days', 'hours', 'minutes', 'seconds')
-    .toHuman({ unitDisplay: 'narrow', listStyle: 'narrow', showZeros: false })
-    .replaceAll(',', '');
 }
 
 export function zoneNote(): string {

@@ -1,7 +1,7 @@
 import type { GroupStatus, MasterStatus, MemberStatus } from '../status/group-status';
 import type { JobReport } from '../status/job-report';
 import { printable, quoted } from '../support/text';
-import { coloured, formatDuration, formatRelative, formatTime, table, zoneNote } from './format';
+import { coloured, formatRelative, formatTime, table, zoneNote } from './format';
 import { lockLines, taskLines } from './task-lines';
 
 const NONE = '-';
@@ -66,19 +66,8 @@ function progressOf({ name, running, conflict, waitingTriggers: { length } }: Jo
 }
 
 /** What a row has no room for. */
-function notesOn({ name, state, overdueMs, running, failures, lastFailure }: JobReport): string[] {
-  const subject = `Job ${quoted(name)}`;
-  if (state === 'unowned') return [`${subject}: no member can run it.`];
-  if (state === 'stuck') {
-    return [
-      `${subject}: its run was aborted, and has not returned. Restart the replica that runs it, or cancel it with --force.`,
-    ];
-  }
-  if (state === 'overdue') {
-    const cause = running ? `, behind a run on ${quoted(running.replica ?? '')}` : '';
-    return [`${subject}: a tick has waited for ${formatDuration(overdueMs)}${cause}.`];
-  }
-  if (state !== 'failing' || !lastFailure) return [];
-  const times = failures > 1 ? ` (${failures} in a row)` : '';
-  return [`${subject} ${printable(`${lastFailure.outcome}${times}: ${lastFailure.error ?? ''}`)}`];
+function notesOn({ name, state, trouble, lastFailure }: JobReport): string[] {
+  if (trouble === undefined) return [];
+  if (state !== 'failing') return [`Job ${quoted(name)}: ${trouble}`];
+  return [`Job ${quoted(name)} ${trouble} ${printable(lastFailure?.error ?? '')}`];
 }

@@ -92,7 +92,7 @@ export class Budget {
   }
 
   private get maxAheadBytes(): number {
-    return this.isTight ? 0 : MAX_AHEAD_BYTES;
+    return Math.min(Math.max(TIGHT_BYTES - this.totalBytes, 0), MAX_AHEAD_BYTES);
   }
 
   private async step(): Promise<NextStep> {

@@ -2,6 +2,8 @@
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
 import { countsAsResult, failuresInARow, findEntry, historyOf } from '../jobs/record/history';
 import { type Entry, type RunRecord, toHistoryEntry } from '../jobs/record/records';
+import { formatDuration } from '../support/duration';
+import { printable, quoted } from '../support/text';
 import type { JobOutline } from './job-status';
 
 /** The first of these that applies. `waiting`: it is in line for a slot, and the line moves. */
@@ -18,6 +20,8 @@ export interface JobReport extends JobStatus {
   readonly lastSuccessAt?: Date;
   /** How long the oldest tick that is due has waited. In a line: how long that has stood still. */
   readonly overdueMs: number;
+  /** What is wrong, in words. For a failing job, the error of `lastFailure` follows it. */
+  readonly trouble?: string;
 }
 
 export interface Circumstances {
@@ -68,6 +72,7 @@ export function reportOn(
     lastSuccessAt: success && endOf(success),
     overdueMs,
   });
+  Object.assign(report, { trouble: wordsFor(report) });
   const get = (): JobHistoryEntry[] => historyOf(record).map(toHistoryEntry);
   return Object.defineProperty(report, 'history', { enumerable: true, get }) as JobReport;
 }
@@ -78,6 +83,26 @@ export function problemOf(
 ): 'overdue' | 'failing' | undefined {
   if (overdueMs > tolerance.overdueMs) return 'overdue';
   return failures >= tolerance.failures ? 'failing' : undefined;
+}
+
+function wordsFor({
+  state,
+  failures,
+  lastFailure,
+  overdueMs,
+  running,
+}: Omit<JobReport, 'history'>): string | undefined {
+  if (state === 'unowned')
+    return 'no member can run it. It is switched off, gone from the code, or no worker is up.';
+  if (state === 'stuck') {
+    return 'its run was aborted, and has not returned. Restart the replica that runs it, or cancel it by force.';
+  }
+  if (state === 'overdue') {
+    const cause = running ? `, behind a run on ${quoted(running.replica ?? '')}` : '';
+    return `a tick has waited for ${formatDuration(overdueMs)}${cause}.`;
+  }
+  if (state !== 'failing' || !lastFailure) return undefined;
+  return `${printable(lastFailure.outcome)}${failures > 1 ? ` (${failures} in a row)` : ''}:`;
 }
 
 function secondResultOf(record: RunRecord): Entry | undefined {

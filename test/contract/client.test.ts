@@ -63,6 +63,72 @@ describe.for([
       ({ code }) => code,
     );
 
+  test('numbers persistent children, and counts them and the bytes of data', async () => {
+    const { client, path } = await withNode();
+    const create = () => client.create(`${path}/n`, '账', 'persistent-sequential');
+    await client.delete(await create(), -1);
+    expect(await create()).toBe(`${path}/n0000000001`);
+    expect(await client.stat(path)).toMatchObject({ childCount: 1, createdCount: 2 });
+    expect((await client.stat(`${path}/n0000000001`)).dataBytes).toBe(3);
+  });
+
+  describe.runIf(name !== 'native')('in a batch', () => {
+    const creation = (path, mode = 'persistent'): any => ({
+      op: 'create',
+      path,
+      mode,
+      data: 'new',
+    });
+
+    test('makes all writes, under one zxid', async () => {
+      const { client, path, fired } = await withNode();
+      await client.ensure(`${path}/old`);
+      await client.get(path, true);
+      const results: any[] = await client.commit({
+        writes: [
+          { op: 'check', path, version: -1 },
+          creation(`${path}/n`, 'persistent-sequential'),
+          { op: 'delete', path: `${path}/old`, version: 0 },
+          { op: 'set', path, data: '账单', version: 0 },
+        ],
+      });
+      const child = `${path}/n0000000001`;
+      expect(results).toEqual([undefined, child, undefined, await client.stat(path)]);
+      expect((await client.stat(child)).czxid).toBe(results[3].mzxid);
+      expect(await fired()).toEqual([path]);
+    });
+
+    test.for([
+      ['bad-version', (path) => ({ op: 'set', path, data: '', version: 7 })],
+      ['no-node', (path) => ({ op: 'check', path: `${path}/none`, version: -1 })],
+      ['exists', (path) => creation(path)],
+      ['not-empty', (path) => ({ op: 'delete', path, version: -1 })],
+    ] as const)('makes none if one fails with %s, and says which', async ([code, writeOf]) => {
+      const { client, path, fired } = await withNode();
+      const before = await client.get(path, true);
+      const set = { op: 'set', path, data: 'new', version: -1 };
+      const writes: any[] = [
+        set,
+        creation(`${path}/n`, 'persistent-sequential'),
+        writeOf(path),
+        set,
+      ];
+      await expect(client.commit({ writes })).rejects.toMatchObject({ code, index: 2 });
+      expect([await client.get(path), await fired()]).toEqual([before, []]);
+    });
+
+    test('reads each node by itself', async () => {
+      const { client, connection, path } = await withNode();
+      await client.create(`${path}/a`, '账单');
+      const paths = [`${path}/a`, `${path}/none`, path];
+      expect(await connection.send({ op: 'get-many', path, paths })).toEqual([
+        await client.get(paths[0]),
+        'no-node',
+        await client.get(path),
+      ]);
+    });
+  });
+
   test('creates nodes empty, and counts versions and zxids', async () => {
     const { client, path } = await withNode();
     const { data, stat } = await client.get(path);
@@ -255,17 +321,17 @@ describe.for([
     },
   );
 
-  test.runIf(name !== 'native').for(['create', 'close'])(
+  test.runIf(name !== 'native').for(['create', 'close-acl'])(
     'shuts others out of a node from its %s, but not out of its children',
     async (op) => {
       const { client, connection, path: parent } = await withNode({ auth: 'a:b' });
       const path = `${parent}/node`;
       await connection.send({ op: 'create', path, mode: 'persistent', isClosed: op === 'create' });
       await client.ensure(`${path}/child`);
-      if (op === 'close') await connection.send({ op, path });
+      if (op === 'close-acl') await connection.send({ op, path });
       const isOpen = (at) => connection.send({ op: 'is-open', path: at });
       expect([await isOpen(parent), await isOpen(path)]).toEqual([true, false]);
-      expect((await client.get(path)).stat.aclVersion).toBe(Number(op === 'close'));
+      expect((await client.get(path)).stat.aclVersion).toBe(Number(op === 'close-acl'));
       // A certificate and a SASL user are credentials too.
       const { client: other } = await open({
         auth: 'a:wrong',

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { ZkError } from '#lib/zookeeper/protocol';
 import { Resolver } from '#lib/zookeeper/resolver';
 import { FrameSplitter } from '#lib/zookeeper/socket/frames';
 import { frameOf, ProtocolError, Reader } from '#lib/zookeeper/socket/jute';
@@ -45,14 +46,29 @@ test('garbage gives a result or a protocol error, never another', { timeout: 0 }
   const edges = fc.constantFrom(0, 1, 2, -1, -2, 2 ** 31 - 1, -(2 ** 31));
   const field = fc.oneof(edges, fc.integer(), fc.boolean(), fc.string());
   const piece = fc.oneof(fc.array(field, { maxLength: 30 }).map(frameOf), fc.uint8Array());
-  const op = fc.constantFrom('create', 'stat', 'get', 'set', 'is-open', 'children');
+  const op = fc.constantFrom(
+    'create',
+    'stat',
+    'get',
+    'set',
+    'is-open',
+    'children',
+    'get-many',
+    'multi',
+  );
+  const writes = [
+    { op: 'set', path: '/', data: '', version: 0 },
+    { op: 'create', path: '/', mode: 'persistent' },
+  ];
   fc.assert(
     fc.property(fc.array(piece), cuts, op, (pieces, sizes, name) => {
-      const [, read] = exchangeOf({ op: name, path: '/' } as any);
+      const [, read] = exchangeOf({ op: name, path: '/', paths: ['/', '/'], writes } as any);
       try {
         feed(Buffer.concat(pieces), sizes, (frame) => read(new Reader(frame)));
       } catch (error) {
-        expect(error).toBeInstanceOf(ProtocolError);
+        // A batch carries its own errors.
+        if (name !== 'multi' || !(error instanceof ZkError))
+          expect(error).toBeInstanceOf(ProtocolError);
       }
     }),
     options,

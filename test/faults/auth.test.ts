@@ -4,6 +4,7 @@ import { describe } from 'vitest';
 import { findInstallation } from '../../scripts/zookeeper';
 import { read } from '../docs/compile';
 import { processField } from '../support/replica-process';
+import { seedHistories } from '../support/seed';
 import { test, until } from '../support/test';
 
 const auth = 'billing:s3cr3t:with colon';
@@ -28,6 +29,11 @@ async function openNodes(group) {
   return { paths, open: paths.filter((_, index) => open[index]) };
 }
 
+function untilClosed(group) {
+  const insider = group.inspector({ auth });
+  return until(async () => (await insider.json(group.root))?.closedAt);
+}
+
 describe.concurrent('with auth', () => {
   test('the group works, every znode is closed to others, and the secret shows nowhere', async ({
     group,
@@ -45,7 +51,7 @@ describe.concurrent('with auth', () => {
     await group.nextStarts(4);
 
     const { paths, open } = await openNodes(group);
-    expect([paths.length, open]).toEqual([14, []]);
+    expect([paths.length, open]).toEqual([16, []]);
     const insider = group.inspector({ auth });
     const shown = [
       await Promise.all(paths.map((path) => insider.get(path))),
@@ -113,6 +119,7 @@ describe.concurrent('with auth', () => {
     await insider.put(`${group.root}/jobs/forgotten`, 'left open');
     await group.add({ jobs, options: { auth } });
     await group.nextStarts(2);
+    await untilClosed(group);
     expect((await openNodes(group)).open).toEqual([]);
   });
 
@@ -126,6 +133,27 @@ describe.concurrent('with auth', () => {
     await before.exited;
     await group.add({ jobs, options: { auth } });
     await group.nextStarts(2);
+    await untilClosed(group);
     expect((await openNodes(group)).open).toEqual([]);
+  });
+
+  test('a large group has its master before all its records are closed', async ({
+    group,
+    expect,
+  }) => {
+    await seedHistories(group, { name: 'old', cron: '0 0 1 1 *', copies: 1000 });
+    const master = await group.add({ options: { auth }, linked: { delayMs: 100 } });
+    await until(() => master.isLeader);
+    const outsider = group.inspector();
+    expect(await group.inspector({ auth }).json(group.root)).toBeUndefined();
+    await expect(outsider.ensure(`${group.root}/jobs/new`)).rejects.toMatchObject({
+      code: 'no-auth',
+    });
+    master.link.delayMs = 0;
+    await untilClosed(group);
+    for (const copy of [0, 999])
+      await expect(outsider.get(`${group.root}/jobs/old-${copy}`)).rejects.toMatchObject({
+        code: 'no-auth',
+      });
   });
 });

@@ -1,10 +1,16 @@
 /** This code and 0.2.0 in one group, as in a deploy and its rollback. */
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { describe } from 'vitest';
+import { cli } from '../operate/cli';
 import { runningOf } from '../support/history';
 import { buildReleased } from '../support/released';
+import { seedSchedules } from '../support/seed';
 import { test, until } from '../support/test';
 
 const library = buildReleased();
+const run = promisify(execFile);
 const YEARLY = '0 0 1 1 *';
 const historyOf = (replica, job) => replica.run(({ jobs }, name) => jobs.history(name), job);
 const expectNoComplaint = (group, expect) =>
@@ -128,6 +134,77 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expect(old.last('seen')).toMatchObject({ checkpoint: 40, data: 'march' });
     expect(await old.run(({ jobs }) => jobs.prune({ olderThanMs: 0 }))).toEqual([]);
     expectNoComplaint(group, expect);
+  });
+
+  test('the shards of a stored schedule are shared, whichever of the two splits it', async ({
+    group,
+    expect,
+  }) => {
+    const config = { handlers: [{ name: 'report', options: { shards: 2 } }] };
+    const [old] = await group.addMany(1, { ...config, library });
+    const [fresh] = await group.addMany(1, config);
+    await old.run(({ jobs }) =>
+      jobs.schedule('job', { handler: 'report', everyMs: 1000, data: 'x'.repeat(200) }),
+    );
+    await group.placed();
+    await group.nextStarts(2);
+    for (const master of [old, fresh]) {
+      await until(() => master.isLeader);
+      const starts = await group.nextStarts(6);
+      expect(new Set(starts.map(({ replica, data }) => replica + data.length))).toEqual(
+        new Set(['r0200', 'r1200']),
+      );
+      await master.run(({ leader }) => leader.stepDown());
+    }
+    expectNoComplaint(group, expect);
+  });
+
+  test('the 10,001st schedule is refused until it has left', async ({ group, expect }) => {
+    const scheduleOf = () => ({ time: YEARLY, zone: 'UTC' });
+    const [fresh] = await group.addMany(1, { handlers: [{ name: 'report' }] });
+    const [old] = await group.addMany(1, { library });
+    await seedSchedules(group, {
+      handler: 'report',
+      count: 10_000,
+      fromMs: Date.now(),
+      scheduleOf,
+    });
+    const store = () =>
+      fresh.run(({ jobs }, cron) => jobs.schedule('more', { handler: 'report', cron }), YEARLY);
+    await expect(store()).rejects.toThrow(
+      'the limit is 10000 stored schedules, until no replica has nestjs-zk-leader 0.2.0',
+    );
+    old.signal('SIGKILL');
+    await until(() =>
+      store().then(
+        () => true,
+        () => false,
+      ),
+    );
+  });
+
+  test('the stack that it stored is shown, and its handover is obeyed', async ({
+    group,
+    expect,
+  }) => {
+    const jobs = [{ name: 'job', cron: YEARLY, failAttempts: 1 }];
+    const [old] = await group.addMany(1, { jobs, library });
+    const [fresh] = await group.addMany(1, { jobs });
+    const { stack } = await old.run(async ({ jobs: service }) =>
+      (await service.trigger('job')).ended(),
+    );
+    expect((await historyOf(fresh, 'job'))[0].stack).toBe(stack);
+    expect(stack).toMatch('at handle');
+    expect((await cli(group, ['handover'])).out).toMatch('"r1" is master');
+    await run(process.execPath, [
+      join(library, 'cli/main.js'),
+      'handover',
+      '-c',
+      group.connect,
+      '--name',
+      group.name,
+    ]);
+    await until(() => old.isLeader);
   });
 
   test('a retry that it takes over keeps its record whole', async ({ group, expect }) => {

@@ -66,6 +66,59 @@ describe.concurrent('a server', () => {
     },
   );
 
+  test('that is older than 3.6 fails the boot of an app with jobs, and of no other', async ({
+    group,
+    expect,
+  }) => {
+    const linked = { answerWith: ({ op }) => op === OP.getMany && -6 };
+    await expect(group.add({ linked, jobs: [{ name: 'job' }] })).rejects.toThrow(
+      'Jobs need ZooKeeper 3.6 or later',
+    );
+    await group.add({ linked });
+    await group.master();
+  });
+
+  test('that admits one connection of a replica has its jobs go to another', async ({
+    group,
+    expect,
+  }) => {
+    const [master] = await group.addMany(1, { linked: { maxConnections: 1 } });
+    await master.run(({ jobs, report }) => jobs.add('job', '* * * * * *', () => report('start')));
+    await until(() => master.logs.join().includes('see maxClientCnxns'));
+    await group.add({ jobs: [{ name: 'job' }] });
+    expect(await group.nextStarts(2)).toMatchObject([{ replica: 'r1' }, { replica: 'r1' }]);
+    expect(master.isLeader).toBe(true);
+  });
+
+  test('whose numbers for commands come to their end goes on passing edits', async ({
+    group,
+    expect,
+    onTestFinished,
+  }) => {
+    const server = new ZooKeeperServer(await freePort());
+    onTestFinished(() => server.dispose());
+    const commands = `${group.root}/commands`;
+    const old = Array.from({ length: 1152 }, (_, index) => [
+      `${commands}/n${2 ** 30 - 1152 + index}`,
+      {},
+    ]);
+    writeSnapshot(server, {
+      '/zk-leader': {},
+      [group.root]: {},
+      [commands]: { childVersion: 2 ** 30 },
+      ...Object.fromEntries(old),
+    });
+    await server.start();
+    const options = { connect: server.connect };
+    const [master] = await group.addMany(1, {
+      options,
+      jobs: [{ name: 'job', cron: '0 0 1 1 *' }],
+    });
+    for (const _ of [1, 2])
+      await master.run(async ({ jobs }) => (await jobs.trigger('job')).ended());
+    expect(await group.inspector(options).children(commands)).toEqual(['n0000000000']);
+  });
+
   test('whose counters come to their end goes on having one master', async ({
     group,
     expect,

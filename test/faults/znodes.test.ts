@@ -164,9 +164,8 @@ test('the stored sample of format 1 opens whole, and its unknown fields survive'
   expect(master.logs.join('\n')).toMatch('"web-1:7" went silent');
   expect(master.logs.join('\n')).not.toMatch(/unreadable/);
   await master.run(({ jobs: service }) => service.resume('Invoices.send'));
-  for (const path of Object.keys(sample).filter(
-    (each) => !each.endsWith('/0') && !each.startsWith('members'),
-  )) {
+  // A command is only of its moment, and the next takes its place.
+  for (const path of Object.keys(sample).filter((each) => !/\/0$|^members|^commands/.test(each))) {
     await until(async () => (await inspector.stat(`${group.root}/${path}`)).version > 1);
     expect(await inspector.json(`${group.root}/${path}`)).toMatchObject({ v: 1, later: 'kept' });
   }

@@ -14,7 +14,7 @@ const bytesOf = (virtual, path) => Buffer.byteLength(virtual.ensemble.read('get'
 const childrenOf = (virtual, parent) =>
   virtual.ensemble.read('children', parent).map((name) => `${parent}/${name}`);
 
-test("a job's record stays under 512 KB, and its last failure under 10 KB", async ({ virtual }) => {
+test("a job's record stays under 512 KB, and each stack under 9 KB", async ({ virtual }) => {
   let isHanging = false;
   const run = async ({ checkpoint, scheduledAt, signal }, app) => {
     await checkpoint(largest(+scheduledAt));
@@ -43,7 +43,9 @@ test("a job's record stays under 512 KB, and its last failure under 10 KB", asyn
   const [path] = childrenOf(virtual, app.replica.layout.schedules);
   expect(bytesOf(virtual, path)).toBeGreaterThan(256 * KB);
   expect(bytesOf(virtual, path)).toBeLessThan(512 * KB);
-  expect(bytesOf(virtual, `${path}/failure`)).toBeLessThan(10 * KB);
+  const { failures, frames } = app.replica.layout;
+  const stacks = [failures, frames].flatMap((folder) => childrenOf(virtual, folder));
+  expect(Math.max(...stacks.map((each) => bytesOf(virtual, each)))).toBeLessThan(9 * KB);
 });
 
 test("a task's record stays under 640 KB", async ({ virtual }) => {

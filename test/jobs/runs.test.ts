@@ -174,8 +174,8 @@ describe.concurrent('a run', () => {
       jobs: [{ name: 'job', options: { missed: 'all', retries: 1 } }],
     });
     await group.nextStarts(1);
-    master.link.loseReplyTo = ({ op, text }) => op === OP.setData && matches(text);
-    await until(() => master.logs.some((line) => line.includes('suspended')));
+    master.link.loseReplyTo = ({ op, text }) => op === OP.multi && matches(text);
+    await until(() => !master.link.loseReplyTo);
     await group.nextStarts(2);
     const ticks = master.all('start').map(({ tick }) => tick);
     expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + index * 1000));

@@ -103,8 +103,9 @@ describe.concurrent('in real processes,', () => {
     expect,
   }) => {
     const [replica] = await group.addMany(1, { handlers, linked: true });
-    replica.link.loseReplyTo = ({ op, text }) => op === OP.create && text.includes('report:42');
+    replica.link.loseReplyTo = ({ op, text }) => op === OP.multi && text.includes('report:42');
     await schedule(replica, { atMs: Date.now() });
+    expect(replica.link.loseReplyTo).toBeUndefined();
     await until(() => replica.last('end'));
     replica.link.silence();
     await expect(schedule(replica, { cron: YEARLY })).rejects.toThrow(
@@ -244,13 +245,6 @@ describe.concurrent('a stored schedule', () => {
   });
 });
 
-test('the schedule after the 10,000th is refused', async ({ boot, expect }) => {
-  const { jobs } = await bootWith(boot, () => {});
-  const store = (name) => jobs.schedule(name, { handler: 'work', cron: YEARLY });
-  await Promise.all(Array.from({ length: 10_000 }, (_, index) => store(`job-${index}`)));
-  await expect(store('too many')).rejects.toThrow('"too many" is one too many: the limit is 10000');
-});
-
 test("a shard gives its handler's slot back although its schedule has another handler by then", async ({
   boot,
   expect,
@@ -267,7 +261,8 @@ test("a shard gives its handler's slot back although its schedule has another ha
   const run = await jobs.trigger('moved');
   await until(() => letGo);
   await jobs.schedule('moved', { handler: 'second', cron: YEARLY });
-  await until(() => jobs.replica.jobs.find('moved').announcedAs.endsWith('second'));
+  const { loop } = jobs.replica.jobs.stored.catalog.entries.get('moved');
+  await until(() => loop.job.announcedAs.endsWith('second'));
   letGo();
   await run.ended();
 

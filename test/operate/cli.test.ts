@@ -60,10 +60,10 @@ describe.concurrent('the command line', () => {
     ]);
 
     expect(code).toBe(0);
-    expect(err).toMatch('native-connector');
+    expect(err).toMatch('socket-connector');
     expect(err).not.toMatch(/@nestjs|rxjs/);
-    // exists, getData, getChildren, sync, and the end of the session
-    expect(new Set(link.requests.map(({ op }) => op))).toEqual(new Set([3, 4, 8, 9, -11]));
+    // exists, getChildren, sync, a batch of getData, and the end of the session
+    expect(new Set(link.requests.map(({ op }) => op))).toEqual(new Set([3, 8, 9, 22, -11]));
   });
 
   test("keeps users' text from steering the terminal", async ({ group, expect }) => {

@@ -9,8 +9,8 @@ export const IN_THE_PROTOCOL = {
   ],
   'no version check on a claim': [
     'zookeeper/record-node.js',
-    'text, base.version)',
-    `text, text.includes('"claim"') ? -1 : base.version)`,
+    'const { version } = base;',
+    `const version = data.includes('"claim"') ? -1 : base.version;`,
     'one start per tick',
   ],
   'no wait on a missing lease': [
@@ -46,6 +46,12 @@ export const IN_THE_PROTOCOL = {
       "if (op === 'set' || op === 'create') onAlive(sessionId, clock_1.plus(sentAt, timeoutMs * 2 / 3))",
     ],
     'one holder of a lock',
+  ],
+  'a member that is taken for dead on a server that lags': [
+    'claims/claims.js',
+    'client.sync(path), ',
+    'undefined, ',
+    'no overlap|one start per tick',
   ],
   'a partition that moves before it has returned': [
     'tasks/task-loop.js',
@@ -98,17 +104,35 @@ export const IN_THE_SERVICES = {
     'false',
     'a good guest',
   ],
-  'commands without a bound': [
-    'group/commands.js',
-    'bytes() > limits_1.MAX_EDITS_BYTES',
+  'a batch without a bound': [
+    'zookeeper/batcher.js',
+    'batch.bytes + bytes > maxBytes',
     'false',
-    'a refusal is true|a refused call',
+    'a refusal is true|a refused call|no errors',
+  ],
+  'commands that are missed in a row': [
+    'group/commands.js',
+    'count === 1 && unnumbered === 0',
+    'true',
+    'a one-off runs|a trigger runs|waiting is not lateness',
   ],
   'a backlog that only its owner knows of': [
-    'jobs/run/backlog.js',
+    'jobs/stored/handler-record.js',
     'this.loop.wake();',
     '',
     'waiting is not lateness|a one-off runs',
+  ],
+  'ticks that wait unread, and are too late for it': [
+    'jobs/stored/line.js',
+    'if (!isWaiting ||',
+    'if (true ||',
+    'waiting is not lateness|a one-off runs',
+  ],
+  'a schedule that is not read again when it falls to this replica': [
+    'jobs/stored/stored-jobs.js',
+    'isOwned && !entry.isOwned',
+    'false',
+    'waiting is not lateness|a one-off runs|a trigger runs',
   ],
   'a tick that is late for waiting behind its own job': [
     'jobs/record/plan.js',
@@ -147,30 +171,16 @@ export const IN_THE_SERVICES = {
     'attempts have the same data|a run has the data',
   ],
   'data that is deleted ahead of its schedule': [
-    ['jobs/stored/expiry.js', 'work/prune.js'],
-    ['!record || stat.childCount === 0', 'child.mzxid > stat.mzxid &&'],
-    ['true', 'false &&'],
+    'work/footprint.js',
+    'const writes = [',
+    `for (const { deletion } of children.splice(0)) await access.client.commit({ writes: [deletion] }).catch(() => {});
+    const writes = [`,
     'no errors',
   ],
   'a limit that takes no account of the room that others make': [
-    [
-      'jobs/stored/room.js',
-      'jobs/stored/room.js',
-      'jobs/stored/room.js',
-      'work/schedule-writer.js',
-    ],
-    [
-      'names.length < job_1.MAX_SCHEDULES',
-      'await Promise.all(doomed.map(clear));',
-      'return doomed.length > 0;',
-      'mayHaveRoom || survey.count < job_1.MAX_SCHEDULES',
-    ],
-    [
-      'false',
-      'const own = await Promise.all(doomed.map(clear));',
-      'return own.some(Boolean);',
-      'mayHaveRoom',
-    ],
+    ['work/collector.js', 'work/schedule-writer.js'],
+    ['return doomed.length > 0;', 'survey.count < limit || refuse'],
+    ['return false;', 'refuse'],
     'a refusal is true',
   ],
   'a one-off that a pause skips': [

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { frameOf } from '#lib/zookeeper/socket/jute';
 import { freePort } from '../../scripts/zookeeper';
 
-export const OP = { create: 1, delete: 2, setData: 5, ping: 11 };
+export const OP = { create: 1, delete: 2, setData: 5, ping: 11, multi: 14, getMany: 22 };
 const PACKET_BYTES = 16_384;
 
 /** A TCP relay to a server on loopback, which can go silent, break, and lose replies. */
@@ -16,12 +16,14 @@ export class Link {
   loseReplyTo;
   /** Set to have a write fail: gives the code to answer it with, in place of its effect. */
   failWith;
-  /** The session that the server last granted through here. */
-  ticket;
+  /** Set to answer a request in place of the server: gives the error's code. */
+  answerWith;
   /** Added to each round trip. */
   delayMs = 0;
   /** In each direction. */
   bytesPerSecond = Infinity;
+  /** How many connections it lets through at once. */
+  maxConnections = Infinity;
   private isSilent = false;
   private onRequest;
   private readonly sockets = new Set<any>();
@@ -85,6 +87,7 @@ export class Link {
   }
 
   private relay(client) {
+    if (this.connections >= this.maxConnections) return void client.destroy();
     const server = connect({ port: this.targetPort, host: '127.0.0.1', noDelay: true });
     let isDoomed = false;
     let unread = Buffer.alloc(0);
@@ -100,7 +103,10 @@ export class Link {
       process.nextTick(() => server.uncork());
       while (unread.length >= 4 && unread.length >= 4 + unread.readUInt32BE()) {
         const frame = unread.subarray(4, 4 + unread.readUInt32BE());
-        server.write(unread.subarray(0, 4 + frame.length));
+        const answer =
+          frames > 0 && frame.length >= 8 && this.answerWith?.({ op: frame.readInt32BE(4) });
+        if (answer) client.write(frameOf([frame.readInt32BE(), 0n, answer]));
+        else server.write(unread.subarray(0, 4 + frame.length));
         unread = unread.subarray(4 + frame.length);
         // The first frame is the handshake.
         if (frames++ === 0 || frame.length < 8 || frame.readInt32BE(4) === OP.ping) continue;
@@ -128,11 +134,6 @@ export class Link {
       this.silence();
       client.unshift(chunk);
       onRequest();
-    });
-    server.once('data', (reply) => {
-      if (reply.length < 40 || reply.readInt32BE(8) === 0) return;
-      const id = reply.readBigUInt64BE(12).toString(16);
-      this.ticket = { id, password: reply.toString('hex', 24, 40).toUpperCase() };
     });
     const toClient = this.shaped((chunk) => {
       for (const [xid, code] of failures) {

@@ -108,11 +108,12 @@ export class ReplicaProcess {
 
   /** Ends the session of a linked replica from outside, and waits until it has another. */
   async expireSession(inspector) {
-    const { ticket } = this.link;
+    const keepersTicket = () => this.run(({ leader }) => leader.replica.link.ticket);
+    const ticket = await until(keepersTicket);
     this.link.silence();
     await inspector.expire(ticket);
     this.link.heal();
-    await until(() => this.link.ticket.id !== ticket.id);
+    await until(async () => ((await keepersTicket()) ?? ticket).id !== ticket.id);
     await until(() =>
       this.run(
         async ({ leader }, id) => (await leader.members()).some((member) => member.id === id),

@@ -1,11 +1,11 @@
 import { type MasterStatus, membershipOf, readMembership } from '../../status/group-status';
 import { requestHandover } from '../../work/handover';
 import { sleep } from '../../support/clock';
+import { formatDuration } from '../../support/duration';
 import { quoted } from '../../support/text';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
 import { duration } from '../flags';
-import { formatDuration } from '../format';
 import { openGroup, type OperatorSession } from '../session';
 
 /** Longer than the default `drainTimeoutMs`. */

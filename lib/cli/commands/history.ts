@@ -1,11 +1,12 @@
 import type { LastFailure } from '../../work/last-failures';
 import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
+import { formatDuration } from '../../support/duration';
 import { printable, quoted } from '../../support/text';
 import { integer } from '../../support/validation';
 import { command } from '../command';
 import { EXIT } from '../exit';
-import { coloured, formatDuration, formatTime, table, zoneNote } from '../format';
+import { coloured, formatTime, table, zoneNote } from '../format';
 import { openJob } from './job-actions';
 
 export const history = command({

@@ -62,7 +62,8 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
     row,
     job.conflict && wide('trouble conflict', h('p', { class: 'failing' }, job.conflict)),
     trouble && wide('trouble', h('p', { class: job.state }, ...trouble)),
-    job.waitingTriggers.length > 0 && wide('triggers', h('p', { class: 'muted' }, waitingOf(job))),
+    job.waitingTriggers.length > 0 &&
+      wide('triggers', h('p', { class: 'muted' }, triggersText(job))),
     expanded && wide('details', ...detailsOf(job, state)),
   );
 }
@@ -72,7 +73,7 @@ function badgeOf({ state, lastRun }: Job): HTMLElement {
   return h('span', { class: `badge ${state}` }, STATE_NAMES[state]);
 }
 
-function waitingOf({ waitingTriggers: { length }, running, owner }: Job): string {
+function triggersText({ waitingTriggers: { length }, running, owner }: Job): string {
   const subject = length === 1 ? 'A trigger waits' : `${length} triggers wait`;
   if (running) return `${subject} for the run under way.`;
   return owner === undefined ? `${subject} for a member that can run it.` : `${subject} to start.`;
@@ -92,20 +93,10 @@ function outcomeOf({ outcome, durationMs }: NonNullable<Job['lastRun']>): string
   return durationMs === undefined ? outcome : `${outcome}, ${duration(durationMs)}`;
 }
 
-function troubleOf({ state, failures, lastFailure, overdueMs, running }: Job): Child[] | undefined {
-  if (state === 'unowned') {
-    return ['No member can run it: it is switched off, or gone from the code.'];
-  }
-  if (state === 'stuck') return ['Its run was aborted, and has not returned.'];
-  if (state === 'overdue') {
-    return [`A tick has waited for ${duration(overdueMs)}${running ? ', behind a run' : ''}.`];
-  }
-  if (state !== 'failing' || !lastFailure) return undefined;
-  const times = failures > 1 ? ` (${failures} in a row)` : '';
-  return [
-    h('strong', {}, `${capitalised(lastFailure.outcome)}${times}: `),
-    verbatim(lastFailure.error ?? '', 'error'),
-  ];
+function troubleOf({ state, trouble, lastFailure }: Job): Child[] | undefined {
+  if (trouble === undefined) return undefined;
+  if (state !== 'failing') return [capitalised(trouble)];
+  return [h('strong', {}, `${capitalised(trouble)} `), verbatim(lastFailure?.error ?? '', 'error')];
 }
 
 function actionsOn({ name: job, paused }: Job, disabled: boolean): Child[] {

@@ -68,9 +68,14 @@ export function withEntry(stored: Stored, entry: Entry): Stored {
   const { history, past } = stored;
   const row = history[0] && joined(history[0], entry);
   if (row) return storedHistory([row, ...history.slice(1)], past);
-  if (!countsAsResult(entry) || entry.outcome === 'succeeded') return storedHistory([entry, ...history], past);
+  if (!countsAsResult(entry) || entry.outcome === 'succeeded')
+    return storedHistory([entry, ...history], past);
   const before = failuresInARow(stored);
-  const older = history.map((each) => ({ ...each, inARow: undefined, stack: entry.outcome === 'failed' ? undefined : each.stack }));
+  const older = history.map((each) => ({
+    ...each,
+    inARow: undefined,
+    stack: entry.outcome === 'failed' ? undefined : each.stack,
+  }));
   return storedHistory([before > 0 ? { ...entry, inARow: before + 1 } : entry, ...older], past);
 }
 
@@ -100,12 +105,16 @@ export function storedHistory(entries: Entry[], past?: Stored['past']): Stored {
   const texts = [...(past?.texts ?? [])];
   const rows = kept.slice(plainCount).map((entry) => rowOf(entry, texts));
   for (const row of rowsOf(past)) if (isKept(texts[row[OUTCOME]!])) rows.push(row);
-  return { history: kept.slice(0, plainCount), past: rows.length > 0 ? pack(rows, texts) : undefined };
+  return {
+    history: kept.slice(0, plainCount),
+    past: rows.length > 0 ? pack(rows, texts) : undefined,
+  };
 }
 
 /** It adds to `texts`. */
 function rowOf(entry: Entry, texts: string[]): Row {
-  const indexOf = (text: string | undefined): number | null => (text === undefined ? null : texts.push(text) - 1);
+  const indexOf = (text: string | undefined): number | null =>
+    text === undefined ? null : texts.push(text) - 1;
   const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;
   const row = [
     tick,
@@ -125,7 +134,8 @@ function rowOf(entry: Entry, texts: string[]): Row {
 function pack(rows: Row[], allTexts: string[]): Stored['past'] {
   const texts: string[] = [];
   const indexes: number[] = [];
-  const indexOf = (text: string): number => (texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1);
+  const indexOf = (text: string): number =>
+    texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;
   let laterTick = 0;
   for (const row of rows) {
     const tick = row[0]!;
@@ -179,6 +189,8 @@ function unpack(past: NonNullable<Stored['past']>): Entry[] {
       durationMs: durationMs ?? undefined,
       error: textAt(error),
     };
-    return typeof others === 'number' ? { ...entry, ...(JSON.parse(texts[others]!) as object) } : entry;
+    return typeof others === 'number'
+      ? { ...entry, ...(JSON.parse(texts[others]!) as object) }
+      : entry;
   });
 }

@@ -154,8 +154,9 @@ export const JobRecord = v.looseObject({
   pausedAt: v.optional(Time),
   /** On the server's clock, as is a trigger's `at`. */
   resumedAt: v.optional(Time),
+  /** Where earlier releases keep the triggers that have no data and no tick. */
   triggers: v.optional(v.array(Trigger)),
-  /** The triggers with data or a tick of their own. */
+  /** The triggers that wait. */
   requests: v.optional(v.array(Trigger)),
   /** From here on, for a stored schedule. Its JSON is in `data`, or in the child `dataNode`. */
   handler: v.optional(v.string()),

@@ -102,8 +102,7 @@ export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord {
   if (length >= MAX_WAITING_TRIGGERS) {
     throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
   }
-  const field = trigger.data === undefined && trigger.tick === undefined ? 'triggers' : 'requests';
-  return { ...record, [field]: [...(record[field] ?? []), trigger] };
+  return { ...record, requests: [...(record.requests ?? []), trigger] };
 }
 
 /** A tick that is due anyway serves the trigger that asks for it. */

@@ -16,10 +16,10 @@ import { Timetable } from './timetable';
 /** Time enough to read the most that are read ahead. */
 const LOOKAHEAD_MS = 3000;
 /** Of all lines together: records that are read ahead, and likewise outcomes that have yet to be stored. */
-const MAX_HELD = 10_000;
+export const MAX_HELD = 10_000;
 const HELD_PER_SLOT = 50;
 /** Loops beyond the slots, in a line that has stood still this long. Not all work needs a slot. */
-const SPARE_LOOPS = 100;
+export const SPARE_LOOPS = 100;
 const STANDSTILL_MS = 50;
 const MOVED_IN_A_STEP = 200;
 const NOTE_EVERY_MS = ON_TIME_MS / 2;

@@ -17,6 +17,8 @@ const LIMITS = {
     MAX_STACKS: 2,
   },
 };
+/** So that schedules wait in their line unread, as in a burst of thousands. */
+const SHORT_LINES = { 'jobs/stored/line': { MAX_HELD: 1, SPARE_LOOPS: 0 } };
 /** A session's expiry, a lease and the wait for a retry. */
 const RECOVERY_MS = 9000;
 /** A write that got no reply may land this much later. */
@@ -48,7 +50,7 @@ export class Player {
 
   async play() {
     const { group, script, log } = this;
-    const restore = group.limit(LIMITS);
+    const restore = group.limit(script.noise % 2 ? { ...LIMITS, ...SHORT_LINES } : LIMITS);
     try {
       await this.deploy({ kind: this.kind, downMs: 0 });
       for (const { afterMs, on, step } of script.steps) {

@@ -1,0 +1,173 @@
+/** Many schedules: what they cost, and how a replica hears of them on its own connection. */
+import { describe, expect, onTestFinished } from 'vitest';
+import { range } from '../simulation/search';
+import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
+
+const AT_00_01 = { cron: '0 1 0 * * *', timeZone: 'UTC' };
+
+function reports(options = {}, workMs = 0) {
+  const runs: any[] = [];
+  const run = ({ job, signal }, app) => (
+    runs.push({ job, app }),
+    workMs && app.sleep(workMs, signal)
+  );
+  return { runs, config: { handlers: { report: { ...options, run } } } };
+}
+const storeMany = (virtual, app, count, timing, prefix = 'r') =>
+  virtual.finish(
+    Promise.all(
+      range(count).map((index) =>
+        app.jobs.schedule(prefix + index, { handler: 'report', ...timing }),
+      ),
+    ),
+  );
+const cut = (virtual, route, ms) => (route.cutUntilMs = virtual.timeline.now + ms);
+const ofSchedules = (virtual) => virtual.requests.filter((path) => path.includes('/schedules'));
+
+describe('idle schedules', () => {
+  test.for(['master', 'spread'])(
+    'cost no request and no loop, with placement %s',
+    async (placement, { virtual }) => {
+      const { config } = reports({ placement });
+      const apps = [await virtual.add(config), await virtual.add(config)];
+      await storeMany(virtual, apps[1], 500, { cron: NEVER_DUE });
+      await virtual.pass(1000);
+      virtual.requests = [];
+      await virtual.pass(10 * MINUTE_MS);
+      expect(ofSchedules(virtual)).toEqual([]);
+      const kept = apps.map(({ replica }) => [...replica.jobs.stored.catalog.entries.values()]);
+      expect(kept.map(({ length }) => length)).toEqual([500, placement === 'spread' ? 500 : 0]);
+      expect(kept.flat().filter(({ loop, reading }) => loop ?? reading)).toEqual([]);
+    },
+  );
+
+  test('that a replica leaves behind are the only ones that the others read again', async ({
+    virtual,
+  }) => {
+    const { config, runs } = reports({ placement: 'spread' });
+    const apps = [await virtual.add(config), await virtual.add(config), await virtual.add(config)];
+    await storeMany(virtual, apps[0], 300, AT_00_01);
+    const { length } = (await apps[0].call('list')).filter(({ owner }) => owner === 'r2');
+    virtual.requests = [];
+    await virtual.finish(apps[2].close());
+    await virtual.pass(1000);
+    expect(ofSchedules(virtual)).toHaveLength(length);
+    await virtual.pass(MINUTE_MS);
+    expect(new Set(runs.map(({ job }) => job)).size).toBe(300);
+    expect(runs).toHaveLength(300);
+  });
+});
+
+test.for(['latest', 'skip'])(
+  'ticks that wait unread behind a long line outlast a crash, under missed: %s',
+  async (missed, { virtual }) => {
+    const { config, runs } = reports({ concurrency: 1, missed, missedWithinMs: 2000 }, 100);
+    const app = await virtual.add(config);
+    await storeMany(virtual, app, 300, AT_00_01);
+    await storeMany(virtual, app, 5, { ...AT_00_01, cron: '5 1 0 * * *' }, 'later');
+    await virtual.until(() => runs.length >= 70);
+    app.kill('host');
+    await virtual.pass(HOUR_MS);
+    const next = await virtual.add(config);
+    await virtual.pass(MINUTE_MS);
+    const outcomes = (await next.call('list')).map(({ history }) => history[0].outcome);
+    expect(outcomes.filter((outcome) => outcome === 'missed')).toEqual([]);
+    expect(new Set(runs.map(({ job }) => job)).size).toBe(runs.length);
+    expect(runs.length).toBeGreaterThanOrEqual(304);
+  },
+);
+
+describe('an edit', () => {
+  test('runs although its caller dies as the write lands', async ({ virtual }) => {
+    const { config, runs } = reports();
+    await virtual.add(config);
+    const caller = await virtual.add({ autoJoin: false });
+    virtual.ensemble.onWrite = ({ path }) => path.endsWith('/schedules/now') && caller.kill('host');
+    void caller.jobs.schedule('now', { handler: 'report', at: new Date(virtual.nowMs) });
+    await virtual.pass(1000);
+    expect([caller.process.isAlive, runs.length]).toEqual([false, 1]);
+  });
+
+  test.for([
+    ['a few', 5, false],
+    ['more than are kept', 40, true],
+  ] as const)(
+    'is heard by an owner that has slept through %s',
+    async ([, count, readsAll], { virtual }) => {
+      onTestFinished(virtual.limit({ 'zookeeper/limits': { MAX_COMMANDS: 16 } }));
+      const { config, runs } = reports();
+      const owner = await virtual.add(config);
+      const caller = await virtual.add({ autoJoin: false });
+      await caller.call('schedule', 'idle', { handler: 'report', cron: NEVER_DUE });
+      await virtual.pass(100);
+      virtual.requests = [];
+      owner.process.pause(1500);
+      for (const index of range(count))
+        await caller.call('schedule', `now${index}`, {
+          handler: 'report',
+          at: new Date(virtual.nowMs),
+        });
+      await virtual.until(() => runs.length === count, 5000);
+      expect(virtual.requests.some((path) => path.endsWith('/idle'))).toBe(readsAll);
+      expect(
+        virtual.ensemble.read('children', owner.replica.layout.commands).length,
+      ).toBeLessThanOrEqual(18);
+    },
+  );
+
+  test('costs a standby no request', async ({ virtual }) => {
+    const { config, runs } = reports();
+    const master = await virtual.add(config);
+    for (const _ of range(5)) await virtual.add(config);
+    await storeMany(virtual, master, 1, { cron: NEVER_DUE });
+    await virtual.pass(100);
+    virtual.requests = [];
+    await master.call('trigger', 'r0');
+    await virtual.until(() => runs.length === 1);
+    // The write, and a read on each of the master's two connections.
+    expect(virtual.requests.filter((path) => path.endsWith('/commands'))).toHaveLength(3);
+  });
+});
+
+describe("while one of a master's connections is cut", () => {
+  const everySecond = (runs) => ({
+    jobs: {
+      job: {
+        cron: '* * * * * *',
+        missed: 'all',
+        run: ({ scheduledAt }, app) => void runs.push([+scheduledAt, app]),
+      },
+    },
+  });
+
+  test.for(['route', 'appRoute'])(
+    'its jobs move, with no tick lost or doubled: %s',
+    async (route, { virtual }) => {
+      const runs = [];
+      const [master, standby] = [
+        await virtual.add(everySecond(runs)),
+        await virtual.add(everySecond(runs)),
+      ];
+      await virtual.pass(2200 - (virtual.nowMs % 1000));
+      cut(virtual, master.member[route], 30_000);
+      await virtual.pass(20_000);
+      expect(runs.at(-1)).toEqual([virtual.nowMs - (virtual.nowMs % 1000), standby]);
+      expect(master.isLeader).toBe(route === 'appRoute');
+      await virtual.pass(20_000);
+      expect(runs.at(-1)[1]).toBe(route === 'appRoute' ? master : standby);
+      expect(runs.map(([tick]) => tick)).toEqual(runs.map((_, index) => runs[0][0] + 1000 * index));
+    },
+  );
+});
+
+test('each handler has a record, with its options', async ({ virtual }) => {
+  const { replica } = await virtual.add(reports({ concurrency: 3, placement: 'spread' }).config);
+  expect(
+    JSON.parse(virtual.ensemble.read('get', `${replica.layout.handlers}/report`).data),
+  ).toEqual({
+    v: 1,
+    name: 'report',
+    options: { concurrency: 3, placement: 'spread' },
+    waited: [],
+  });
+});
