@@ -6,7 +6,7 @@ import { peakMb } from '../test/support/process-usage';
 import { REPLICA_ID, seedSchedules } from '../test/support/seed';
 import { withGroup } from './suite';
 
-export const QUIET = { probeMs: 0, quiet: ['error', 'warn'] };
+const QUIET = { probeMs: 0, quiet: ['error', 'warn'] };
 export const YEARLY = '0 0 1 1 *';
 
 export interface StoredBurst {
@@ -17,6 +17,8 @@ export interface StoredBurst {
   readonly warmUps?: number;
   readonly isVaried?: boolean;
   readonly dataBytes?: number;
+  /** What each run throws, and has thrown before. */
+  readonly error?: string;
   /** Further fields of the handler, and of the replica, in `test/fixtures/replica.ts`. */
   readonly handler?: object;
   readonly config?: object;
@@ -29,14 +31,14 @@ export interface StoredTiming {
   readonly loopDelayMs: number;
 }
 
-export function configFor({ count, handler, config }: Partial<StoredBurst>): object {
-  const own = { name: 'report', timed: count, options: { concurrency: 200 }, ...handler };
+export function configFor({ count, error, handler, config }: Partial<StoredBurst>): object {
+  const own = { name: 'report', timed: count, error, options: { concurrency: 200 }, ...handler };
   return { ...QUIET, handlers: [own], options: { id: REPLICA_ID }, ...config };
 }
 
 /** The first tick comes after the replica has had time to boot, and to read them. */
-export function seedFor(group: Group, burst: StoredBurst): Promise<void> {
-  const { count, periodS, isVaried, dataBytes } = burst;
+function seedFor(group: Group, burst: StoredBurst): Promise<void> {
+  const { count, periodS, isVaried, dataBytes, error } = burst;
   const cron = `*/${periodS} * * * * *`;
   return seedSchedules(group, {
     handler: 'report',
@@ -44,6 +46,7 @@ export function seedFor(group: Group, burst: StoredBurst): Promise<void> {
     fromMs: Date.now() + 2000 + count / (isVaried || dataBytes ? 3 : 12),
     scheduleOf: (index) => (isVaried ? variantOf(cron, index) : { time: cron, zone: 'UTC' }),
     dataBytes,
+    error,
   });
 }
 

@@ -65,12 +65,16 @@ export class Collector {
     this.expiring.stop();
   }
 
+  /** Has the group read ahead of `makeRoom`, whose callers would wait for that. */
+  prepare(): void {
+    this.jobs.stored.keepOpen();
+  }
+
   /** Clears away finished schedules, oldest first. False if there was none. */
   async makeRoom(wanted: number, signal: AbortSignal): Promise<boolean> {
     const { client, layout, clock } = this.access;
-    const { stored } = this.jobs;
-    stored.keepOpen();
-    await stored.catalog.catchUp();
+    this.prepare();
+    await this.jobs.stored.catalog.catchUp();
     const finished = await this.findFinished(wanted, await serverTimeMs(client, layout));
     // The newer half stays, or else calls that are on their way would be refused as too old.
     const doomed = finished.slice(0, Math.max(wanted, finished.length / 2));

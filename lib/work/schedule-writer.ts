@@ -29,6 +29,7 @@ import type { Collector } from './collector';
 import { bytesOf, childrenOf } from './footprint';
 
 const MAX_BATCH = 1000;
+const NEARLY_FULL = 0.95;
 const TOO_OLD =
   'its "at" is too old. A one-off of that name and time may have run and been cleared away, so it is not stored. To run it now, give the present time.';
 
@@ -148,6 +149,7 @@ export class ScheduleWriter {
 
     const hasOld = group.members.some(({ record }) => isOld(record));
     const limit = Math.min(MAX_SCHEDULES, hasOld ? MAX_SCHEDULES_BESIDE_OLD : Infinity);
+    if (survey.count > limit * NEARLY_FULL) this.collector.prepare();
 
     while (items.length > 0) {
       items = items.filter((item) => !isTooOld(item, survey) || refuse(item, `: ${TOO_OLD}`));

@@ -47,12 +47,6 @@ export const IN_THE_PROTOCOL = {
     ],
     'one holder of a lock',
   ],
-  'a member that is taken for dead on a server that lags': [
-    'claims/claims.js',
-    'client.sync(path), ',
-    'undefined, ',
-    'no overlap|one start per tick',
-  ],
   'a partition that moves before it has returned': [
     'tasks/task-loop.js',
     'if (!isOver)',

@@ -136,7 +136,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
 
     noteWaiting(draft, backoffMs ? dueSpan(draft.record, job, schedule, nowMs) : undefined);
     if (draft.changed) return this.node.commit(reading, draft).then(() => AGAIN);
-    const nextTickMs = schedule.prepare(Math.max(draft.record.through, nowMs)) - nowMs;
+    const nextTickMs = schedule.next(Math.max(draft.record.through, nowMs)) - nowMs;
     return { for: isDue ? 'slot' : 'time', ms: Math.min(backoffMs || Infinity, nextTickMs) };
   }
 
