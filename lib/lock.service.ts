@@ -5,7 +5,7 @@ import { currentActivities, perform } from './nest/activity';
 import { Gate } from './nest/gate';
 import { Replica } from './replica';
 import { MAX_TIMER_MS } from './support/clock';
-import { awaitResult } from './support/results';
+import { resultOf } from './support/results';
 import { milliseconds, NAME, parseOptions, SIGNAL, show } from './support/validation';
 
 const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
@@ -69,7 +69,7 @@ export class LockService {
     const [parent] = activities;
     const isPartOfWork = activities.some(({ kind }) => kind !== 'route');
     return this.replica.locks.withLock({ ...given, name, isPartOfWork }, (lock) =>
-      perform({ kind: 'lock', gate, name, lock, parent }, () => awaitResult(work(lock), lock)),
+      perform({ kind: 'lock', gate, name, lock, parent }, () => resultOf(work, lock)),
     );
   }
 }

@@ -5,12 +5,19 @@ import { currentActivities, inside } from './activity';
  * Calls `work` through the user's wrapper. Whatever that does, `work` is called once at most and is
  * waited for, and the result is a success only if `work` was one.
  */
-export async function callAround(
+export function callAround(
   aroundRun: AroundRun | undefined,
   run: Parameters<AroundRun>[0],
   work: () => Promise<unknown>,
 ): Promise<unknown> {
-  if (!aroundRun) return work();
+  return aroundRun ? callThrough(aroundRun, run, work) : work();
+}
+
+async function callThrough(
+  aroundRun: AroundRun,
+  run: Parameters<AroundRun>[0],
+  work: () => Promise<unknown>,
+): Promise<unknown> {
   // The wrapper may call `next` from another async context, such as that of a pool.
   const [activity] = currentActivities();
   let result: Promise<unknown> | undefined;

@@ -90,14 +90,20 @@ export class Gate extends EventEmitter<{ change: [] }> {
   ): Promise<void> {
     const mayPass = (): boolean => claim.isForMaster && claim.isHeld();
     const activity: RunActivity = { kind: 'run', gate: this, run, mayPass };
-    this.runs.set(run, activity);
-    await perform(activity, handle);
+    const end = begin(activity);
+    try {
+      await inside(activity, handle);
+    } finally {
+      end();
+    }
     if (activity.refusal) throw activity.refusal;
   }
 
-  /** Lets the run into its job's own method once, on any replica. */
+  /** Lets the run into its job's own method once, on any replica. Call inside the run. */
   expectEntry(run: object, key: string | symbol): void {
-    this.runs.get(run)!.entry = key;
+    const activity = this.runAmong(currentActivities())!;
+    activity.entry = key;
+    this.runs.set(run, activity);
   }
 
   /**
@@ -111,6 +117,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
     const activity = this.runs.get(argument as object) ?? this.runAmong(currentActivities());
     if (activity?.entry !== key || activity.hasEnded) return undefined;
     activity.entry = undefined;
+    this.runs.delete(activity.run);
     return (work) => inside(activity, work);
   }
 

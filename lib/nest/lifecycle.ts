@@ -6,7 +6,7 @@ import type { Settings } from '../options';
 import { Replica } from '../replica';
 import type { Cancel } from '../support/clock';
 import { onceInARow } from '../support/log';
-import { awaitResult } from '../support/results';
+import { resultOf } from '../support/results';
 import { listed } from '../support/text';
 import { until } from '../support/wait';
 import { currentActivities } from './activity';
@@ -98,7 +98,7 @@ export class Lifecycle {
         ...value,
         handler: (run) =>
           gate.run(run, offMaster, () =>
-            callAround(settings.aroundRun, run, async () => awaitResult(value.handler(run), run)),
+            callAround(settings.aroundRun, run, () => resultOf(value.handler, run)),
           ),
       });
     }

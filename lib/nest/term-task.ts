@@ -1,7 +1,7 @@
 import type { Replica } from '../replica';
 import { inCleanContext } from '../support/async-context';
 import { Restarts } from '../support/restarts';
-import { awaitResult } from '../support/results';
+import { resultOf } from '../support/results';
 import { shortened } from '../support/text';
 import type { AroundRun, LeaderTerm } from '../zk-leader.options';
 import { callAround } from './around-run';
@@ -56,7 +56,7 @@ export class TermTask {
     const start = (signal: AbortSignal): Promise<unknown> => {
       const term = { signal, fencingToken: token };
       const work = (): Promise<unknown> =>
-        callAround(this.aroundRun, term, async () => awaitResult(task(term), term));
+        callAround(this.aroundRun, term, () => resultOf(task, term));
       return inCleanContext(() => this.gate.admit(work));
     };
     const hasReturned = await restarts.run(ended.signal, () => replica.leadership.isLeader, start);

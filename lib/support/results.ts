@@ -18,14 +18,14 @@ import {
 import { type Cancel, systemClock } from './clock';
 
 /**
- * For a result that is ours to start. An Observable gives its last value, and is unsubscribed at
+ * Calls work whose result is ours to start. An Observable gives its last value, and is unsubscribed at
  * the abort. The signal is read only then, since a run makes its own on demand.
  */
-export async function awaitResult(
-  result: unknown,
-  owner: { readonly signal: AbortSignal },
+export async function resultOf<T extends { readonly signal: AbortSignal }>(
+  work: (owner: T) => unknown,
+  owner: T,
 ): Promise<unknown> {
-  const value = await result;
+  const value = await work(owner);
   if (!isObservable(value)) return value;
   const { signal } = owner;
   if (signal.aborted) return undefined;

@@ -160,14 +160,24 @@ describe("while one of a master's connections is cut", () => {
   );
 });
 
-test("a member that has just come is not taken for dead by one whose keeper's server lags", async ({ virtual }) => {
-  const onFollower = await virtual.add({ autoJoin: false, settings: { servers: [{ host: 'sim', port: 1 }] } });
+test("a member that has just come is not taken for dead by one whose keeper's server lags", async ({
+  virtual,
+}) => {
+  const onFollower = await virtual.add({
+    autoJoin: false,
+    settings: { servers: [{ host: 'sim', port: 1 }] },
+  });
   virtual.ensemble.lagMs = 5000;
   const { members } = onFollower.replica.layout;
   const verdict = new Promise((resolve) => {
     virtual.ensemble.onWrite = ({ op, path }) => {
       if (op !== 'create' || !path.startsWith(`${members}/`)) return;
-      resolve(onFollower.replica.claims.stands({ id: 'any', session: path.slice(members.length + 1) }, () => {}));
+      resolve(
+        onFollower.replica.claims.stands(
+          { id: 'any', session: path.slice(members.length + 1) },
+          () => {},
+        ),
+      );
     };
   });
   virtual.start({ settings: { servers: [{ host: 'sim', port: 0 }] } });

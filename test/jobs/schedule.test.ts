@@ -68,16 +68,49 @@ test('any fields give the ticks of cron itself, also those that lack only their 
   const field = (min, max, ...names) => {
     const value = fc.integer({ min, max });
     const range = fc.tuple(value, value).map((ends) => ends.toSorted((a, b) => a - b).join('-'));
-    const stepped = fc.tuple(fc.oneof(range, fc.constant('*')), fc.integer({ min: 1, max: 9 })).map((parts) => parts.join('/'));
-    const item = fc.oneof(value.map(String), range, stepped, fc.constantFrom(`${min}-${max - 1}`, `${min}-${max}`, ...names));
-    return fc.oneof(fc.constant('*'), fc.array(item, { minLength: 1, maxLength: 2 }).map((items) => items.join()));
+    const stepped = fc
+      .tuple(fc.oneof(range, fc.constant('*')), fc.integer({ min: 1, max: 9 }))
+      .map((parts) => parts.join('/'));
+    const item = fc.oneof(
+      value.map(String),
+      range,
+      stepped,
+      fc.constantFrom(`${min}-${max - 1}`, `${min}-${max}`, ...names),
+    );
+    return fc.oneof(
+      fc.constant('*'),
+      fc.array(item, { minLength: 1, maxLength: 2 }).map((items) => items.join()),
+    );
   };
-  const fields = fc.tuple(field(0, 59), field(0, 59), field(0, 23), field(1, 31), field(1, 12, 'feb', 'jan-nov'), field(0, 7, 'sun-fri'));
-  const time = fc.oneof(
-    { weight: 20, arbitrary: fc.tuple(fields, fc.nat(1)).map(([all, from]) => all.slice(from).join(' ')) },
-    { weight: 1, arbitrary: fc.constantFrom('@yearly', '@weekdays', '@weekends', '@secondly', '0 0 30 2 *', '0 0 29 2 *') },
+  const fields = fc.tuple(
+    field(0, 59),
+    field(0, 59),
+    field(0, 23),
+    field(1, 31),
+    field(1, 12, 'feb', 'jan-nov'),
+    field(0, 7, 'sun-fri'),
   );
-  const from = fc.oneof(fc.integer({ min: ms('2024-01-01'), max: ms('2026-01-01') }), fc.constant(ms('2025-05-31T23:59:58Z')));
+  const time = fc.oneof(
+    {
+      weight: 20,
+      arbitrary: fc.tuple(fields, fc.nat(1)).map(([all, from]) => all.slice(from).join(' ')),
+    },
+    {
+      weight: 1,
+      arbitrary: fc.constantFrom(
+        '@yearly',
+        '@weekdays',
+        '@weekends',
+        '@secondly',
+        '0 0 30 2 *',
+        '0 0 29 2 *',
+      ),
+    },
+  );
+  const from = fc.oneof(
+    fc.integer({ min: ms('2024-01-01'), max: ms('2026-01-01') }),
+    fc.constant(ms('2025-05-31T23:59:58Z')),
+  );
   fc.assert(
     fc.property(time, from, (text, fromMs) => {
       let theirs = Infinity;

@@ -1,7 +1,7 @@
 import type { Claim } from '../../claims/claim';
 import { inCleanContext } from '../../support/async-context';
 import { errorText, isAbort } from '../../support/errors';
-import { awaitResult } from '../../support/results';
+import { resultOf } from '../../support/results';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
 import type { JobRun } from '../job.types';
@@ -30,14 +30,12 @@ export async function callHandler(
 
   const isForMaster = placement === 'master' && run.shard === undefined;
   const terms = { isForMaster, isHeld: (): boolean => claim.isHeld };
-  const call = interceptors.reduce<() => Promise<unknown>>(
-    (next, intercept) => () => intercept(run, next, terms),
-    async () => awaitResult(handler(run), run),
-  );
+  const callFrom = (index: number): Promise<unknown> =>
+    interceptors[index]?.(run, () => callFrom(index - 1), terms) ?? resultOf(handler, run);
   let failure: { error: string; thrown: unknown } | undefined;
   try {
     await claim.perform({ kind: 'job', label: name, subject: run, onStuck }, () =>
-      inCleanContext(call),
+      inCleanContext(() => callFrom(interceptors.length - 1)),
     );
   } catch (thrown) {
     failure = { error: errorText(thrown), thrown };

@@ -28,12 +28,16 @@ const fields = new Memo<string, Values>(10_000);
 /** Rising. */
 function valuesOf(text: string, index: number): Values {
   return fields.get(`${index} ${text}`, () => {
-    const alone = new CronTime(RANGES.map((_, each) => (each === index ? text : '*')).join(' '), 'UTC');
+    const alone = new CronTime(
+      RANGES.map((_, each) => (each === index ? text : '*')).join(' '),
+      'UTC',
+    );
     const list = alone.toJSON()[index]!;
     if (list !== '*') return list.split(',').map(Number);
     // It also gives `*` for all values but the last.
     const [first, last] = RANGES[index]!;
-    const hasLast = alone.getNextDateFrom(new Date(ALL_LAST_MS - 1000), 'UTC').toMillis() === ALL_LAST_MS;
+    const hasLast =
+      alone.getNextDateFrom(new Date(ALL_LAST_MS - 1000), 'UTC').toMillis() === ALL_LAST_MS;
     return Array.from({ length: last - first + Number(hasLast) }, (_, step) => first + step);
   });
 }
@@ -58,7 +62,8 @@ export class CronPattern {
     const firstDay = Math.floor((afterMs + 1000) / DAY_MS);
     for (let day = firstDay; day < firstDay + HORIZON_DAYS; day++) {
       const date = new Date(day * DAY_MS);
-      if (!this.fields[4].includes(date.getUTCMonth() + 1)) day += Math.max(28 - date.getUTCDate(), 0);
+      if (!this.fields[4].includes(date.getUTCMonth() + 1))
+        day += Math.max(28 - date.getUTCDate(), 0);
       else if (this.hasDay(date)) {
         const second = this.secondFrom((afterMs + 1000 - day * DAY_MS) / 1000);
         if (second !== undefined) return day * DAY_MS + second * 1000;
@@ -70,7 +75,10 @@ export class CronPattern {
   /** If both the days and the weekdays are restricted, either will do. */
   private hasDay(date: Date): boolean {
     const [, , , days, , weekdays] = this.fields;
-    const [isDay, isWeekday] = [days.includes(date.getUTCDate()), weekdays.includes(date.getUTCDay())];
+    const [isDay, isWeekday] = [
+      days.includes(date.getUTCDate()),
+      weekdays.includes(date.getUTCDay()),
+    ];
     return days.length < 31 && weekdays.length < 7 ? isDay || isWeekday : isDay && isWeekday;
   }
 
