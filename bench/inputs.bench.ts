@@ -39,7 +39,9 @@ function comingAndGoing(connect: string): Promise<string> {
     const tookMs: number[] = await standby!.run(storeSteadily, { perSecond: 200, seconds: 25 });
     await until(() => master!.all('tick').length >= tookMs.length);
     const lateMs = master!.all('tick').map((tick) => tick.lateMs);
-    return [tookMs, lateMs].map((times) => `${figure(median(times))} / ${figure(Math.max(...times))}`).join('; ');
+    return [tookMs, lateMs]
+      .map((times) => `${figure(median(times))} / ${figure(Math.max(...times))}`)
+      .join('; ');
   });
 }
 
@@ -49,7 +51,12 @@ function drainMs(connect: string, replicas: number): Promise<number> {
   const handler = { timed: 1, workMs: 100, options: { placement: 'spread' } };
   return withLargeGroup(connect, configFor({ handler }), async (group) => {
     const time = Date.now() + 4000 + 1000 * replicas;
-    await seedSchedules(group, { handler: 'report', count, fromMs: time - 1, scheduleOf: () => ({ time, zone: 'UTC' }) });
+    await seedSchedules(group, {
+      handler: 'report',
+      count,
+      fromMs: time - 1,
+      scheduleOf: () => ({ time, zone: 'UTC' }),
+    });
     await group.addMany(replicas);
     await until(() => group.all('tick').length === count, { timeoutMs: 90_000 });
     return group.all('tick').at(-1).lateMs;
@@ -63,13 +70,23 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     const { lateMs, loopDelayMs, peakMb } = await timeStored(connect, burst);
     rows.push([name, ...[median(lateMs), loopDelayMs, peakMb].map(figure)]);
   }
-  printTable('Other bursts of 10,000 stored schedules', ['kind', 'the last starts (ms)', 'longest loop delay (ms)', 'peak memory (MB)'], rows);
+  printTable(
+    'Other bursts of 10,000 stored schedules',
+    ['kind', 'the last starts (ms)', 'longest loop delay (ms)', 'peak memory (MB)'],
+    rows,
+  );
   printTable(
     'Flows',
     ['measure', 'result'],
     [
-      ['200 one-offs a second in a full group: a call; until the start (ms, median / worst)', await comingAndGoing(connect)],
-      ['3,000 spread runs of 100 ms: on one replica; on three (ms)', `${figure(await drainMs(connect, 1))}; ${figure(await drainMs(connect, 3))}`],
+      [
+        '200 one-offs a second in a full group: a call; until the start (ms, median / worst)',
+        await comingAndGoing(connect),
+      ],
+      [
+        '3,000 spread runs of 100 ms: on one replica; on three (ms)',
+        `${figure(await drainMs(connect, 1))}; ${figure(await drainMs(connect, 3))}`,
+      ],
     ],
   );
 };

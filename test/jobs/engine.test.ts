@@ -37,7 +37,7 @@ describe('idle schedules', () => {
       expect(ofSchedules(virtual)).toEqual([]);
       const kept = apps.map(({ replica }) => [...replica.jobs.stored.catalog.entries.values()]);
       expect(kept.map(({ length }) => length)).toEqual([500, placement === 'spread' ? 500 : 0]);
-      expect(kept.flat().filter(({ loop, reading }) => loop ?? reading)).toEqual([]);
+      expect(kept.flat().filter(({ loop, held }) => loop ?? held)).toEqual([]);
     },
   );
 

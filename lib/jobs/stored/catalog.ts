@@ -32,8 +32,9 @@ export class Entry {
   table: Timetable | undefined;
   /** That of the record's last write, as last read. */
   zxid = 0;
-  /** Only shortly before a tick. */
-  reading: Reading<JobRecord> | undefined;
+  /** Set shortly before a tick, when it holds its record: as text, which is half the size, if it was read ahead. */
+  isSoon = false;
+  held: Znode | Reading<JobRecord> | undefined;
   clearableAtMs = Infinity;
   /** Set if this replica has it. `seed` and `source` are for placing the schedule, and for its ticks. */
   handler: Handler | undefined;
@@ -52,6 +53,11 @@ export class Entry {
     /** The name of its znode. */
     readonly segment: string,
   ) {}
+
+  get reading(): Reading<JobRecord> | undefined {
+    const { held } = this;
+    return held && 'data' in held ? readingOf(Checked, held) : held;
+  }
 }
 
 export class Catalog {
@@ -169,8 +175,9 @@ export class Catalog {
     await this.context.records.pacer.turn('due', segments.length);
     for (const [index, znode] of znodes.entries()) {
       const entry = this.entries.get(segments[index]!);
-      const isChecked = entry?.source !== undefined && entry.zxid === znode?.stat.mzxid;
-      this.note(segments[index]!, znode && readingOf(isChecked ? Checked : JobRecord, znode));
+      // It was found sound at that write, and nothing has changed but that it is soon due.
+      if (entry?.isSoon && entry.zxid === znode?.stat.mzxid) entry.held = znode;
+      else this.note(segments[index]!, znode && readingOf(JobRecord, znode));
     }
   };
 }

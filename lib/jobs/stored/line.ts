@@ -53,7 +53,10 @@ export class Line {
   ) {
     this.loop = context.loopOf(async () => this.step());
     this.later = new Timetable(this.loop.wake);
-    this.soon = new Timetable(this.loop.wake, (change) => (host.totals.read += change));
+    this.soon = new Timetable(this.loop.wake, (entry, change) => {
+      entry.isSoon = change > 0;
+      host.totals.read += change;
+    });
     this.maxHeld = Math.min(HELD_PER_SLOT * handler.concurrency, MAX_HELD);
   }
 
@@ -65,7 +68,7 @@ export class Line {
     const lateMs = this.context.time.nowMs() - dueMs;
     const isSoon = lateMs >= -LOOKAHEAD_MS && (entry.table === this.soon || this.readRoom > 0);
     (isSoon ? this.soon : this.later).put(entry, dueMs);
-    if (isSoon) entry.reading = reading;
+    if (isSoon) entry.held = reading;
     if (lateMs < 0 || typeof entry.source?.time !== 'number' || this.loopRoom > 0) return;
     // A one-off may be in time for longer than the handler's other ticks.
     const latenessMs = maxLatenessMs(missedRuleOf(this.handler, true));

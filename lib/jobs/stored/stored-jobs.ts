@@ -129,7 +129,7 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     for (const entry of segments?.map((segment) => entries.get(segment)) ?? entries.values()) {
       if (!entry) continue;
       entry.loop?.reload();
-      entry.reading = undefined;
+      entry.held = undefined;
       entry.zxid = 0;
     }
   }
@@ -206,8 +206,8 @@ export class StoredJobs extends EventEmitter<{ expiring: [] }> implements LineHo
     const isStale = entry.zxid > stat.mzxid;
     entry.zxid = isStale ? 0 : stat.mzxid;
     if (isStale) return this.catalog.reread([entry.segment]);
-    // It was only read ahead.
-    if (isKnown && line?.has(entry)) return line.add(entry, entry.atMs, reading);
+    // Its place may say more than its record does.
+    if (isKnown && line?.has(entry)) return;
     const handler = line?.handler;
     const isOver = isFinished(record);
     entry.handler = handler;

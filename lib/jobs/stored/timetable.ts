@@ -11,15 +11,15 @@ export class Timetable {
   constructor(
     /** Is called when there is a new first. */
     private readonly onEarlier: () => void,
-    private readonly onResize?: (change: 1 | -1) => void,
+    private readonly onResize?: (entry: Entry, change: 1 | -1) => void,
   ) {}
 
   /** Its reading goes with its place. */
   static remove(entry: Entry): void {
     const { table } = entry;
-    entry.table = entry.reading = undefined;
+    entry.table = entry.held = undefined;
     table?.tree.delete(entry);
-    table?.onResize?.(-1);
+    table?.onResize?.(entry, -1);
   }
 
   get size(): number {
@@ -44,7 +44,7 @@ export class Timetable {
     entry.atMs = atMs;
     entry.table = this;
     this.tree.set(entry, undefined);
-    this.onResize?.(1);
+    this.onResize?.(entry, 1);
   }
 
   /** Takes out the first ones up to that time. */
