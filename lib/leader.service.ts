@@ -77,7 +77,8 @@ export class LeaderService {
 
   /** The master, then the standbys in order of succession. */
   async members(): Promise<Member[]> {
-    const { access } = this.replica;
+    // Through the keeper, so that an app without jobs needs no second connection.
+    const access = { ...this.replica.access, client: this.replica.link.client };
     const { members } = await retryBriefly(access, () => readGroup(access.client, access.layout));
     return members.filter(({ queued }) => queued).map(({ record }) => toMember(record));
   }

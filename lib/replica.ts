@@ -80,7 +80,7 @@ export class Replica {
     const records = (this.records = new RecordsLink(runtime, settings, layout, link, log));
     const { client, backgroundClient: bulkClient } = records;
     const count = (): Promise<number> => countGroup(this.access);
-    const budget = new Budget({ client, layout, clock, closed, onError, count });
+    const budget = new Budget({ client, layout, clock, closed, onError, count, log });
     const context: MemberContext = {
       link,
       leadership,
@@ -127,9 +127,12 @@ export class Replica {
     this.link.open();
   }
 
-  /** Opens the app's own connection if jobs will need it. Gives what is wrong with the server, if anything. */
+  /** Opens the app's own connection if its work will need it. Gives what is wrong with the server, if anything. */
   async checkServer(): Promise<string | undefined> {
-    const check = this.jobs.hasWork ? this.records.client.get(this.layout.usage) : undefined;
+    const check =
+      this.jobs.hasWork || this.tasks.loops.size > 0
+        ? this.records.client.get(this.layout.usage)
+        : undefined;
     return check?.then(
       () => undefined,
       (error: unknown) => (hasCode(error, 'too-old') ? error.message : undefined),

@@ -7,6 +7,7 @@
  */
 import * as v from 'valibot';
 import type { Clock } from '../support/clock';
+import type { Log } from '../support/log';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
 import { CALLS_BYTES, TIGHT_BYTES, WORK_BYTES } from '../zookeeper/limits';
@@ -49,6 +50,7 @@ interface Setting {
   readonly onError: (error: unknown) => void;
   /** Adds up all records. Only replicas do. */
   readonly count?: () => Promise<number>;
+  readonly log?: Log;
 }
 
 export class Budget {
@@ -61,6 +63,7 @@ export class Budget {
   private creditBytes = 0;
   /** What it pays ahead grows with what it has used, so a short-lived process wastes little. */
   private usedBytes = 0;
+  private quietUntilMs = -Infinity;
 
   constructor(private readonly setting: Setting) {
     const { client, layout, clock, onError, closed } = setting;
@@ -95,6 +98,16 @@ export class Budget {
     return Math.min(Math.max(TIGHT_BYTES - this.totalBytes, 0), MAX_AHEAD_BYTES);
   }
 
+  private see(totalBytes: number): void {
+    const { clock, log } = this.setting;
+    this.totalBytes = totalBytes;
+    if (!this.isTight || clock.monoMs() < this.quietUntilMs) return;
+    this.quietUntilMs = clock.monoMs() + HOUR_MS;
+    log?.warn(
+      `The group has over ${TIGHT_BYTES / 1e6} MB in ZooKeeper, so finished one-offs go early and histories are cut short. At ${CALLS_BYTES / 1e6} MB, calls are refused. Keep less data in schedules.`,
+    );
+  }
+
   private async step(): Promise<NextStep> {
     const bids = this.bids.splice(0);
     // Set aside, so that it is not spent while it is being given back.
@@ -127,7 +140,7 @@ export class Budget {
       bytes += bid.bytes;
       this.usedBytes += bid.bytes;
     }
-    this.totalBytes = bytes;
+    this.see(bytes);
     const aheadBytes = Math.min(this.usedBytes, this.maxAheadBytes);
     // The hour is for whoever counts, in case it dies.
     const isCounting = setting.count && (record.recountAt ?? 0) <= stat.mtimeMs;
@@ -153,7 +166,7 @@ export class Budget {
       if (!record) return undefined;
       const bytes =
         counted + Math.max(record.bytes - bytesBefore, 0) + Math.max(this.creditBytes, 0);
-      this.totalBytes = bytes;
+      this.see(bytes);
       return { ...record, bytes, recountAt: stat.mtimeMs + (this.isTight ? 1 : 24) * HOUR_MS };
     }, closed);
   }

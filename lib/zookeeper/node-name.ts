@@ -8,8 +8,8 @@ export function shortHash(text: string, length: number): string {
 }
 
 /**
- * One path segment for any text. It has at most 64 ASCII characters, so that a list of 10,000
- * stays under the server's 1 MB.
+ * One path segment for any text. It has at most 64 ASCII characters, so that the list of a full
+ * group's schedules stays under 7 MB.
  */
 export function nodeName(text: string): string {
   if (PLAIN.test(text)) return text;

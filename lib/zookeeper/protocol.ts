@@ -82,7 +82,8 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
     'the server gives local sessions, which can have no ephemeral znode. Set localSessionsUpgradingEnabled=true on it',
   throttled: 'the server is overloaded, and is turning requests away',
   'too-large': 'the request was not sent, since it is longer than the 1 MB that a server takes',
-  'too-old': 'the server cannot read several znodes at once. Jobs need ZooKeeper 3.6 or later',
+  'too-old':
+    'the server cannot read several znodes at once. Jobs and tasks need ZooKeeper 3.6 or later',
   disconnected: 'not connected',
 };
 

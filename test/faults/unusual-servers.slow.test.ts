@@ -72,7 +72,7 @@ describe.concurrent('a server', () => {
   }) => {
     const linked = { answerWith: ({ op }) => op === OP.getMany && -6 };
     await expect(group.add({ linked, jobs: [{ name: 'job' }] })).rejects.toThrow(
-      'Jobs need ZooKeeper 3.6 or later',
+      'need ZooKeeper 3.6 or later',
     );
     await group.add({ linked });
     await group.master();

@@ -21,6 +21,8 @@ const HELD_PER_SLOT = 50;
 /** Loops beyond the slots, in a line that has stood still this long. Not all work needs a slot. */
 export const SPARE_LOOPS = 100;
 const STANDSTILL_MS = 50;
+/** A tick that is in time for longer is not made late by the reading of the group. */
+const LONGEST_SCAN_MS = 60_000;
 const MOVED_IN_A_STEP = 200;
 const NOTE_EVERY_MS = ON_TIME_MS / 2;
 
@@ -84,6 +86,10 @@ export class Line {
     if (this.firstMs < Infinity) this.loop.wake();
   }
 
+  private get latenessMs(): number {
+    return maxLatenessMs(missedRuleOf(this.handler, false));
+  }
+
   private get firstMs(): number {
     return Math.min(this.soon.firstMs, this.later.firstMs);
   }
@@ -122,7 +128,10 @@ export class Line {
 
     const isWaiting = this.firstMs <= nowMs;
     this.isFlooded &&= isWaiting;
-    const noteInMs = this.noteWait(isWaiting || host.catalog.isScanning, nowMs);
+    const noteInMs = this.noteWait(
+      isWaiting || (host.catalog.isScanning && this.latenessMs < LONGEST_SCAN_MS),
+      nowMs,
+    );
     const openInMs = isWaiting ? (this.loopRoom > 0 ? 0 : Infinity) : this.firstMs - nowMs;
     const readInMs =
       this.readRoom > 0 ? Math.max(later.firstMs - LOOKAHEAD_MS - nowMs, 0) : Infinity;
@@ -140,7 +149,7 @@ export class Line {
     const wait = (this.wait ??= { sinceMs: nowMs, notedAtMs: nowMs });
     if (Math.abs(nowMs - wait.notedAtMs) >= NOTE_EVERY_MS) {
       wait.notedAtMs = nowMs;
-      handler.backlog?.note([wait.sinceMs - maxLatenessMs(missedRuleOf(handler, false)), nowMs]);
+      handler.backlog?.note([wait.sinceMs - this.latenessMs, nowMs]);
     }
     return Math.max(wait.notedAtMs + NOTE_EVERY_MS - nowMs, 1);
   }
