@@ -78,6 +78,6 @@ export async function timeBullMq(
     };
   } finally {
     child.kill('SIGKILL');
-    await redis.stop();
+    redis.stop();
   }
 }

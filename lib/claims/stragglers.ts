@@ -12,8 +12,9 @@ export class Stragglers {
     const awaited = new Set(sessions);
     this.sinceMs = awaited.size > 0 ? (this.sinceMs ?? clock.monoMs()) : undefined;
     if (this.sinceMs === undefined) return Infinity;
-    if (clock.monoMs() - this.sinceMs >= leaseMs / 4)
+    if (clock.monoMs() - this.sinceMs >= leaseMs / 4) {
       for (const session of awaited) link.probe(session);
+    }
     return leaseMs / 4;
   }
 }

@@ -84,10 +84,10 @@ export class Budget {
     if (this.creditBytes < 0 || this.creditBytes > 2 * this.maxAheadBytes) this.loop.wake();
   }
 
-  /** Call before they are written. Undefined if they are paid for; it rejects if there is no room. */
-  spend(bytes: number, share: Share): Promise<void> | undefined {
+  /** Call before they are written. It rejects if there is no room. */
+  spend(bytes: number, share: Share): Promise<void> {
     const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(share);
-    if (bytes <= 0 || isPaid) return void this.note(bytes);
+    if (bytes <= 0 || isPaid) return Promise.resolve(this.note(bytes));
     return new Promise((resolve, reject) => {
       this.bids.push({ bytes, share, resolve, reject });
       this.loop.wake();
@@ -129,8 +129,9 @@ export class Budget {
     const { node, setting } = this;
     node.forget();
     const base = await node.read();
-    if (base.kind === 'newer')
+    if (base.kind === 'newer') {
       throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
+    }
     const { record = { bytes: 0 }, stat } = base;
     let bytes = Math.max(record.bytes - creditBytes, 0);
     const granted = new Set<Bid>();

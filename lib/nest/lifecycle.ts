@@ -4,7 +4,7 @@ import { JobExplorer } from './job.explorer';
 import { sessionOf } from '../group/layout';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
-import type { Cancel } from '../support/clock';
+import { type Cancel, within } from '../support/clock';
 import { onceInARow } from '../support/log';
 import { resultOf } from '../support/results';
 import { listed } from '../support/text';
@@ -61,7 +61,7 @@ export class Lifecycle {
     this.order.whenBootstrapped(() => this.bootstrap());
     this.cleanups.push(releaseOnExit(replica), () => this.registry.close());
 
-    const problems = await Promise.all([this.awaitVerdict(), replica.checkServer()]);
+    const problems = await Promise.all([this.awaitVerdict(), this.checkServer()]);
     const problem = problems.find((each) => each !== undefined);
     if (problem !== undefined) {
       await this.close();
@@ -141,6 +141,11 @@ export class Lifecycle {
     this.watchMode?.dispose();
     for (const cleanup of this.cleanups) cleanup();
     this.closed$.complete();
+  }
+
+  private checkServer(): Promise<string | undefined> {
+    const { clock } = this.replica;
+    return within(clock, VERDICT_WAIT_MS, this.replica.checkServer()).finally(clock.hold());
   }
 
   /** Gives the problem, if it is one that waiting will not cure. */

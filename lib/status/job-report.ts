@@ -92,8 +92,9 @@ function wordsFor({
   overdueMs,
   running,
 }: Omit<JobReport, 'history'>): string | undefined {
-  if (state === 'unowned')
+  if (state === 'unowned') {
     return 'no member can run it. It is switched off, gone from the code, or no worker is up.';
+  }
   if (state === 'stuck') {
     return 'its run was aborted, and has not returned. Restart the replica that runs it, or cancel it by force.';
   }

@@ -120,9 +120,9 @@ export class TaskLoop {
       }
       if (!isOver) record.claims[index] = mark;
       const { failure } = restarts;
-      if (failure)
+      if (failure) {
         record.failures[index] = budget.isTight ? { ...failure, error: NOT_KEPT } : failure;
-      else delete record.failures[index];
+      } else delete record.failures[index];
     }
     return record;
   }

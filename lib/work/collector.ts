@@ -81,8 +81,9 @@ export class Collector {
     const clearedThrough = Math.max(...doomed.map(({ record }) => lastTimeOf(record)));
     if (clearedThrough > -Infinity) {
       await new RecordNode(client, layout.schedules, SchedulesRecord).update(({ kind, record }) => {
-        if (kind === 'newer')
+        if (kind === 'newer') {
           throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
+        }
         return record && record.clearedThrough >= clearedThrough
           ? undefined
           : { ...record, clearedThrough };

@@ -11,13 +11,13 @@ import { handlerKeys, taskKeys } from '../group/names';
 import { declaredKeys } from '../group/placement';
 import { isOld } from '../group/records';
 import { serverTimeMs } from '../group/server-time';
+import { messageOf } from '../support/errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
 import { decode } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
-import { mayHaveHappened, newerFormat } from './errors';
 import { MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
 import { JobNode } from '../jobs/record/job-node';
 import { JobRecord } from '../jobs/record/records';
@@ -26,6 +26,7 @@ import type { ScheduleRequest } from '../jobs/stored/define-schedule';
 import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
 import { needsPin, recordFor, withPin } from '../jobs/stored/replace';
 import type { Collector } from './collector';
+import { mayHaveHappened, newerFormat } from './errors';
 import { bytesOf, childrenOf } from './footprint';
 
 const MAX_BATCH = 1000;
@@ -158,32 +159,42 @@ export class ScheduleWriter {
       const admitted = items.filter(
         ({ call, found }) => found !== 'missing' || call.mayHaveLanded || places-- > 0,
       );
-      const results = await Promise.allSettled(admitted.map((item) => this.write(item, signal)));
-      const settled = new Set<Item>();
-      const unpaid = new Map<Item, GroupFullError>();
-      for (const [index, result] of results.entries()) {
-        const item = admitted[index]!;
-        item.found = undefined;
-        if (result.status === 'fulfilled' && !result.value) continue;
-        const error: unknown = result.status === 'rejected' && result.reason;
-        if (hasCode(error, 'disconnected')) throw error;
-        if (error instanceof GroupFullError) unpaid.set(item, error);
-        else settled.add(item);
-        if (error && !unpaid.has(item)) refuse(item, error);
-      }
-      items = items.filter((item) => !settled.has(item));
+      const outcomes = new Map(
+        await Promise.all(
+          admitted.map(async (item) => [item, await this.attempt(item, signal)] as const),
+        ),
+      );
+      for (const outcome of outcomes.values()) if (hasCode(outcome, 'disconnected')) throw outcome;
+      const isUnpaid = (item: Item): boolean => outcomes.get(item) instanceof GroupFullError;
+      items = items.filter((item) => {
+        const outcome = outcomes.get(item) ?? 'not stored';
+        return (
+          outcome === 'not stored' ||
+          isUnpaid(item) ||
+          (outcome !== 'stored' && refuse(item, outcome))
+        );
+      });
       if (items.length === 0) break;
       const mayHaveRoom =
-        admitted.length > unpaid.size || (await this.collector.makeRoom(items.length, signal));
+        !admitted.every(isUnpaid) || (await this.collector.makeRoom(items.length, signal));
       survey = await this.survey(items);
       if (mayHaveRoom) continue;
-      const full = ` is one too many: the limit is ${limit} stored schedules${limit < MAX_SCHEDULES ? ', until no replica has nestjs-zk-leader 0.2.0' : ''}.`;
       items = items.filter((item) =>
-        unpaid.has(item)
-          ? refuse(item, `: ${unpaid.get(item)!.message}`)
-          : survey.count < limit || refuse(item, full),
+        isUnpaid(item)
+          ? refuse(item, `: ${messageOf(outcomes.get(item))}`)
+          : survey.count < limit || refuse(item, tooMany(limit)),
       );
     }
+  }
+
+  /** Gives any error, so that all writes of a round have ended before one is dealt with. */
+  private attempt(item: Item, signal: AbortSignal): Promise<'stored' | 'not stored' | Error> {
+    const writing = this.write(item, signal);
+    item.found = undefined;
+    return writing.then(
+      (isStored) => (isStored ? 'stored' : 'not stored'),
+      (error: Error) => error,
+    );
   }
 
   /** Also reads the records that have yet to be. Requests are served in order. */
@@ -253,6 +264,11 @@ function creationOf(
   if (dataNode === undefined) return { writes: [], otherBytes: 0 };
   const write: Write = { op: 'create', path: `${path}/${dataNode}`, mode: 'persistent', data };
   return { writes: [write], otherBytes: path.length + Buffer.byteLength(data) };
+}
+
+function tooMany(limit: number): string {
+  const until = limit < MAX_SCHEDULES ? ', until no replica has nestjs-zk-leader 0.2.0' : '';
+  return ` is one too many: the limit is ${limit} stored schedules${until}.`;
 }
 
 function isTooOld({ call, found }: Item, survey: Survey): boolean {

@@ -45,7 +45,7 @@ export interface Transaction {
   readonly edited?: string;
 }
 
-/** The native client lacks the last three lines. `get-many` gives a `Znode` or an error's code for each path. */
+/** The native client lacks the last three. `get-many` gives a `Znode` or an error's code for each. */
 export type Request =
   | Write
   | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }

@@ -104,7 +104,12 @@ export async function soak(group, server, { rounds, renewals, runs, expiries, jo
       appFiles: await steady(() => openFiles(replica.child.pid)),
       keeperFiles: await steady(() => openFiles(keeper)),
       watches: await steady(() => server.metric('zk_watch_count'), Math.max),
-      znodes: await steady(() => server.metric('zk_znode_count')),
+      // The log of commands grows until it has its length.
+      znodes: await steady(
+        async () =>
+          (await server.metric('zk_znode_count')) -
+          (await inspector.stat(`${group.root}/commands`)).childCount,
+      ),
     });
     await holdChurn(replica, false);
   }

@@ -11,6 +11,13 @@ import { CLIENTS } from '../support/native';
 import { writeSnapshot } from '../support/snapshot';
 import { test, until } from '../support/test';
 
+async function startWith(onTestFinished, znodes) {
+  const server = new ZooKeeperServer(await freePort());
+  onTestFinished(() => server.dispose());
+  writeSnapshot(server, znodes);
+  return server.start();
+}
+
 describe.concurrent('a server', () => {
   test('with local sessions fails the boot, and a read-only one is named as such', async ({
     group,
@@ -95,20 +102,17 @@ describe.concurrent('a server', () => {
     expect,
     onTestFinished,
   }) => {
-    const server = new ZooKeeperServer(await freePort());
-    onTestFinished(() => server.dispose());
     const commands = `${group.root}/commands`;
     const old = Array.from({ length: 1152 }, (_, index) => [
       `${commands}/n${2 ** 30 - 1152 + index}`,
       {},
     ]);
-    writeSnapshot(server, {
+    const server = await startWith(onTestFinished, {
       '/zk-leader': {},
       [group.root]: {},
       [commands]: { childVersion: 2 ** 30 },
       ...Object.fromEntries(old),
     });
-    await server.start();
     const options = { connect: server.connect };
     const [master] = await group.addMany(1, {
       options,
@@ -124,15 +128,12 @@ describe.concurrent('a server', () => {
     expect,
     onTestFinished,
   }) => {
-    const server = new ZooKeeperServer(await freePort());
-    onTestFinished(() => server.dispose());
-    writeSnapshot(server, {
+    const server = await startWith(onTestFinished, {
       '/zk-leader': {},
       [group.root]: {},
       [`${group.root}/queue`]: { childVersion: -(2 ** 31) },
       [`${group.root}/lease`]: { version: -2 },
     });
-    await server.start();
     const [first, second] = await group.addMany(2, { options: { connect: server.connect } });
     const inspector = group.inspector({ connect: server.connect });
     await until(async () => (await inspector.stat(`${group.root}/lease`)).version > 0);

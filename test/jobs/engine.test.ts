@@ -77,6 +77,19 @@ test.for(['latest', 'skip'])(
   },
 );
 
+test('the claims of a lost host do not hold up the schedules behind them', async ({ virtual }) => {
+  const { config, runs } = reports({ concurrency: 150 }, HOUR_MS);
+  const lost = await virtual.add({ ...config, settings: { sessionTimeoutMs: 40_000 } });
+  await storeMany(virtual, lost, 150, { at: new Date(virtual.nowMs) });
+  await virtual.until(() => runs.length === 150);
+  const next = await virtual.add(reports({ concurrency: 1 }).config);
+  lost.kill('host');
+  await virtual.until(() => next.isLeader);
+  await storeMany(virtual, next, 1, { at: new Date(virtual.nowMs) }, 'behind');
+  await virtual.pass(1000);
+  expect(await next.call('history', 'behind0')).toMatchObject([{ outcome: 'succeeded' }]);
+});
+
 describe('an edit', () => {
   test('runs although its caller dies as the write lands', async ({ virtual }) => {
     const { config, runs } = reports();

@@ -123,7 +123,7 @@ export const IN_THE_SERVICES = {
     'waiting is not lateness|a one-off runs',
   ],
   'a schedule that is not read again when it falls to this replica': [
-    'jobs/stored/stored-jobs.js',
+    'jobs/stored/filing.js',
     'isOwned && !entry.isOwned',
     'false',
     'waiting is not lateness|a one-off runs|a trigger runs',

@@ -150,8 +150,9 @@ export class DeclaredJobLoop extends JobLoop {
     // The namesake is looked for now, so that a takeover does not have to.
     const [found, namesake] = await Promise.all([node.find(), this.namesake.look()]);
     if (namesake.reading) this.namesake.isAbsent = false;
-    if (!found && !(await node.create(firstRecord(job, owedFromMs), { share: 'work' })))
+    if (!found && !(await node.create(firstRecord(job, owedFromMs), { share: 'work' }))) {
       return AGAIN;
+    }
     const reading = found && (await this.read());
     if (reading && reading.kind !== 'garbage') {
       const draft = register(reading.record, job, owedFromMs, context.timeOf(job.name));

@@ -30,10 +30,12 @@ export type Wait =
   | { readonly for: 'session' }
   /** The write that ends its run. */
   | { readonly for: 'outcome'; readonly run: Pick<LiveRun, 'release'> }
-  /** A runner elsewhere, or the parts of a tick. It watches their records. */
-  | { readonly for: 'others'; readonly ms?: number }
+  /** The end of a run that is not this loop's. */
+  | { readonly for: 'runner' }
+  /** The parts of the tick that it has split. */
+  | { readonly for: 'parts'; readonly ms?: number }
   /** A part of a tick that another replica splits. */
-  | { readonly for: 'share'; readonly ms?: number }
+  | { readonly for: 'share' }
   /** It has nothing to run, or is not this replica's. */
   | { readonly for: 'change'; readonly ms?: number };
 
@@ -110,7 +112,7 @@ export abstract class RunLoop<T extends RunRecord> {
     const reading = await this.read(true);
     const mark = reading?.record?.claim;
     if (!reading?.record || !mark || mark.deal) return AGAIN;
-    if (await this.context.claims.stands(mark, this.loop.wake)) return { for: 'others' };
+    if (await this.context.claims.stands(mark, this.loop.wake)) return { for: 'runner' };
     const draft = new Draft(reading.record);
     endAttempt(draft, this.job, entryOf(mark, { outcome: 'interrupted', error: RUNNER_DIED }));
     await this.node.commit(reading, draft);

@@ -130,7 +130,7 @@ export class Shards {
         this.stragglers.awaiting(this.awaitedRunners(split, parts)),
         (schedule?.next(nowMs) ?? Infinity) - nowMs,
       );
-      if (!draft.changed) return { for: 'others', ms: nextMs };
+      if (!draft.changed) return { for: 'parts', ms: nextMs };
     }
     await owner.node.commit(reading, draft);
     return AGAIN;

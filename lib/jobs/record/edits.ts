@@ -30,8 +30,9 @@ export interface Cancellation {
 /** A tick that is split is ended by its parts. */
 export function cancelled(record: JobRecord, meant: Cancellation): JobRecord | undefined {
   const draft = new Draft(record);
-  for (const trigger of waitingTriggersOf(record))
+  for (const trigger of waitingTriggersOf(record)) {
     dropTrigger(draft, trigger, 'cancelled', CANCELLED);
+  }
   const schedule = tryParse(record.schedule);
   if (schedule) recordUnrun(draft, schedule, meant.dueMs, 'cancelled', CANCELLED);
   if (!record.claim || isMeant(record.claim, meant)) {

@@ -68,8 +68,9 @@ export function withEntry(stored: Stored, entry: Entry): Stored {
   const { history, past } = stored;
   const row = history[0] && joined(history[0], entry);
   if (row) return storedHistory([row, ...history.slice(1)], past);
-  if (!countsAsResult(entry) || entry.outcome === 'succeeded')
+  if (!countsAsResult(entry) || entry.outcome === 'succeeded') {
     return storedHistory([entry, ...history], past);
+  }
   const before = failuresInARow(stored);
   const older = history.map((each) => ({
     ...each,

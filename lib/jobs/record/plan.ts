@@ -325,8 +325,9 @@ function withStart({ started }: JobRecord, tick: number, serverMs: number): JobR
     started.length === 1 &&
     only[1] < tick &&
     (tick <= serverMs || tick - only[1] <= BROKEN_CLOCK_MS)
-  )
+  ) {
     return [[only[0], tick]];
+  }
   const sorted: JobRecord['started'] = [...started, [tick, tick]];
   const ranges: JobRecord['started'] = [];
   for (const [from, to] of sorted.toSorted((a, b) => a[0] - b[0])) {

@@ -111,9 +111,9 @@ export class LiveRun<T extends RunRecord = RunRecord> {
    */
   release(onStored: () => void, isUrgent = false): void {
     const store = (): void => void this.storeOutcome().then(onStored);
-    if (this.result && this.job.retries === 0 && !isUrgent)
+    if (this.result && this.job.retries === 0 && !isUrgent) {
       this.context.records.pacer.enqueue('outcome', store);
-    else store();
+    } else store();
   }
 
   /** The record was edited from outside. */

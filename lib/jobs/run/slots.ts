@@ -24,8 +24,8 @@ export class Slots {
   leave(ticket: Ticket): void {
     if (!ticket.hasSlot) return void this.line.splice(this.line.indexOf(ticket), 1);
     const next = this.line.shift();
-    if (!next) return void this.free++;
-    next.hasSlot = true;
-    next.wake();
+    if (next) next.hasSlot = true;
+    else this.free++;
+    next?.wake();
   }
 }

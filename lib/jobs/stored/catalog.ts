@@ -1,6 +1,6 @@
 /**
  * The names of a group's stored schedules, with a few numbers for each. It reads all records when it
- * is opened, and from then on those that commands name. It keeps no record.
+ * is opened, and from then on those that commands name. Only its line keeps a record.
  *
  * Invariant: once it has caught up, each entry reflects every edit. Runs send no command, so only an
  * entry's owner knows of them.
@@ -32,7 +32,7 @@ export class Entry {
   table: Timetable | undefined;
   /** That of the record's last write, as last read. */
   zxid = 0;
-  /** Set shortly before a tick, when it holds its record: as text, which is half the size, if it was read ahead. */
+  /** Shortly before a tick it holds its record. One that was read ahead stays text, which is smaller. */
   isSoon = false;
   held: Znode | Reading<JobRecord> | undefined;
   clearableAtMs = Infinity;

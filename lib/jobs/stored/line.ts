@@ -15,7 +15,7 @@ import { Timetable } from './timetable';
 
 /** Time enough to read the most that are read ahead. */
 const LOOKAHEAD_MS = 3000;
-/** Of all lines together: records that are read ahead, and likewise outcomes that have yet to be stored. */
+/** Of all lines together: records that are read ahead, and likewise outcomes that wait. */
 export const MAX_HELD = 10_000;
 const HELD_PER_SLOT = 50;
 /** Loops beyond the slots, in a line that has stood still this long. Not all work needs a slot. */
@@ -26,7 +26,7 @@ const LONGEST_SCAN_MS = 60_000;
 const MOVED_IN_A_STEP = 200;
 const NOTE_EVERY_MS = ON_TIME_MS / 2;
 
-/** What a schedule that has left the line is doing: all up to the end of its run, or storing the outcome. */
+/** A schedule that has left the line works until its run has ended, and then stores the outcome. */
 type Phase = 'working' | 'storing';
 
 export interface LineHost {
@@ -115,11 +115,8 @@ export class Line {
     const { soon, later, host } = this;
     const nowMs = this.context.time.nowMs();
     this.isFlooded ||= this.loops.storing >= this.maxHeld || host.totals.storing >= MAX_HELD;
-    for (
-      let left = Math.min(this.loopRoom, MOVED_IN_A_STEP);
-      left > 0 && this.firstMs <= nowMs;
-      left--
-    ) {
+    let room = Math.min(this.loopRoom, MOVED_IN_A_STEP);
+    while (room-- > 0 && this.firstMs <= nowMs) {
       host.open((soon.firstMs <= later.firstMs ? soon : later).first!, this);
     }
     const unread = later.take(nowMs + LOOKAHEAD_MS, Math.min(this.readRoom, MOVED_IN_A_STEP));

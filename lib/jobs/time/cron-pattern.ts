@@ -62,9 +62,9 @@ export class CronPattern {
     const firstDay = Math.floor((afterMs + 1000) / DAY_MS);
     for (let day = firstDay; day < firstDay + HORIZON_DAYS; day++) {
       const date = new Date(day * DAY_MS);
-      if (!this.fields[4].includes(date.getUTCMonth() + 1))
+      if (!this.fields[4].includes(date.getUTCMonth() + 1)) {
         day += Math.max(28 - date.getUTCDate(), 0);
-      else if (this.hasDay(date)) {
+      } else if (this.hasDay(date)) {
         const second = this.secondFrom((afterMs + 1000 - day * DAY_MS) / 1000);
         if (second !== undefined) return day * DAY_MS + second * 1000;
       }
