@@ -56,7 +56,7 @@ export class JobsService {
     const unwritten = jobs.jobs.flatMap(({ name }) =>
       written.has(name) ? [] : jobs.firstRecord(name)!,
     );
-    return describeJobs({ ...snapshot, jobs: [...snapshot.jobs, ...unwritten] }, clock.wallMs());
+    return describeJobs({ ...snapshot, jobs: [...snapshot.jobs, ...unwritten] }, clock);
   }
 
   /** Recent ticks, newest first: of the job, or of one of its shards. The last failure has its stack. */

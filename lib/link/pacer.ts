@@ -5,6 +5,7 @@
  */
 import Denque from 'denque';
 import { type Clock, soon } from '../support/clock';
+import type { Batcher } from '../zookeeper/batcher';
 
 /** In order of urgency: what is due, the outcomes of runs, and what people ask for. */
 const LANES = ['due', 'outcome', 'background'] as const;
@@ -32,7 +33,7 @@ export class Pacer {
 
   constructor(
     private readonly clock: Clock,
-    private readonly calls: { readonly hasRoom: boolean; readonly pending: number },
+    private readonly calls: Pick<Batcher, 'hasRoom' | 'pending'>,
   ) {}
 
   /** `steps` is how much of a slice it takes. */
@@ -76,16 +77,19 @@ export class Pacer {
 
   /** The tail of a burst is still in flight when the last of it has begun. */
   private get isBusy(): boolean {
-    return this.queues[0]!.length > 0 || this.calls.pending > BURST_CALLS;
+    return this.queues[0]!.length > 0 || this.calls.pending.writes > BURST_CALLS;
   }
 
   private nextQueue(nowMs: number): Denque<Waiter> | undefined {
     const { queues } = this;
-    const inTurn = queues[this.begun++ % LANES.length]!;
-    if (nowMs - (inTurn.peekFront()?.sinceMs ?? Infinity) > PATIENCE_MS) return inTurn;
-    const first = queues.find(({ length }) => length > 0);
-    this.isBurst ||= first === queues[0];
-    const mustWait = this.isBurst || this.calls.pending > SLICE;
-    return mustWait && first !== queues[0] ? undefined : first;
+    const { reads, writes, single } = this.calls.pending;
+    // Little is sent ahead of what may fall due next. A listing does not keep the outcomes waiting.
+    const mayBegin = [true, writes <= SLICE, reads + writes + single <= 2 * SLICE];
+    const turn = this.begun++ % LANES.length;
+    const waitedMs = nowMs - (queues[turn]!.peekFront()?.sinceMs ?? Infinity);
+    if (waitedMs > PATIENCE_MS && mayBegin[turn]) return queues[turn];
+    const first = queues.findIndex(({ length }) => length > 0);
+    this.isBurst ||= first === 0;
+    return first === 0 || (!this.isBurst && mayBegin[first]) ? queues[first] : undefined;
   }
 }

@@ -5,6 +5,7 @@ import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
 import type { JobRecord } from '../jobs/record/records';
+import { type Clock, mapInSlices } from '../support/clock';
 import { byName } from '../support/text';
 import { standstills } from './backlog-report';
 import { type JobReport, reportOn } from './job-report';
@@ -63,7 +64,12 @@ export function membershipOf({ master, members }: Group): Membership {
   };
 }
 
-export function statusOf(name: string, snapshot: Snapshot, nowMs: number): GroupStatus {
+export async function statusOf(
+  name: string,
+  snapshot: Snapshot,
+  clock: Clock,
+): Promise<GroupStatus> {
+  const nowMs = clock.wallMs();
   const { group, conflicts, ...work } = shownWork(snapshot);
   const placeOf = placer(group);
   const outlineOf = outliner(group, nowMs, conflicts, placeOf);
@@ -76,7 +82,7 @@ export function statusOf(name: string, snapshot: Snapshot, nowMs: number): Group
       since && job.handler !== undefined ? standstillOf(job.handler, since.getTime()) : undefined;
     return reportOn(job, record, { nowMs, isRunnable, standstillMs });
   };
-  const jobs = work.jobs.map(report).toSorted(byName);
+  const jobs = (await mapInSlices(clock, work.jobs, report)).toSorted(byName);
   const tasks = reportOnTasks(work.tasks, group, nowMs);
   return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
 }
@@ -91,5 +97,5 @@ export async function readStatus({
   layout,
   clock,
 }: NamedGroup): Promise<GroupStatus> {
-  return statusOf(name, await readSnapshot(bulkClient, layout), clock.wallMs());
+  return statusOf(name, await readSnapshot(bulkClient, layout), clock);
 }

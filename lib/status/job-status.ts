@@ -12,6 +12,7 @@ import {
   toHistoryEntry,
   waitingTriggersOf,
 } from '../jobs/record/records';
+import { type Clock, mapInSlices } from '../support/clock';
 import { fromJson } from '../support/json';
 import { byName } from '../support/text';
 import { shownWork } from './shown-work';
@@ -20,12 +21,14 @@ import type { WorkSnapshot } from './snapshot';
 export type JobOutline = Omit<JobStatus, 'history'>;
 
 /** By name. */
-export function describeJobs(snapshot: WorkSnapshot, nowMs: number): JobStatus[] {
+export async function describeJobs(snapshot: WorkSnapshot, clock: Clock): Promise<JobStatus[]> {
   const { jobs, group, conflicts } = shownWork(snapshot);
-  const outlineOf = outliner(group, nowMs, conflicts);
-  return jobs
-    .map((record) => ({ ...outlineOf(record), history: historyOf(record).map(toHistoryEntry) }))
-    .toSorted(byName);
+  const outlineOf = outliner(group, clock.wallMs(), conflicts);
+  const describe = (record: JobRecord): JobStatus => ({
+    ...outlineOf(record),
+    history: historyOf(record).map(toHistoryEntry),
+  });
+  return (await mapInSlices(clock, jobs, describe)).toSorted(byName);
 }
 
 /** All but the history, which is nearly all of the cost. */

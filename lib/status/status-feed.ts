@@ -82,7 +82,7 @@ export class StatusFeed {
     const startMs = clock.monoMs();
     const reading = this.attempt(async () => {
       const snapshot = await readSnapshot(bulkClient, layout, this.reader);
-      const status = statusOf(name, snapshot, clock.wallMs());
+      const status = await statusOf(name, snapshot, clock);
       return { status, readAt: new Date(clock.wallMs()) };
     });
     return (this.reading = reading.finally(() => {

@@ -22,6 +22,8 @@ export interface Instant {
 /** Node runs a longer timer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+const MAPPED_IN_A_TURN = 500;
+
 // Taken now, so that a test's fake timers do not stop the lease.
 const { hrtime } = process;
 const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
@@ -61,6 +63,18 @@ export function plus(instant: Instant, ms: number): Instant {
 
 export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** Like `map`, for a list so long that it would hold up the event loop. */
+export async function mapInSlices<T, U>(
+  clock: Clock,
+  items: readonly T[],
+  map: (item: T) => U,
+): Promise<U[]> {
+  const mapped: U[] = [];
+  for (const item of items)
+    if (mapped.push(map(item)) % MAPPED_IN_A_TURN === 0) await sleep(clock, 0);
+  return mapped;
 }
 
 /** The result of `work`, or undefined if it takes longer than `ms`. */

@@ -72,7 +72,7 @@ async function withoutSchedules(
 ): Promise<Stored[]> {
   const names = handlers.length > 0 ? await client.children(layout.schedules) : [];
   const named = new Set<string | undefined>();
-  await readInSlices(client, layout.schedules, names ?? [], async (_, znodes) => {
+  await readInSlices(client, layout.schedules, names ?? [], (_, znodes) => {
     for (const znode of znodes) {
       const { record } = decode(JobRecord, znode?.data);
       if (!record?.removed) named.add(record?.handler);

@@ -56,7 +56,7 @@ export class Batcher {
   /** Called when `hasRoom` may have turned true. */
   onRoom: () => void = () => {};
   /** The calls that have yet to be answered. */
-  pending = 0;
+  readonly pending: Record<Kind, number> = { reads: 0, writes: 0, single: 0 };
   private readonly queue = new Denque<Batch>();
   /** The batches in the queue that a call may still join. */
   private open: Partial<Record<Kind, Batch>> = {};
@@ -91,7 +91,7 @@ export class Batcher {
       batch.calls.push({ request, bytes, resolve, reject });
       batch.bytes += bytes;
       batch.nameBytes += nameBytes;
-      this.pending++;
+      this.pending[kind]++;
       if (batch.calls.length < MAX_CALLS) return this.flushSoon();
       this.open[kind] = undefined;
       this.flush();
@@ -128,7 +128,7 @@ export class Batcher {
     }
   }
 
-  private async exchange({ bytes, calls }: Batch, request: Request): Promise<unknown> {
+  private async exchange({ kind, bytes, calls }: Batch, request: Request): Promise<unknown> {
     const flight = this.window.enter(bytes);
     try {
       const result = await this.next(request);
@@ -139,7 +139,7 @@ export class Batcher {
       else this.window.answered(flight);
       throw error;
     } finally {
-      this.pending -= calls.length;
+      this.pending[kind] -= calls.length;
       this.flush();
       if (this.hasRoom) this.onRoom();
     }
@@ -212,7 +212,7 @@ export class Batcher {
     for (const calls of batches.toReversed()) {
       const bytes = calls.reduce((sum, call) => sum + call.bytes, 0);
       if (calls.length > 0) this.queue.unshift({ kind: 'writes', calls, bytes, nameBytes: 0 });
-      this.pending += calls.length;
+      this.pending.writes += calls.length;
     }
     this.flush();
   }

@@ -18,12 +18,15 @@ export async function readRecords<T>(
   parent: string,
   schema: GenericSchema<unknown, T>,
 ): Promise<RecordZnode<T>[]> {
-  const paths = ((await reader.children(parent)) ?? []).map((child) => `${parent}/${child}`);
-  const znodes = await Promise.all(paths.map((path) => reader.get(path)));
-  return znodes.flatMap((znode, index) => {
-    const record = decodeOnce(schema, znode);
-    return znode && record ? [{ path: paths[index]!, stat: znode.stat, record }] : [];
+  const found: RecordZnode<T>[] = [];
+  await readInSlices(reader, parent, (await reader.children(parent)) ?? [], (names, znodes) => {
+    for (const [index, znode] of znodes.entries()) {
+      const record = decodeOnce(schema, znode);
+      if (znode && record)
+        found.push({ path: `${parent}/${names[index]}`, stat: znode.stat, record });
+    }
   });
+  return found;
 }
 
 /** Reads any number of znodes in bounded memory, and hands them on in slices, in order. */
@@ -31,7 +34,7 @@ export async function readInSlices(
   client: Pick<ZkClient, 'get'>,
   parent: string,
   names: readonly string[],
-  take: (names: string[], znodes: (Znode | undefined)[]) => Promise<void>,
+  take: (names: string[], znodes: (Znode | undefined)[]) => Promise<void> | void,
 ): Promise<void> {
   const reading: { slice: string[]; znodes: Promise<(Znode | undefined)[]> }[] = [];
   for (let from = 0; from < names.length || reading.length > 0;) {

@@ -68,7 +68,7 @@ test('each write fails or lands by itself, and only those that land are announce
         expect(announced.map(Number).toSorted((a, b) => a - b)).toEqual(
           range(fates.length).filter((index) => fates[index] === 'ok'),
         );
-        expect(batcher.pending).toBe(0);
+        expect(batcher.pending.writes).toBe(0);
       },
     ),
     { seed: 1, numRuns: 30 },

@@ -90,6 +90,22 @@ test('the claims of a lost host do not hold up the schedules behind them', async
   expect(await next.call('history', 'behind0')).toMatchObject([{ outcome: 'succeeded' }]);
 });
 
+test('a long listing over a slow link makes no tick late', async ({ virtual }) => {
+  const lateMs = [];
+  const run = ({ scheduledAt }) => lateMs.push(virtual.nowMs - scheduledAt);
+  const app = await virtual.add({
+    ...reports().config,
+    jobs: { job: { cron: '* * * * * *', missed: 'all', run } },
+  });
+  await storeMany(virtual, app, 5000, { cron: NEVER_DUE });
+  app.member.appRoute.slow = { untilMs: Infinity, requestMs: 50, replyMs: 50 };
+  await virtual.pass(2000);
+  lateMs.length = 0;
+  await virtual.finish(Promise.all(range(5).map(() => app.jobs.list())));
+  expect(lateMs.length).toBeGreaterThan(4);
+  expect(Math.max(...lateMs)).toBeLessThan(300);
+});
+
 describe('an edit', () => {
   test('runs although its caller dies as the write lands', async ({ virtual }) => {
     const { config, runs } = reports();

@@ -94,7 +94,10 @@ export class Catalog {
     this.isOpen = this.isListingDue = false;
     this.edited.clear();
     this.listed = [];
-    for (const entry of this.entries.values()) this.drop(entry);
+    for (const entry of this.entries.values()) {
+      entry.table?.clear();
+      this.drop(entry);
+    }
   }
 
   /** Has these znodes, or all, read again. */

@@ -47,6 +47,14 @@ export class Timetable {
     this.onResize?.(entry, 1);
   }
 
+  clear(): void {
+    for (const entry of this.tree.keysArray()) {
+      entry.table = entry.held = undefined;
+      this.onResize?.(entry, -1);
+    }
+    this.tree.clear();
+  }
+
   /** Takes out the first ones up to that time. */
   take(untilMs: number, maxCount: number): Entry[] {
     const taken: Entry[] = [];

@@ -4,10 +4,10 @@
  * matches local times, and they are turned into instants here. A job with fixed hours runs once in a
  * repeated hour, and right after the jump for a skipped one. Any other follows real time.
  */
-import { Info, type Zone } from 'luxon';
 import { Memo } from '../../support/memo';
 import { MAX_JOBS } from '../job';
 import { CronPattern } from './cron-pattern';
+import { ZoneOffsets } from './zone-offsets';
 
 /** A cron expression in a zone, `every <n> ms`, or one instant in epoch milliseconds. */
 export interface ScheduleSource {
@@ -17,16 +17,10 @@ export interface ScheduleSource {
 
 export const MIN_INTERVAL_MS = 1000;
 const INTERVAL = /^every (\d+) ms$/;
-const HOUR_MS = 3_600_000;
-/** No zone changes its offset twice within this time, nor by more than MAX_SHIFT_MS. */
-const STRIDE_MS = 5 * 24 * HOUR_MS;
-const MAX_SHIFT_MS = 3 * HOUR_MS;
-const MAX_OFFSETS = 100_000;
+/** No zone changes its offset by more. */
+const MAX_SHIFT_MS = 3 * 3_600_000;
 const MAX_GAPS = 3;
 const MAX_COUNTED = 100;
-
-/** By zone and stride. Asking takes longer than all the rest of finding a tick. */
-const offsets = new Memo<string, number>(MAX_OFFSETS);
 
 /** No tick lies between these two, so `tick` is the answer for any time from `fromMs` up to it. */
 interface Gap {
@@ -39,7 +33,7 @@ export class Schedule {
   private readonly cron: CronPattern | undefined;
   /** Set for the multiples of an interval. */
   readonly everyMs: number | undefined;
-  private readonly zone: Zone;
+  private readonly offsets: ZoneOffsets;
   /** Those that were found last: the ones around the coming tick, as a rule. */
   private gaps: Gap[] = [];
 
@@ -49,8 +43,7 @@ export class Schedule {
   }
 
   private constructor(readonly source: ScheduleSource) {
-    this.zone = Info.normalizeZone(source.zone);
-    if (!this.zone.isValid) throw new Error(`unknown time zone "${source.zone}"`);
+    this.offsets = ZoneOffsets.of(source.zone);
     const everyMs = Number(INTERVAL.exec(String(source.time))?.[1]);
     if (everyMs >= MIN_INTERVAL_MS) this.everyMs = everyMs;
     else if (typeof source.time === 'string') this.cron = new CronPattern(source.time);
@@ -99,52 +92,26 @@ export class Schedule {
 
   private compute(cron: CronPattern, afterMs: number): number {
     let fromMs = afterMs;
-    let offsetMs = this.offsetAt(fromMs);
+    let offsetMs = this.offsets.at(fromMs);
     for (;;) {
       const localMs = cron.next(fromMs + offsetMs);
       if (localMs === Infinity) return Infinity;
       const tick = localMs - offsetMs;
-      const changeMs = this.changeBetween(fromMs, tick, offsetMs);
+      const changeMs = this.offsets.changeBetween(fromMs, tick, offsetMs);
       if (changeMs === undefined) {
         if (!this.isRepeated(tick, offsetMs) || cron.hasEveryHour) return tick;
         fromMs = tick;
         continue;
       }
-      const shiftMs = this.offsetAt(changeMs) - offsetMs;
+      const shiftMs = this.offsets.at(changeMs) - offsetMs;
       if (tick < changeMs + shiftMs && !cron.hasEveryHour) return changeMs;
       fromMs = changeMs - 1000;
       offsetMs += shiftMs;
     }
   }
 
-  /** The first second in (fromMs, toMs] whose offset is not `offsetMs`. */
-  private changeBetween(fromMs: number, toMs: number, offsetMs: number): number | undefined {
-    if (this.zone.isUniversal) return undefined;
-    for (let low = fromMs; low < toMs; low += STRIDE_MS) {
-      let high = Math.min(low + STRIDE_MS, toMs);
-      if (this.offsetAt(high) === offsetMs) continue;
-      while (high - low > 1000) {
-        const middle = low + Math.floor((high - low) / 2000) * 1000;
-        if (this.offsetAt(middle) === offsetMs) low = middle;
-        else high = middle;
-      }
-      return high;
-    }
-    return undefined;
-  }
-
   private isRepeated(tick: number, offsetMs: number): boolean {
-    const backMs = this.offsetAt(tick - MAX_SHIFT_MS) - offsetMs;
-    return backMs > 0 && this.offsetAt(tick - backMs) !== offsetMs;
-  }
-
-  private offsetAt(ms: number): number {
-    const stride = Math.floor(ms / STRIDE_MS);
-    const first = this.offsetAtStride(stride);
-    return (first === this.offsetAtStride(stride + 1) ? first : this.zone.offset(ms)) * 60_000;
-  }
-
-  private offsetAtStride(stride: number): number {
-    return offsets.get(`${this.source.zone} ${stride}`, () => this.zone.offset(stride * STRIDE_MS));
+    const backMs = this.offsets.at(tick - MAX_SHIFT_MS) - offsetMs;
+    return backMs > 0 && this.offsets.at(tick - backMs) !== offsetMs;
   }
 }
