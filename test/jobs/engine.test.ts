@@ -106,6 +106,29 @@ test('a long listing over a slow link makes no tick late', async ({ virtual }) =
   expect(Math.max(...lateMs)).toBeLessThan(300);
 });
 
+test.for(range(13, 1))(
+  'a replica that freezes %i steps into a split does not bring its schedule back',
+  async (steps, { virtual }) => {
+    onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+    const { config, runs } = reports({ shards: 2 });
+    const [master, frozen] = [await virtual.add(config), await virtual.add(config)];
+    virtual.ensemble.onWrite = ({ data }) => {
+      if (!data?.includes('"deal"')) return;
+      virtual.ensemble.onWrite = () => {};
+      frozen.process.pause(2500, steps);
+      frozen.member.keeper.pause(2500);
+    };
+    await storeMany(virtual, master, 1, { at: new Date(virtual.nowMs) });
+    await virtual.pass(2000);
+    await storeMany(virtual, master, 1, { cron: NEVER_DUE }, 'next');
+    await virtual.pass(5000);
+    expect([
+      runs.length,
+      virtual.ensemble.read('children', master.replica.layout.schedules),
+    ]).toEqual([2, ['next0']]);
+  },
+);
+
 describe('an edit', () => {
   test('runs although its caller dies as the write lands', async ({ virtual }) => {
     const { config, runs } = reports();

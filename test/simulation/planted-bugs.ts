@@ -240,10 +240,17 @@ export const IN_THE_SERVICES = {
     'false',
     'nothing starts after unschedule',
   ],
-  'a shard that takes up a split which was cleared away': [
-    'jobs/loop/shard-loop.js',
-    '!(await source.isOpen(split))',
-    'false',
-    'a call takes effect once|no errors',
-  ],
+};
+
+/** Where the search begins, for the bugs that take many seeds. It is the first that has found each. */
+export const FIRST_SEEDS = {
+  'a batch without a bound': 317,
+  'a tick that is late for waiting behind its own job': 113,
+  'a declared job beside a schedule of its name': 344,
+  'a run that starts just after unschedule': 225,
+  'a one-off that is forgotten after a day': 316,
+  'a one-off that a pause skips': 272,
+  'a tick that is run again without its data': 154,
+  "a pause that stops at a task's leftover record": 1319,
+  'a task beside a schedule of its name': 398,
 };

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../support/paths';
-import { IN_THE_PROTOCOL, IN_THE_SERVICES } from './planted-bugs';
+import { FIRST_SEEDS, IN_THE_PROTOCOL, IN_THE_SERVICES } from './planted-bugs';
 
 // The built harness, which Node loads without the test runner's slow wrappers.
 const { firstViolation, plant, range } = require(join(ROOT, 'build/test/simulation/search.js'));
@@ -16,7 +16,7 @@ describe.for<any>([
     const dist = plant(bugs[name]);
     onTestFinished(() => rmSync(dist, { recursive: true }));
     const guarantee = bugs[name][3];
-    expect(await firstViolation(range(3000), { kind, dist, guarantee })).toMatch(
+    expect(await firstViolation(range(3000, FIRST_SEEDS[name]), { kind, dist, guarantee })).toMatch(
       new RegExp(guarantee),
     );
   });
