@@ -1,5 +1,6 @@
 import type { MemberContext } from '../claims/member-context';
 import type { ZkClient } from '../zookeeper/client';
+import type { Roster } from '../support/roster';
 import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { JobEvent, JobRun } from './job.types';
 import type { Stacks } from './record/stacks';
@@ -30,7 +31,7 @@ export interface JobContext extends MemberContext {
   readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
   /** Every attempt on this replica, also of a job that has been removed here. */
-  readonly liveRuns: Set<{ readonly job: { readonly name: string }; reload(): void }>;
+  readonly liveRuns: Roster<{ readonly job: { readonly name: string }; reload(): void }>;
   /** A loop on the agenda, whose steps wait for their turn. */
   loopOf(step: () => Promise<NextStep>, owner?: { readonly isUrgent: boolean }): SerialLoop;
   emit(event: JobEvent): void;

@@ -3,6 +3,7 @@ import type { MemberContext } from '../claims/member-context';
 import { CommandFollower } from '../group/commands';
 import { keyOf } from '../group/placement';
 import type { Cancel } from '../support/clock';
+import { Roster } from '../support/roster';
 import { SerialLoop } from '../support/serial-loop';
 import { listed, quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
@@ -46,7 +47,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
       timeOf: this.timeOf,
       agenda,
       interceptors: this.interceptors,
-      liveRuns: new Set(),
+      liveRuns: new Roster(),
       loopOf: (step, owner) =>
         new SerialLoop(agenda, step, onError, (begin) =>
           pacer.enqueue(owner?.isUrgent === false ? 'background' : 'due', begin),

@@ -16,10 +16,16 @@ const BURST_CALLS = 48;
 /** Work that has waited this long takes turns with the lanes ahead of it. */
 const PATIENCE_MS = 2000;
 
-interface Waiter {
-  readonly begin: () => void;
-  readonly sinceMs: number;
-  readonly steps: number;
+/**
+ * A class, as are the readings of records. V8 makes all objects of one literal in its old space once
+ * most of them have lived long, and then each keeps what it refers to until a full collection.
+ */
+class Waiter {
+  constructor(
+    readonly begin: () => void,
+    readonly sinceMs: number,
+    readonly steps: number,
+  ) {}
 }
 
 export class Pacer {
@@ -38,7 +44,7 @@ export class Pacer {
 
   /** `steps` is how much of a slice it takes. */
   enqueue(lane: Lane, begin: () => void, steps = 1): void {
-    this.queues[LANES.indexOf(lane)]!.push({ begin, sinceMs: this.clock.monoMs(), steps });
+    this.queues[LANES.indexOf(lane)]!.push(new Waiter(begin, this.clock.monoMs(), steps));
     this.size++;
     this.poke();
   }

@@ -21,6 +21,10 @@ export class Roster<T> {
     };
   }
 
+  *[Symbol.iterator](): Generator<T> {
+    for (const { member } of this.cells) yield member!;
+  }
+
   /** Takes out each member before it is given. */
   *drain(): Generator<T> {
     for (const cell of this.cells) {

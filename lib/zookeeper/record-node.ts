@@ -17,9 +17,19 @@ export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: str
 /** What is to happen together with the write of a record, or not at all. */
 export type Along = Partial<Transaction>;
 
+/** Not a literal, for the reason that `Waiter` gives. */
+class ZnodeReading<T> {
+  constructor(
+    readonly kind: Content<T>['kind'],
+    readonly record: T | undefined,
+    readonly stat: Stat,
+    readonly text?: string,
+  ) {}
+}
+
 export function readingOf<T>(schema: GenericSchema<unknown, T>, { data, stat }: Znode): Reading<T> {
   const { kind, record } = decode(schema, data);
-  return { kind, record, stat, text: record ? undefined : data } as Reading<T>;
+  return new ZnodeReading(kind, record, stat, record ? undefined : data) as Reading<T>;
 }
 
 /**
@@ -122,7 +132,7 @@ export class RecordNode<T extends object> {
     const { client, path } = this;
     try {
       const stat = await this.replace(base.stat, text, signal, along);
-      if (stat) return (this.last = { stat, kind: 'record', record });
+      if (stat) return (this.last = new ZnodeReading('record', record, stat) as Reading<T>);
       this.forget();
       return undefined;
     } catch (error) {

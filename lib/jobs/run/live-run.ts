@@ -8,7 +8,7 @@
  */
 import type { Claim } from '../../claims/claim';
 import { GroupFullError } from '../../group/budget';
-import { sleep } from '../../support/clock';
+import { type Cancel, sleep } from '../../support/clock';
 import { smallJson } from '../../support/json';
 import { quoted } from '../../support/text';
 import { until } from '../../support/wait';
@@ -54,6 +54,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   hasRun = false;
   private readonly claim: Claim;
   private readonly mark: RunMark;
+  private readonly unlist: Cancel;
   private result: HandlerResult | undefined;
   /** The last of its edits, which are made in order. */
   private editing: Promise<unknown> | undefined;
@@ -71,7 +72,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   ) {
     this.claim = context.claims.begin(session);
     this.mark = markOf(context, job, this.claim.id, session, attempt);
-    context.liveRuns.add(this);
+    this.unlist = context.liveRuns.add(this);
   }
 
   /** Resolves when the handler has returned, or will not be called. If true, call `release` next. */
@@ -210,7 +211,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   private end(): void {
-    this.context.liveRuns.delete(this);
+    this.unlist();
     this.context.claims.end(this.claim);
   }
 

@@ -13,6 +13,7 @@ import type { JobContext } from '../context';
 import { checkOnOwner, isOwnedHere } from '../loop/ownership';
 import { nextWorkMs, tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
+import type { ScheduleSource } from '../time/schedule';
 import type { Catalog, Entry } from './catalog';
 import { expiresAtMs, isFinished } from './expiry';
 import { seedOf } from './handler';
@@ -75,7 +76,7 @@ export class Filing {
     const isOver = isFinished(record);
     entry.handler = handler;
     entry.seed = record && handler && seedOf(handler, record.name);
-    entry.source = handler && !isOver ? record?.schedule : undefined;
+    entry.source = record && handler && !isOver ? sharedSourceOf(record) : undefined;
     entry.isOwned = handler !== undefined && isOwnedHere(context, handler, entry.seed);
     if ((entry.loop?.node.known?.stat.mzxid ?? Infinity) < stat.mzxid) entry.loop?.reload();
     Timetable.remove(entry);
@@ -142,4 +143,9 @@ export class Filing {
     }
     return foreign.firstMs < Infinity ? Math.max(foreign.firstMs - nowMs, 1) : undefined;
   }
+}
+
+/** Most recurring schedules have the same as many others. */
+function sharedSourceOf({ schedule }: JobRecord): ScheduleSource {
+  return (typeof schedule.time === 'string' && tryParse(schedule)?.source) || schedule;
 }

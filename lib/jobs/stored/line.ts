@@ -114,6 +114,7 @@ export class Line {
   private step(): NextStep {
     const { soon, later, host } = this;
     const nowMs = this.context.time.nowMs();
+    this.isFlooded ||= !this.wait && later.hasOver(2 * this.maxHeld, nowMs);
     this.isFlooded ||= this.loops.storing >= this.maxHeld || host.totals.storing >= MAX_HELD;
     let room = Math.min(this.loopRoom, MOVED_IN_A_STEP);
     while (room-- > 0 && this.firstMs <= nowMs) {
