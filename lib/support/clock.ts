@@ -72,8 +72,9 @@ export async function mapInSlices<T, U>(
   map: (item: T) => U,
 ): Promise<U[]> {
   const mapped: U[] = [];
-  for (const item of items)
+  for (const item of items) {
     if (mapped.push(map(item)) % MAPPED_IN_A_TURN === 0) await sleep(clock, 0);
+  }
   return mapped;
 }
 

@@ -22,8 +22,9 @@ export async function readRecords<T>(
   await readInSlices(reader, parent, (await reader.children(parent)) ?? [], (names, znodes) => {
     for (const [index, znode] of znodes.entries()) {
       const record = decodeOnce(schema, znode);
-      if (znode && record)
+      if (znode && record) {
         found.push({ path: `${parent}/${names[index]}`, stat: znode.stat, record });
+      }
     }
   });
   return found;

@@ -98,9 +98,9 @@ export class Filing {
     const mayShare = handler.shards !== undefined && (record.claim?.deal || view.hasOldMember);
     if (!entry.isOwned && !mayShare) return this.fileForeign(entry);
     const schedule = tryParse(record.schedule);
-    if (!schedule)
+    if (!schedule) {
       log.error(`This replica cannot read the time of the schedule ${quoted(record.name)}.`);
-    else if (!entry.isOwned) this.host.open(entry);
+    } else if (!entry.isOwned) this.host.open(entry);
     else line.add(entry, nextWorkMs(record, handler, schedule, time.nowMs()), reading);
   }
 
