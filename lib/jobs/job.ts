@@ -23,6 +23,8 @@ export interface Job {
   readonly zoneIsPinned: boolean;
   readonly missed: 'latest' | 'all' | 'skip';
   readonly missedWithinMs: number;
+  /** For a stored one-off: how late a tick may start that is left from when it recurred. */
+  readonly formerLatenessMs?: number;
   readonly retries: number;
   readonly timeoutMs?: number;
   readonly placement: 'master' | 'spread';

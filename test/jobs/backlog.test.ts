@@ -74,6 +74,24 @@ describe('a tick that waits for a slot', () => {
     expect(await after.call('history', 'later')).toMatchObject([{ outcome: 'missed' }]);
   });
 
+  test.for([
+    ['a one-off', (nowMs) => ({ at: new Date(nowMs + HOUR_MS) })],
+    ['another expression', () => ({ cron: NEVER_DUE })],
+  ] as const)(
+    'is not one that nobody was there for, though its schedule becomes %s',
+    async ([, timing], { virtual }) => {
+      const { runs, config } = reports(5000);
+      const outsider = await virtual.add({ ...config, autoJoin: false });
+      await store(outsider, 'a', { cron: AT_00_01, timeZone: 'UTC' });
+      await virtual.pass(HOUR_MS);
+      await store(outsider, 'a', timing(virtual.nowMs));
+      const app = await virtual.add(config);
+      await virtual.pass(MINUTE_MS);
+      expect(runs).toEqual([]);
+      expect(await app.call('history', 'a')).toMatchObject([{ outcome: 'missed' }]);
+    },
+  );
+
   test('goes before younger ones, whichever was stored first', async ({ virtual }) => {
     const { names, config } = reports(1000);
     const app = await virtual.add(config);

@@ -184,7 +184,9 @@ export function noteWaiting(draft: Draft<JobRecord>, span: Span | undefined): vo
 
 /** Whether a tick may still have its first attempt. */
 export function isInTime(record: JobRecord, job: Job, tick: number, moment: Now): boolean {
-  return tick >= moment.nowMs - maxLatenessMs(job) || covers(windowsOf(record, job, moment), tick);
+  const formerMs = tick === oneOffTimeOf(record) ? undefined : job.formerLatenessMs;
+  const latenessMs = formerMs ?? maxLatenessMs(job);
+  return tick >= moment.nowMs - latenessMs || covers(windowsOf(record, latenessMs, moment), tick);
 }
 
 /** Whether a tick that falls due during a run waits for its end, or else is skipped. */
@@ -301,7 +303,7 @@ function tickToRun(
 ): number | undefined {
   const wantsAll = job.missed === 'all';
   let best: number | undefined;
-  for (const span of windowsOf(record, job, moment)) {
+  for (const span of windowsOf(record, maxLatenessMs(job), moment)) {
     const afterMs = Math.max(record.through, span[0] - 1);
     const untilMs = Math.min(span[1], moment.nowMs);
     if (untilMs <= afterMs) continue;
@@ -312,8 +314,12 @@ function tickToRun(
   return best;
 }
 
-function windowsOf({ waited = [] }: JobRecord, job: Job, { nowMs, backlog = [] }: Now): Span[] {
-  return [[nowMs - maxLatenessMs(job), nowMs], ...waited, ...backlog];
+function windowsOf(
+  { waited = [] }: JobRecord,
+  latenessMs: number,
+  { nowMs, backlog = [] }: Now,
+): Span[] {
+  return [[nowMs - latenessMs, nowMs], ...waited, ...backlog];
 }
 
 /** Merging ranges only ever covers more. With sound clocks there are two at most. */

@@ -1,5 +1,5 @@
 import { keyOf } from '../../group/placement';
-import { DEFAULT_MISSED_WITHIN_MS, type Job } from '../job';
+import { DEFAULT_MISSED_WITHIN_MS, type Job, maxLatenessMs } from '../job';
 import type { Schedule } from '../time/schedule';
 
 /** What `@OnJob` declares: a job's options and its code, for any number of stored schedules. */
@@ -26,10 +26,8 @@ export function missedRuleOf(
 /** The job of one of the handler's schedules. */
 export function jobOf(handler: Handler, name: string, schedule: Schedule): Job {
   const { key, announcedAs, retries, timeoutMs, placement, shards, slots, backlog } = handler;
-  const { missed, missedWithinMs } = missedRuleOf(
-    handler,
-    typeof schedule.source.time === 'number',
-  );
+  const isOneOff = typeof schedule.source.time === 'number';
+  const { missed, missedWithinMs } = missedRuleOf(handler, isOneOff);
   return {
     name,
     key,
@@ -39,6 +37,7 @@ export function jobOf(handler: Handler, name: string, schedule: Schedule): Job {
     zoneIsPinned: true,
     missed,
     missedWithinMs,
+    formerLatenessMs: isOneOff ? maxLatenessMs(missedRuleOf(handler, false)) : undefined,
     retries,
     timeoutMs,
     placement,
