@@ -11,6 +11,7 @@ import type { Log } from '../support/log';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
 import { CALLS_BYTES, TIGHT_BYTES, WORK_BYTES } from '../zookeeper/limits';
+import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import type { Layout } from './layout';
 
@@ -129,9 +130,7 @@ export class Budget {
     const { node, setting } = this;
     node.forget();
     const base = await node.read();
-    if (base.kind === 'newer') {
-      throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
-    }
+    if (base.kind === 'newer') throw newerFormat('The group');
     const { record = { bytes: 0 }, stat } = base;
     let bytes = Math.max(record.bytes - creditBytes, 0);
     const granted = new Set<Bid>();

@@ -35,7 +35,7 @@ export interface Command {
   readonly handover?: number;
 }
 
-export function commandWrites(layout: Layout, jobs: string[], handover?: number): Write[] {
+function commandWrites(layout: Layout, jobs: string[], handover?: number): Write[] {
   const data = encode({ edits: [{ version: NEWEST, jobs }], handover });
   return [
     { op: 'create', path: `${layout.commands}/n`, mode: 'persistent-sequential', data },
@@ -46,6 +46,17 @@ export function commandWrites(layout: Layout, jobs: string[], handover?: number)
 /** For a call that finds its edit made already. A caller with 0.2.0 may have died before its command. */
 export async function announce(client: ZkClient, name: string): Promise<void> {
   await client.commit({ writes: [], edited: name });
+}
+
+/** Asks the master of that term to step down. */
+export async function announceHandover(
+  client: ZkClient,
+  layout: Layout,
+  term: number,
+): Promise<void> {
+  const announcer = announcerFor(client, layout);
+  await announcer.prepare();
+  await announcer.written(await client.commit({ writes: commandWrites(layout, [], term) }));
 }
 
 export function announcerFor(client: ZkClient, layout: Layout): Announcer {

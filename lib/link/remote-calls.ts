@@ -2,7 +2,7 @@
 import Denque from 'denque';
 import type { ToApp, ToKeeper } from '../keeper/messages';
 import { type Request, ZkError, type Znode } from '../zookeeper/protocol';
-import { type Flight, OVERHEAD_BYTES, type Window } from '../zookeeper/window';
+import type { Flight, Window } from '../zookeeper/window';
 
 interface Call {
   readonly request: Request;
@@ -55,9 +55,7 @@ export class RemoteCalls {
     while (window.hasRoom && this.waiting.length > 0) {
       const call = this.waiting.shift()!;
       const { request } = call;
-      const dataBytes = 'data' in request ? Buffer.byteLength(request.data ?? '') : 0;
-      const bytes = OVERHEAD_BYTES + (request.op === 'get' ? window.readBytes : dataBytes);
-      this.sent.set(this.nextId, { ...call, flight: window.enter(bytes) });
+      this.sent.set(this.nextId, { ...call, flight: window.enter(window.bytesOf(request)) });
       this.post({ type: 'call', id: this.nextId++, connectionId: this.connectionId!, request });
     }
   }

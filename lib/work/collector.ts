@@ -18,6 +18,7 @@ import {
 } from '../jobs/stored/expiry';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { newerFormat } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { deleteRecord } from './footprint';
 import { findForgotten } from './prune';
@@ -36,11 +37,7 @@ const MAX_OVERDUE_MS = 120_000;
 /** How long the server's clock is given to catch up with this host's. */
 const SKEW_WAIT_MS = 60_000;
 
-interface Schedule extends Pick<Reading<JobRecord>, 'stat' | 'record'> {
-  readonly entry: Entry;
-  readonly path: string;
-  readonly reading: Reading<JobRecord>;
-}
+type Schedule = Reading<JobRecord> & { readonly entry: Entry; readonly path: string };
 
 export class Collector {
   private readonly sweeping: SerialLoop;
@@ -81,9 +78,7 @@ export class Collector {
     const clearedThrough = Math.max(...doomed.map(({ record }) => lastTimeOf(record)));
     if (clearedThrough > -Infinity) {
       await new RecordNode(client, layout.schedules, SchedulesRecord).update(({ kind, record }) => {
-        if (kind === 'newer') {
-          throw new Error('The group uses a newer format; upgrade nestjs-zk-leader.');
-        }
+        if (kind === 'newer') throw newerFormat('The group');
         return record && record.clearedThrough >= clearedThrough
           ? undefined
           : { ...record, clearedThrough };
@@ -109,10 +104,10 @@ export class Collector {
     const enough = 2 * Math.max(wanted, MAX_SCHEDULES * CLEARED_SHARE);
     for (let from = 0; from < candidates.length && finished.length < enough; from += READ_AT_ONCE) {
       const some = await this.read(candidates.slice(from, from + READ_AT_ONCE));
-      const found = some.filter(({ entry, reading }) => {
-        const overdueMs = serverMs - clearableAtMs(reading);
-        if (overdueMs >= 0 && isFinished(reading.record)) return true;
-        this.lastUntilMs.set(entry, serverMs + Math.min(overdueMs, MAX_OVERDUE_MS));
+      const found = some.filter((schedule) => {
+        const overdueMs = serverMs - clearableAtMs(schedule);
+        if (overdueMs >= 0 && isFinished(schedule.record)) return true;
+        this.lastUntilMs.set(schedule.entry, serverMs + Math.min(overdueMs, MAX_OVERDUE_MS));
         return false;
       });
       finished.push(...found);
@@ -130,7 +125,7 @@ export class Collector {
       const serverMs = due.length > 0 ? await serverTimeMs(client, layout) : 0;
       const expire = async (schedule: Schedule): Promise<void> => {
         const { entry, record, stat } = schedule;
-        const atMs = schedule.reading.text ? Infinity : expiresAtMs(record, stat);
+        const atMs = schedule.text ? Infinity : expiresAtMs(record, stat);
         if (atMs <= serverMs) return this.clear(schedule);
         // It has been edited since, or this host's clock is ahead. An edit files it anew.
         const isStill = atMs < Infinity && !entry.table && !entry.loop;
@@ -150,7 +145,7 @@ export class Collector {
       const path = `${layout.schedules}/${entry.segment}`;
       const reading = await new RecordNode(client, path, JobRecord).find();
       if (!reading) this.jobs.stored.catalog.reread([entry.segment]);
-      return reading ? [{ entry, path, reading, stat: reading.stat, record: reading.record }] : [];
+      return reading ? [{ ...reading, entry, path }] : [];
     });
     return (await Promise.all(schedules)).flat();
   }

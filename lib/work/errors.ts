@@ -13,10 +13,6 @@ export class UnknownJobError extends Error {
   }
 }
 
-export function newerFormat(name: string): Error {
-  return new Error(`Job ${quoted(name)} is stored in a newer format; upgrade nestjs-zk-leader.`);
-}
-
 /** Says so in the error of an edit that lost its connection. It keeps its code. */
 export function mayHaveHappened(subject: string, error: unknown): unknown {
   if (!hasCode(error, 'disconnected')) return error;

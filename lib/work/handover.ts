@@ -1,5 +1,5 @@
 import { type GroupAccess, retryBriefly } from '../group/access';
-import { commandWrites } from '../group/commands';
+import { announceHandover } from '../group/commands';
 import { type Group, readGroup } from '../group/group';
 import { sessionOf } from '../group/layout';
 import { quoted } from '../support/text';
@@ -19,9 +19,6 @@ export async function requestHandover(access: GroupAccess, term?: number): Promi
   if (!members.some(({ queued, session }) => queued && session !== sessionOf(master.entry))) {
     throw new Error(`There is no standby to take over from ${quoted(master.id)}.`);
   }
-  await retryBriefly(access, async () => {
-    await client.ensure(layout.commands);
-    await client.commit({ writes: commandWrites(layout, [], master.token) });
-  });
+  await retryBriefly(access, () => announceHandover(client, layout, master.token));
   return group;
 }

@@ -14,7 +14,7 @@ import { serverTimeMs } from '../group/server-time';
 import { sleep } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { until } from '../support/wait';
-import { type Content, decode } from '../zookeeper/record';
+import { type Content, decode, newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import { ON_TIME_MS, START_WITHIN_MS } from '../jobs/job';
 import type { JobHistoryEntry } from '../jobs/job.types';
@@ -40,7 +40,7 @@ import {
   twinOf,
   withTrigger,
 } from '../jobs/record/triggers';
-import { mayHaveHappened, newerFormat, UnknownJobError } from './errors';
+import { mayHaveHappened, UnknownJobError } from './errors';
 import { type LastFailure, readLastFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
 
@@ -253,7 +253,7 @@ export class JobAdmin {
     const node = new JobNode(this.access, path, JobRecord);
     const [serverMs, found] = await Promise.all([serverTimeMs(client, layout), node.find()]);
     const apply = ({ kind, record }: Content<JobRecord>): JobRecord | undefined => {
-      if (kind === 'newer') throw newerFormat(name);
+      if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
       // Not the record that was just read: if it is gone, its claim must not come back.
       const current = record ?? (isDeclared ? this.local?.firstRecord(name) : undefined);
       if (current && (!current.removed || mayBeGone)) return change(current, serverMs);

@@ -3,10 +3,10 @@ import type { GroupAccess } from '../group/access';
 import { announcedKeys, readGroup } from '../group/group';
 import { type Kind, kindOf } from '../group/names';
 import { nodeName } from '../zookeeper/node-name';
-import { decode } from '../zookeeper/record';
+import { quoted } from '../support/text';
+import { decode, newerFormat } from '../zookeeper/record';
 import { JobRecord } from '../jobs/record/records';
 import { activeHandlerOf } from '../jobs/stored/expiry';
-import { newerFormat } from './errors';
 
 export interface Located {
   readonly path: string;
@@ -38,7 +38,7 @@ export async function lookUp(
   const locate = async (parent: string, first?: JobRecord): Promise<Located | undefined> => {
     const path = `${parent}/${segment}`;
     const { kind, record = first } = decode(JobRecord, (await client.get(path))?.data);
-    if (kind === 'newer') throw newerFormat(name);
+    if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
     return record && { path, record };
   };
   const [, schedule, declared, task] = await Promise.all([

@@ -2,6 +2,7 @@ import { type GroupAccess, retryBriefly } from '../group/access';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
+import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import { mayHaveHappened, UnknownJobError } from './errors';
 import type { JobAdmin } from './job-admin';
@@ -39,9 +40,7 @@ export async function setTaskPaused(
 ): Promise<void> {
   const node = new RecordNode(client, `${layout.tasks}/${nodeName(name)}`, TaskRecord);
   await node.update(({ kind, record = local && newTaskRecord(local) }) => {
-    if (kind === 'newer') {
-      throw new Error('The task is stored in a newer format; upgrade nestjs-zk-leader.');
-    }
+    if (kind === 'newer') throw newerFormat(`Task ${quoted(name)}`);
     return record && { ...record, paused: isPaused || undefined };
   }, signal);
 }

@@ -16,7 +16,7 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
-import { decode } from '../zookeeper/record';
+import { decode, newerFormat } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
 import { MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
 import { JobNode } from '../jobs/record/job-node';
@@ -26,7 +26,7 @@ import type { ScheduleRequest } from '../jobs/stored/define-schedule';
 import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
 import { needsPin, recordFor, withPin } from '../jobs/stored/replace';
 import type { Collector } from './collector';
-import { mayHaveHappened, newerFormat } from './errors';
+import { mayHaveHappened } from './errors';
 import { bytesOf, childrenOf } from './footprint';
 
 const MAX_BATCH = 1000;
@@ -232,7 +232,7 @@ export class ScheduleWriter {
         ...creationOf(path, data, request),
       });
     }
-    if (found.kind === 'newer') throw newerFormat(request.name);
+    if (found.kind === 'newer') throw newerFormat(`Job ${quoted(request.name)}`);
 
     const old = found.record;
     const children = await childrenOf(this.access, { path, ...found });

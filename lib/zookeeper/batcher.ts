@@ -19,7 +19,7 @@ import {
   type ZkErrorCode,
   type Znode,
 } from './protocol';
-import { OVERHEAD_BYTES, type Window } from './window';
+import type { Window } from './window';
 
 /** Larger batches are no faster, and leave the server idle while the app deals with the replies. */
 const MAX_CALLS = 100;
@@ -80,7 +80,7 @@ export class Batcher {
       const kind = kindOf(request);
       const edited = request.op === 'multi' ? request.edited : undefined;
       const nameBytes = edited === undefined ? 0 : Buffer.byteLength(JSON.stringify(edited));
-      const bytes = this.bytesOf(request) + 2 * nameBytes;
+      const bytes = this.window.bytesOf(request) + 2 * nameBytes;
       const maxBytes = Math.min(this.window.bytes, SERVER_MAX_BYTES) * WINDOW_SHARE;
       let batch = this.open[kind];
       if (!batch || batch.bytes + bytes > maxBytes || batch.nameBytes > MAX_NAME_BYTES) {
@@ -96,18 +96,6 @@ export class Batcher {
       this.open[kind] = undefined;
       this.flush();
     });
-
-  private bytesOf(request: Request): number {
-    if (request.op === 'get') return OVERHEAD_BYTES + request.path.length + this.window.readBytes;
-    let bytes = 0;
-    for (const each of request.op === 'multi' ? request.writes : [request]) {
-      bytes +=
-        OVERHEAD_BYTES +
-        each.path.length +
-        ('data' in each ? Buffer.byteLength(each.data ?? '') : 0);
-    }
-    return bytes;
-  }
 
   private flushSoon(): void {
     if (this.isFlushDue) return;
@@ -154,9 +142,10 @@ export class Batcher {
     let bytes = 0;
     for (const [index, result] of (results as (Znode | ZkErrorCode)[]).entries()) {
       const call = calls[index]!;
-      if (typeof result === 'object') bytes += result.stat.dataBytes;
-      if (typeof result === 'object') call.resolve(result);
-      else if (result === 'no-node') call.resolve(undefined);
+      if (typeof result === 'object') {
+        bytes += result.stat.dataBytes;
+        call.resolve(result);
+      } else if (result === 'no-node') call.resolve(undefined);
       else call.reject(new ZkError(result, paths[index]!));
     }
     this.window.noteRead(bytes / calls.length);

@@ -37,3 +37,8 @@ export function complaintAbout(path: string, { kind }: Content<unknown>): string
   if (kind !== 'newer') return undefined;
   return `The znode ${path} is in a newer format and is left alone. Upgrade nestjs-zk-leader on this replica.`;
 }
+
+/** For a call that would have to understand such a record. */
+export function newerFormat(subject: string): Error {
+  return new Error(`${subject} is stored in a newer format; upgrade nestjs-zk-leader.`);
+}

@@ -3,6 +3,7 @@
  * of a lease. A renewal waits behind them, on the connection or at the server.
  */
 import type { Clock } from '../support/clock';
+import type { Request } from './protocol';
 
 const MIN_BYTES = 8 * 1024;
 const FIRST_BYTES = 64 * 1024;
@@ -10,7 +11,7 @@ const MAX_BYTES = 512 * 1024;
 /** The share of a lease that requests may spend in line. */
 const DELAY_SHARE = 1 / 16;
 /** A request's headers, and those of its reply. */
-export const OVERHEAD_BYTES = 200;
+const OVERHEAD_BYTES = 200;
 
 /** A request that has yet to be answered. */
 export interface Flight {
@@ -21,7 +22,7 @@ export interface Flight {
 export class Window {
   bytes = FIRST_BYTES;
   /** What a read is expected to bring: it follows large replies at once, and small ones slowly. */
-  readBytes = 2048;
+  private readBytes = 2048;
   private bytesInFlight = 0;
   private shrunkAtMs = 0;
   private quickestMs = Infinity;
@@ -34,6 +35,16 @@ export class Window {
   /** Whether a request may go out at once. */
   get hasRoom(): boolean {
     return this.bytesInFlight < this.bytes;
+  }
+
+  /** What the request and its reply are expected to take. */
+  bytesOf(request: Request): number {
+    let bytes = request.op === 'get' ? this.readBytes : 0;
+    for (const each of request.op === 'multi' ? request.writes : [request]) {
+      const dataBytes = 'data' in each ? Buffer.byteLength(each.data ?? '') : 0;
+      bytes += OVERHEAD_BYTES + each.path.length + dataBytes;
+    }
+    return bytes;
   }
 
   enter(bytes: number): Flight {

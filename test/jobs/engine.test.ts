@@ -167,6 +167,20 @@ describe('an edit', () => {
     },
   );
 
+  test('leaves a log of bounded length, also if all are handovers', async ({ virtual }) => {
+    onTestFinished(virtual.limit({ 'zookeeper/limits': { MAX_COMMANDS: 8 } }));
+    const { requestHandover } = virtual.library.load('work/handover');
+    const apps = [await virtual.add(), await virtual.add()];
+    const { access, layout, leadership } = apps[0].replica;
+    for (const turn of range(20)) {
+      await virtual.until(() => leadership.leader && apps[0].replica.link.view.queue.length === 2);
+      await virtual.finish(requestHandover(access));
+      await virtual.until(() => apps[(turn + 1) % 2].isLeader, 5000);
+      await virtual.pass(3000);
+    }
+    expect(virtual.ensemble.read('children', layout.commands).length).toBeLessThanOrEqual(9);
+  });
+
   test('costs a standby no request', async ({ virtual }) => {
     const { config, runs } = reports();
     const master = await virtual.add(config);

@@ -119,7 +119,7 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     const text = encode(record);
     return !terms?.otherBytes && isPaidFor(base, record, Buffer.byteLength(text))
       ? this.writeText(base, record, text, signal, terms)
-      : this.writeCharged(base, record, signal, terms);
+      : this.writeCharged(base, record, text, signal, terms);
   }
 
   override update(
@@ -133,15 +133,16 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
   private async writeCharged(
     base: Reading<T>,
     wanted: T,
+    wantedText: string,
     signal: AbortSignal,
     terms?: Terms,
   ): Promise<Reading<T> | undefined> {
     const { budget } = this;
-    const weigh = (record: T): number => weightOf(record, Buffer.byteLength(encode(record)));
     const before = weightOf(base.record, base.stat.dataBytes);
-    const isTooLong = budget.isTight && weigh(wanted) > Math.max(before, weightOf(wanted, 0));
+    const isTooLong =
+      budget.isTight && Buffer.byteLength(wantedText) > Math.max(before, weightOf(wanted, 0));
     const record = isTooLong ? lean(wanted) : wanted;
-    const text = encode(record);
+    const text = isTooLong ? encode(record) : wantedText;
     const added = weightOf(record, Buffer.byteLength(text)) - before + (terms?.otherBytes ?? 0);
     // What is freed counts only once it is.
     const paid = Math.max(added, 0);

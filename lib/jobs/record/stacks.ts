@@ -26,6 +26,7 @@ type StackRecord = v.InferOutput<typeof StackRecord>;
 const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
 
 const NAME_LENGTH = 16;
+const BOTH_NAMES = new RegExp(`^[\\w-]{${2 * NAME_LENGTH}}$`);
 const FRAME = /^\s+at /;
 const CREATED_AT_ONCE = 20;
 /** For so long a znode is taken to be there still. */
@@ -160,7 +161,7 @@ async function stackOf(
   { error = '', stack: names }: Entry,
   ownPath: string,
 ): Promise<string | undefined> {
-  if (names === undefined || !/^[\w-]{32}$/.test(names)) {
+  if (names === undefined || !BOTH_NAMES.test(names)) {
     const { record } = decode(FailureRecord, (await client.get(ownPath))?.data);
     return record?.error === error ? record.stack : undefined;
   }
