@@ -10,9 +10,6 @@ import { PrintingProcess } from './peers/printing-process';
 import { figure, median, printTable } from './report';
 import { type Suite, withGroup } from './suite';
 
-const WARM_UP_MS = 8000;
-const COUNTED_MS = 5000;
-
 /** From `kill -9` of the holder until the other has what it held. */
 async function peerMovesMs(first: string[], second = first): Promise<number> {
   const holder = new PrintingProcess(first);
@@ -41,27 +38,6 @@ function movesMs(
     const atMs = systemClock.monoMs();
     holder![how]('SIGKILL');
     return (await until(() => other!.last('start'))).at - atMs;
-  });
-}
-
-async function rateOf(count: () => number): Promise<number> {
-  await sleep(WARM_UP_MS);
-  const before = count();
-  await sleep(COUNTED_MS);
-  return (20 * (count() - before)) / (COUNTED_MS / 1000);
-}
-
-function turnsPerSecond(connect: string): Promise<number> {
-  return withGroup(connect, { probeMs: 0 }, async (group) => {
-    for (const replica of await group.addMany(3)) {
-      replica.post(async ({ locks, report }) => {
-        for (let turns = 1; ; turns++) {
-          await locks.withLock('lock', () => {});
-          if (turns % 20 === 0) report('turns');
-        }
-      });
-    }
-    return rateOf(() => group.all('turns').length);
   });
 }
 
@@ -149,12 +125,6 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     locks.withLock('lock', (lock) => hold('lock', lock));
   const lockMs = await inTurn(() => movesMs(connect, {}, 'signal', takeLock));
 
-  const turns = await turnsPerSecond(connect);
-  const command = curator('turns');
-  const peers = [1, 2, 3].map(() => new PrintingProcess(command));
-  const peerTurns = await rateOf(() => peers.reduce((sum, peer) => sum + peer.count('turns'), 0));
-  for (const peer of peers) peer.kill();
-
   printTable(
     'Tasks, locks and retries',
     ['measure', 'this library', 'peer', 'which'],
@@ -170,12 +140,6 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
         figure(lockMs),
         figure(mutexMs!),
         "Curator's `InterProcessMutex`",
-      ],
-      [
-        'turns a second at one lock, among three processes',
-        figure(turns),
-        figure(peerTurns),
-        'the same',
       ],
       [
         'a retry, after its container is killed (ms)',

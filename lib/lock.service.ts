@@ -8,6 +8,7 @@ import { MAX_TIMER_MS } from './support/clock';
 import { resultOf } from './support/results';
 import { milliseconds, NAME, parseOptions, SIGNAL, show } from './support/validation';
 
+const NAMED = { name: NAME };
 const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
 
 /** Locks that the whole group shares, from any replica. */
@@ -48,23 +49,23 @@ export class LockService {
   async withLock(
     name: string,
     work: (lock: HeldLock) => unknown,
-    options: LockOptions = {},
+    options?: LockOptions,
   ): Promise<unknown> {
-    const subject = `Lock ${show(name)}`;
-    parseOptions(subject, { name: NAME }, { name: name ?? '' });
-    const given = parseOptions(subject, FIELDS, options);
-    if (typeof work !== 'function') throw new Error(`${subject}: the work is not a function.`);
+    const subject = (): string => `Lock ${show(name)}`;
+    parseOptions(subject, NAMED, { name: name ?? '' });
+    const given = options === undefined ? {} : parseOptions(subject, FIELDS, options);
+    if (typeof work !== 'function') throw new Error(`${subject()}: the work is not a function.`);
     const { gate } = this;
     if (!gate.role) {
       throw new Error(
-        `${subject} was asked for before the app was initialised. Take it in onModuleInit or later.`,
+        `${subject()} was asked for before the app was initialised. Take it in onModuleInit or later.`,
       );
     }
     const activities = currentActivities();
     if (
       activities.some((each) => each.kind === 'lock' && each.gate === gate && each.name === name)
     ) {
-      throw new Error(`${subject} is held by its caller already, which would wait for itself.`);
+      throw new Error(`${subject()} is held by its caller already, which would wait for itself.`);
     }
     const [parent] = activities;
     const isPartOfWork = activities.some(({ kind }) => kind !== 'route');

@@ -13,7 +13,7 @@ import type { TimeOf } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
 import { KeeperLink } from './link/keeper-link';
 import { Leadership } from './link/leadership';
-import { RecordsLink } from './link/records-link';
+import { type AppNetwork, RecordsLink } from './link/records-link';
 import { Locks } from './locks/locks';
 import type { Cancel, Clock } from './support/clock';
 import { messageOf } from './support/errors';
@@ -25,12 +25,11 @@ import { Collector } from './work/collector';
 import { countGroup } from './work/footprint';
 import { JobAdmin } from './work/job-admin';
 import { ScheduleWriter } from './work/schedule-writer';
-import type { Network } from './zookeeper/group-session';
 import { hasCode } from './zookeeper/protocol';
 import { WatchCache } from './zookeeper/watch-cache';
 
 /** All that differs between production, `standalone`, the testing module and the simulation. */
-export interface Runtime extends Network {
+export interface Runtime extends AppNetwork {
   readonly launcher: Launcher;
   /** Default: the host's, for all jobs. */
   readonly timeOf?: TimeOf;
@@ -74,10 +73,10 @@ export class Replica {
     const layout = (this.layout = layoutOf(settings.root));
     const link = (this.link = new KeeperLink(launcher, clock, settings, log));
     const leadership = (this.leadership = new Leadership(link, clock, settings, log));
+    const records = (this.records = new RecordsLink(runtime, settings, layout, link, log, onError));
     const cache = new WatchCache(link.client);
-    const claims = (this.claims = new Claims(link, cache, layout, clock, settings.holder));
+    const claims = (this.claims = new Claims(link, records, cache, layout, clock, settings.holder));
     const view = (this.view = new PlacementView(link, cache, layout, clock, onError));
-    const records = (this.records = new RecordsLink(runtime, settings, layout, link, log));
     const { client, backgroundClient: bulkClient } = records;
     const count = (): Promise<number> => countGroup(this.access);
     const budget = new Budget({ client, layout, clock, closed, onError, count, log });
@@ -113,7 +112,7 @@ export class Replica {
     const isConcerned = (): boolean => leadership.token !== undefined || this.tasks.loops.size > 0;
     this.commands = new CommandFollower(link.client, layout, clock, isConcerned, this.obey);
     leadership.on('change', this.commands.loop.wake);
-    records.on('change', () => this.publish());
+    records.on('cut off', () => this.publish());
   }
 
   /** Aborted once the keeper is closed. */

@@ -5,7 +5,7 @@ import org.apache.curator.framework.recipes.leader.LeaderSelectorListenerAdapter
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.retry.RetryForever;
 
-/** Holds a selector or a mutex for good, or takes turns at a mutex. Arguments: mode, servers, path. */
+/** Holds a selector or a mutex for good. Arguments: mode, servers, path. */
 public class CuratorHolder {
   public static void main(String[] args) throws Exception {
     CuratorFramework client =
@@ -22,15 +22,9 @@ public class CuratorHolder {
           Thread.sleep(Long.MAX_VALUE);
         }
       }).start();
-    } else if (args[0].equals("mutex")) {
+    } else {
       mutex.acquire();
       System.out.println("holds");
-    } else {
-      for (long turns = 1; ; turns++) {
-        mutex.acquire();
-        mutex.release();
-        if (turns % 20 == 0) System.out.println("turns");
-      }
     }
     Thread.sleep(Long.MAX_VALUE);
   }

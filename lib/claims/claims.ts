@@ -1,39 +1,37 @@
 /**
  * A claim is a mark in ZooKeeper that names a session, and stands while that session's member node
- * exists. These are the claims of this replica, from before they are written until they are removed.
- *
- * Invariant: a claim is aborted before its session can have expired.
+ * exists, or for a lock, its own entry. These are the claims of this replica, from before they are
+ * written until they are removed.
  */
 import { EventEmitter } from 'node:events';
 import type { Layout } from '../group/layout';
 import type { KeeperLink } from '../link/keeper-link';
-import { type Clock, type Instant, sleep } from '../support/clock';
-import { Deadline } from '../support/deadline';
+import { type Clock, sleep } from '../support/clock';
 import { until } from '../support/wait';
 import type { WatchCache } from '../zookeeper/watch-cache';
 import { Claim, type ClaimMark } from './claim';
+import { Lifeline, type ProvenSession } from './lifeline';
 
 export const SHUTTING_DOWN = 'the app is shutting down';
 
-/** Of the session's timeout: two of the keeper's heartbeats. */
-const SAFE_SHARE = 1 / 5;
 /** For aborted work to return. */
 const ABORT_GRACE_MS = 1000;
 /** For a ZooKeeper that is in trouble: a shutdown waits as long as claims go at this pace. */
 const RELEASE_WAIT_MS = 3000;
 
 export class Claims extends EventEmitter<{ change: [] }> {
+  /** The keeper's session has the runs and the partitions, and the app's own has the locks. */
+  readonly ofMember: Lifeline;
+  readonly ofApp: Lifeline;
   private readonly open = new Map<string, Claim>();
-  private readonly deadline: Deadline;
   /** Who waits for which member node to go. */
   private readonly waiters = new Map<string, Set<() => void>>();
-  /** Who waits for word that this replica's session is alive. */
-  private readonly unsure = new Set<() => void>();
   private readonly lookups = new Map<string, Promise<unknown>>();
   private count = 0;
 
   constructor(
     private readonly link: KeeperLink,
+    records: ProvenSession,
     private readonly cache: WatchCache,
     private readonly layout: Layout,
     readonly clock: Clock,
@@ -41,25 +39,8 @@ export class Claims extends EventEmitter<{ change: [] }> {
   ) {
     super();
     this.setMaxListeners(0);
-    const newest = (): Instant | undefined => {
-      const { session } = link.deadlines;
-      return session?.id === link.sessionId ? session?.until : undefined;
-    };
-    this.deadline = new Deadline(clock, newest, () =>
-      this.abortAll('the runner was cut off from ZooKeeper'),
-    );
-    link.on('alive', (instant) => {
-      this.deadline.extend(instant);
-      if (this.unsure.size === 0 || !this.isSafe) return;
-      for (const wake of this.unsure) wake();
-      this.unsure.clear();
-      this.link.setRunning(this.open.size > 0);
-    });
-    link.on('change', () => {
-      if (link.sessionId !== undefined) return;
-      this.deadline.clear();
-      this.abortAll("the runner's session has expired");
-    });
+    this.ofMember = new Lifeline(link, clock, () => this.emit('change'));
+    this.ofApp = new Lifeline(records, clock, () => this.emit('change'));
     cache.on('change', (path) => {
       const waiters = this.waiters.get(path);
       this.waiters.delete(path);
@@ -84,32 +65,22 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /** Call before writing the mark, and `end` once it is removed or has come to nothing. */
-  begin(session: string): Claim {
+  begin(session: string, lifeline = this.ofMember): Claim {
     const claim = new Claim(this, this.newId(), session);
     this.open.set(claim.id, claim);
-    this.link.setRunning(true);
+    lifeline.add(claim);
     return claim;
   }
 
-  end({ id }: Claim): void {
-    this.open.delete(id);
-    this.link.setRunning(this.open.size + this.unsure.size > 0);
+  end(claim: Claim): void {
+    this.open.delete(claim.id);
+    this.ofMember.delete(claim);
+    this.ofApp.delete(claim);
     this.emit('change');
   }
 
   isAlive(session: string): boolean {
-    return session === this.link.sessionId && this.deadline.holds;
-  }
-
-  /**
-   * For a claim that is not written through the keeper, and so proves nothing about the session.
-   * If this is false, the keeper makes sure, and then `wake` is called.
-   */
-  mayBegin(wake: () => void): boolean {
-    if (this.isSafe) return true;
-    this.unsure.add(wake);
-    this.link.setRunning(true);
-    return false;
+    return this.ofMember.isAlive(session) || this.ofApp.isAlive(session);
   }
 
   /**
@@ -153,12 +124,8 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   dispose(): void {
-    this.deadline.clear();
-  }
-
-  /** The deadline is far enough ahead for the keeper to move it in time. */
-  private get isSafe(): boolean {
-    return this.deadline.holdsFor(this.link.sessionTimeoutMs * SAFE_SHARE);
+    this.ofMember.dispose();
+    this.ofApp.dispose();
   }
 
   /**
@@ -175,13 +142,5 @@ export class Claims extends EventEmitter<{ change: [] }> {
       });
     this.lookups.set(path, lookup);
     return lookup;
-  }
-
-  private abortAll(reason: string): void {
-    for (const claim of this.all) {
-      claim.isLost = true;
-      claim.abort(reason);
-    }
-    this.emit('change');
   }
 }

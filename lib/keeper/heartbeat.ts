@@ -18,12 +18,13 @@ const MAX_SILENCE_SHARE = 1 / 2;
 
 export class Heartbeat {
   readonly loop: SerialLoop;
-  private running = false;
+  /** From when it has to write. */
+  private runningFromMs = Infinity;
   private connection: { readonly sessionId: string; readonly proof: SessionProof } | undefined;
   private redialledAtMs = -Infinity;
 
   constructor(
-    private readonly context: ElectionContext,
+    private readonly context: Pick<ElectionContext, 'client' | 'clock' | 'layout' | 'onError'>,
     private readonly session: Session,
     onAlive: (session: string, until: Instant) => void,
   ) {
@@ -33,6 +34,7 @@ export class Heartbeat {
       this.loop.wake();
     });
     session.on('disconnected', () => (this.connection = undefined));
+    session.on('closed', () => this.loop.stop());
     session.on('succeeded', (op, sentAt) => {
       if (!this.connection) return;
       const { sessionId, proof } = this.connection;
@@ -43,8 +45,9 @@ export class Heartbeat {
     });
   }
 
-  setRunning(running: boolean): void {
-    this.running = running;
+  /** `graceMs` leaves time for a write that is about to be made anyway. */
+  setRunning(running: boolean, graceMs = 0): void {
+    this.runningFromMs = running ? this.context.clock.monoMs() + graceMs : Infinity;
     if (running) this.loop.wake();
   }
 
@@ -56,8 +59,10 @@ export class Heartbeat {
     const dueInMs = (lastMs: number): number =>
       lastMs + proof.timeoutMs / BEATS_PER_TIMEOUT - clock.monoMs();
     if (dueInMs(proof.syncedAtMs) <= 0) await client.sync(layout.lease);
-    if (this.running && dueInMs(proof.wroteAtMs) <= 0) await serverTimeMs(client, layout);
-    return Math.max(dueInMs(this.running ? proof.wroteAtMs : proof.syncedAtMs), 0);
+    const writeInMs = (): number =>
+      Math.max(dueInMs(proof.wroteAtMs), this.runningFromMs - clock.monoMs());
+    if (writeInMs() <= 0) await serverTimeMs(client, layout);
+    return Math.max(this.runningFromMs < Infinity ? writeInMs() : dueInMs(proof.syncedAtMs), 0);
   }
 
   /** A handshake reaches the leader at once, where a proof by requests takes a ping's interval. */

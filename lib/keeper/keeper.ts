@@ -14,6 +14,7 @@ import { type GroupSession, groupSession } from '../zookeeper/group-session';
 import { hasCode, ZkError } from '../zookeeper/protocol';
 import { Heartbeat } from './heartbeat';
 import type { Deadlines, KeeperSettings, Start, ToApp, ToKeeper } from './messages';
+import { SessionGuard } from './session-guard';
 
 export interface KeeperHost {
   chooseClient(settings: KeeperSettings): Client;
@@ -33,6 +34,7 @@ class Keeper {
   private readonly context: ElectionContext;
   private readonly election: Election;
   private readonly heartbeat: Heartbeat;
+  private readonly guard: SessionGuard;
   private readonly appWatches = new Set<string>();
   private readonly maxStallMs: number;
   private connectionId = 0;
@@ -53,7 +55,8 @@ class Keeper {
     const clock: Clock = { ...host.clock, wallMs: () => host.clock.monoMs() + this.epochMs };
     this.maxStallMs = settings.maxStallMs;
     const onError = (error: unknown): void => this.report(error);
-    this.zookeeper = groupSession({ ...host, ...client, clock }, settings, onError, ticket);
+    const network = { connector: client.connector, clock, random: host.random };
+    this.zookeeper = groupSession(network, settings, onError, ticket);
     this.context = {
       client: this.zookeeper.client,
       clock,
@@ -85,6 +88,10 @@ class Keeper {
       host.post({ type: 'alive', until });
       this.share({ session: { id, until } });
     });
+    this.guard = new SessionGuard(network, settings, this.context, (deadline) => {
+      host.post({ type: 'guarded', deadline });
+      this.share({ appSession: deadline });
+    });
     this.followSession();
     this.zookeeper.session.open();
   }
@@ -104,6 +111,8 @@ class Keeper {
       case 'running':
         this.context.hasClaims = message.running;
         return this.heartbeat.setRunning(message.running);
+      case 'guard':
+        return this.guard.guard(message);
       case 'probe':
         return void this.election.queue.probe(message.session).catch(this.context.onError);
       case 'call':
@@ -215,6 +224,7 @@ class Keeper {
     const { context, election } = this;
     const settled = new Promise<void>((resolve) => (this.onSettled = resolve));
     this.cancelStall?.();
+    const ending = died ? this.guard.end() : this.guard.stop();
     if (context.intent.compete) {
       context.intent = { turn: context.intent.turn + 1, compete: false };
       if (died) context.app = 'dead';
@@ -224,7 +234,7 @@ class Keeper {
     // An app that is alive has already waited for its release, as long as it could.
     if (died) await within(context.clock, context.settings.leaseMs, settled);
     this.halt();
-    await this.zookeeper.session.close();
+    await Promise.all([ending, this.zookeeper.session.close()]);
     this.host.exit();
   }
 }

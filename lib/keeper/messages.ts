@@ -23,6 +23,13 @@ export interface Start {
   readonly term?: Term;
 }
 
+/** The app's own session, once it takes locks. */
+export interface Guarded {
+  readonly ticket: SessionTicket;
+  /** Set while it has entries. By then the app will have proved a later deadline, if it can. */
+  readonly stepInAtMs?: number;
+}
+
 export type ToKeeper =
   | Start
   | { readonly type: 'intent'; readonly intent: Intent }
@@ -30,6 +37,7 @@ export type ToKeeper =
   | { readonly type: 'pulse'; readonly epochMs: number }
   | { readonly type: 'offer'; readonly offer: MemberOffer }
   | { readonly type: 'running'; readonly running: boolean }
+  | ({ readonly type: 'guard' } & Guarded)
   | { readonly type: 'probe'; readonly session: string }
   /** It names the connection that the app knew of. A call is never carried over to the next. */
   | {
@@ -55,8 +63,9 @@ export type ToApp =
   | { readonly type: 'view'; readonly view: GroupView }
   | { readonly type: 'granted'; readonly term: Term; readonly latencyMs: number }
   | { readonly type: 'lost'; readonly reason: string }
-  /** The session, and so the lock of each run, is safe until then. */
+  /** The session, and so the claim of each run, is safe until then. */
   | { readonly type: 'alive'; readonly until: Instant }
+  | { readonly type: 'guarded'; readonly deadline: SessionDeadline }
   | {
       readonly type: 'reply';
       readonly id: number;
@@ -74,10 +83,16 @@ export interface Greeting {
   readonly monoMs: number;
 }
 
-/** The newest of what `granted` and `alive` say. */
+export interface SessionDeadline {
+  readonly id: string;
+  readonly until: Instant;
+}
+
+/** The newest of what `granted`, `alive` and `guarded` say. */
 export interface Deadlines {
   readonly term?: Pick<Term, 'token' | 'until'>;
-  readonly session?: { readonly id: string; readonly until: Instant };
+  readonly session?: SessionDeadline;
+  readonly appSession?: SessionDeadline;
 }
 
 export interface KeeperHandle {

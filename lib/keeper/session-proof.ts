@@ -60,7 +60,7 @@ export class SessionProof {
   /** Takes note of a request that has succeeded. Gives a deadline if it proves a later one. */
   note(op: Request['op'], sentAt: Instant, nowMs: number): Instant | undefined {
     const { signs, timeoutMs } = this;
-    const isWrite = op === 'set' || op === 'create' || op === 'delete';
+    const isWrite = op === 'set' || op === 'create' || op === 'delete' || op === 'multi';
     this.askedAt = sentAt;
     while (signs[0] && nowMs - signs[0].sentAt.monoMs > timeoutMs) signs.shift();
     if (sentAt.monoMs - (signs.at(-1)?.sentAt.monoMs ?? -Infinity) >= timeoutMs * GRAIN_SHARE) {

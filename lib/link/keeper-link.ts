@@ -10,7 +10,15 @@ import { ZkClient } from '../zookeeper/client';
 import type { SessionTicket } from '../zookeeper/protocol';
 import { Window } from '../zookeeper/window';
 import type { ConnectionState } from './connection-state';
-import type { Deadlines, KeeperSettings, Launcher, ToApp, ToKeeper } from '../keeper/messages';
+import type {
+  Deadlines,
+  Guarded,
+  KeeperSettings,
+  Launcher,
+  SessionDeadline,
+  ToApp,
+  ToKeeper,
+} from '../keeper/messages';
 import { RemoteCalls } from './remote-calls';
 import { Supervisor } from './supervisor';
 
@@ -34,6 +42,8 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   private readonly supervisor: Supervisor;
   private readonly calls: RemoteCalls;
   private ticket: SessionTicket | undefined;
+  private guarded: Guarded | undefined;
+  private guardedUntil: SessionDeadline | undefined;
   private term: Term | undefined;
   private readonly probed = new Set<string>();
   private offer: MemberOffer = { jobs: '', failing: undefined };
@@ -78,6 +88,15 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     return this.supervisor.peek();
   }
 
+  get newestDeadline(): SessionDeadline | undefined {
+    return this.deadlines.session;
+  }
+
+  /** What the keeper has proved of the app's own session. */
+  get guardedDeadline(): SessionDeadline | undefined {
+    return this.deadlines.appSession ?? this.guardedUntil;
+  }
+
   open(): void {
     this.supervisor.start();
     this.cancelTimer = this.clock.after(UNREACHABLE_WARNING_MS, () =>
@@ -97,8 +116,13 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
 
   /** While true, the keeper keeps proving that the session is alive. */
   setRunning(running: boolean): void {
-    if (running !== this.running) this.supervisor.send({ type: 'running', running });
+    this.supervisor.send({ type: 'running', running });
     this.running = running;
+  }
+
+  guard(guarded: Guarded): void {
+    this.guarded = guarded;
+    this.supervisor.send({ type: 'guard', ...guarded });
   }
 
   /** Has another member removed from the queue unless it answers. */
@@ -123,12 +147,13 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   }
 
   private briefing(): ToKeeper[] {
-    const { settings, intent, ticket, term, offer, running, clock } = this;
+    const { settings, intent, ticket, term, offer, running, guarded, clock } = this;
     const epochMs = clock.wallMs() - clock.monoMs();
     return [
       { type: 'start', settings, intent, epochMs, ticket, term },
       { type: 'offer', offer },
       { type: 'running', running },
+      ...(guarded ? [{ type: 'guard', ...guarded } as const] : []),
     ];
   }
 
@@ -163,6 +188,8 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
         return void this.emit('lost', message.reason);
       case 'alive':
         return void this.emit('alive', message.until);
+      case 'guarded':
+        return void (this.guardedUntil = message.deadline);
       case 'log':
         return this.log[message.level](message.message);
       case 'misconfigured':

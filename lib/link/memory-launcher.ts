@@ -9,10 +9,17 @@ import { serveApp } from '../keeper/keeper';
 import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
-export function inMemory(clock: Clock, root: string): { launcher: Launcher; connector: Connector } {
+export function inMemory(
+  clock: Clock,
+  root: string,
+): { launcher: Launcher; connector: Connector; isInMemory: true } {
   // Tokens are zxids, and those of this boot have to be larger than those of the last.
   const server = new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000);
-  return { launcher: memoryLauncher(server, clock, root), connector: server.connector };
+  return {
+    launcher: memoryLauncher(server, clock, root),
+    connector: server.connector,
+    isInMemory: true,
+  };
 }
 
 function memoryLauncher(server: MemoryServer, clock: Clock, root: string): Launcher {

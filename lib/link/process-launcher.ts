@@ -66,7 +66,7 @@ function start(
   if (file !== undefined) options.env!.ZK_KEEPER_DEADLINES = String(stdio.push(file) - 1);
   let child: ChildProcess;
   try {
-    child = spawn(process.execPath, args, { ...options, stdio, serialization: 'advanced' });
+    child = spawn(process.execPath, args, { ...options, stdio });
   } catch (error) {
     soon(() => exited(messageOf(error)));
     return undefined;

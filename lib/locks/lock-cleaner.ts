@@ -1,44 +1,61 @@
-import { EventEmitter } from 'node:events';
 import type { MemberContext } from '../claims/member-context';
+import { entryBytes, ticketOf } from '../group/lock-entries';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { MAX_STRAY_BYTES } from '../zookeeper/limits';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
-import { entryBytes } from './lock-entry';
+import type { Ticket } from './lock-line';
 
-const RETRY_MS = 250;
+const FIRST_LOOK_MS = 250;
+const LONGEST_LOOK_MS = 4000;
 /** A write whose reply was lost may still land for as long as its old connection could last. */
 const DOUBT_MS = 40_000;
-const SWEPT_AT_ONCE = 48;
+const AT_ONCE = 48;
 const SWEEP_MS = 60_000;
 
 interface Doubt {
+  readonly sinceMs: number;
   /** Until when a stray entry may turn up. */
   readonly untilMs: number;
+  lookAtMs: number;
   /** Of the entries that may have been left since the line was last looked at. */
   bytes: number;
 }
 
-/** Removes this replica's entries, and the znodes of locks that are free. */
-export class LockCleaner extends EventEmitter<{ change: [] }> {
+/**
+ * Removes this replica's entries, and the znodes of locks that are free.
+ *
+ * Invariant: an entry is counted in bytes, by its caller or as a stray, until it is known to be gone.
+ */
+export class LockCleaner {
   readonly loop: SerialLoop;
-  /** The prefixes of the entries that callers here still want. */
-  readonly wanted = new Set<string>();
+  /** The tickets whose entries are wanted, or are being deleted. */
+  private readonly open = new Set<number>();
   /** The locks in which this replica may have a stray entry. */
   private readonly doubted = new Map<string, Doubt>();
+  private count = 0;
   private strayBytes = 0;
   private sweepAtMs = 0;
   private isInUse = false;
 
-  constructor(private readonly context: MemberContext) {
-    super();
-    this.setMaxListeners(0);
+  constructor(
+    private readonly context: MemberContext,
+    /** Is called when `hasRoom` has turned true. */
+    private readonly onRoom: () => void,
+  ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
     context.leadership.on('change', this.loop.wake);
+    context.records.on('change', this.loop.wake);
   }
 
-  /** While false, no entry may be made. A `change` follows. */
+  /** While false, no entry may be made. */
   get hasRoom(): boolean {
     return this.strayBytes <= MAX_STRAY_BYTES;
+  }
+
+  /** The id for a new ticket. */
+  issue(): number {
+    this.open.add(++this.count);
+    return this.count;
   }
 
   /** A group may have no master, and then those that take locks sweep. */
@@ -48,66 +65,96 @@ export class LockCleaner extends EventEmitter<{ change: [] }> {
   }
 
   /** Never rejects: what cannot be deleted now is deleted later. */
-  async remove(parent: string, entry: string, isLast: boolean): Promise<void> {
-    await Promise.all([this.delete(`${parent}/${entry}`), isLast && this.delete(parent)]).catch(
-      () => this.doubt(parent),
-    );
+  async remove(parent: string, ticket: Ticket): Promise<void> {
+    const bytes = entryBytes(parent);
+    this.strayBytes += bytes;
+    try {
+      if (ticket.making) await ticket.making;
+      if (ticket.entry !== undefined) await this.delete(`${parent}/${ticket.entry}`);
+    } catch {
+      this.doubt(parent, false);
+    }
+    this.open.delete(ticket.id);
+    this.free(bytes);
   }
 
-  /** One more entry that nobody wants may be in this lock. */
-  doubt(parent: string): void {
+  /** If it fails, a sweep does it. */
+  removeIfFree(parent: string): void {
+    this.delete(parent).catch(() => {});
+  }
+
+  /** One more entry that nobody wants may be in this lock, or may yet be made. */
+  doubt(parent: string, mayComeLate: boolean): void {
+    const nowMs = this.context.clock.monoMs();
+    const earlier = this.doubted.get(parent);
     const bytes = entryBytes(parent);
     this.strayBytes += bytes;
     this.doubted.set(parent, {
-      untilMs: this.context.clock.monoMs() + DOUBT_MS,
-      bytes: bytes + (this.doubted.get(parent)?.bytes ?? 0),
+      sinceMs: nowMs,
+      untilMs: mayComeLate ? nowMs + DOUBT_MS : (earlier?.untilMs ?? nowMs),
+      lookAtMs: nowMs,
+      bytes: bytes + (earlier?.bytes ?? 0),
     });
     this.loop.wake();
   }
 
-  private delete(path: string): Promise<void> {
-    return this.context.link.client
-      .delete(path, ANY_VERSION)
+  private free(bytes: number): void {
+    const hadRoom = this.hasRoom;
+    this.strayBytes -= bytes;
+    if (this.hasRoom !== hadRoom) this.onRoom();
+  }
+
+  private delete(path: string): Promise<unknown> {
+    return this.context.records.client
+      .commit({ writes: [{ op: 'delete', path, version: ANY_VERSION }] })
       .catch(ignoring('no-node', 'not-empty'));
   }
 
   private async step(): Promise<NextStep> {
-    const { clock, leadership } = this.context;
-    for (const parent of this.doubted.keys()) await this.removeStrays(parent);
+    const { clock, leadership, records } = this.context;
+    if (records.isDown) return undefined;
+    const due = [...this.doubted].filter(([, { lookAtMs }]) => lookAtMs <= clock.monoMs());
+    await fewAtOnce(due, ([parent, doubt]) => this.removeStrays(parent, doubt));
     const isSweeper = leadership.isLeader || (this.isInUse && !leadership.leader);
     if (clock.monoMs() >= this.sweepAtMs && isSweeper) await this.sweep();
-    if (this.doubted.size > 0) return RETRY_MS;
-    if (isSweeper) return Math.max(this.sweepAtMs - clock.monoMs(), 1);
-    return this.isInUse ? SWEEP_MS : undefined;
+    let nextMs = isSweeper ? this.sweepAtMs : this.isInUse ? clock.monoMs() + SWEEP_MS : Infinity;
+    for (const { lookAtMs } of this.doubted.values()) nextMs = Math.min(nextMs, lookAtMs);
+    return nextMs < Infinity ? Math.max(nextMs - clock.monoMs(), 1) : undefined;
   }
 
-  private async removeStrays(parent: string): Promise<void> {
-    const { link, clock } = this.context;
-    const doubt = this.doubted.get(parent)!;
-    const [, entries] = await Promise.all([link.client.sync(parent), link.client.children(parent)]);
-    const strays = (entries ?? []).filter(
-      (entry) => entry.startsWith(`${link.sessionId}-`) && !this.wanted.has(entry.split('_')[0]!),
-    );
+  private async removeStrays(parent: string, doubt: Doubt): Promise<void> {
+    const { records, clock } = this.context;
+    const { client } = records;
+    const [, entries] = await Promise.all([client.sync(parent), client.children(parent)]);
+    const strays = (entries ?? []).filter((entry) => {
+      const ticket = ticketOf(entry, records.sessionId ?? '');
+      return ticket !== undefined && !this.open.has(ticket);
+    });
     await Promise.all(strays.map((entry) => this.delete(`${parent}/${entry}`)));
     if (entries?.length === strays.length) await this.delete(parent);
     if (this.doubted.get(parent) !== doubt) return;
-    const hadRoom = this.hasRoom;
-    this.strayBytes -= doubt.bytes;
+    const nowMs = clock.monoMs();
+    this.free(doubt.bytes);
     doubt.bytes = 0;
-    if (clock.monoMs() > doubt.untilMs) this.doubted.delete(parent);
-    if (this.hasRoom !== hadRoom) this.emit('change');
+    doubt.lookAtMs = nowMs + Math.min(FIRST_LOOK_MS + (nowMs - doubt.sinceMs) / 2, LONGEST_LOOK_MS);
+    if (nowMs >= doubt.untilMs) this.doubted.delete(parent);
   }
 
-  /** The last in a line leaves the lock's znode if it dies, or takes others to be there. */
+  /** The last caller normally deletes the lock's znode. It stays behind if that caller dies. */
   private async sweep(): Promise<void> {
     const { link, clock, layout } = this.context;
     const names = (await link.client.children(layout.locks)) ?? [];
     this.sweepAtMs = clock.monoMs() + SWEEP_MS;
     const deleteIfFree = async (name: string): Promise<void> => {
       const path = `${layout.locks}/${name}`;
-      if ((await link.client.stat(path))?.childCount === 0) await this.delete(path);
+      if ((await link.client.stat(path))?.childCount !== 0) return;
+      await link.client.delete(path, ANY_VERSION).catch(ignoring('no-node', 'not-empty'));
     };
-    // A few at a time, so that the callers' requests do not wait behind them.
-    while (names.length > 0) await Promise.all(names.splice(-SWEPT_AT_ONCE).map(deleteIfFree));
+    await fewAtOnce(names, deleteIfFree);
   }
+}
+
+/** So that the callers' requests do not wait behind them. */
+async function fewAtOnce<T>(items: T[], work: (item: T) => Promise<void>): Promise<void> {
+  while (items.length > 0) await Promise.all(items.splice(-AT_ONCE).map(work));
 }

@@ -13,11 +13,19 @@ export interface LockOptions {
 }
 
 /**
- * A lock was not free within `waitMs`.
+ * A lock was not taken within `waitMs`.
  *
  * @example
- * if (error instanceof LockTimeoutError) return 'someone else is at it';
+ * if (error instanceof LockTimeoutError && error.reason === 'busy') throw new ConflictException();
  */
 export class LockTimeoutError extends Error {
   override readonly name = 'LockTimeoutError';
+
+  constructor(
+    message: string,
+    /** Another caller had the lock, or ZooKeeper could not be reached. */
+    readonly reason: 'busy' | 'unavailable' = 'busy',
+  ) {
+    super(message);
+  }
 }

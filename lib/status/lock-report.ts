@@ -1,6 +1,6 @@
 import type { GroupReader } from '../group/group';
 import type { Layout } from '../group/layout';
-import { lineOf, LockRecord } from '../locks/lock-entry';
+import { listLine, LockRecord } from '../group/lock-entries';
 import type { ZkClient } from '../zookeeper/client';
 import { decode } from '../zookeeper/record';
 
@@ -24,7 +24,7 @@ export async function readLocks(
 ): Promise<LockReport[]> {
   const read = async (child: string): Promise<LockReport[]> => {
     const path = `${layout.locks}/${child}`;
-    const line = await lineOf(client, path, (await client.children(path)) ?? []);
+    const line = await listLine(client, path);
     const [first] = line;
     const znode = first === undefined ? undefined : await client.get(`${path}/${first}`);
     const { record } = decode(LockRecord, znode?.data);

@@ -90,29 +90,33 @@ type Fields = Record<string, v.GenericSchema<unknown, unknown>>;
 
 /** Checks each field, and refuses unknown ones. The values of `secret` fields are never shown. */
 export function parseOptions<T extends Fields>(
-  subject: string,
+  subject: string | (() => string),
   fields: T,
   input: unknown,
   secret: (name: string, value: unknown) => boolean = () => false,
 ): { [K in keyof T]: v.InferOutput<T[K]> } {
+  const refuse = (problem: string): never => {
+    throw new Error(`${typeof subject === 'string' ? subject : subject()}: ${problem}`);
+  };
   if (typeof input !== 'object' || input === null || Array.isArray(input)) {
-    throw new Error(`${subject}: the options must be an object.`);
+    return refuse('the options must be an object.');
   }
   const unknown = Object.keys(input).find((name) => !Object.hasOwn(fields, name));
   if (unknown !== undefined) {
     const known = Object.keys(fields).join(', ');
-    throw new Error(
-      `${subject}: ${JSON.stringify(unknown)} is not an option. The options are ${known}.`,
-    );
+    refuse(`${JSON.stringify(unknown)} is not an option. The options are ${known}.`);
   }
-  const entries = Object.entries(fields).map(([name, schema]) => {
+  const output: Record<string, unknown> = {};
+  for (const name in fields) {
     const value: unknown = Reflect.get(input, name);
-    const result = v.safeParse(schema, value, { abortPipeEarly: true });
-    if (result.success) return [name, result.output];
-    const shown = secret(name, value) ? '(hidden)' : show(value);
-    throw new Error(`${subject}: "${name}" is ${shown}, ${result.issues[0].message}`);
-  });
-  return Object.fromEntries(entries) as { [K in keyof T]: v.InferOutput<T[K]> };
+    const result = v.safeParse(fields[name]!, value, { abortPipeEarly: true });
+    if (!result.success) {
+      const shown = secret(name, value) ? '(hidden)' : show(value);
+      refuse(`"${name}" is ${shown}, ${result.issues[0].message}`);
+    }
+    output[name] = result.output;
+  }
+  return output as { [K in keyof T]: v.InferOutput<T[K]> };
 }
 
 export function show(value: unknown): string {

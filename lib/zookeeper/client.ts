@@ -2,17 +2,22 @@ import { EventEmitter } from 'node:events';
 import type { Cancel } from '../support/clock';
 import { until } from '../support/wait';
 import {
+  type Created,
   type CreateMode,
   hasCode,
   ignoring,
   type Send,
   type Stat,
   type Transaction,
+  type Write,
   type Znode,
 } from './protocol';
 
+/** Only a client that has the connection itself is told of a deletion. */
+type Watcher = (isDeleted: boolean) => void;
+
 class ConnectionNews extends EventEmitter<{ change: [] }> {
-  readonly watchers = new Map<string, Set<() => void>>();
+  readonly watchers = new Map<string, Set<Watcher>>();
   /** One wait for all who share a signal: thousands of listeners are slow to remove. */
   readonly waits = new Map<AbortSignal, Promise<unknown>>();
   isConnected = false;
@@ -76,6 +81,11 @@ export class ZkClient {
     return this.send({ op: 'create', path, mode, data }) as Promise<string>;
   }
 
+  /** As a request of its own, which thus has its own zxid. Not on the native client. */
+  createWithStat(write: Write & { op: 'create' }): Promise<Created> {
+    return this.send({ ...write, withStat: true }) as Promise<Created>;
+  }
+
   /** Creates an empty node, and its parents, unless it exists. */
   async ensure(path: string, mode: CreateMode = 'persistent'): Promise<void> {
     try {
@@ -89,7 +99,7 @@ export class ZkClient {
   }
 
   /** Calls back when a watch on the path fires, and on each new connection, which has none. */
-  onChange(path: string, listener: () => void): Cancel {
+  onChange(path: string, listener: Watcher): Cancel {
     const listeners = this.news.watchers.get(path) ?? new Set();
     this.news.watchers.set(path, listeners.add(listener));
     return () => {
@@ -110,8 +120,8 @@ export class ZkClient {
     }
   }
 
-  notify(path: string): void {
-    for (const listener of this.news.watchers.get(path) ?? []) listener();
+  notify(path: string, isDeleted = false): void {
+    for (const listener of this.news.watchers.get(path) ?? []) listener(isDeleted);
   }
 
   setConnected(connected: boolean): void {

@@ -57,6 +57,6 @@ export function clientOn(session: Session, send: Send): ZkClient {
   session.on('connected', () => client.setConnected(true));
   session.on('disconnected', () => client.setConnected(false));
   session.on('closed', () => client.setConnected(false));
-  session.on('changed', (path) => client.notify(path));
+  session.on('changed', (path, isDeleted) => client.notify(path, isDeleted));
   return client;
 }

@@ -45,12 +45,21 @@ export interface Transaction {
   readonly edited?: string;
 }
 
-/** The native client lacks the last three. `get-many` gives a `Znode` or an error's code for each. */
+export interface Created {
+  readonly path: string;
+  readonly stat: Stat;
+}
+
+/**
+ * The native client lacks the last four. `get-many` gives a `Znode` or an error's code for each, and
+ * a `create` with its stat gives `Created`.
+ */
 export type Request =
   | Write
   | { op: 'get' | 'stat' | 'children'; path: string; watch: boolean }
   | { op: 'sync'; path: string }
   | { op: 'close-acl' | 'is-open'; path: string }
+  | (Write & { op: 'create'; withStat: true })
   | { op: 'get-many'; path: string; paths: readonly string[] }
   | ({ op: 'multi'; path: string } & Transaction);
 
@@ -83,7 +92,7 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
   throttled: 'the server is overloaded, and is turning requests away',
   'too-large': 'the request was not sent, since it is longer than the 1 MB that a server takes',
   'too-old':
-    'the server cannot read several znodes at once. Jobs and tasks need ZooKeeper 3.6 or later',
+    'the server does not know the request. Jobs, tasks and locks need ZooKeeper 3.6 or later',
   disconnected: 'not connected',
 };
 
@@ -130,7 +139,7 @@ export interface ConnectionEvents {
   /** The server has caught up with the ensemble, so reads never go back in time. */
   opened(ticket: SessionTicket): void;
   /** A watch fired. Watches end with their connection. */
-  changed(path: string): void;
+  changed(path: string, isDeleted: boolean): void;
   /** A step of a handshake, or a part of a reply, has come: the server is slow, but not silent. */
   progressed?(): void;
   ended(cause: Ending, detail: string): void;

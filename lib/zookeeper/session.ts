@@ -34,7 +34,7 @@ interface SessionEvents {
   throttled: [error: ZkError];
   expired: [];
   closed: [];
-  changed: [path: string];
+  changed: [path: string, isDeleted: boolean];
   /** Comes before the caller hears of it. */
   succeeded: [op: Request['op'], sentAt: Instant];
   /** A write got a lower zxid than one seen before: the ensemble has lost data. */
@@ -100,7 +100,7 @@ export class Session extends EventEmitter<SessionEvents> {
           this.attempts = this.refusals = 0;
           this.emit('connected', ticket, this.server, dialledAt);
         },
-        changed: (path) => this.emit('changed', path),
+        changed: (path, isDeleted) => this.emit('changed', path, isDeleted),
         progressed: () => (this.heardAtMs = this.clock.monoMs()),
         ended: (cause, detail) => this.reopen(cause, detail),
       },
@@ -117,6 +117,13 @@ export class Session extends EventEmitter<SessionEvents> {
   /** Resumes the session on a new connection. */
   redial(reason: string): void {
     if (this.connected) this.reopen('broken', reason);
+  }
+
+  /** Hangs up for good, and leaves the session to whoever else has its ticket. */
+  abandon(): void {
+    this.connection?.drop();
+    this.hangUp();
+    this.emit('closed');
   }
 
   /** Ends the session if a server can be told; otherwise it expires. */

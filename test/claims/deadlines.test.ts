@@ -44,6 +44,8 @@ async function idleReplica(kind: (typeof KINDS)[number], timeoutMs: number, idle
   if (kind === 'partition') replica.tasks.add({ name: 'task', partitions: 1, handler: work });
   if (kind !== 'lock') replica.leadership.join();
   replica.open();
+  // As if it had taken a lock before, so that its own connection is idle too.
+  if (kind === 'lock') void replica.records.client.sync('/');
   if (kind !== 'partition') replica.start();
   await pass(timeoutMs + idleMs);
 
@@ -70,37 +72,108 @@ describe.for(TIMEOUTS_MS)('with a session timeout of %i ms', (timeoutMs) => {
         phase * timeoutMs,
       );
       claim(() => ensemble.killFollower(Infinity));
-      const isFree = () => ensemble.read('children', `${ROOT_PATH}/members`).length === 0;
+      const marks = `${ROOT_PATH}/${kind === 'lock' ? 'locks/lock' : 'members'}`;
+      const isFree = () => signals[0] && ensemble.read('children', marks).length === 0;
       let wasAbortedFirst;
       await pass(1.1 * timeoutMs, () => isFree() && (wasAbortedFirst ??= signals[0].aborted));
       expect({ phase, wasAbortedFirst }).toEqual({ phase, wasAbortedFirst: true });
     }
   });
 
-  test('a claim under steady heartbeats rides out a stall of half the timeout', async () => {
-    for (const phase of phases(8)) {
-      const { member, pass, claim, isInterrupted } = await idleReplica('lock', timeoutMs, 0);
-      claim();
-      await pass((1 + phase / 4) * timeoutMs);
-      member.route.cutUntilMs = member.host.timeline.now + timeoutMs / 2;
+  test.for(KINDS)(
+    'a %s under steady heartbeats rides out a stall of half the timeout',
+    async (kind) => {
+      for (const phase of phases(8)) {
+        const { member, pass, claim, isInterrupted } = await idleReplica(kind, timeoutMs, 0);
+        claim();
+        await pass((1 + phase / 4) * timeoutMs);
+        for (const route of [member.route, member.appRoute, member.guardRoute])
+          route.cutUntilMs = member.host.timeline.now + timeoutMs / 2;
+        await pass(2 * timeoutMs);
+        expect([phase, isInterrupted()]).toEqual([phase, false]);
+      }
+    },
+  );
+
+  test.for<[string, (member) => unknown]>([
+    ['a reconnect', ({ route, appRoute }) => (route.reset(), appRoute.reset())],
+    ['a new keeper', (member) => member.killKeeper()],
+    ['a pause of the keeper', ({ keeper }) => keeper.pause(Math.min(timeoutMs / 3, 2500))],
+    ['a leap of the clock', ({ host }) => (host.wallOffsetMs += 3_600_000)],
+  ])('a new claim outlasts %s', async ([, disturb]) => {
+    for (const [index, phase] of phases(8).entries()) {
+      const [kind, idleMs] = [KINDS[index % 2], (phase * timeoutMs) / 10];
+      const { member, pass, claim, isInterrupted } = await idleReplica(kind, timeoutMs, idleMs);
+      claim(() => disturb(member));
       await pass(2 * timeoutMs);
       expect([phase, isInterrupted()]).toEqual([phase, false]);
     }
   });
 
-  test.for<[string, (member) => unknown]>([
-    ['a reconnect', ({ route }) => route.reset()],
-    ['a new keeper', (member) => member.killKeeper()],
-    ['a pause of the keeper', ({ keeper }) => keeper.pause(Math.min(timeoutMs / 3, 2500))],
-    ['a leap of the clock', ({ host }) => (host.wallOffsetMs += 3_600_000)],
-  ])('a new claim outlasts %s', async ([, disturb]) => {
-    for (const phase of phases(4)) {
-      const idleMs = (phase * timeoutMs) / 10;
-      const { member, pass, claim, isInterrupted } = await idleReplica('lock', timeoutMs, idleMs);
-      claim(() => disturb(member));
-      await pass(2 * timeoutMs);
-      expect([phase, isInterrupted()]).toEqual([phase, false]);
+  test.for(KINDS)('a %s outlasts a blocked loop of any length', async (kind) => {
+    for (const share of [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 5]) {
+      const { ensemble, member, pass, claim, isInterrupted } = await idleReplica(
+        kind,
+        timeoutMs,
+        share * 100,
+      );
+      claim(() => member.app.pause(share * timeoutMs));
+      await pass((share + 2) * timeoutMs);
+      expect([share, isInterrupted()]).toEqual([share, false]);
+      if (kind === 'lock')
+        expect(ensemble.read('children', `${ROOT_PATH}/locks/lock`)).toHaveLength(1);
     }
+  });
+
+  test.for(KINDS)('a %s outlasts a loop that is blocked again and again', async (kind) => {
+    for (const share of [0.05, 0.1, 0.2, 0.3, 0.6]) {
+      const { member, pass, claim, isInterrupted } = await idleReplica(kind, timeoutMs, 0);
+      claim();
+      await pass(100);
+      for (let blockedMs = 0; blockedMs < 4 * timeoutMs; blockedMs += share * timeoutMs) {
+        member.app.pause(share * timeoutMs);
+        await pass(share * timeoutMs + 0.01);
+      }
+      await pass(timeoutMs);
+      expect([share, isInterrupted()]).toEqual([share, false]);
+    }
+  });
+
+  test('the app and its keeper do not fight over a session, also on a slow link', async () => {
+    const { member, pass, claim, isInterrupted } = await idleReplica('lock', timeoutMs, 0);
+    claim();
+    await pass(100);
+    for (const route of [member.appRoute, member.guardRoute])
+      route.slow = { untilMs: Infinity, requestMs: timeoutMs / 200, replyMs: timeoutMs / 200 };
+    for (const share of [0.2, 0.23, 0.26, 0.3, 0.35]) {
+      member.appRoute.cutUntilMs = member.host.timeline.now + share * timeoutMs;
+      await pass((share + 2) * timeoutMs);
+      expect([share, isInterrupted(), member.replica.records.isDown]).toEqual([
+        share,
+        false,
+        false,
+      ]);
+    }
+  });
+
+  test('a lock is aborted and passes on if only the app is cut off for good', async () => {
+    const { ensemble, member, signals, pass, claim } = await idleReplica('lock', timeoutMs, 0);
+    claim(() => (member.appRoute.cutUntilMs = Infinity));
+    const isFree = () =>
+      signals[0] && ensemble.read('children', `${ROOT_PATH}/locks/lock`).length === 0;
+    let wasAbortedFirst;
+    await pass(2 * timeoutMs + 3000, () => isFree() && (wasAbortedFirst ??= signals[0].aborted));
+    expect(wasAbortedFirst).toBe(true);
+  });
+
+  test('a lock is aborted at once if the keeper was cut off while the loop was blocked', async () => {
+    const { ensemble, member, signals, pass, claim } = await idleReplica('lock', timeoutMs, 0);
+    claim(() => member.app.pause(3 * timeoutMs));
+    await pass(timeoutMs);
+    member.guardRoute.cutUntilMs = member.appRoute.cutUntilMs = Infinity;
+    await pass(2 * timeoutMs + 100);
+    expect(ensemble.read('children', `${ROOT_PATH}/locks/lock`)).toEqual([]);
+    expect(signals[0].aborted).toBe(true);
   });
 
   test.for(KINDS)(
@@ -122,7 +195,7 @@ describe.for(TIMEOUTS_MS)('with a session timeout of %i ms', (timeoutMs) => {
     },
   );
 
-  test('an idle replica writes nothing, and its lock needs no write but its entry', async () => {
+  test('an idle replica writes nothing, and its lock needs no write but those of its entry', async () => {
     const { ensemble, pass, claim } = await idleReplica('lock', timeoutMs, 0);
     const writes = [];
     ensemble.onWrite = ({ op }) => writes.push(op);
@@ -131,7 +204,7 @@ describe.for(TIMEOUTS_MS)('with a session timeout of %i ms', (timeoutMs) => {
     let before;
     claim(() => (before = [...writes]));
     await pass(100);
-    // The folder of all locks, this lock's folder, and the entry.
-    expect(before).toEqual(['create', 'create', 'create']);
+    // The folder of all locks, and then in one request this lock's folder, the entry and the count.
+    expect(before).toEqual(['create', 'create', 'create', 'set']);
   });
 });

@@ -5,7 +5,6 @@ import { systemClock } from '#lib/support/clock';
 import { until } from '../../scripts/wait';
 import { startEnsemble } from '../../scripts/zookeeper';
 import { Group } from '../support/group';
-import { HAS_NATIVE } from '../support/native';
 import type { ReplicaProcess } from '../support/replica-process';
 
 const SESSION_TIMEOUT_MS = 4000;
@@ -16,16 +15,16 @@ const TICK_MS = 2000;
 /** Two thirds of the timeout from here is just past such a moment, which is the worst case. */
 const WORST_PHASE_MS = SESSION_TIMEOUT_MS / 3 + 20;
 
-test.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
-  'idle replicas on the %s client lose their locks before the next holder starts',
+test(
+  'idle replicas lose their locks before the next holder starts',
   { timeout: 400_000 },
-  async (client) => {
+  async () => {
     const servers = await startEnsemble();
     onTestFinished(() => servers.forEach((server) => server.dispose()));
     const modes = await Promise.all(servers.map((server) => server.mode()));
     const follower = servers[modes.indexOf('follower')];
     const others = servers.filter((server) => server !== follower);
-    const options = { autoJoin: false, client, sessionTimeoutMs: SESSION_TIMEOUT_MS };
+    const options = { autoJoin: false, sessionTimeoutMs: SESSION_TIMEOUT_MS };
     const group = new Group(others.map(({ connect }) => connect).join(), { options, probeMs: 0 });
     onTestFinished(() => group.dispose());
     const next = await group.add();
@@ -40,9 +39,9 @@ test.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
       await until(() =>
         group.replicas.every((each) => each.last('state')?.connection === 'connected'),
       );
-      // The native client times its pings from its last request.
+      // Locks are on the app's own connection, which this opens.
       for (const holder of holders) {
-        await holder.run(({ jobs }) => jobs.replica.link.client.sync('/'));
+        await holder.run(({ jobs }) => jobs.replica.records.client.sync('/'));
         await sleep(SESSION_TIMEOUT_MS / 3 / HOLDERS);
       }
       // The silence is the input: longer than the pings of the client and the leader are apart.
@@ -66,7 +65,6 @@ test.for(HAS_NATIVE ? ['native', 'socket'] : ['socket'])(
       await follower.start();
     }
     console.log(
-      client,
       leadsMs
         .map(Math.round)
         .toSorted((a, b) => a - b)

@@ -33,12 +33,15 @@ describe.for([
 
   async function open(parameters = {}) {
     const [host, port] = connect.split(':');
-    const seen: any = { changes: [] };
+    const seen: any = { changes: [], deletions: [] };
     const connection = connector(
       { server: { host, port: Number(port) }, sessionTimeoutMs: 4000, tls, sasl, ...parameters },
       {
         opened: (ticket) => (seen.ticket = ticket),
-        changed: (path) => seen.changes.push(path),
+        changed: (path, isDeleted) => (
+          seen.changes.push(path),
+          isDeleted && seen.deletions.push(path)
+        ),
         ended: (cause) => (seen.ended = cause),
       },
     );
@@ -70,6 +73,26 @@ describe.for([
     expect(await create()).toBe(`${path}/n0000000001`);
     expect(await client.stat(path)).toMatchObject({ childCount: 1, createdCount: 2 });
     expect((await client.stat(`${path}/n0000000001`)).dataBytes).toBe(3);
+  });
+
+  test('tells a deletion from a change', async () => {
+    const { client, path, seen, fired } = await withNode();
+    await client.get(path, true);
+    await client.set(path, 'new', -1);
+    expect([await fired(), seen.deletions]).toEqual([[path], []]);
+    await client.get(path, true);
+    await client.delete(path, -1);
+    expect([await fired(), seen.deletions]).toEqual([[path], [path]]);
+  });
+
+  test.runIf(name !== 'native')('gives the stat of a node that it makes', async () => {
+    const { client, path } = await withNode();
+    const made = await client.createWithStat({
+      op: 'create',
+      path: `${path}/n`,
+      mode: 'ephemeral-sequential',
+    });
+    expect(made).toEqual({ path: `${path}/n0000000000`, stat: await client.stat(made.path) });
   });
 
   describe.runIf(name !== 'native')('in a batch', () => {
@@ -115,6 +138,15 @@ describe.for([
       ];
       await expect(client.commit({ writes })).rejects.toMatchObject({ code, index: 2 });
       expect([await client.get(path), await fired()]).toEqual([before, []]);
+    });
+
+    test("counts a node's children as they are at that write", async () => {
+      const { client, path } = await withNode();
+      const set: any = { op: 'set', path, data: '', version: -1 };
+      const results: any[] = await client.commit({
+        writes: [creation(`${path}/a`), set, creation(`${path}/b`), set],
+      });
+      expect([results[1].childCount, results[3].childCount]).toEqual([1, 2]);
     });
 
     test('reads each node by itself', async () => {

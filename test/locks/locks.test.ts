@@ -21,7 +21,7 @@ async function held(locks, name = 'lock', options = {}) {
 }
 
 const entriesOf = async ({ jobs: { replica } }) =>
-  (await replica.link.client.children(`${replica.layout.locks}/lock`))?.length ?? 0;
+  (await replica.records.client.children(`${replica.layout.locks}/lock`))?.length ?? 0;
 
 describe.concurrent('in real processes,', () => {
   test('three replicas migrate at boot one after another, though the first is killed at it', async ({
@@ -48,7 +48,7 @@ describe.concurrent('in real processes,', () => {
     group.replicas[0].signal('SIGKILL');
     await Promise.all([doomed, booted]);
     expect(group.all('end')).toHaveLength(2);
-    expect(await inspector.children(`${group.root}/locks`)).toEqual([]);
+    await until(async () => (await inspector.children(`${group.root}/locks`)).length === 0);
   });
 
   const hold = ({ locks, report }) =>
@@ -79,19 +79,70 @@ describe.concurrent('in real processes,', () => {
     expect(first.last('rejected').message).toMatch('cut off');
   });
 
-  test.for(['create', 'delete'])(
-    'a lock is free again after the reply to a %s was lost',
-    async (name, { group, expect }) => {
+  test('a holder keeps its lock while its loop is blocked for longer than a session, and then dies', async ({
+    group,
+    expect,
+  }) => {
+    const [first, second] = await group.addMany(2, { options: { sessionTimeoutMs: 4000 } });
+    await first.run(hold);
+    await until(() => first.last('start'));
+    await second.run(hold);
+    await first.run(({ block }) => block(7000));
+    expect(await first.run(({ locks }) => locks.withLock('other', () => 'mine'))).toBe('mine');
+    expect([first.last('abort'), second.last('start')]).toEqual([undefined, undefined]);
+    first.signal('SIGKILL');
+    await until(() => second.last('start'));
+  });
+
+  test("a dead holder's lock passes without an expiry", async ({ group }) => {
+    const [first, second] = await group.addMany(2, { options: { sessionTimeoutMs: 40_000 } });
+    await first.run(hold);
+    await until(() => first.last('start'));
+    await second.run(hold);
+    first.signal('SIGKILL');
+    await until(() => second.last('start'), { timeoutMs: 25_000 });
+  });
+
+  test.for([
+    ['taking', 1],
+    ['releasing', 2],
+  ] as const)(
+    'a lock is free again after the reply to %s it was lost',
+    async ([, nth], { group, expect }) => {
       const replica = await group.add({ linked: true, options: script });
       const take = () => replica.run(({ locks }) => locks.withLock('lock', () => 'mine'));
       const inspector = group.inspector();
-      await inspector.ensure(`${group.root}/locks/lock`);
-      replica.link.loseReplyTo = ({ op, text }) => op === OP[name] && text.includes('/lock/');
+      await inspector.ensure(`${group.root}/locks`);
+      let seen = 0;
+      replica.link.loseReplyTo = ({ op, text }) =>
+        op === OP.multi && text.includes('/lock/') && ++seen === nth;
       expect([await take(), await take()]).toEqual(['mine', 'mine']);
-      expect(replica.logs.join()).toMatch('suspended');
+      expect(seen).toBe(nth);
       await until(async () => (await inspector.children(`${group.root}/locks`)).length === 0);
     },
   );
+
+  test('a free lock is taken by one request, and released by another', async ({
+    group,
+    expect,
+  }) => {
+    const replica = await group.add({ linked: true, options: script });
+    await replica.run(({ locks }) => locks.withLock('first', () => {}));
+    replica.link.requests = [];
+    await replica.run(
+      (scope) =>
+        new Promise((held) => {
+          scope.done = scope.locks.withLock(
+            'second',
+            () => new Promise((end) => held(void (scope.end = end))),
+          );
+        }),
+    );
+    const named = (part) => replica.link.requests.filter(({ text }) => text.includes(part));
+    expect(named('/second')).toHaveLength(1);
+    await replica.run(({ end, done }) => (end(), done));
+    expect(named('/second/')).toHaveLength(2);
+  });
 });
 
 describe.concurrent('withLock', () => {
@@ -128,7 +179,7 @@ describe.concurrent('withLock', () => {
     await expect(
       locks.withLock('lock', () => {}, { signal: AbortSignal.timeout(20) }),
     ).rejects.toThrow('timeout');
-    expect(await entriesOf(started)).toBe(1);
+    await until(async () => (await entriesOf(started)) === 1);
     release('result');
     expect(await done).toBe('result');
     expect(await locks.withLock('lock', () => 'free', { waitMs: 0 })).toBe('free');

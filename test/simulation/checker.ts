@@ -71,7 +71,7 @@ export class Checker {
   excuseRunsOf(member) {
     this.world.excusedUntil.set(member, this.world.timeline.now + 4000);
     for (const other of this.live) if (other.member === member) other.isExcused = true;
-    this.world.extras.excuse(member);
+    this.world.extras.excuse(member, 'partitions');
   }
 
   /** Gives the function to call when the handler returns. */

@@ -28,6 +28,8 @@ export class Route {
  */
 export class Ensemble extends MemoryServer {
   lagMs = 0;
+  /** In all listings. */
+  namesListed = 0;
   /** Half a tick: the longest that a server which grants the scenarios' timeout can have. */
   pingEveryMs = SESSION_TIMEOUT_MS / 4;
   /** Each is told of the parts of a batch one by one. */
@@ -101,7 +103,7 @@ export class Ensemble extends MemoryServer {
             this.touch(granted);
             toClient(() => (events.opened(granted), ping()));
           },
-          changed: (path) => toClient(() => events.changed(path)),
+          changed: (...event) => toClient(() => events.changed(...event)),
           ended: (cause, detail) => toClient(() => events.ended(cause, detail)),
         });
       });
@@ -180,7 +182,9 @@ export class Ensemble extends MemoryServer {
     const { isOnFollower } = this;
     if (!WRITES.has(request.op)) {
       if (isOnFollower && request.op === 'sync') this.catchUp();
-      return (isOnFollower ? this.follower : this.tree).apply(request, caller, 0, 0);
+      const result: any = (isOnFollower ? this.follower : this.tree).apply(request, caller, 0, 0);
+      if (request.op === 'children') this.namesListed += result.length;
+      return result;
     }
     try {
       const timeMs = this.clock.wallMs();

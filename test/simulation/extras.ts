@@ -7,6 +7,8 @@ const FLEETING = 'fleeting';
 /** A task takes this long to return after its abort. */
 const LINGER_MS = 150;
 
+const kindOf = ({ count }) => (count ? 'partitions' : 'locks');
+
 export class Extras {
   /** In half of the histories, since they double the time of one. */
   readonly isOn: boolean;
@@ -14,6 +16,7 @@ export class Extras {
   private readonly holders = new Set<any>();
   private readonly tokens = new Map<string, number>();
   private readonly fleetingStarts = new Set<string>();
+  private readonly excusedUntil = new Map<string, number>();
   private lockedAtMs = 0;
   /** Until when a call that stores the fleeting schedule may yet take effect. */
   private storingUntilMs = 0;
@@ -101,8 +104,11 @@ export class Extras {
     return undefined;
   }
 
-  excuse(member) {
-    for (const holder of this.holders) if (holder.member === member) holder.isExcused = true;
+  /** An operator has ended the session that has these. */
+  excuse(member, kind: 'locks' | 'partitions') {
+    this.excusedUntil.set(`${member.id} ${kind}`, this.world.timeline.now + 4000);
+    for (const holder of this.holders)
+      if (holder.member === member && kindOf(holder) === kind) holder.isExcused = true;
   }
 
   private async consume(member, app, { partition, signal, fencingToken }) {
@@ -141,10 +147,11 @@ export class Extras {
   }
 
   private enter(holder) {
-    const { checker, timeline, excusedUntil } = this.world;
+    const { checker, timeline } = this.world;
     const { member, what, fencingToken, count } = holder;
     this.world.trace(`${member.id}: takes ${what}, token ${fencingToken}`);
-    holder.isExcused = timeline.now < (excusedUntil.get(member) ?? 0);
+    holder.isExcused =
+      timeline.now < (this.excusedUntil.get(`${member.id} ${kindOf(holder)}`) ?? 0);
     if (!checker.jobDataWasLost && !holder.isExcused) {
       if (fencingToken < (this.tokens.get(what) ?? 0))
         checker.fail('fencing', `${what} has ${fencingToken}`);

@@ -2,9 +2,17 @@
 import type { Member } from './member';
 
 /** A fault of the network hits the keeper's connection, the app's, or by default both. */
-export function suffer({ timeline, ensemble }, { app, keeper, route, appRoute }: Member, fault) {
+export function suffer(
+  { timeline, ensemble },
+  { app, keeper, route, appRoute, guardRoute }: Member,
+  fault,
+) {
   const { kind, durationMs, what, connection } = fault;
-  const routes = { keeper: [route], app: [appRoute] }[connection] ?? [route, appRoute];
+  const routes = { keeper: [route, guardRoute], app: [appRoute] }[connection] ?? [
+    route,
+    guardRoute,
+    appRoute,
+  ];
   const later = (action) => timeline.after(durationMs, action);
   const cut = (ms) => {
     for (const each of routes) each.cutUntilMs = Math.max(each.cutUntilMs, timeline.now + ms);
@@ -28,7 +36,7 @@ export function suffer({ timeline, ensemble }, { app, keeper, route, appRoute }:
     case 'reset':
       return routes.forEach((each) => each.reset());
     case 'expire':
-      return routes.forEach((each) => ensemble.expire(each.session));
+      return routes.forEach((each) => each === guardRoute || ensemble.expire(each.session));
     case 'outage':
       return ensemble.outage(durationMs);
     case 'follower':

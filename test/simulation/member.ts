@@ -25,6 +25,8 @@ export class Member {
   /** The keeper's way to the ensemble, and the app's. */
   readonly route = new Route();
   readonly appRoute = new Route();
+  /** For the keeper's connections in the app's session. */
+  readonly guardRoute = new Route();
   app: Process | undefined;
   keeper: Process | undefined;
   replica;
@@ -148,6 +150,10 @@ export class Member {
     if (mayFail && timeline.random() < 1 / job.failsOneIn) throw new Error('on purpose');
   }
 
+  endMishaps() {
+    for (const route of [this.route, this.appRoute, this.guardRoute]) route.mishap = undefined;
+  }
+
   /** The channel closes, which is all that the keeper learns. */
   killApp = () => {};
 
@@ -161,15 +167,23 @@ export class Member {
       toApp.push(() => app.deliver(() => listener.exited('killed')));
     };
     let deadlines = {};
+    const guarded = new Set<string>();
+    const connector = (parameters, events) => {
+      const route = guarded.has(parameters.resume?.id) ? this.guardRoute : this.route;
+      return ensemble.connectorFor(route, keeper)(parameters, events);
+    };
     const receive = library.serveApp({
       share: (newest) => (deadlines = newest),
-      chooseClient: () => ({ connector: ensemble.connectorFor(this.route, keeper), label: 'sim' }),
+      chooseClient: () => ({ connector, label: 'sim' }),
       clock: keeper.clock,
       random: timeline.random,
       post: (message) => toApp.push(() => app.deliver(() => listener.message(message))),
       exit: kill,
     });
-    const send = (message) => toKeeper.push(() => keeper.deliver(() => receive(message)));
+    const send = (message) => {
+      if (message.type === 'guard') guarded.add(message.ticket.id);
+      toKeeper.push(() => keeper.deliver(() => receive(message)));
+    };
     keeper.pause(70);
     this.keeper = keeper;
     this.killKeeper = kill;

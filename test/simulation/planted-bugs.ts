@@ -35,13 +35,13 @@ export const IN_THE_PROTOCOL = {
     'keeper/heartbeat.js',
     [
       'dueInMs(proof.syncedAtMs) <= 0',
-      'this.running ? proof.wroteAtMs : proof.syncedAtMs',
+      'writeInMs() : dueInMs(proof.syncedAtMs)',
       'if (until)',
       'this.redialAfterSilence(askedAt, timeoutMs)',
     ],
     [
       'false',
-      'this.running ? proof.wroteAtMs : clock.monoMs()',
+      'writeInMs() : dueInMs(clock.monoMs())',
       'if (false)',
       "if (op === 'set' || op === 'create') onAlive(sessionId, clock_1.plus(sentAt, timeoutMs * 2 / 3))",
     ],
@@ -60,9 +60,9 @@ export const IN_THE_PROTOCOL = {
     'one count of partitions',
   ],
   'a lock that is taken from second place': [
-    'locks/locks.js',
-    'ahead.length > 0',
-    'ahead.length > 1',
+    'locks/lock-line.js',
+    'const ticket = this.ticketAt(this.order[0]);',
+    'const ticket = this.ticketAt(this.order[0]) ?? this.ticketAt(this.order[1]);',
     'one holder of a lock',
   ],
   'a schedule that outlives its removal': [
@@ -97,6 +97,18 @@ export const IN_THE_SERVICES = {
     'this.bytes + bytes > limits_1.MAX_CALLER_BYTES',
     'false',
     'a good guest',
+  ],
+  'a caller that goes ahead when the entry in front has merely given up': [
+    'locks/lock-line.js',
+    'this.forget(entry);\n                this.known',
+    'this.order.splice(0, this.order.indexOf(entry) + 1);\n                this.known',
+    'one holder of a lock',
+  ],
+  'an entry that is left behind by a lost reply': [
+    'locks/lock-line.js',
+    'this.cleaner.doubt(owner.parent, true);',
+    '',
+    'a call of a lock ends',
   ],
   'a batch without a bound': [
     'zookeeper/batcher.js',

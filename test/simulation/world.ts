@@ -72,7 +72,7 @@ export class World {
     // Faults that wait for a step or a write come a little after their time, and runs go on.
     const longestMs = Math.max(...scenario.jobs.map(({ workMs }) => workMs), 2000);
     timeline.at(scenario.calmFromMs + 1000, () => {
-      for (const { route, appRoute } of this.members) route.mishap = appRoute.mishap = undefined;
+      for (const member of this.members) member.endMishaps();
     });
     const limitMs = scenario.calmFromMs + longestMs + CALM_MS;
     for (let endMs = scenario.calmFromMs + 3000; endMs <= limitMs + this.heldMs; endMs += 500) {
@@ -151,6 +151,7 @@ export class World {
         return this.pausedJobs.add(job);
       default:
         if (kind === 'expire' && fault.connection !== 'app') checker.excuseRunsOf(member);
+        if (kind === 'expire' && fault.connection !== 'keeper') this.extras.excuse(member, 'locks');
         return suffer(this, member, fault);
     }
   }

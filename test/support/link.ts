@@ -12,6 +12,8 @@ export class Link {
   port = 0;
   /** The ZooKeeper requests that went through, without pings: `{ op, text, bytes }`. Set to record them. */
   requests;
+  /** All that the server has sent. */
+  bytesRead = 0;
   /** Set to lose the reply to the next request that it accepts, and the connection with it. */
   loseReplyTo;
   /** Set to have a write fail: gives the code to answer it with, in place of its effect. */
@@ -141,6 +143,7 @@ export class Link {
         const at = chunk.indexOf(frameOf([xid, 0n, 0]).subarray(0, 8));
         if (at >= 0 && failures.delete(xid)) chunk.writeInt32BE(code, at + 16);
       }
+      this.bytesRead += chunk.length;
       if (isDoomed) client.destroy();
       else client.write(chunk);
     });

@@ -83,7 +83,10 @@ test('a paused task counts for nobody', async () => {
   const kept = starts.filter(({ member, signal }) => member.replica === replica && !signal.aborted);
   for (const { name } of kept) void setTaskPaused(replica.access, name, true);
   expect(await settled()).toEqual([1, 1]);
-  for (const { name } of kept) void setTaskPaused(replica.access, name, false);
+  for (const { name } of kept) {
+    void setTaskPaused(replica.access, name, false);
+    await settled();
+  }
   expect([await settled(), starts.length]).toEqual([[2, 2], 4 + 2 + 1 + 2]);
 });
 

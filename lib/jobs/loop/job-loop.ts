@@ -130,7 +130,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     if (isDue && this.hasSlot(timeline, attempt, nowMs)) {
       const { session } = context.link.view;
       if (session === undefined) return AGAIN;
-      if (!context.claims.mayBegin(this.loop.wake)) return { for: 'session' };
+      if (!context.claims.ofMember.mayBegin(this.loop.wake)) return { for: 'session' };
       return this.start(reading, timeline, session, attempt, moment);
     }
 

@@ -96,7 +96,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
       const ms = this.backoffMs(attempt, record);
       if (ms > 0) return { for: 'time', ms };
       if (!this.takeSlot(attempt.tick)) return { for: 'slot' };
-      if (!context.claims.mayBegin(this.loop.wake)) return { for: 'session' };
+      if (!context.claims.ofMember.mayBegin(this.loop.wake)) return { for: 'session' };
       const live = new LiveRun(context, node, job, session, attempt);
       const hasClaim = await live.run(reading, draft, {
         memory: this.memory,

@@ -38,7 +38,7 @@ export class MemoryServer {
     const caller: Caller = {
       session: session?.ticket.id ?? '',
       auth,
-      onWatch: (path) => soon(() => listener?.changed(path)),
+      onWatch: (path, isDeleted) => soon(() => listener?.changed(path, isDeleted)),
     };
     const drop = (): void => {
       if (!listener) return;

@@ -23,7 +23,7 @@ interface Change {
 export interface Caller {
   readonly session: string;
   readonly auth?: string;
-  readonly onWatch: (path: string) => void;
+  readonly onWatch: (path: string, isDeleted: boolean) => void;
 }
 
 /** ZooKeeper's data model, in memory. The contract suite holds it to the real one. */
@@ -59,7 +59,10 @@ export class MemoryTree {
           const node = this.find(each);
           return admits(node, caller) ? { data: node.data, stat: node.stat } : 'no-auth';
         });
-      case 'create':
+      case 'create': {
+        const [created] = this.transact([request], caller, zxid, timeMs) as [string];
+        return 'withStat' in request ? { path: created, stat: this.find(created).stat } : created;
+      }
       case 'set':
       case 'delete':
         return this.transact([request], caller, zxid, timeMs)[0];
@@ -137,8 +140,8 @@ export class MemoryTree {
             parent.stat = stat;
           },
           notify: () => {
-            fire(created, this.dataWatches);
-            fire(parentOf(created), this.childWatches);
+            fire(created, [this.dataWatches]);
+            fire(parentOf(created), [this.childWatches]);
           },
         };
       }
@@ -151,7 +154,7 @@ export class MemoryTree {
         return {
           result: node.stat,
           undo: () => Object.assign(node, { data, stat }),
-          notify: () => fire(path, this.dataWatches),
+          notify: () => fire(path, [this.dataWatches]),
         };
       }
       case 'delete':
@@ -192,8 +195,8 @@ export class MemoryTree {
     return {
       undo: () => this.attach(path, node),
       notify: () => {
-        fire(path, this.dataWatches, this.childWatches);
-        fire(parentOf(path), this.childWatches);
+        fire(path, [this.dataWatches, this.childWatches], true);
+        fire(parentOf(path), [this.childWatches]);
       },
     };
   }
@@ -235,11 +238,11 @@ function watch(watches: Map<string, Set<Caller>>, path: string, caller: Caller):
   watches.set(path, (watches.get(path) ?? new Set()).add(caller));
 }
 
-function fire(path: string, ...kinds: Map<string, Set<Caller>>[]): void {
+function fire(path: string, kinds: Map<string, Set<Caller>>[], isDeleted = false): void {
   for (const watches of kinds) {
     const callers = watches.get(path);
     watches.delete(path);
-    for (const caller of callers ?? []) caller.onWatch(path);
+    for (const caller of callers ?? []) caller.onWatch(path, isDeleted);
   }
 }
 

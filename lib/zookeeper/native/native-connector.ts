@@ -47,7 +47,9 @@ class NativeConnection implements Connection {
     const client = new Client();
     const { native } = client;
     for (const event of ['created', 'deleted', 'changed', 'child']) {
-      client.on(event, (_: unknown, path: string) => this.events?.changed(path));
+      client.on(event, (_: unknown, path: string) =>
+        this.events?.changed(path, event === 'deleted'),
+      );
     }
     client.on('connecting', () => this.end('broken', 'the server closed the connection'));
     client.on('close', (_: unknown, code: number) => this.fail(code));
@@ -148,7 +150,7 @@ function call(native: NativeCalls, request: Request, reply: Reply): number {
     case 'children':
       return native.a_get_children(path, request.watch, reply(same<string[]>));
     case 'create':
-      if (request.isClosed) return BAD_ARGUMENTS;
+      if (request.isClosed || 'withStat' in request) return BAD_ARGUMENTS;
       return native.a_create(
         path,
         request.data ?? '',

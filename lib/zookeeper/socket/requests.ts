@@ -1,5 +1,12 @@
 /** The library's requests and their replies, as the server's `zookeeper.jute` lays them out. */
-import { ANY_VERSION, type Check, type Request, type Stat, type Znode } from '../protocol';
+import {
+  ANY_VERSION,
+  type Check,
+  type Created,
+  type Request,
+  type Stat,
+  type Znode,
+} from '../protocol';
 import { codeOf, CREATE_FLAGS, createdCountOf, errorOf } from '../server-codes';
 import { type Field, ProtocolError, type Reader } from './jute';
 
@@ -18,7 +25,8 @@ export function exchangeOf(request: Request | Check): Exchange {
   switch (request.op) {
     case 'create': {
       const acl = request.isClosed ? CLOSED_ACL : OPEN_ACL;
-      return [[1, path, request.data ?? '', ...acl, CREATE_FLAGS[request.mode]], readText];
+      const fields = [path, request.data ?? '', ...acl, CREATE_FLAGS[request.mode]];
+      return 'withStat' in request ? [[15, ...fields], readCreated] : [[1, ...fields], readText];
     }
     case 'delete':
       return [[2, path, request.version], nothing];
@@ -88,6 +96,10 @@ export function saslExchange(token: string): Exchange<string> {
 
 function readText(reply: Reader): string {
   return reply.text();
+}
+
+function readCreated(reply: Reader): Created {
+  return { path: reply.text(), stat: readStat(reply) };
 }
 
 function readZnode(reply: Reader): Znode {

@@ -29,6 +29,7 @@ import {
 } from './requests';
 
 const XID = { watch: -1, ping: -2, auth: -4 };
+const NODE_DELETED = 2;
 const MAX_XID = 2 ** 31 - 1;
 const CLOSE_WAIT_MS = 1000;
 
@@ -199,8 +200,8 @@ class SocketConnection implements Connection {
     const [xid, , code] = [reply.int(), reply.long(), reply.int()];
     if (xid === XID.ping || !this.socket) return;
     if (xid === XID.watch) {
-      const [, , path] = [reply.int(), reply.int(), reply.text()];
-      return this.events?.changed(path);
+      const [event, , path] = [reply.int(), reply.int(), reply.text()];
+      return this.events?.changed(path, event === NODE_DELETED);
     }
     const { calls } = this;
     const index =

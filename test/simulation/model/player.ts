@@ -118,7 +118,8 @@ export class Player {
       case 'prune':
         return this.call(on, { op }, ({ jobs }) => jobs.prune());
       case 'lock':
-        return this.lock(on, 'lock', step);
+        for (let time = 0; time < step.times; time++) this.lock(on, 'lock', step);
+        return undefined;
       case 'lock many':
         for (let count = 0; count < 170; count++)
           this.lock(on, `invoice:${'0'.repeat(40)}${count}`, { holdMs: 2000 });
@@ -169,18 +170,20 @@ export class Player {
     );
   }
 
-  private lock(on: number, name: string, { holdMs, waitMs }: any) {
+  private lock(on: number, name: string, { holdMs, waitMs, abortMs }: any) {
     const id = ++this.count;
+    const caller = new AbortController();
+    if (abortMs !== undefined) this.apps[on].process.clock.after(abortMs, () => caller.abort());
     const work =
       (app) =>
       async ({ signal, fencingToken }) => {
         const hold = this.begin(this.log.holds, app, signal, { id, name, fencingToken });
-        await Promise.race([app.sleep(holdMs, signal), this.over.promise]);
+        if (holdMs > 0) await Promise.race([app.sleep(holdMs, signal), this.over.promise]);
         hold.to = this.group.nowMs;
         return id;
       };
     this.call(on, { op: 'lock', name, id, waitMs }, (app) =>
-      app.locks.withLock(name, work(app), { waitMs }),
+      app.locks.withLock(name, work(app), { waitMs, signal: caller.signal }),
     );
   }
 
@@ -310,7 +313,7 @@ export class Player {
     const { group, log, apps } = this;
     this.isCalm = true;
     log.endMs = group.nowMs;
-    for (const { member } of apps) member.route.mishap = member.appRoute.mishap = undefined;
+    for (const { member } of apps) member.endMishaps();
     const faults = log.troubles.filter(({ op }) => op !== 'deploy');
     for (const fault of faults) fault.to = Math.min(fault.to, group.nowMs + RECOVERY_MS + LATE_MS);
     await group.until(

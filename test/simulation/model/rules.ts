@@ -11,6 +11,8 @@ import { hasTick, isOk, nextTick, overlaps, SLACK_MS, Story } from './story';
 type Rules = Record<string, (subject: any, story: Story) => unknown>;
 
 const FIVE_MINUTES_MS = 300_000;
+/** For a new connection and a few round trips. */
+const QUICK_MS = 50;
 const countOf = ({ ticks, triggers, reruns }) => ticks + triggers.length + reruns.length;
 
 /** The first attempt of a tick that no trigger has asked for. */
@@ -274,6 +276,34 @@ const FOR_LOCKS: Rules = {
     (error.name === 'LockTimeoutError'
       ? to - from >= waitMs - 1
       : /AbortError|shutting down|can bear/.test(String(error))),
+
+  'a lock is busy only if another caller wants it': (call, { log }) =>
+    call.error?.reason !== 'busy' ||
+    log.troubles.some(({ from }) => from <= call.to && from > log.kinds[0].deploy.to) ||
+    log.calls.some(
+      (other) =>
+        other !== call &&
+        other.name === call.name &&
+        overlaps(other, call.from - QUICK_MS, call.to),
+    ),
+
+  'a lock is unavailable only in trouble': ({ error, from, to }, { log }) =>
+    error?.reason !== 'unavailable' || log.troubles.some((each) => overlaps(each, from, to)),
+
+  'callers are served in order of arrival': (call, { log }) => {
+    const placeOf = ({ id }) => log.holds.findIndex((hold) => hold.id === id);
+    const hasPassed = (later) => {
+      if (later.name !== call.name || later.id <= call.id || placeOf(later) < 0) return false;
+      const isCalm = !log.troubles.some((each) =>
+        overlaps(each, call.from, log.holds[placeOf(call)].from),
+      );
+      return (
+        placeOf(later) < placeOf(call) &&
+        (later.app === call.app || (isCalm && later.from > call.from + QUICK_MS))
+      );
+    };
+    return placeOf(call) < 0 || !log.calls.some(hasPassed);
+  },
 
   'one holder of a lock': ({ id, name }, { log }) => {
     // Nothing can stop a holder that is frozen, or whose session an operator has ended.

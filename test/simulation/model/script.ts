@@ -39,6 +39,13 @@ const schedule = {
   isLarge: fc.boolean(),
 };
 
+const lock = {
+  holdMs: fc.constantFrom(0, 0, 20, 300, 900),
+  waitMs: fc.constantFrom(undefined, undefined, undefined, 0, 100, 300, 800),
+  abortMs: fc.constantFrom(undefined, undefined, undefined, 0, 5, 200, 600),
+  times: fc.constantFrom(1, 1, 1, 3),
+};
+
 const call = weighted(
   [8, step('schedule', { name, ...schedule })],
   [2, step('schedule many', schedule)],
@@ -65,20 +72,23 @@ const call = weighted(
   [1, step('history', { name })],
   [1, step('list')],
   [1, step('prune')],
-  [
-    2,
-    step('lock', {
-      holdMs: between(0, 1500),
-      waitMs: fc.constantFrom(undefined, undefined, 0, 300),
-    }),
-  ],
+  [2, step('lock', { ...lock, holdMs: between(0, 1500) })],
 );
 
 const kind = fc.constantFrom('none', 'none', 'task', 'job');
+const fault = fc.oneof(...COMMON_FAULTS).map((each) => ({ ...each, op: 'fault' }));
+const crash = step('crash', { what: fc.constantFrom('app', 'host'), downMs: between(0, 4000) });
+const lostReply = step('fault', {
+  kind: fc.constant('mishap'),
+  mishap: fc.constantFrom('lose-request', 'lose-reply', 'late'),
+  path: fc.constant('locks/'),
+  durationMs: between(1, 3000),
+});
+const mishap = fc.oneof(fault, crash, lostReply);
 const upheaval = weighted(
-  [6, fc.oneof(...COMMON_FAULTS).map((fault) => ({ ...fault, op: 'fault' }))],
+  [6, fault],
   [1, step('fault', { kind: fc.constant('follower'), durationMs: between(1, 5000) })],
-  [2, step('crash', { what: fc.constantFrom('app', 'host'), downMs: between(0, 4000) })],
+  [2, crash],
   [4, step('deploy', { kind, isRolling: fc.boolean(), downMs: between(0, 4000) })],
   [2, step('night', { downMs: fc.constantFrom(600_000, 1.1 * DAY_MS, 8 * DAY_MS) })],
   [1, step('lock many')],
@@ -115,6 +125,15 @@ const themes = weighted(
     1,
     steps(between(1500, 3000), [6, constant({ op: 'schedule new', ...NOW })], [1, call]).map(
       (list) => list.slice(0, 15),
+    ),
+  ],
+  // A line at one lock, whose callers give up at any place.
+  [
+    2,
+    steps(
+      weighted([3, between(0, 15)], [2, between(15, 250)]),
+      [9, step('lock', lock)],
+      [1, mishap],
     ),
   ],
   // Calls that race with a start.

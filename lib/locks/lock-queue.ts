@@ -1,0 +1,206 @@
+/**
+ * The callers of one lock on this replica, in order of arrival. Tickets are alike, so the first caller
+ * takes whichever has its turn first, also if ZooKeeper has put them out of order.
+ *
+ * Invariant: a caller is let in only while the session is proven to be alive, and when no other here
+ * holds the lock in that session.
+ */
+import type { MemberContext } from '../claims/member-context';
+import type { Cancel } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { quoted } from '../support/text';
+import { hasCode } from '../zookeeper/protocol';
+import type { LockCleaner } from './lock-cleaner';
+import { type LineOwner, LockLine, type Ticket } from './lock-line';
+import { type LockOptions, LockTimeoutError } from './lock.types';
+import { WaitWarnings } from './wait-warnings';
+
+/** However short its wait, a caller has to hear whether the lock is free. */
+const ANSWER_WAIT_MS = 5000;
+/** A line with other replicas in it is kept this long, since more callers tend to follow. */
+const LINGER_MS = 250;
+
+export interface LockRequest extends LockOptions {
+  readonly name: string;
+  /** The caller is work that a shutdown waits for, so it is served during one. */
+  readonly isPartOfWork: boolean;
+}
+
+export interface Caller {
+  readonly request: LockRequest;
+  readonly sinceMs: number;
+  readonly resolve: (ticket: Ticket) => void;
+  readonly reject: (error: unknown) => void;
+  readonly abort: () => void;
+  cancelTimer?: Cancel;
+}
+
+export interface QueueHost {
+  readonly cleaner: LockCleaner;
+  /** Wakes every queue. */
+  readonly wake: () => void;
+  /** The queue has no more use. */
+  drop(queue: LockQueue): void;
+}
+
+export class LockQueue implements LineOwner {
+  readonly waiting: Caller[] = [];
+  readonly wake: () => void;
+  private readonly loop: SerialLoop;
+  /** Those that wait although their `waitMs` is over, since it is not known whether the lock is free. */
+  private readonly overdue = new Set<Caller>();
+  private readonly warnings: WaitWarnings;
+  private line: LockLine | undefined;
+  private holder: Ticket | undefined;
+  /** How many entries are being deleted. */
+  private leaving = 0;
+  private cancelLinger: Cancel | undefined;
+
+  constructor(
+    private readonly context: MemberContext,
+    private readonly host: QueueHost,
+    readonly name: string,
+    readonly parent: string,
+  ) {
+    this.loop = new SerialLoop(
+      context.clock,
+      () => this.step(),
+      (error) => this.fail(error),
+    );
+    this.wake = this.loop.wake;
+    this.warnings = new WaitWarnings(context, this);
+  }
+
+  get size(): number {
+    return this.waiting.length + (this.holder ? 1 : 0);
+  }
+
+  /** Call `release` when the turn is over. */
+  wait(request: LockRequest): Promise<Ticket> {
+    const { clock } = this.context;
+    const { waitMs, signal } = request;
+    return new Promise((resolve, reject) => {
+      const abort = (): void => this.turnAway(caller, signal!.reason);
+      const caller: Caller = { request, sinceMs: clock.monoMs(), resolve, reject, abort };
+      this.cancelLinger?.();
+      this.waiting.push(caller);
+      this.warnings.start();
+      signal?.addEventListener('abort', abort);
+      if (waitMs === 0) this.fallDue(caller);
+      else if (waitMs) caller.cancelTimer = clock.after(waitMs, () => this.fallDue(caller));
+      this.fill();
+      this.wake();
+    });
+  }
+
+  /** The next caller here need not wait for the promise. */
+  release(ticket: Ticket): Promise<void> {
+    if (this.holder === ticket) this.holder = undefined;
+    return this.moveOn(this.host.cleaner.remove(this.parent, ticket));
+  }
+
+  turnAway(caller: Caller, error: unknown): void {
+    const place = this.waiting.indexOf(caller);
+    this.takeOut(place).reject(error);
+    void this.moveOn(this.line?.leave(place));
+  }
+
+  refused(place: number, error: unknown): void {
+    this.turnAway(this.waiting[place]!, error);
+  }
+
+  /** Call when the connection or the session may have changed. */
+  follow(): void {
+    if (this.line && this.line.session !== this.context.records.sessionId) {
+      this.line.stop();
+      this.line = this.holder = undefined;
+      if (this.size === 0) void this.moveOn();
+    }
+    this.judge();
+    this.wake();
+  }
+
+  /** Turns away those whose time is up, once it is known why. */
+  private judge(): void {
+    if (this.overdue.size === 0) return;
+    const { isDown } = this.context.records;
+    const isBusy = !isDown && (this.holder !== undefined || this.line?.isBusy);
+    for (const caller of isBusy || isDown ? this.overdue : []) {
+      if (isBusy) this.timeOut(caller, 'busy');
+      // One that only tries would take a reconnect for another caller.
+      else if (caller.request.waitMs !== 0) this.timeOut(caller, 'unavailable');
+    }
+  }
+
+  private fallDue(caller: Caller): void {
+    const leftMs = Math.max(ANSWER_WAIT_MS - caller.request.waitMs!, 1);
+    caller.cancelTimer = this.context.clock.after(leftMs, () =>
+      this.timeOut(caller, 'unavailable'),
+    );
+    this.overdue.add(caller);
+    this.judge();
+  }
+
+  private timeOut(caller: Caller, reason: LockTimeoutError['reason']): void {
+    const cause = reason === 'busy' ? 'another caller has it' : 'ZooKeeper has not answered';
+    const message = `Lock ${quoted(this.name)} was not taken within ${caller.request.waitMs} ms: ${cause}.`;
+    this.turnAway(caller, new LockTimeoutError(message, reason));
+  }
+
+  /** A new connection wakes the loop. */
+  private fail(error: unknown): void {
+    if (hasCode(error, 'disconnected')) return;
+    for (const caller of this.waiting.toReversed()) this.turnAway(caller, error);
+  }
+
+  private takeOut(place: number): Caller {
+    const caller = this.waiting.splice(place, 1)[0]!;
+    caller.cancelTimer?.();
+    caller.request.signal?.removeEventListener('abort', caller.abort);
+    this.overdue.delete(caller);
+    return caller;
+  }
+
+  private async moveOn(leaving?: Promise<void>): Promise<void> {
+    if (this.waiting.length > 0) this.wake();
+    this.leaving++;
+    await leaving;
+    if (--this.leaving > 0 || this.size > 0) return;
+    this.cancelLinger?.();
+    if (this.line?.hasCompany)
+      this.cancelLinger = this.context.clock.after(LINGER_MS, () => this.close());
+    else this.close();
+  }
+
+  /** Whoever leaves last deletes the lock's znode. */
+  private close(): void {
+    this.loop.stop();
+    this.warnings.stop();
+    this.host.drop(this);
+    this.line?.stop();
+    if (this.line) this.host.cleaner.removeIfFree(this.parent);
+  }
+
+  /** Gives each caller a ticket. */
+  private fill(): void {
+    const { context, host, waiting } = this;
+    const { client, sessionId } = context.records;
+    if (!client.connected || sessionId === undefined) return;
+    const line = (this.line ??= new LockLine(context, host.cleaner, this, sessionId));
+    while (line.size < waiting.length && host.cleaner.hasRoom) line.join();
+  }
+
+  private async step(): Promise<NextStep> {
+    const { claims, records } = this.context;
+    this.fill();
+    const { line } = this;
+    if (!line || this.holder || !records.client.connected) return undefined;
+    const ticket = line.next;
+    if (ticket && claims.ofApp.mayBegin(this.host.wake)) {
+      line.take(ticket);
+      this.takeOut(0).resolve((this.holder = ticket));
+    }
+    this.judge();
+    return ticket || line.size === 0 ? undefined : line.look()?.then(() => 0);
+  }
+}

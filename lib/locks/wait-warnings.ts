@@ -1,0 +1,61 @@
+import type { MemberContext } from '../claims/member-context';
+import { listLine, LockRecord } from '../group/lock-entries';
+import type { Cancel } from '../support/clock';
+import { quoted } from '../support/text';
+import { decode } from '../zookeeper/record';
+
+const FIRST_WARNING_MS = 10_000;
+const MAX_GAP_MS = 3_600_000;
+
+interface Lock {
+  readonly name: string;
+  readonly parent: string;
+  readonly waiting: readonly { readonly sinceMs: number }[];
+}
+
+/** Says who has a lock that is long in coming: once for all its callers here, and ever less often. */
+export class WaitWarnings {
+  private cancelTimer: Cancel | undefined;
+  private gapMs = 2 * FIRST_WARNING_MS;
+
+  constructor(
+    private readonly context: MemberContext,
+    private readonly lock: Lock,
+  ) {}
+
+  start(): void {
+    if (!this.cancelTimer) this.lookIn(FIRST_WARNING_MS);
+  }
+
+  stop(): void {
+    this.cancelTimer?.();
+  }
+
+  private lookIn(delayMs: number): void {
+    const { clock, log } = this.context;
+    this.cancelTimer = clock.after(delayMs, () => {
+      this.cancelTimer = undefined;
+      const [first] = this.lock.waiting;
+      if (!first) return;
+      const waitedMs = clock.monoMs() - first.sinceMs;
+      if (waitedMs < FIRST_WARNING_MS - 1) return this.lookIn(FIRST_WARNING_MS - waitedMs);
+      this.lookIn(this.gapMs);
+      this.gapMs = Math.min(3 * this.gapMs, MAX_GAP_MS);
+      const subject = `lock ${quoted(this.lock.name)} after ${Math.round(waitedMs / 1000)} s`;
+      void this.cause().then((cause) => log.warn(`Still waiting for ${subject}: ${cause}.`));
+    });
+  }
+
+  private async cause(): Promise<string> {
+    const { client } = this.context.records;
+    const { parent, waiting } = this.lock;
+    try {
+      const line = await listLine(client, parent);
+      const znode = line.length > 0 ? await client.get(`${parent}/${line[0]}`) : undefined;
+      const holder = decode(LockRecord, znode?.data).record?.replica ?? 'another caller';
+      return `${quoted(holder)} has it, and ${Math.max(line.length - 1, waiting.length)} wait, ${waiting.length} of them here`;
+    } catch {
+      return client.connected ? 'another caller has it' : 'ZooKeeper is unreachable';
+    }
+  }
+}
