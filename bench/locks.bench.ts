@@ -73,10 +73,9 @@ export function longLine(connect: string): Promise<string[]> {
     );
     const terms = group.all('role').length;
     const queueUp = async ({ locks, report, sleep: wait }, count): Promise<void> => {
-      for (let caller = 0; caller < count; caller++) {
-        locks.withLock('lock', () => {}).then(() => report('served'));
-        await wait(1);
-      }
+      const calls: Promise<void>[] = [];
+      while (calls.push(locks.withLock('lock', () => {})) < count) await wait(1);
+      void Promise.all(calls).then(() => report('served'));
     };
     await Promise.all(replicas.map((replica, index) => replica.run(queueUp, index ? 1000 : 999)));
     await sleep(500);
@@ -84,7 +83,7 @@ export function longLine(connect: string): Promise<string[]> {
     await sleep(2000);
     const fromMs = performance.now();
     await replicas[0]!.run(({ end }) => end());
-    await until(() => group.all('served').length === 2999);
+    await until(() => group.all('served').length === 3);
     const bytes = replicas.reduce((sum, { link }) => sum + link.bytesRead, 0);
     const rate = 2_999_000 / (performance.now() - fromMs);
     return [figure(bytes / 1e6), String(group.all('role').length - terms), figure(rate)];

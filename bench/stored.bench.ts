@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
 import type { ZooKeeperServer } from '../scripts/zookeeper';
-import { peakMb } from '../test/support/process-usage';
 import { seedSchedules } from '../test/support/seed';
 import { timeBullMq, timeBurst } from './burst';
 import { installPeers } from './peers/install';
@@ -41,9 +40,7 @@ function soonMs(connect: string, trials: number): Promise<number> {
  * Idle requests a second, and the time from a kill until the standby has started each of 20 schedules
  * that tick every second. A takeover reads the records in no order, so one of them is among the last.
  */
-function besideFullGroup(
-  server: ZooKeeperServer,
-): Promise<[rate: number, takeoverMs: number[], listing: number[]]> {
+function besideFullGroup(server: ZooKeeperServer): Promise<[rate: number, takeoverMs: number[]]> {
   const [count, frequent] = [FULL - 20, 20];
   return withLargeGroup(
     server.connect,
@@ -77,11 +74,7 @@ function besideFullGroup(
         await until(() => firsts().length === frequent);
         takeoverMs.push(Math.max(...firsts().map(({ at }) => at)) - master!.last('halted').at);
       }
-      const listMs = await replicas[2]!.run(async ({ jobs }) => {
-        const startMs = performance.now();
-        return jobs.list().then(() => performance.now() - startMs);
-      });
-      return [rate, takeoverMs, [listMs, peakMb(replicas[2]!.child.pid)]];
+      return [rate, takeoverMs];
     },
   );
 }
@@ -141,13 +134,12 @@ export const run: Suite = async ({ server, trials }) => {
     full.loopDelayMs,
   );
 
-  const [rate, takeoverMs, listing] = await besideFullGroup(server);
+  const [rate, takeoverMs] = await besideFullGroup(server);
   note('requests a second of three idle replicas, beside 100,000', rate);
   note(
     'from `kill -9` of the master until the due ticks start, beside 100,000 (ms, twice)',
     ...takeoverMs,
   );
-  note('`list()` of 100,000 (ms); the peak memory of that app (MB)', ...listing);
   note('10,000 that fail alike, in ZooKeeper (MB)', await failingMb(server));
   note(
     'an `at` of now, from the call on a standby until its handler starts (ms)',

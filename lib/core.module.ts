@@ -2,7 +2,7 @@ import { Global, Logger, Module, type OnModuleDestroy, type OnModuleInit } from 
 import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { JobExplorer } from './nest/job.explorer';
 import { JobsService } from './jobs.service';
-import type { TimeOf } from './jobs/time/job-time';
+import type { JobClock } from './jobs/time/job-time';
 import { inMemory } from './link/memory-launcher';
 import { processLauncher } from './link/process-launcher';
 import { LeaderService } from './leader.service';
@@ -12,6 +12,8 @@ import { Replica } from './replica';
 import { systemClock as clock } from './support/clock';
 import { LOG_CONTEXT } from './support/log';
 import type { ZkLeaderOptions } from './zk-leader.options';
+import type { MemoryServer } from './zookeeper/memory/memory-server';
+import type { Connector } from './zookeeper/protocol';
 import { Resolver } from './zookeeper/resolver';
 import { socketConnector } from './zookeeper/socket/socket-connector';
 import { Gate } from './nest/gate';
@@ -22,7 +24,8 @@ import { OPTIONS, OVERRIDE, SETTINGS } from './nest/tokens';
 
 export interface Override {
   readonly options: ZkLeaderOptions;
-  readonly time: { readonly nowMs: TimeOf };
+  readonly time: JobClock;
+  readonly network: { readonly connectorOf: (server: MemoryServer) => Connector };
 }
 
 const override = { token: OVERRIDE, optional: true };
@@ -38,7 +41,11 @@ const override = { token: OVERRIDE, optional: true };
       useFactory: (options?: ZkLeaderOptions, test?: Override): Settings =>
         resolveSettings(
           test
-            ? { ...test.options, aroundRun: test.options.aroundRun ?? options?.aroundRun }
+            ? {
+                ...test.options,
+                autoJoin: test.options.autoJoin ?? options?.autoJoin,
+                aroundRun: test.options.aroundRun ?? options?.aroundRun,
+              }
             : options,
         ),
     },
@@ -49,9 +56,9 @@ const override = { token: OVERRIDE, optional: true };
       useFactory: ({ aroundRun: _aroundRun, ...settings }: Settings, test?: Override): Replica => {
         const connector = socketConnector(new Resolver(Math.random), { isUnref: true });
         const links = settings.standalone
-          ? inMemory(clock, settings.root)
+          ? inMemory(clock, settings.root, test?.network.connectorOf)
           : { launcher: processLauncher(settings), connector };
-        const runtime = { ...links, clock, random: Math.random, timeOf: test?.time.nowMs };
+        const runtime = { ...links, clock, random: Math.random, jobClock: test?.time };
         return new Replica(settings, runtime, new Logger(LOG_CONTEXT));
       },
     },

@@ -24,3 +24,10 @@ export { LockService } from './lock.service';
 export { type HeldLock, type LockOptions, LockTimeoutError } from './locks/lock.types';
 export type { AsJson } from './support/json';
 export type * from './tasks/task.types';
+export { NonRetryableError, RetryAfterError } from './jobs/retry.errors';
+export {
+  InvalidRequestError,
+  LimitError,
+  UnavailableError,
+  UnknownJobError,
+} from './support/call-errors';

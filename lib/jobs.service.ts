@@ -2,12 +2,13 @@ import { Injectable } from '@nestjs/common';
 import { type Observable, Subject } from 'rxjs';
 import * as v from 'valibot';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
-import { retryBriefly } from './group/access';
 import { defineJob } from './jobs/define-job';
+import { JOB_STATES, MAX_SHARDS } from './jobs/job';
 import type {
   JobEvent,
   JobHandler,
   JobHistoryEntry,
+  JobListOptions,
   JobStatus,
   ScheduleOptions,
   TriggeredRun,
@@ -17,16 +18,38 @@ import { DATE, defineSchedule } from './jobs/stored/define-schedule';
 import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
-import { describeJobs } from './status/job-status';
-import { readWork } from './status/snapshot';
+import { JobLister } from './status/job-lister';
+import { InvalidRequestError } from './support/call-errors';
 import { smallJson } from './support/json';
-import { flag, milliseconds, NAME, parseOptions, show, SIGNAL } from './support/validation';
+import { quoted } from './support/text';
+import {
+  checkName,
+  choice,
+  flag,
+  integer,
+  milliseconds,
+  NAME,
+  objectOf,
+  parseOptions,
+  show,
+  SIGNAL,
+  text,
+} from './support/validation';
 import { withAnySignal } from './support/wait';
+import { type Call, serveCall } from './work/calls';
 import { setPaused } from './work/pause';
 import { pruneGroup } from './work/prune';
 
+const LIST_FIELDS = {
+  handler: NAME,
+  prefix: text(200),
+  state: choice(...JOB_STATES),
+  limit: integer(1, Number.MAX_SAFE_INTEGER),
+  after: text(200),
+};
+
 /**
- * The group's jobs, from any replica. A call that needs ZooKeeper rejects after 5 s without it.
+ * The group's jobs, from any replica. Without ZooKeeper, a call rejects after 5 s with `UnavailableError`.
  *
  * @example
  * await jobs.pause('Invoices.send');
@@ -35,6 +58,7 @@ import { pruneGroup } from './work/prune';
 export class JobsService {
   /** The starts and outcomes on this replica. Completes at shutdown. */
   readonly events$: Observable<JobEvent>;
+  private readonly lister: JobLister;
 
   /** @internal */
   constructor(
@@ -46,22 +70,35 @@ export class JobsService {
     replica.jobs.on('event', (event) => events.next(event));
     lifecycle.closed$.subscribe({ complete: () => events.complete() });
     this.events$ = events.asObservable();
+    this.lister = new JobLister(replica.access, replica.jobs);
   }
 
-  /** Every job of the group, by name. */
-  async list(): Promise<JobStatus[]> {
-    const { access, jobs, clock } = this.replica;
-    const snapshot = await retryBriefly(access, () => readWork(access.bulkClient, access.layout));
-    const written = new Set(snapshot.jobs.flatMap(({ name, handler }) => (handler ? [] : name)));
-    const unwritten = jobs.jobs.flatMap(({ name }) =>
-      written.has(name) ? [] : jobs.firstRecord(name)!,
-    );
-    return describeJobs({ ...snapshot, jobs: [...snapshot.jobs, ...unwritten] }, clock);
+  /**
+   * One job, or undefined if there is none. It takes a few requests, however large the group is.
+   *
+   * @example
+   * const { nextRunAt, state } = (await jobs.get(`report:${id}`)) ?? {};
+   */
+  async get(name: string): Promise<JobStatus | undefined> {
+    return this.serve({ subject: subjectOf(name) }, () => this.lister.get(name));
+  }
+
+  /**
+   * The group's jobs that match, in order of name.
+   *
+   * @example
+   * const page = await jobs.list({ handler: 'report', state: 'failing', limit: 50, after: lastName });
+   */
+  async list(options: JobListOptions = {}): Promise<JobStatus[]> {
+    const given = parseOptions('list', LIST_FIELDS, options);
+    return this.serve({ subject: 'list' }, () => this.lister.list(given));
   }
 
   /** Recent ticks, newest first: of the job, or of one of its shards. The last failure has its stack. */
-  history(job: string, { shard }: { shard?: number } = {}): Promise<JobHistoryEntry[]> {
-    return this.replica.admin.history(job, shard);
+  async history(job: string, options: { shard?: number } = {}): Promise<JobHistoryEntry[]> {
+    const subject = subjectOf(job);
+    const { shard } = parseOptions(subject, { shard: integer(0, MAX_SHARDS - 1) }, options);
+    return this.serve({ subject }, () => this.replica.admin.history(job, shard));
   }
 
   /**
@@ -74,18 +111,21 @@ export class JobsService {
    */
   async trigger(job: string, options: TriggerOptions = {}): Promise<TriggeredRun> {
     const { admin, closedSignal } = this.replica;
-    const subject = `Job ${show(job)}`;
+    const subject = subjectOf(job);
     const { data, scheduledAt, fresh } = parseOptions(
       subject,
       { data: v.unknown(), scheduledAt: DATE, fresh: flag },
       options,
     );
     const json = data === undefined ? undefined : smallJson(`${subject}: "data"`, data);
-    const id = await admin.trigger(job, { tick: scheduledAt?.getTime(), data: json, fresh });
+    const request = { tick: scheduledAt?.getTime(), data: json, fresh };
+    const id = await this.serve({ subject, isEdit: true }, () => admin.trigger(job, request));
     return {
       ended: async (limits = {}) => {
         const { signal } = parseOptions(subject, { signal: SIGNAL }, limits);
-        return withAnySignal([closedSignal, signal], (either) => admin.ended(job, id, either));
+        return this.serve({ subject }, () =>
+          withAnySignal([closedSignal, signal], (either) => admin.ended(job, id, either)),
+        );
       },
     };
   }
@@ -98,18 +138,19 @@ export class JobsService {
    * await jobs.cancel('invoices');
    */
   async cancel(job: string, options: { force?: boolean } = {}): Promise<void> {
-    const { force } = parseOptions(`Job ${show(job)}`, { force: flag }, options);
-    return this.replica.admin.cancel(job, force);
+    const subject = subjectOf(job);
+    const { force } = parseOptions(subject, { force: flag }, options);
+    return this.serve({ subject, isEdit: true }, () => this.replica.admin.cancel(job, force));
   }
 
   /** For the whole group, and across restarts. A job's run finishes; a task is aborted. */
   pause(jobOrTask: string): Promise<void> {
-    return setPaused(this.replica, jobOrTask, true, this.replica.tasks.loops.get(jobOrTask)?.task);
+    return this.setPaused(jobOrTask, true);
   }
 
   /** The ticks of the pause are not made up for, except that of a one-off. */
   resume(jobOrTask: string): Promise<void> {
-    return setPaused(this.replica, jobOrTask, false, this.replica.tasks.loops.get(jobOrTask)?.task);
+    return this.setPaused(jobOrTask, false);
   }
 
   /**
@@ -120,7 +161,10 @@ export class JobsService {
    * await jobs.schedule(`report:${id}`, { handler: 'report', cron: '0 8 * * 1', data: { id } });
    */
   async schedule(name: string, options: ScheduleOptions): Promise<void> {
-    return this.replica.schedules.store(defineSchedule(name, options));
+    const request = defineSchedule(name, options);
+    return this.serve({ subject: `Schedule ${quoted(name)}`, isEdit: true }, () =>
+      this.replica.schedules.store(request),
+    );
   }
 
   /**
@@ -131,8 +175,8 @@ export class JobsService {
    * await jobs.unschedule(`report:${id}`);
    */
   async unschedule(name: string): Promise<boolean> {
-    parseOptions(`Schedule ${show(name)}`, { name: NAME }, { name: name ?? '' });
-    return this.replica.admin.unschedule(name);
+    const subject = subjectOf(name, 'Schedule');
+    return this.serve({ subject, isEdit: true }, () => this.replica.admin.unschedule(name));
   }
 
   /**
@@ -147,23 +191,54 @@ export class JobsService {
     handler: JobHandler,
     options: Omit<MasterCronOptions, 'name' | 'initialDelay'> = {},
   ): void {
-    const subject = `Job ${show(name)}`;
-    const job = defineJob(subject, cronTime, { ...options, name }, handler);
+    const subject = subjectOf(name);
+    const job = defineJob(
+      subject,
+      cronTime,
+      { ...objectOf(subject, options ?? {}), name },
+      handler,
+    );
     if (this.replica.tasks.loops.has(job.name)) {
-      throw new Error(`${subject}: a task has that name.`);
+      throw new InvalidRequestError('name', `${subject}: a task has that name.`);
     }
-    if (job.initialDelay) throw new Error(`${subject}: add it later, in place of "initialDelay".`);
+    if (job.initialDelay) {
+      throw new InvalidRequestError(
+        'initialDelay',
+        `${subject}: add it later, in place of "initialDelay".`,
+      );
+    }
     this.registry.add(job);
   }
 
   /** Removes a job from this replica, if it is there. A run under way finishes. */
   remove(name: string): void {
+    checkName('Job', name);
     this.registry.remove(name);
   }
 
-  /** Deletes the znodes of jobs and tasks that no replica knows, 30 days after their last write by default. */
+  /** Deletes the znodes of jobs, tasks and unused handlers that no replica has, 30 days after their last write by default. */
   async prune(options: { olderThanMs?: number } = {}): Promise<string[]> {
     const fields = { olderThanMs: milliseconds(0, Number.MAX_SAFE_INTEGER) };
-    return pruneGroup(this.replica.access, parseOptions('prune', fields, options).olderThanMs);
+    const { olderThanMs } = parseOptions('prune', fields, options);
+    return this.serve({ subject: 'prune', isEdit: true }, () =>
+      pruneGroup(this.replica.access, olderThanMs),
+    );
   }
+
+  private async setPaused(name: string, isPaused: boolean): Promise<void> {
+    const { replica } = this;
+    return this.serve({ subject: subjectOf(name), isEdit: true }, () =>
+      setPaused(replica, name, isPaused, replica.tasks.loops.get(name)?.task),
+    );
+  }
+
+  private serve<T>(call: Call, work: () => Promise<T>): Promise<T> {
+    return serveCall(this.replica.records.client, this.replica.closedSignal, call, work);
+  }
+}
+
+/** What the errors of a call begin with. It throws for what is no name. */
+function subjectOf(name: string, noun = 'Job'): string {
+  checkName(noun, name);
+  return `${noun} ${show(name)}`;
 }

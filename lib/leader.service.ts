@@ -1,6 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Inject, Injectable } from '@nestjs/common';
 import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
+import * as v from 'valibot';
+import { parseOptions, SIGNAL } from './support/validation';
+import { serveCall } from './work/calls';
+import { InvalidRequestError } from './support/call-errors';
 import { retryBriefly } from './group/access';
 import { readGroup } from './group/group';
 import type { Member } from './group/member';
@@ -14,6 +18,11 @@ import type { Settings } from './options';
 import { Replica } from './replica';
 import { until } from './support/wait';
 import type { LeaderTerm } from './zk-leader.options';
+
+const WAIT_FIELDS = {
+  timeoutMs: v.optional(v.number('not a number of milliseconds.')),
+  signal: SIGNAL,
+};
 
 export interface LeaderState {
   readonly role: 'master' | 'standby';
@@ -79,7 +88,12 @@ export class LeaderService {
   async members(): Promise<Member[]> {
     // Through the keeper, so that an app without jobs needs no second connection.
     const access = { ...this.replica.access, client: this.replica.link.client };
-    const { members } = await retryBriefly(access, () => readGroup(access.client, access.layout));
+    const { members } = await serveCall(
+      access.client,
+      this.replica.closedSignal,
+      { subject: 'members' },
+      () => retryBriefly(access, () => readGroup(access.client, access.layout)),
+    );
     return members.filter(({ queued }) => queued).map(({ record }) => toMember(record));
   }
 
@@ -94,10 +108,11 @@ export class LeaderService {
   ): Promise<boolean> {
     const { leadership, clock } = this.replica;
     const { lifecycle } = this;
+    const limits = parseOptions('awaitLeadership', WAIT_FIELDS, options);
     const release = clock.hold();
     // Shutdown leaves the group, which is a change too.
     const isOver = (): boolean => this.isLeader || lifecycle.isClosing;
-    const isMet = await until([leadership], isOver, { ...options, clock }).finally(release);
+    const isMet = await until([leadership], isOver, { ...limits, clock }).finally(release);
     return isMet && !lifecycle.isClosing;
   }
 
@@ -112,6 +127,9 @@ export class LeaderService {
    * });
    */
   whileLeader(task: (term: LeaderTerm) => unknown): () => void {
+    if (typeof task !== 'function') {
+      throw new InvalidRequestError('task', 'whileLeader: the task is not a function.');
+    }
     return new TermTask(this.replica, this.gate, this.settings.aroundRun, task).stop;
   }
 

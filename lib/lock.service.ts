@@ -1,14 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
+import { InvalidRequestError, UnavailableError } from './support/call-errors';
 import type { HeldLock, LockOptions } from './locks/lock.types';
 import { currentActivities, perform } from './nest/activity';
 import { Gate } from './nest/gate';
 import { Replica } from './replica';
 import { MAX_TIMER_MS } from './support/clock';
 import { resultOf } from './support/results';
-import { milliseconds, NAME, parseOptions, SIGNAL, show } from './support/validation';
+import { checkName, milliseconds, parseOptions, SIGNAL, show } from './support/validation';
 
-const NAMED = { name: NAME };
 const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
 
 /** Locks that the whole group shares, from any replica. */
@@ -52,12 +52,14 @@ export class LockService {
     options?: LockOptions,
   ): Promise<unknown> {
     const subject = (): string => `Lock ${show(name)}`;
-    parseOptions(subject, NAMED, { name: name ?? '' });
+    checkName('Lock', name);
     const given = options === undefined ? {} : parseOptions(subject, FIELDS, options);
-    if (typeof work !== 'function') throw new Error(`${subject()}: the work is not a function.`);
+    if (typeof work !== 'function') {
+      throw new InvalidRequestError('work', `${subject()}: the work is not a function.`);
+    }
     const { gate } = this;
     if (!gate.role) {
-      throw new Error(
+      throw new UnavailableError(
         `${subject()} was asked for before the app was initialised. Take it in onModuleInit or later.`,
       );
     }
@@ -65,7 +67,10 @@ export class LockService {
     if (
       activities.some((each) => each.kind === 'lock' && each.gate === gate && each.name === name)
     ) {
-      throw new Error(`${subject()} is held by its caller already, which would wait for itself.`);
+      throw new InvalidRequestError(
+        'name',
+        `${subject()} is held by its caller already, which would wait for itself.`,
+      );
     }
     const [parent] = activities;
     const isPartOfWork = activities.some(({ kind }) => kind !== 'route');

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { UnavailableError } from './support/call-errors';
 import { Claims, SHUTTING_DOWN } from './claims/claims';
 import type { MemberContext } from './claims/member-context';
 import type { GroupAccess } from './group/access';
@@ -9,7 +10,7 @@ import { PlacementView } from './group/placement-view';
 import type { FailingTask } from './group/records';
 import { JobRunner } from './jobs/job-runner';
 import { Namesake } from './jobs/stored/namesake';
-import type { TimeOf } from './jobs/time/job-time';
+import type { JobClock } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
 import { KeeperLink } from './link/keeper-link';
 import { Leadership } from './link/leadership';
@@ -32,7 +33,7 @@ import { WatchCache } from './zookeeper/watch-cache';
 export interface Runtime extends AppNetwork {
   readonly launcher: Launcher;
   /** Default: the host's, for all jobs. */
-  readonly timeOf?: TimeOf;
+  readonly jobClock?: JobClock;
 }
 
 /** One member of a group, without Nest: its keeper, its leadership, its claims and their users. */
@@ -98,11 +99,13 @@ export class Replica {
       keysChanged: () => this.publishSoon(),
     };
     this.clock = clock;
-    this.access = { client, bulkClient, budget, layout, clock };
-    this.jobs = new JobRunner(context, runtime.timeOf);
+    // A server in memory is not away for a moment.
+    const patienceMs = runtime.isInMemory ? 0 : undefined;
+    this.access = { client, bulkClient, budget, layout, clock, patienceMs };
+    this.jobs = new JobRunner(context, runtime.jobClock);
     this.admin = new JobAdmin(this.access, this.jobs);
     this.collector = new Collector(context, this.access, this.jobs);
-    this.schedules = new ScheduleWriter(this.access, this.collector, this.jobs);
+    this.schedules = new ScheduleWriter(this.access, this.jobs, this.collector);
     this.tasks = new TaskRunner(
       context,
       (name) => new Namesake(context, link.client, name, 'task'),
@@ -179,7 +182,7 @@ export class Replica {
       this.commands.loop.stop();
       this.tasks.stop();
       await Promise.all([link.close(), this.records.close()]);
-      this.closed.abort(new Error('The app has shut down.'));
+      this.closed.abort(new UnavailableError('The app has shut down.'));
       claims.dispose();
     });
     if (working.length === 0) await closed;

@@ -1,8 +1,10 @@
-import { BadRequestException, Body, Controller, Delete, Logger, Param, Put } from '@nestjs/common';
+import { Body, Controller, Delete, Logger, Param, Put, UseFilters } from '@nestjs/common';
 import { type JobRun, JobsService, OnJob } from 'nestjs-zk-leader';
+import { JobErrorsFilter } from './job-errors.filter';
 
 /** Each tenant's own schedule, made on any replica and kept in ZooKeeper. */
 @Controller('reports/:tenant')
+@UseFilters(JobErrorsFilter)
 export class ReportsController {
   private readonly logger = new Logger('Sample');
 
@@ -10,9 +12,7 @@ export class ReportsController {
 
   @Put()
   async subscribe(@Param('tenant') tenant: string, @Body('cron') cron: string): Promise<void> {
-    await this.jobs
-      .schedule(`report:${tenant}`, { handler: 'report', cron, data: { tenant } })
-      .catch((error: Error) => Promise.reject(new BadRequestException(error.message)));
+    await this.jobs.schedule(`report:${tenant}`, { handler: 'report', cron, data: { tenant } });
   }
 
   @Delete()

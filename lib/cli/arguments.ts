@@ -60,11 +60,12 @@ function parse(args: string[], env: NodeJS.ProcessEnv): Task {
     options: optionsOf(flags),
     allowPositionals: true,
   });
-  const job = jobOf(name, command, positionals.slice(1));
+  const operand = operandOf(name, command, positionals.slice(1));
   const schemas = Object.entries(flags).map(([flag, { schema }]) => [flag, schema] as const);
   const given = parseOptions(name, Object.fromEntries(schemas), values);
   const target = resolveTarget(name, given as { connect?: string; name?: string }, env);
-  return () => command.run({ target, job, flags: given, output: new Output(given.json === true) });
+  return () =>
+    command.run({ target, operand, flags: given, output: new Output(given.json === true) });
 }
 
 function optionsOf(flags: Flags): ParseArgsConfig['options'] {
@@ -75,14 +76,16 @@ function optionsOf(flags: Flags): ParseArgsConfig['options'] {
   return Object.fromEntries(options);
 }
 
-function jobOf(name: string, { takesJob }: Command, operands: string[]): string {
-  const [job = ''] = operands;
-  if (!takesJob && operands.length > 0) {
+function operandOf(name: string, { operand: noun }: Command, operands: string[]): string {
+  const [operand = ''] = operands;
+  if (!noun && operands.length > 0) {
     throw new Error(`${name} takes no argument. The group is named with --name.`);
   }
-  if (takesJob && job === '') throw new Error(`Name the job: ${PROGRAM} ${name} <job>.`);
-  if (operands.length > 1) throw new Error(`${name} takes one job. Quote a name that has spaces.`);
-  return job;
+  if (noun && operand === '') throw new Error(`Name the ${noun}: ${PROGRAM} ${name} <${noun}>.`);
+  if (operands.length > 1) {
+    throw new Error(`${name} takes one ${noun}. Quote a name that has spaces.`);
+  }
+  return operand;
 }
 
 function version(): string {

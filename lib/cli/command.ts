@@ -15,7 +15,7 @@ export type Flags = Record<string, Flag>;
 export interface Invocation<F extends Flags> {
   readonly target: Target;
   /** Empty unless the command takes one. */
-  readonly job: string;
+  readonly operand: string;
   readonly flags: { [K in keyof F]: v.InferOutput<F[K]['schema']> };
   readonly output: Output;
 }
@@ -23,7 +23,7 @@ export interface Invocation<F extends Flags> {
 export interface Command<F extends Flags = Flags> {
   readonly summary: string;
   readonly details: string;
-  readonly takesJob?: boolean;
+  readonly operand?: 'job' | 'file';
   readonly flags: F;
   /** Gives the exit code. */
   run(invocation: Invocation<F>): Promise<number>;

@@ -1,4 +1,4 @@
-import { UnknownJobError } from '../work/errors';
+import { UnknownJobError } from '../support/call-errors';
 import { hasCode } from '../zookeeper/protocol';
 
 export const PROGRAM = 'nestjs-zk-leader';

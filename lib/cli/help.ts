@@ -42,8 +42,8 @@ export function commandHelp(name: string, command: Command): string {
   ].join('\n\n');
 }
 
-function usage(name: string, { takesJob }: Command): string {
-  return takesJob ? `${name} <job>` : name;
+function usage(name: string, { operand }: Command): string {
+  return operand ? `${name} <${operand}>` : name;
 }
 
 function rowsOf(flags: Flags): string[][] {

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { recordsClient } from '../group/access';
 import { Budget } from '../group/budget';
 import { layoutOf } from '../group/layout';
-import { UnknownJobError } from '../work/errors';
+import { type UnknownJobError, unknownAmong } from '../support/call-errors';
 import { JobAdmin } from '../work/job-admin';
 import type { NamedGroup } from '../status/group-status';
 import { readWork } from '../status/snapshot';
@@ -82,8 +82,8 @@ export class OperatorSession {
     return this.guard(this.access.client.persist(work, new AbortController().signal));
   }
 
-  /** Throws unless the group exists. */
-  async findGroup(): Promise<void> {
+  /** Throws unless the group exists, or is named and may be made. */
+  async findGroup(mayBeNew = false): Promise<void> {
     const { client } = this.access;
     const { root, name, isNamed, auth, sasl } = this.target;
     const stat = isNamed && (await this.persist(() => client.stat(root)));
@@ -92,6 +92,8 @@ export class OperatorSession {
       this.isClosed = (auth ?? sasl) !== undefined && !(await this.persist(isOpen));
       return;
     }
+    this.isClosed = (auth ?? sasl) !== undefined;
+    if (isNamed && mayBeNew) return;
     const parent = posix.dirname(root);
     const groups = (await this.persist(() => client.children(parent)))?.toSorted() ?? [];
     const known = `Known groups, under ${parent}: ${listed(groups)}.`;
@@ -102,7 +104,7 @@ export class OperatorSession {
   /** An operator is told which names there are. */
   async unknownJob(name: string): Promise<UnknownJobError> {
     const { jobs } = await readWork(this.access.client, this.access.layout);
-    return new UnknownJobError(name, [...new Set(jobs.map((job) => job.name))].toSorted());
+    return unknownAmong(name, [...new Set(jobs.map((job) => job.name))].toSorted());
   }
 
   private awaitLoss(): Promise<never> {
@@ -129,9 +131,12 @@ export class OperatorSession {
 }
 
 /** Connects, and makes sure that the group exists. */
-export async function openGroup(target: Target): Promise<OperatorSession> {
+export async function openGroup(
+  target: Target,
+  { mayBeNew = false } = {},
+): Promise<OperatorSession> {
   const session = new OperatorSession(target);
   await session.open();
-  await session.findGroup();
+  await session.findGroup(mayBeNew);
   return session;
 }

@@ -4,7 +4,7 @@ import {
   NotFoundException,
   ServiceUnavailableException,
 } from '@nestjs/common';
-import { UnknownJobError } from '../work/errors';
+import { UnknownJobError } from '../support/call-errors';
 import { messageOf } from '../support/errors';
 import { hasCode } from '../zookeeper/protocol';
 

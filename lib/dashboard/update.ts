@@ -1,6 +1,7 @@
 /** What the server tells the page. Types only: both sides import it. */
 import type { Membership } from '../status/group-status';
-import type { JobReport, JobState } from '../status/job-report';
+import type { JobState } from '../jobs/job.types';
+import type { JobReport } from '../status/job-report';
 import type { LockReport } from '../status/lock-report';
 import type { TaskReport } from '../status/task-report';
 

@@ -19,6 +19,8 @@ export interface GroupAccess {
   readonly budget: Budget;
   readonly layout: Layout;
   readonly clock: Clock;
+  /** How long a call waits for a connection, if not for a few seconds. */
+  readonly patienceMs?: number;
 }
 
 /** A client whose requests go in batches, and whose transactions tell the group of their edits. */
@@ -39,11 +41,11 @@ export function recordsClient(
 
 /** Runs `work`, which must be safe to repeat, waiting a few seconds for a connection. */
 export async function retryBriefly<T>(
-  { client, clock }: GroupAccess,
+  { client, clock, patienceMs = CONNECTION_WAIT_MS }: GroupAccess,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const controller = new AbortController();
-  const cancel = clock.after(CONNECTION_WAIT_MS, () => controller.abort());
+  const cancel = clock.after(patienceMs, () => controller.abort());
   const release = clock.hold();
   try {
     return await client.persist(() => work(controller.signal), controller.signal);

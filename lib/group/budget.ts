@@ -6,6 +6,7 @@
  * processes had paid ahead at the last recount. One that ends leaves it too high until the next.
  */
 import * as v from 'valibot';
+import { LimitError } from '../support/call-errors';
 import type { Clock } from '../support/clock';
 import type { Log } from '../support/log';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
@@ -28,7 +29,7 @@ const HOUR_MS = 3_600_000;
 /** Who asks: someone's call, or a job or task, for which some room is kept beyond. */
 export type Share = 'call' | 'work';
 
-export class GroupFullError extends Error {
+export class GroupFullError extends LimitError {
   constructor(share: Share) {
     super(
       `The group is full: the limit is ${limitOf(share) / 1e6} MB of records and data in ZooKeeper. Remove schedules, or keep their data in your own database.`,

@@ -5,7 +5,7 @@ import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { JobEvent, JobRun } from './job.types';
 import type { Stacks } from './record/stacks';
 import type { Agenda } from './time/agenda';
-import type { JobTime, TimeOf } from './time/job-time';
+import type { JobTime, TimeOf, WaitOf } from './time/job-time';
 
 export interface RunClaim {
   /** Whether the job is placed on the master: neither spread nor sharded. */
@@ -21,6 +21,12 @@ export type RunInterceptor = (
   claim: RunClaim,
 ) => Promise<unknown>;
 
+export interface RunHandle {
+  readonly job: { readonly name: string };
+  reload(): void;
+  disown(): boolean;
+}
+
 /** What the loops of all jobs share. */
 export interface JobContext extends MemberContext {
   /** That of `records`. */
@@ -28,10 +34,11 @@ export interface JobContext extends MemberContext {
   readonly stacks: Stacks;
   readonly time: JobTime;
   readonly timeOf: TimeOf;
+  readonly waitOf: WaitOf;
   readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
   /** Every attempt on this replica, also of a job that has been removed here. */
-  readonly liveRuns: Roster<{ readonly job: { readonly name: string }; reload(): void }>;
+  readonly liveRuns: Roster<RunHandle>;
   /** A loop on the agenda, whose steps wait for their turn. */
   loopOf(step: () => Promise<NextStep>, owner?: { readonly isUrgent: boolean }): SerialLoop;
   emit(event: JobEvent): void;

@@ -1,6 +1,8 @@
 import { isDate } from 'node:util/types';
-import { DateTime, FixedOffsetZone, SystemZone } from 'luxon';
+import { DateTime, FixedOffsetZone, Info, SystemZone } from 'luxon';
 import * as v from 'valibot';
+import { type Backoff, DEFAULT_BACKOFF } from '../support/backoff';
+import { InvalidRequestError } from '../support/call-errors';
 import { announcedName } from '../group/names';
 import { keyOf } from '../group/placement';
 import { MAX_TIMER_MS } from '../support/clock';
@@ -18,13 +20,13 @@ import {
   typed,
   unquoted,
 } from '../support/validation';
-import { DEFAULT_MISSED_WITHIN_MS, type Job, MAX_JOBS, MAX_SHARDS } from './job';
+import { DEFAULT_MISSED_WITHIN_MS, type Job, MAX_JOBS, MAX_SHARDS, MAX_WAIT_MS } from './job';
 import type { JobHandler } from './job.types';
 import type { Handler } from './stored/handler';
 import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
 export const MAX_CRON_LENGTH = 1000;
-export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, 366 * 86_400_000);
+export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, MAX_WAIT_MS);
 
 /** In place of a cron expression. */
 export class Interval {
@@ -34,8 +36,9 @@ export class Interval {
 const RUN_FIELDS = {
   name: NAME,
   missed: choice('latest', 'all', 'skip'),
-  missedWithinMs: milliseconds(0, 366 * 86_400_000),
+  missedWithinMs: milliseconds(0, MAX_WAIT_MS),
   retries: integer(0, 1000),
+  backoff: v.unknown(),
   timeoutMs: milliseconds(1, MAX_TIMER_MS),
   placement: choice('master', 'spread'),
   shards: integer(1, MAX_SHARDS),
@@ -61,8 +64,12 @@ export function defineJob(
   handler: JobHandler,
 ): Job {
   const given = parseOptions(subject, FIELDS, options);
-  if (given.name === undefined) throw new Error(`${subject}: "name" is missing.`);
-  if (typeof handler !== 'function') throw new Error(`${subject}: the handler is not a function.`);
+  if (given.name === undefined) {
+    throw new InvalidRequestError('name', `${subject}: "name" is missing.`);
+  }
+  if (typeof handler !== 'function') {
+    throw new InvalidRequestError('handler', `${subject}: the handler is not a function.`);
+  }
   const job: Job = {
     name: given.name,
     key: keyOf(given.name, given.placement ?? 'master'),
@@ -70,6 +77,7 @@ export function defineJob(
     missed: given.missed ?? 'latest',
     missedWithinMs: given.missedWithinMs ?? DEFAULT_MISSED_WITHIN_MS,
     retries: given.retries ?? 0,
+    backoff: backoffOf(subject, given.backoff),
     timeoutMs: given.timeoutMs,
     placement: given.placement ?? 'master',
     shards: given.shards,
@@ -103,6 +111,7 @@ export function defineHandler(
     key,
     missed,
     retries,
+    backoff: backoffOf(subject, given.backoff),
     placement,
     concurrency,
     handler,
@@ -110,27 +119,47 @@ export function defineHandler(
   };
 }
 
+function backoffOf(subject: string, options: unknown): Backoff {
+  if (options === undefined || options === null) return DEFAULT_BACKOFF;
+  const wait = milliseconds(1, MAX_WAIT_MS);
+  const given = parseOptions(`${subject}, "backoff"`, { firstMs: wait, maxMs: wait }, options);
+  const firstMs = given.firstMs ?? Math.min(DEFAULT_BACKOFF.firstMs, given.maxMs ?? Infinity);
+  const maxMs = given.maxMs ?? Math.max(DEFAULT_BACKOFF.maxMs, firstMs);
+  if (firstMs <= maxMs) return { firstMs, maxMs };
+  throw new InvalidRequestError('backoff', `${subject}: in "backoff", "firstMs" is above "maxMs".`);
+}
+
 /** A date that never comes, such as 30 February, is a mistake unless the job is off anyway. */
 export function assertTicks(
   subject: string,
   { schedule, enabled }: Pick<Job, 'schedule' | 'enabled'>,
+  field = 'cronTime',
 ): void {
   const { time } = schedule.source;
   if (!enabled || typeof time === 'number' || schedule.next(Date.now()) < Infinity) return;
-  throw new Error(`${subject}: the schedule ${show(time)} is not valid (that date never comes).`);
+  throw new InvalidRequestError(
+    field,
+    `${subject}: the schedule ${show(time)} is not valid (that date never comes).`,
+  );
 }
 
 export function scheduleOf(
   subject: string,
   cronTime: unknown,
   { timeZone, utcOffset }: { timeZone?: string; utcOffset?: number },
+  field = 'cronTime',
 ): Pick<Job, 'schedule' | 'zoneIsPinned'> {
   if (timeZone !== undefined && utcOffset !== undefined) {
-    throw new Error(`${subject}: give "timeZone" or "utcOffset", not both.`);
+    throw new InvalidRequestError(
+      'utcOffset',
+      `${subject}: give "timeZone" or "utcOffset", not both.`,
+    );
   }
   if (cronTime instanceof Interval) {
     const { everyMs } = parseOptions(subject, { everyMs: EVERY_MS }, { everyMs: cronTime.everyMs });
-    if (everyMs === undefined) throw new Error(`${subject}: "everyMs" is missing.`);
+    if (everyMs === undefined) {
+      throw new InvalidRequestError('everyMs', `${subject}: "everyMs" is missing.`);
+    }
     return {
       schedule: Schedule.of({ time: `every ${everyMs} ms`, zone: 'UTC' }),
       zoneIsPinned: true,
@@ -151,10 +180,15 @@ export function scheduleOf(
     const schedule = Schedule.of({ time, zone });
     return { schedule, zoneIsPinned: pinned !== undefined || typeof time === 'number' };
   } catch (error) {
+    const isZoneKnown = pinned === undefined || Info.normalizeZone(pinned).isValid;
     const cause = printable(messageOf(error).split('\n')[0] ?? '');
-    throw new Error(`${subject}: the schedule ${show(cronTime)} is not valid (${cause}).`, {
-      cause: error,
-    });
+    throw new InvalidRequestError(
+      isZoneKnown ? field : 'timeZone',
+      `${subject}: the schedule ${show(cronTime)} is not valid (${cause}).`,
+      {
+        cause: error,
+      },
+    );
   }
 }
 

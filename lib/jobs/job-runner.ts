@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { InvalidRequestError, LimitError } from '../support/call-errors';
 import type { MemberContext } from '../claims/member-context';
 import { CommandFollower } from '../group/commands';
 import { keyOf } from '../group/placement';
@@ -7,7 +8,7 @@ import { Roster } from '../support/roster';
 import { SerialLoop } from '../support/serial-loop';
 import { listed, quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
-import type { JobContext, RunInterceptor } from './context';
+import type { JobContext, RunHandle, RunInterceptor } from './context';
 import { type Job, MAX_JOBS } from './job';
 import type { JobEvent } from './job.types';
 import { DeclaredJobLoop } from './loop/declared-job-loop';
@@ -17,7 +18,7 @@ import { Stacks } from './record/stacks';
 import { logEvent } from './run/job-log';
 import { StoredJobs } from './stored/stored-jobs';
 import { Agenda } from './time/agenda';
-import { JobTime, type TimeOf } from './time/job-time';
+import { type JobClock, JobTime, type TimeOf } from './time/job-time';
 
 /** The jobs of one replica. A change wakes only the loops that it concerns. */
 export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added': [] }> {
@@ -32,19 +33,20 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
   private stopWatchingTime: Cancel | undefined;
   private isStopped = false;
 
-  constructor(member: MemberContext, timeOf?: TimeOf) {
+  constructor(member: MemberContext, jobClock?: JobClock) {
     super();
     const { link, records, leadership, view, clock, layout, log, onError } = member;
     const { client, pacer } = records;
     const agenda = new Agenda(clock);
     const time = new JobTime(clock);
-    this.timeOf = timeOf ?? (() => time.nowMs());
+    this.timeOf = jobClock?.nowMs ?? (() => time.nowMs());
     this.context = {
       ...member,
       client,
       stacks: new Stacks({ client, layout }, clock, onError),
       time,
       timeOf: this.timeOf,
+      waitOf: jobClock?.waitMs ?? ((_, ms): number => ms),
       agenda,
       interceptors: this.interceptors,
       liveRuns: new Roster(),
@@ -115,6 +117,11 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     return this.context.claims.all.some(({ id, work }) => id === claimId && work);
   }
 
+  /** Its attempts on this replica. */
+  runsOf(name: string): RunHandle[] {
+    return [...this.context.liveRuns].filter(({ job }) => job.name === name);
+  }
+
   /** The record of a job, for when ZooKeeper has none yet. */
   firstRecord(name: string): JobRecord | undefined {
     return this.loops.get(name)?.firstRecord;
@@ -124,9 +131,13 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     if (this.isStopped) {
       this.context.log.warn(`Job ${quoted(job.name)} will not run here: the app is shutting down.`);
     }
-    if (this.find(job.name)) throw new Error(`A job named ${quoted(job.name)} exists already.`);
+    if (this.find(job.name)) {
+      throw new InvalidRequestError('name', `A job named ${quoted(job.name)} exists already.`);
+    }
     if (this.loops.size >= MAX_JOBS) {
-      throw new Error(`Job ${quoted(job.name)} is one too many: the limit is ${MAX_JOBS} jobs.`);
+      throw new LimitError(
+        `Job ${quoted(job.name)} is one too many: the limit is ${MAX_JOBS} jobs.`,
+      );
     }
     const loop = new DeclaredJobLoop(this.context, job);
     this.loops.set(job.name, loop);

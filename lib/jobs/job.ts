@@ -1,13 +1,18 @@
-import type { JobHandler } from './job.types';
+import type { Backoff } from '../support/backoff';
+import type { JobHandler, JobState } from './job.types';
 import type { Slots } from './run/slots';
 import type { Backlog } from './stored/handler-record';
 import type { Schedule } from './time/schedule';
 
 export const MAX_JOBS = 10_000;
 export const MAX_SCHEDULES = 100_000;
+/** Replicas that store at once can pass that limit, and their backup has to fit too. */
+export const MAX_IMPORTED = 110_000;
 /** While the group has a member with 0.2.0, which keeps a loop for each. */
 export const MAX_SCHEDULES_BESIDE_OLD = 10_000;
 export const MAX_SHARDS = 256;
+/** Of an interval, a lateness, and the wait for a further attempt. */
+export const MAX_WAIT_MS = 366 * 86_400_000;
 export const DEFAULT_MISSED_WITHIN_MS = 300_000;
 
 /** A job as this replica knows it. */
@@ -26,6 +31,7 @@ export interface Job {
   /** For a stored one-off: how late a tick may start that is left from when it recurred. */
   readonly formerLatenessMs?: number;
   readonly retries: number;
+  readonly backoff?: Backoff;
   readonly timeoutMs?: number;
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
@@ -59,3 +65,14 @@ export function maxLatenessMs({
 }: Pick<Job, 'missed' | 'missedWithinMs'>): number {
   return missed === 'skip' ? ON_TIME_MS : Math.max(missedWithinMs, ON_TIME_MS);
 }
+
+export const JOB_STATES = [
+  'stuck',
+  'paused',
+  'unowned',
+  'overdue',
+  'failing',
+  'running',
+  'waiting',
+  'ok',
+] as const satisfies JobState[];

@@ -47,7 +47,7 @@ export interface TriggerOptions {
   /** Up to 4 KB of JSON, for the handler's `run.data`. */
   data?: unknown;
   /** The tick to run again. One that did not succeed carries on where it stopped. Default: now. */
-  scheduledAt?: Date;
+  scheduledAt?: Date | string | null;
   /** With `scheduledAt`: start over, without the tick's checkpoint, data and finished shards. */
   fresh?: boolean;
 }
@@ -57,16 +57,32 @@ export interface TriggeredRun {
   ended(options?: { signal?: AbortSignal }): Promise<JobHistoryEntry>;
 }
 
-/** Give one of `cron`, `everyMs` and `at`. */
+/** Give one of `cron`, `everyMs` and `at`. A date may be ISO text with an offset. `null` is not set. */
 export interface ScheduleOptions {
   /** The name in an `@OnJob`. */
   handler: string;
-  cron?: string;
-  timeZone?: string;
-  everyMs?: number;
-  at?: Date;
+  cron?: string | null;
+  /** For `cron`. */
+  timeZone?: string | null;
+  everyMs?: number | null;
+  at?: Date | string | null;
+  /** The earliest tick of `cron` or `everyMs`. An interval ticks then, and counts from there. */
+  startAt?: Date | string | null;
+  /** The latest tick. After it the schedule is finished. */
+  endAt?: Date | string | null;
   /** Up to 4 KB of JSON, for the handler's `run.data`. */
   data?: unknown;
+}
+
+export interface JobListOptions {
+  /** Only the stored schedules of this handler. */
+  handler?: string;
+  /** Only the names that begin so. */
+  prefix?: string;
+  state?: JobState;
+  limit?: number;
+  /** The last name of the page before. */
+  after?: string;
 }
 
 export type JobHandler = (run: JobRun) => unknown;
@@ -80,6 +96,8 @@ export interface JobOptions {
   missedWithinMs?: number;
   /** Further attempts after a throw or a dead runner. Default: 0. */
   retries?: number;
+  /** The wait before a retry, which doubles. Default: from 1000 to 60000. */
+  backoff?: { firstMs?: number; maxMs?: number };
   /** Aborts the run's signal. */
   timeoutMs?: number;
   /** `'spread'` gives the job its own owner among the replicas. Default: `'master'`. */
@@ -89,7 +107,11 @@ export interface JobOptions {
 }
 
 export type JobOutcome =
-  'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'skipped' | 'missed';
+  'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed' | 'skipped' | 'missed';
+
+/** The first of these that applies. `waiting`: it is postponed, or in a line for a slot that moves. */
+export type JobState =
+  'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'waiting' | 'ok';
 
 /** One run, or a row of ticks that did not run. */
 export interface JobHistoryEntry {
@@ -113,12 +135,15 @@ export interface JobHistoryEntry {
 
 export interface JobStatus {
   readonly name: string;
-  /** For a stored schedule, as is `data` if it has up to 128 characters of JSON. */
+  readonly state: JobState;
+  /** For a stored schedule, as is `data`. */
   readonly handler?: string;
   readonly data?: unknown;
   /** The cron expression, `every <n> ms`, or the time of a single tick in ISO 8601. */
   readonly schedule: string;
   readonly timeZone: string;
+  readonly startAt?: Date;
+  readonly endAt?: Date;
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
   readonly paused: boolean;

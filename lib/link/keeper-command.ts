@@ -41,6 +41,10 @@ export function checkRuntime(): void {
   for (const name of ['Bun', 'Deno']) {
     if (name.toLowerCase() in process.versions) refuse(`this is ${name}. Run the app with node`);
   }
+  // Added in 20.16 and 22.3, after all else that is called.
+  if (typeof process.getBuiltinModule !== 'function') {
+    refuse(`${process.version} is too old. Use 20.19, 22.3 or later`);
+  }
   const sea = process.getBuiltinModule('node:sea') as { isSea(): boolean } | undefined;
   // It would start the app again, which would start another in turn.
   if (sea?.isSea()) refuse('this is a single executable. Run the bundle with node');

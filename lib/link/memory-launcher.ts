@@ -12,21 +12,18 @@ import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 export function inMemory(
   clock: Clock,
   root: string,
+  connectorOf = (server: MemoryServer): Connector => server.connector,
 ): { launcher: Launcher; connector: Connector; isInMemory: true } {
   // Tokens are zxids, and those of this boot have to be larger than those of the last.
-  const server = new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000);
-  return {
-    launcher: memoryLauncher(server, clock, root),
-    connector: server.connector,
-    isInMemory: true,
-  };
+  const connector = connectorOf(new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000));
+  return { launcher: memoryLauncher(connector, clock, root), connector, isInMemory: true };
 }
 
-function memoryLauncher(server: MemoryServer, clock: Clock, root: string): Launcher {
-  const ready = seedLease(server, layoutOf(root).lease);
+function memoryLauncher(connector: Connector, clock: Clock, root: string): Launcher {
+  const ready = seedLease(connector, layoutOf(root).lease);
   return (listener) => {
     const receive = serveApp({
-      chooseClient: () => ({ connector: server.connector, label: 'standalone' }),
+      chooseClient: () => ({ connector, label: 'standalone' }),
       clock,
       random: Math.random,
       post: (message) => soon(() => listener.message(withoutWallClock(message))),
@@ -60,9 +57,9 @@ function withoutLeaps(message: ToKeeper): ToKeeper {
 }
 
 /** This lease is known to have had no holder, which spares the wait for one. */
-async function seedLease(server: MemoryServer, path: string): Promise<void> {
+async function seedLease(connector: Connector, path: string): Promise<void> {
   const ignore = (): void => {};
-  const connection = server.connector(
+  const connection = connector(
     { server: { host: 'memory', port: 0 }, sessionTimeoutMs: 0 },
     { opened: ignore, changed: ignore, ended: ignore },
   );

@@ -142,8 +142,9 @@ export class LockLine {
       return Promise.all(order.slice(0, place - 1).map((entry) => this.check(entry)));
     }
     // In a quick line the holder has gone by now, which saves a round trip.
-    if (known !== 'as before' && place === 2)
+    if (known !== 'as before' && place === 2) {
       return Promise.all([this.check(order[0]!), this.watchEntry(order[1]!)]);
+    }
     // It wakes one turn early, so that its own needs no request: only the entry right ahead is left.
     return this.watchEntry(order[Math.max(place - 2, 0)]!);
   }

@@ -5,11 +5,12 @@
  * Invariant: a caller is let in only while the session is proven to be alive, and when no other here
  * holds the lock in that session.
  */
+import { UnavailableError } from '../support/call-errors';
 import type { MemberContext } from '../claims/member-context';
 import type { Cancel } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
-import { hasCode } from '../zookeeper/protocol';
+import { hasCode, type ZkError } from '../zookeeper/protocol';
 import type { LockCleaner } from './lock-cleaner';
 import { type LineOwner, LockLine, type Ticket } from './lock-line';
 import { type LockOptions, LockTimeoutError } from './lock.types';
@@ -106,7 +107,8 @@ export class LockQueue implements LineOwner {
   }
 
   refused(place: number, error: unknown): void {
-    this.turnAway(this.waiting[place]!, error);
+    const message = `Lock ${quoted(this.name)} was not taken. ZooKeeper says: ${(error as ZkError).explanation}.`;
+    this.turnAway(this.waiting[place]!, new UnavailableError(message, { cause: error }));
   }
 
   /** Call when the connection or the session may have changed. */
@@ -150,7 +152,7 @@ export class LockQueue implements LineOwner {
   /** A new connection wakes the loop. */
   private fail(error: unknown): void {
     if (hasCode(error, 'disconnected')) return;
-    for (const caller of this.waiting.toReversed()) this.turnAway(caller, error);
+    while (this.waiting.length > 0) this.refused(this.waiting.length - 1, error);
   }
 
   private takeOut(place: number): Caller {
@@ -167,9 +169,9 @@ export class LockQueue implements LineOwner {
     await leaving;
     if (--this.leaving > 0 || this.size > 0) return;
     this.cancelLinger?.();
-    if (this.line?.hasCompany)
+    if (this.line?.hasCompany) {
       this.cancelLinger = this.context.clock.after(LINGER_MS, () => this.close());
-    else this.close();
+    } else this.close();
   }
 
   /** Whoever leaves last deletes the lock's znode. */

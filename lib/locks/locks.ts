@@ -1,4 +1,6 @@
 /** Fair locks. A holder's entry is its claim: it stands for as long as its session does. */
+import { isAbort } from '../support/errors';
+import { LimitError, UnavailableError } from '../support/call-errors';
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { entryBytes } from '../group/lock-entries';
@@ -41,12 +43,14 @@ export class Locks implements QueueHost {
     const { name, signal } = request;
     let queue = this.queues.get(name);
     if (queue && queue.size >= MAX_CALLERS) {
-      throw new Error(`Lock ${quoted(name)} has ${MAX_CALLERS} callers on this replica already.`);
+      throw new LimitError(
+        `Lock ${quoted(name)} has ${MAX_CALLERS} callers on this replica already.`,
+      );
     }
     const parent = queue?.parent ?? `${layout.locks}/${nodeName(name)}`;
     const bytes = entryBytes(parent);
     if (this.bytes + bytes > MAX_CALLER_BYTES) {
-      throw new Error(
+      throw new LimitError(
         `Lock ${quoted(name)} was not taken: this replica holds or awaits as many locks as ZooKeeper can bear from it. Take fewer at once.`,
       );
     }
@@ -113,15 +117,21 @@ export class Locks implements QueueHost {
       );
       signal?.throwIfAborted();
       if (!claim.reason && claim.isHeld) return result;
-      throw claim.reason ?? new DOMException('the lock may have passed on', 'AbortError');
+    } catch (error) {
+      if (signal?.aborted || !claim.reason || !isAbort(error)) throw error;
     } finally {
       signal?.removeEventListener('abort', abort);
       await queue.release(ticket);
       claims.end(claim);
     }
+    const { message = 'it may have passed on' } = claim.reason ?? {};
+    throw new UnavailableError(`Lock ${quoted(name)} was lost during its work: ${message}.`, {
+      cause: claim.reason,
+      mayHaveHappened: true,
+    });
   }
 }
 
 function refusalOf({ name }: LockRequest): Error {
-  return new Error(`Lock ${quoted(name)} was not taken: ${SHUTTING_DOWN}.`);
+  return new UnavailableError(`Lock ${quoted(name)} was not taken: ${SHUTTING_DOWN}.`);
 }

@@ -7,9 +7,14 @@ const times = new WeakMap<JobHandle, CronTime>();
 
 function nothing(): void {}
 
+/** Such a job shows its next tick. */
+function hasNoCronTime(schedule: Job['schedule'] | undefined): boolean {
+  return Boolean(schedule?.everyMs ?? schedule?.isExtended);
+}
+
 function cronTimeOf({ schedule }: Job): CronTime {
   const { time, zone } = schedule.source;
-  if (schedule.everyMs) return new CronTime(new Date(schedule.next(Date.now())), zone);
+  if (hasNoCronTime(schedule)) return new CronTime(new Date(schedule.next(Date.now())), zone);
   return new CronTime(typeof time === 'string' ? time : new Date(time), zone);
 }
 
@@ -32,7 +37,9 @@ export class JobHandle extends CronJob {
   static {
     Object.defineProperty(JobHandle.prototype, 'cronTime', {
       get(this: JobHandle): CronTime {
-        if (!times.has(this) || this.job?.schedule.everyMs) times.set(this, cronTimeOf(this.job));
+        if (!times.has(this) || hasNoCronTime(this.job?.schedule)) {
+          times.set(this, cronTimeOf(this.job));
+        }
         return times.get(this)!;
       },
       set(this: JobHandle, time: CronTime): void {

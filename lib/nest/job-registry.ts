@@ -1,6 +1,7 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { SchedulerRegistry } from '@nestjs/schedule';
+import { InvalidRequestError } from '../support/call-errors';
 import type { Job } from '../jobs/job';
 import { Replica } from '../replica';
 import { type Cancel, soon } from '../support/clock';
@@ -131,10 +132,13 @@ export class JobRegistry {
 
   private registryFor({ name }: Job): SchedulerRegistry {
     if (this.registry) return this.registry;
-    throw new Error(`Job ${quoted(name)} needs ScheduleModule.forRoot() in the app's imports.`);
+    throw new InvalidRequestError(
+      'name',
+      `Job ${quoted(name)} needs ScheduleModule.forRoot() in the app's imports.`,
+    );
   }
 }
 
 function existsAlready({ name }: Job): Error {
-  return new Error(`A job named ${quoted(name)} exists already.`);
+  return new InvalidRequestError('name', `A job named ${quoted(name)} exists already.`);
 }

@@ -4,12 +4,10 @@ import { type Group, readGroup } from '../group/group';
 import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
-import type { JobRecord } from '../jobs/record/records';
 import { type Clock, mapInSlices } from '../support/clock';
 import { byName } from '../support/text';
-import { standstills } from './backlog-report';
-import { type JobReport, reportOn } from './job-report';
-import { outliner, placer } from './job-status';
+import type { JobReport } from './job-report';
+import { JobDescriber } from './job-status';
 import { shownWork } from './shown-work';
 import type { LockReport } from './lock-report';
 import { readSnapshot, type Snapshot } from './snapshot';
@@ -70,20 +68,12 @@ export async function statusOf(
   clock: Clock,
 ): Promise<GroupStatus> {
   const nowMs = clock.wallMs();
-  const { group, conflicts, ...work } = shownWork(snapshot);
-  const placeOf = placer(group);
-  const outlineOf = outliner(group, nowMs, conflicts, placeOf);
-  const standstillOf = standstills(work.jobs, nowMs);
-  const report = (record: JobRecord): JobReport => {
-    const job = outlineOf(record);
-    const isRunnable = job.owner !== undefined || placeOf(record).isRunnable;
-    const since = job.running ? undefined : (job.dueSince ?? job.waitingTriggers[0]);
-    const standstillMs =
-      since && job.handler !== undefined ? standstillOf(job.handler, since.getTime()) : undefined;
-    return reportOn(job, record, { nowMs, isRunnable, standstillMs });
-  };
-  const jobs = (await mapInSlices(clock, work.jobs, report)).toSorted(byName);
-  const tasks = reportOnTasks(work.tasks, group, nowMs);
+  const work = shownWork(snapshot);
+  const describer = new JobDescriber(work, nowMs);
+  const jobs = (
+    await mapInSlices(clock, work.jobs, (record) => describer.report(record, work.conflicts))
+  ).toSorted(byName);
+  const tasks = reportOnTasks(work.tasks, work.group, nowMs);
   return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
 }
 

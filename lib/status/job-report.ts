@@ -1,17 +1,11 @@
 /** The verdict on a job. No I/O. */
-import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
+import type { JobHistoryEntry, JobState, JobStatus } from '../jobs/job.types';
 import { countsAsResult, failuresInARow, findEntry, historyOf } from '../jobs/record/history';
-import { type Entry, type RunRecord, toHistoryEntry } from '../jobs/record/records';
+import { type Entry, type JobRecord, type RunRecord, toHistoryEntry } from '../jobs/record/records';
 import { formatDuration } from '../support/duration';
 import { printable, quoted } from '../support/text';
-import type { JobOutline } from './job-status';
-
-/** The first of these that applies. `waiting`: it is in line for a slot, and the line moves. */
-export type JobState =
-  'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'waiting' | 'ok';
 
 export interface JobReport extends JobStatus {
-  readonly state: JobState;
   /** How many entries in a row, back from the newest, failed, were interrupted or were missed. */
   readonly failures: number;
   /** The newest of those. */
@@ -26,9 +20,11 @@ export interface JobReport extends JobStatus {
 
 export interface Circumstances {
   readonly nowMs: number;
+  /** When its oldest tick that has not started fell due, or will. */
+  readonly dueMs: number;
   /** Whether any member can run the job. */
   readonly isRunnable: boolean;
-  /** Set if it is in line for a slot. */
+  /** Set if it is in line for a slot: how long that has stood still. */
   readonly standstillMs?: number;
 }
 
@@ -42,39 +38,44 @@ export interface Tolerance {
 /** A minute outlasts a failover and the wait for a dead runner's session. */
 export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 
-/** Its `history` is unpacked when it is read, which for most of a large group it never is. */
-export function reportOn(
-  job: JobOutline,
-  record: RunRecord,
-  { nowMs, isRunnable, standstillMs }: Circumstances,
-): JobReport {
-  const newest = findEntry(record, countsAsResult);
-  // After a gap the older ticks are recorded as missed, and the run under way makes up for them.
-  const isMadeUpFor = job.running !== undefined && newest?.outcome === 'missed';
-  const failures = failuresInARow(record) - Number(isMadeUpFor);
-  const lastFailure = failures > 0 && isMadeUpFor ? secondResultOf(record) : newest;
-  const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
-  const waitedMs = job.dueSince ? nowMs - job.dueSince.getTime() : 0;
-  const overdueMs = Math.min(waitedMs, standstillMs ?? Infinity);
-  const isMoving = record.pending !== undefined && record.history[0]?.moved === true;
+export type Verdict = Pick<JobReport, 'state' | 'failures' | 'overdueMs'>;
+type Judged = RunRecord & Pick<JobRecord, 'paused'>;
 
+export function verdictOn(
+  record: Judged,
+  { nowMs, dueMs, isRunnable, standstillMs }: Circumstances,
+): Verdict {
+  const { claim, pending, paused } = record;
+  const failures = failuresInARow(record) - Number(isMadeUpFor(record));
+  const overdueMs = Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
   const stateOf = (): JobState => {
-    if (job.running?.stuck) return 'stuck';
-    if (job.paused) return 'paused';
-    if (!isRunnable && !job.running) return 'unowned';
-    const idle = standstillMs === undefined ? 'ok' : 'waiting';
-    return problemOf({ failures, overdueMs }) ?? (job.running || isMoving ? 'running' : idle);
+    if (claim?.stuck) return 'stuck';
+    if (paused) return 'paused';
+    if (!isRunnable && !claim) return 'unowned';
+    const isMoving = pending !== undefined && record.history[0]?.moved === true;
+    const idle = standstillMs === undefined && !pending?.postponed ? 'ok' : 'waiting';
+    return problemOf({ failures, overdueMs }) ?? (claim || isMoving ? 'running' : idle);
   };
-  const report = Object.assign(job, {
-    state: stateOf(),
+  return { state: stateOf(), failures, overdueMs };
+}
+
+/** What the status adds to `list()`. */
+export function detailsOf(record: Judged, verdict: Verdict): Omit<JobReport, keyof JobStatus> {
+  const { failures, overdueMs } = verdict;
+  const failure =
+    failures === 0
+      ? undefined
+      : isMadeUpFor(record)
+        ? secondResultOf(record)
+        : findEntry(record, countsAsResult);
+  const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
+  return {
     failures,
-    lastFailure: failures > 0 && lastFailure ? toHistoryEntry(lastFailure) : undefined,
+    lastFailure: failure && toHistoryEntry(failure),
     lastSuccessAt: success && endOf(success),
     overdueMs,
-  });
-  Object.assign(report, { trouble: wordsFor(report) });
-  const get = (): JobHistoryEntry[] => historyOf(record).map(toHistoryEntry);
-  return Object.defineProperty(report, 'history', { enumerable: true, get }) as JobReport;
+    trouble: wordsFor(record, verdict, failure),
+  };
 }
 
 export function problemOf(
@@ -85,13 +86,16 @@ export function problemOf(
   return failures >= tolerance.failures ? 'failing' : undefined;
 }
 
-function wordsFor({
-  state,
-  failures,
-  lastFailure,
-  overdueMs,
-  running,
-}: Omit<JobReport, 'history'>): string | undefined {
+/** After a gap the older ticks are recorded as missed, and the run under way makes up for them. */
+function isMadeUpFor(record: RunRecord): boolean {
+  return record.claim !== undefined && findEntry(record, countsAsResult)?.outcome === 'missed';
+}
+
+function wordsFor(
+  { claim }: RunRecord,
+  { state, failures, overdueMs }: Verdict,
+  lastFailure: Entry | undefined,
+): string | undefined {
   if (state === 'unowned') {
     return 'no member can run it. It is switched off, gone from the code, or no worker is up.';
   }
@@ -99,7 +103,7 @@ function wordsFor({
     return 'its run was aborted, and has not returned. Restart the replica that runs it, or cancel it by force.';
   }
   if (state === 'overdue') {
-    const cause = running ? `, behind a run on ${quoted(running.replica ?? '')}` : '';
+    const cause = claim ? `, behind a run on ${quoted(claim.replica)}` : '';
     return `a tick has waited for ${formatDuration(overdueMs)}${cause}.`;
   }
   if (state !== 'failing' || !lastFailure) return undefined;

@@ -3,7 +3,7 @@ import type { Group } from '../group/group';
 import { sessionOf } from '../group/layout';
 import { handlerKeys } from '../group/names';
 import { keyOf, Placement } from '../group/placement';
-import type { JobStatus } from '../jobs/job.types';
+import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
 import { findEntry, historyOf, isRun } from '../jobs/record/history';
 import { tryParse } from '../jobs/record/plan';
 import {
@@ -12,52 +12,74 @@ import {
   toHistoryEntry,
   waitingTriggersOf,
 } from '../jobs/record/records';
-import { type Clock, mapInSlices } from '../support/clock';
+import { type HandlerRecord, LINE_GRAIN_MS } from '../jobs/stored/handler-record';
 import { fromJson } from '../support/json';
-import { byName } from '../support/text';
-import { shownWork } from './shown-work';
+import { detailsOf, type JobReport, type Verdict, verdictOn } from './job-report';
 import type { WorkSnapshot } from './snapshot';
 
-export type JobOutline = Omit<JobStatus, 'history'>;
-
 /** By name. */
-export async function describeJobs(snapshot: WorkSnapshot, clock: Clock): Promise<JobStatus[]> {
-  const { jobs, group, conflicts } = shownWork(snapshot);
-  const outlineOf = outliner(group, clock.wallMs(), conflicts);
-  const describe = (record: JobRecord): JobStatus => ({
-    ...outlineOf(record),
-    history: historyOf(record).map(toHistoryEntry),
-  });
-  return (await mapInSlices(clock, jobs, describe)).toSorted(byName);
-}
+type Conflicts = ReadonlyMap<string, string>;
 
-/** All but the history, which is nearly all of the cost. */
-export function outliner(
-  group: Group,
-  nowMs: number,
-  conflicts?: ReadonlyMap<string, string>,
-  placeOf = placer(group),
-): (record: JobRecord) => JobOutline {
-  return (record) => {
-    const { name, claim, shards, paused = false } = record;
-    const { time, zone } = record.schedule;
-    const { placement, owner } = placeOf(record);
-    const schedule = paused ? undefined : tryParse(record.schedule);
+/** Describes any of a group's jobs as of one moment, each from its own record. */
+export class JobDescriber {
+  private readonly placeOf: (record: JobRecord) => Place;
+  private readonly lines: ReadonlyMap<string | undefined, HandlerRecord['line']>;
+
+  constructor(
+    { group, handlers }: Pick<WorkSnapshot, 'group' | 'handlers'>,
+    private readonly nowMs: number,
+  ) {
+    this.placeOf = placer(group);
+    this.lines = new Map(handlers.map(({ name, line }) => [name, line]));
+  }
+
+  verdict(record: JobRecord): Verdict {
+    const { nowMs } = this;
+    const dueMs = record.paused ? Infinity : dueAtMs(record, nowMs);
+    const { isRunnable } = this.placeOf(record);
+    return verdictOn(record, {
+      nowMs,
+      dueMs,
+      isRunnable,
+      standstillMs: this.standstillMs(record, dueMs),
+    });
+  }
+
+  report(record: JobRecord, conflicts?: Conflicts): JobReport {
+    const verdict = this.verdict(record);
+    return Object.assign(this.status(record, conflicts, verdict), detailsOf(record, verdict));
+  }
+
+  /** Its `history` is unpacked when it is first read, which for most of a large group it never is. */
+  status(record: JobRecord, conflicts?: Conflicts, { state } = this.verdict(record)): JobStatus {
+    const { nowMs } = this;
+    const { name, claim, pending, shards, paused = false } = record;
+    const { time, zone, startAt, endAt } = record.schedule;
+    const { placement, owner } = this.placeOf(record);
     const dueMs = paused ? Infinity : dueAtMs(record, nowMs);
     const conflict = conflicts?.get(name);
-    const nextMs = schedule?.next(nowMs) ?? Infinity;
+    const isHeldUp = pending?.notBefore !== undefined && pending.notBefore > nowMs;
+    const nextMs = paused
+      ? undefined
+      : isHeldUp
+        ? pending.notBefore
+        : tryParse(record.schedule)?.next(nowMs);
     const lastRun = findEntry(record, isRun);
+    let history: JobHistoryEntry[] | undefined;
     return {
       name,
+      state,
       ...(record.handler !== undefined && { handler: record.handler, data: fromJson(record.data) }),
       schedule: typeof time === 'string' ? time : new Date(time).toISOString(),
       timeZone: zone,
+      ...(startAt !== undefined && { startAt: new Date(startAt) }),
+      ...(endAt !== undefined && { endAt: new Date(endAt) }),
       placement,
       shards,
       paused,
       ...(conflict && { conflict }),
       owner,
-      nextRunAt: nextMs < Infinity ? new Date(nextMs) : undefined,
+      nextRunAt: nextMs !== undefined && nextMs < Infinity ? new Date(nextMs) : undefined,
       dueSince: dueMs <= nowMs ? new Date(dueMs) : undefined,
       running: claim && {
         scheduledAt: new Date(claim.tick),
@@ -71,13 +93,26 @@ export function outliner(
         attempt ? [] : [new Date(at)],
       ),
       lastRun: lastRun && toHistoryEntry(lastRun),
+      get history(): JobHistoryEntry[] {
+        return (history ??= historyOf(record).map(toHistoryEntry));
+      },
     };
-  };
+  }
+
+  /** A run may take as long as the longest before it. Undefined unless it is in line for a slot. */
+  private standstillMs(record: JobRecord, dueMs: number): number | undefined {
+    const line = record.claim ? undefined : this.lines.get(record.handler);
+    if (!line) return undefined;
+    const sinceMs = dueMs <= this.nowMs ? dueMs : (waitingTriggersOf(record)[0]?.at ?? Infinity);
+    if (sinceMs > line.until + LINE_GRAIN_MS) return undefined;
+    return Math.max(this.nowMs - Math.max(line.movesBy, sinceMs), 0);
+  }
 }
 
-/** The oldest tick that has been neither started nor recorded. */
+/** The oldest tick that has been neither started nor recorded. None is due behind a long wait. */
 export function dueAtMs(record: JobRecord, nowMs: number): number {
   const { through, pending, resumedAt = -Infinity } = record;
+  if (pending?.notBefore !== undefined) return pending.notBefore;
   if (pending?.attempt === 1 && pending.trigger === undefined) return pending.tick;
   const afterMs = oneOffTimeOf(record) === undefined ? Math.max(through, resumedAt) : through;
   return tryParse(record.schedule)?.next(Math.min(afterMs, nowMs)) ?? Infinity;
@@ -99,24 +134,27 @@ export function placer({ members, master }: Group): (record: JobRecord) => Place
     new Map(queued.map(({ session, record }) => [session, record.jobs])),
     master && sessionOf(master.entry),
   );
-  const handlers = new Map<string, string[]>();
-
   const placeOf = (key: string, placement: Place['placement'], seed?: string): Place => {
     const owner = ids.get(owners.ownerOf(key, placement, seed));
     return { placement, owner, isRunnable: owner !== undefined || owners.ranked(key).length > 0 };
   };
+  /** For each handler: the place of all its schedules, or else the key under which they are spread. */
+  const handlers = new Map<string, Place | string>();
+  const placeHandler = (handler: string): Place | string => {
+    const [onMaster, spread] = handlerKeys(handler) as [string, string];
+    const place = placeOf(spread, 'spread').isRunnable ? spread : placeOf(onMaster, 'master');
+    handlers.set(handler, place);
+    return place;
+  };
 
   return (record) => {
     const { name, handler } = record;
-    const placement = handler !== undefined || record.placement === 'spread' ? 'spread' : 'master';
+    const shared =
+      handler === undefined ? undefined : (handlers.get(handler) ?? placeHandler(handler));
+    if (typeof shared === 'object') return shared;
+    const placement = shared || record.placement === 'spread' ? 'spread' : 'master';
     const key = keys.get(record) ?? keyOf(name, placement);
     keys.set(record, key);
-    if (handler === undefined) return placeOf(key, placement);
-
-    // A stored schedule is placed as its handler is announced.
-    if (!handlers.has(handler)) handlers.set(handler, handlerKeys(handler));
-    const [onMaster, spread] = handlers.get(handler) as [string, string];
-    const place = placeOf(spread, 'spread', key);
-    return place.isRunnable ? place : placeOf(onMaster, 'master');
+    return placeOf(shared ?? key, placement, key);
   };
 }

@@ -10,7 +10,7 @@ export interface ShownWork extends WorkSnapshot {
   readonly conflicts: ReadonlyMap<string, string>;
 }
 
-export function shownWork({ group, jobs, tasks }: WorkSnapshot): ShownWork {
+export function shownWork({ group, jobs, tasks, handlers }: WorkSnapshot): ShownWork {
   const kindOfJob = ({ handler }: JobRecord): Kind =>
     handler === undefined ? 'declared' : 'stored';
   const declared = new Set(jobs.flatMap((job) => (kindOfJob(job) === 'declared' ? job.name : [])));
@@ -46,6 +46,7 @@ export function shownWork({ group, jobs, tasks }: WorkSnapshot): ShownWork {
   const isShown = (name: string, kind: Kind): boolean => shown.get(name)?.includes(kind) ?? true;
   return {
     group,
+    handlers,
     jobs: jobs.filter((job) => isShown(job.name, kindOfJob(job))),
     tasks: tasks.filter(({ record }) => isShown(record.name, 'task')),
     conflicts,

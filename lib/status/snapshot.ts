@@ -1,6 +1,7 @@
 import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
 import { JobRecord } from '../jobs/record/records';
+import { HandlerRecord } from '../jobs/stored/handler-record';
 import { TaskRecord } from '../tasks/task';
 import type { ZkClient } from '../zookeeper/client';
 import { readRecords, type RecordZnode } from '../zookeeper/read-records';
@@ -11,6 +12,7 @@ export interface WorkSnapshot {
   readonly group: Group;
   readonly jobs: JobRecord[];
   readonly tasks: RecordZnode<TaskRecord>[];
+  readonly handlers: HandlerRecord[];
 }
 
 /** All that a group has stored. Whatever is shown of it is a pure function of this. */
@@ -21,13 +23,14 @@ export interface Snapshot extends WorkSnapshot {
 export async function readWork(reader: GroupReader, layout: Layout): Promise<WorkSnapshot> {
   const group = await readGroup(reader, layout);
   // Tasks right after the members, whose sessions their claims name.
-  const [tasks, ...folders] = await Promise.all([
+  const [tasks, handlers, ...folders] = await Promise.all([
     readRecords(reader, layout.tasks, TaskRecord),
+    readRecords(reader, layout.handlers, HandlerRecord),
     readRecords(reader, layout.jobs, JobRecord),
     readRecords(reader, layout.schedules, JobRecord),
   ]);
   const jobs = folders.flat().flatMap(({ record }) => (record.removed ? [] : [record]));
-  return { group, jobs, tasks };
+  return { group, jobs, tasks, handlers: handlers.map(({ record }) => record) };
 }
 
 /** `reader` may be a cache in front of `client`. */

@@ -1,6 +1,12 @@
-export const MAX_BACKOFF_MS = 60_000;
+export interface Backoff {
+  readonly firstMs: number;
+  readonly maxMs: number;
+}
 
-/** The wait after so many failures in a row: 1 s, doubling. */
-export function backoffMs(failures: number): number {
-  return Math.min(1000 * 2 ** (failures - 1), MAX_BACKOFF_MS);
+export const MAX_BACKOFF_MS = 60_000;
+export const DEFAULT_BACKOFF: Backoff = { firstMs: 1000, maxMs: MAX_BACKOFF_MS };
+
+/** The wait after so many failures in a row, which doubles. */
+export function backoffMs(failures: number, { firstMs, maxMs } = DEFAULT_BACKOFF): number {
+  return Math.min(firstMs * 2 ** (failures - 1), maxMs);
 }

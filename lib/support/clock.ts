@@ -70,10 +70,11 @@ export async function mapInSlices<T, U>(
   clock: Clock,
   items: readonly T[],
   map: (item: T) => U,
+  inATurn = MAPPED_IN_A_TURN,
 ): Promise<U[]> {
   const mapped: U[] = [];
   for (const item of items) {
-    if (mapped.push(map(item)) % MAPPED_IN_A_TURN === 0) await sleep(clock, 0);
+    if (mapped.push(map(item)) % inATurn === 0) await sleep(clock, 0);
   }
   return mapped;
 }

@@ -1,7 +1,8 @@
 import { types } from 'node:util';
+import { InvalidRequestError } from './call-errors';
 import { messageOf } from './errors';
 
-const MAX_JSON_BYTES = 4096;
+export const MAX_JSON_BYTES = 4096;
 
 type Scalar = string | number | boolean | null | undefined | void;
 
@@ -53,7 +54,7 @@ const OPAQUE: ((value: object) => boolean)[] = [
 ];
 
 /** A user's small value as JSON. It refuses what JSON would empty or garble. */
-export function smallJson(subject: string, value: unknown): string {
+export function smallJson(subject: string, value: unknown, field = 'data'): string {
   let size = 0;
   function check(this: Record<string, unknown>, key: string, form: unknown): unknown {
     if (isLossy(this[key], form) || (form === undefined && Array.isArray(this))) {
@@ -75,7 +76,7 @@ export function smallJson(subject: string, value: unknown): string {
       error instanceof RangeError
         ? `larger than the limit of ${MAX_JSON_BYTES} bytes of JSON`
         : `not JSON (${messageOf(error).split('\n')[0]})`;
-    throw new Error(`${subject} is ${problem}.`);
+    throw new InvalidRequestError(field, `${subject} is ${problem}.`);
   }
 }
 

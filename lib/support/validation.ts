@@ -1,6 +1,7 @@
 /** Schemas for settings as people type them, and errors that name the option, the value and the fix. */
 import { inspect } from 'node:util';
 import * as v from 'valibot';
+import { InvalidRequestError } from './call-errors';
 import { printable, shortened } from './text';
 
 /** Without the spaces, line ends and quotes that a `.env` file or a shell may leave. */
@@ -88,31 +89,42 @@ export const SIGNAL = v.optional(v.instance(AbortSignal, 'not an AbortSignal.'))
 
 type Fields = Record<string, v.GenericSchema<unknown, unknown>>;
 
+/** What an error begins with, or what makes that when it is needed. */
+type Subject = string | (() => string);
+
+function refuseFor(subject: Subject, field: string, problem: string): never {
+  throw new InvalidRequestError(
+    field,
+    `${typeof subject === 'string' ? subject : subject()}: ${problem}`,
+  );
+}
+
+export function objectOf(subject: Subject, options: unknown): object {
+  const isObject = typeof options === 'object' && options !== null && !Array.isArray(options);
+  return isObject ? options : refuseFor(subject, 'options', 'the options must be an object.');
+}
+
 /** Checks each field, and refuses unknown ones. The values of `secret` fields are never shown. */
 export function parseOptions<T extends Fields>(
-  subject: string | (() => string),
+  subject: Subject,
   fields: T,
   input: unknown,
   secret: (name: string, value: unknown) => boolean = () => false,
 ): { [K in keyof T]: v.InferOutput<T[K]> } {
-  const refuse = (problem: string): never => {
-    throw new Error(`${typeof subject === 'string' ? subject : subject()}: ${problem}`);
-  };
-  if (typeof input !== 'object' || input === null || Array.isArray(input)) {
-    return refuse('the options must be an object.');
-  }
-  const unknown = Object.keys(input).find((name) => !Object.hasOwn(fields, name));
+  const given = objectOf(subject, input);
+  const refuse = (field: string, problem: string): never => refuseFor(subject, field, problem);
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(fields, name));
   if (unknown !== undefined) {
     const known = Object.keys(fields).join(', ');
-    refuse(`${JSON.stringify(unknown)} is not an option. The options are ${known}.`);
+    refuse(unknown, `${JSON.stringify(unknown)} is not an option. The options are ${known}.`);
   }
   const output: Record<string, unknown> = {};
   for (const name in fields) {
-    const value: unknown = Reflect.get(input, name);
+    const value: unknown = Reflect.get(given, name);
     const result = v.safeParse(fields[name]!, value, { abortPipeEarly: true });
     if (!result.success) {
       const shown = secret(name, value) ? '(hidden)' : show(value);
-      refuse(`"${name}" is ${shown}, ${result.issues[0].message}`);
+      refuse(name, `"${name}" is ${shown}, ${result.issues[0].message}`);
     }
     output[name] = result.output;
   }
@@ -122,4 +134,11 @@ export function parseOptions<T extends Fields>(
 export function show(value: unknown): string {
   const limits = { depth: 0, breakLength: Infinity, maxStringLength: 80, maxArrayLength: 5 };
   return printable(shortened(inspect(value, limits), 100));
+}
+
+const NAMED = { name: v.nonOptional(NAME, 'not text.') };
+
+/** Checks the name that a method is given. `noun` begins the error. */
+export function checkName(noun: string, name: unknown): void {
+  parseOptions(() => `${noun} ${show(name)}`, NAMED, { name });
 }

@@ -1,11 +1,17 @@
-/** Each job's time stands still until a test moves it, so no tick comes by itself. */
-export class ManualTime {
+import type { JobClock } from '../jobs/time/job-time';
+
+/** Each job's time stands still until a test moves it, so no tick comes by itself. No attempt waits. */
+export class ManualTime implements JobClock {
+  /** But for those of these jobs, which would be postponed without end. */
+  readonly held = new Set<string>();
   private readonly times = new Map<string, number>();
 
   readonly nowMs = (job: string): number => {
     if (!this.times.has(job)) this.set(job, Date.now());
     return this.times.get(job)!;
   };
+
+  readonly waitMs = (job: string): number => (this.held.has(job) ? Infinity : 0);
 
   set(job: string, nowMs: number): void {
     this.times.set(job, nowMs);

@@ -3,11 +3,12 @@ import { type Override, ZkLeaderHooksModule } from '../core.module';
 import { OVERRIDE } from '../nest/tokens';
 import { choice, milliseconds, parseOptions } from '../support/validation';
 import type { AroundRun } from '../zk-leader.options';
+import { ManualNetwork } from './manual-network';
 import { ManualTime } from './manual-time';
 import { ZkLeaderTester } from './zk-leader.tester';
 
 export interface ZkLeaderTestingOptions {
-  /** The role at boot. Default: `'master'`. */
+  /** The role at boot. Default: `'master'`, unless the app has `autoJoin: false`. */
   role?: 'master' | 'standby';
   drainTimeoutMs?: number;
   /** Default: that of the app's own `ZkLeaderModule`. */
@@ -32,8 +33,9 @@ export class ZkLeaderTestingModule {
   static forRoot({ aroundRun, ...options }: ZkLeaderTestingOptions = {}): DynamicModule {
     const { role, drainTimeoutMs } = parseOptions('ZkLeaderTestingModule', FIELDS, options);
     const useFactory = (): Override => ({
-      options: { standalone: true, autoJoin: role !== 'standby', drainTimeoutMs, aroundRun },
+      options: { standalone: true, autoJoin: role && role === 'master', drainTimeoutMs, aroundRun },
       time: new ManualTime(),
+      network: new ManualNetwork(),
     });
     return {
       module: ZkLeaderTestingModule,

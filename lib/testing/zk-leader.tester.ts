@@ -1,6 +1,7 @@
+import { EventEmitter } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { UnknownJobError } from '../work/errors';
+import { unknownAmong } from '../support/call-errors';
 import { tryParse } from '../jobs/record/plan';
 import { isUnfinished } from '../jobs/record/triggers';
 import type { Schedule } from '../jobs/time/schedule';
@@ -9,17 +10,32 @@ import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
 import { sleep } from '../support/clock';
 import { listed, quoted } from '../support/text';
+import { until } from '../support/wait';
+import type { ManualNetwork } from './manual-network';
 import type { ManualTime } from './manual-time';
+
+/** In a row, after which a job's next attempt waits for the next `tick` or `settle`. */
+const MAX_POSTPONED = 100;
 
 /** Drives the app under test. */
 @Injectable()
 export class ZkLeaderTester {
+  private readonly postponed = new Map<string, number>();
+  private wasCompeting = false;
+
   /** @internal */
   constructor(
     private readonly replica: Replica,
     private readonly leader: LeaderService,
-    @Inject(OVERRIDE) private readonly override: { time: ManualTime },
-  ) {}
+    @Inject(OVERRIDE) private readonly override: { time: ManualTime; network: ManualNetwork },
+  ) {
+    replica.jobs.on('event', (event) => {
+      if (event.type !== 'ended' || event.outcome !== 'postponed') return;
+      const count = (this.postponed.get(event.job) ?? 0) + 1;
+      this.postponed.set(event.job, count);
+      if (count >= MAX_POSTPONED) override.time.held.add(event.job);
+    });
+  }
 
   async becomeMaster(): Promise<void> {
     await this.leader.join();
@@ -37,10 +53,11 @@ export class ZkLeaderTester {
    */
   async tick(name: string, at?: Date): Promise<JobHistoryEntry | undefined> {
     const { jobs } = this.replica;
+    if (this.override.network.isDown) return undefined;
     await jobs.settle(name);
     const { schedule } = await this.find(name);
     if (!schedule) {
-      throw new UnknownJobError(
+      throw unknownAmong(
         name,
         jobs.jobs.map((known) => known.name),
       );
@@ -90,16 +107,75 @@ export class ZkLeaderTester {
   /** Waits for what the job has due already, such as a trigger or a schedule whose `at` is past. */
   async settle(name: string): Promise<void> {
     const { jobs, clock } = this.replica;
+    const { time, network } = this.override;
     const release = clock.hold();
+    this.postponed.delete(name);
+    time.held.delete(name);
     try {
       do {
         await this.quiet();
+        if (network.isDown) return;
         await jobs.settle(name);
         await sleep(clock, 1);
-      } while (this.leader.isLeader && (await this.find(name)).hasWork);
+      } while (this.leader.isLeader && !time.held.has(name) && (await this.find(name)).hasWork);
     } finally {
       release();
     }
+  }
+
+  /**
+   * Ends the job's run as the death of its replica would: it is recorded as `interrupted`, and is
+   * retried if the job has retries. The handler is aborted, and whatever it does next is ignored.
+   *
+   * @example
+   * const ticking = tester.tick('billing');
+   * await firstCheckpoint;
+   * await tester.interrupt('billing');
+   * expect(await ticking).toMatchObject({ outcome: 'succeeded', attempt: 2 });
+   */
+  async interrupt(name: string): Promise<void> {
+    await this.quiet();
+    const ended = this.replica.jobs.runsOf(name).filter((run) => run.disown());
+    if (ended.length === 0) throw new Error(`Job ${quoted(name)} has no run to interrupt.`);
+    const deaths = new EventEmitter();
+    let count = 0;
+    const note = (event: JobEvent): void => {
+      if (event.type !== 'ended' || event.job !== name || event.outcome !== 'interrupted') return;
+      count++;
+      deaths.emit('change');
+    };
+    this.replica.jobs.on('event', note);
+    // A standby records nothing.
+    const isRecorded = (): boolean => count >= ended.length || !this.leader.isLeader;
+    await until([deaths, this.replica.leadership], isRecorded);
+    this.replica.jobs.off('event', note);
+  }
+
+  /**
+   * Plays an outage of ZooKeeper, until `reconnect`. The replica is a standby, its work is aborted,
+   * and calls reject at once with `UnavailableError`.
+   *
+   * @example
+   * await tester.disconnect();
+   * await request(server).put('/reports/acme').expect(503);
+   */
+  async disconnect(): Promise<void> {
+    const { network } = this.override;
+    if (network.isDown) return;
+    this.wasCompeting = this.replica.leadership.isCompeting;
+    await this.leader.leave();
+    network.cut();
+    await this.quiet();
+  }
+
+  /** Ends the outage. The replica has its role again. */
+  async reconnect(): Promise<void> {
+    const { link, records, clock } = this.replica;
+    if (!this.override.network.isDown) return;
+    this.override.network.isDown = false;
+    const isBack = (): unknown => link.client.connected && link.view.session && !records.isDown;
+    await until([link, records], isBack).finally(clock.hold());
+    if (this.wasCompeting) await this.becomeMaster();
   }
 
   /** `schedule` is undefined unless the app has the job, or its handler. */

@@ -79,7 +79,7 @@ export class Collector {
     if (clearedThrough > -Infinity) {
       await new RecordNode(client, layout.schedules, SchedulesRecord).update(({ kind, record }) => {
         if (kind === 'newer') throw newerFormat('The group');
-        return record && record.clearedThrough >= clearedThrough
+        return (record?.clearedThrough ?? -Infinity) >= clearedThrough
           ? undefined
           : { ...record, clearedThrough };
       }, signal);

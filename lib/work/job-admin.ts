@@ -4,6 +4,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
+import { InvalidRequestError, UnavailableError, UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { announce } from '../group/commands';
 import { readGroup } from '../group/group';
@@ -12,7 +13,7 @@ import { declaredKeys, parseKeys } from '../group/placement';
 import { isOld } from '../group/records';
 import { serverTimeMs } from '../group/server-time';
 import { sleep } from '../support/clock';
-import { listed, quoted } from '../support/text';
+import { quoted } from '../support/text';
 import { until } from '../support/wait';
 import { type Content, decode, newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
@@ -40,7 +41,6 @@ import {
   twinOf,
   withTrigger,
 } from '../jobs/record/triggers';
-import { mayHaveHappened, UnknownJobError } from './errors';
 import { type LastFailure, readLastFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
 
@@ -71,7 +71,8 @@ export class JobAdmin {
         shownEntries(this.access, path, historyOf(stored), shard);
       if (shard === undefined) return present(record);
       if (!Number.isInteger(shard) || shard < 0 || shard >= (record.shards ?? 0)) {
-        throw new Error(
+        throw new InvalidRequestError(
+          'shard',
           `Job ${quoted(name)} has ${record.shards ?? 'no'} shards: none is ${shard}.`,
         );
       }
@@ -112,7 +113,8 @@ export class JobAdmin {
             tick !== undefined &&
             tick > Math.max(serverMs, record.through, this.access.clock.wallMs())
           ) {
-            throw new Error(
+            throw new InvalidRequestError(
+              'scheduledAt',
               `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
             );
           }
@@ -145,7 +147,7 @@ export class JobAdmin {
         }
         await until([changes], () => !watched.known, { signal });
       }
-      throw new Error(`Job ${quoted(name)} has no record of that run any more.`);
+      throw new UnknownJobError(name, `Job ${quoted(name)} has no record of that run any more.`);
     } catch (error) {
       throw signal.aborted ? signal.reason : error;
     } finally {
@@ -193,7 +195,7 @@ export class JobAdmin {
           ? undefined
           : cancelledPart(record, serial, attempt, force),
       );
-    }).catch(this.explain(name));
+    });
   }
 
   /** True if there was such a schedule. Once it has resolved, no run of the schedule starts. */
@@ -203,7 +205,8 @@ export class JobAdmin {
     return retryBriefly(this.access, async (signal) => {
       const { stored, declared, removed: rest } = await this.lookUp(name);
       if (!found && !stored && declared) {
-        throw new Error(
+        throw new InvalidRequestError(
+          'name',
           `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
         );
       }
@@ -228,17 +231,11 @@ export class JobAdmin {
       );
       if (waits.some(Boolean)) await sleep(clock, Math.max(...waits) * START_MARGIN);
       return !found.record.removed;
-    }).catch(this.explain(name));
+    });
   }
 
   private nowMs(name: string): number {
     return this.local?.timeOf(name) ?? this.access.clock.wallMs();
-  }
-
-  private explain(name: string): (error: unknown) => never {
-    return (error) => {
-      throw mayHaveHappened(`Job ${quoted(name)}`, error);
-    };
   }
 
   private async edit(
@@ -287,12 +284,12 @@ export class JobAdmin {
   private async refuseOldRunners({ name, handler }: JobRecord): Promise<void> {
     const { members } = await readGroup(this.access.client, this.access.layout);
     const keys = handler === undefined ? declaredKeys(name) : handlerKeys(handler);
-    const old = members.filter(
+    const hasOld = members.some(
       ({ record }) => isOld(record) && parseKeys(record.jobs).some((key) => keys.includes(key)),
     );
-    if (old.length === 0) return;
-    throw new Error(
-      `Job ${quoted(name)} is also on ${listed(old.map(({ record }) => record.id))}, whose older nestjs-zk-leader would run every shard again. Finish the deploy first, or pass fresh: true.`,
+    if (!hasOld) return;
+    throw new UnavailableError(
+      `Job ${quoted(name)} is also on a replica whose older nestjs-zk-leader would run every shard again. Finish the deploy first, or pass fresh: true.`,
     );
   }
 

@@ -1,10 +1,10 @@
+import { UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
 import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
-import { mayHaveHappened, UnknownJobError } from './errors';
 import type { JobAdmin } from './job-admin';
 
 interface Steering {
@@ -25,8 +25,6 @@ export function setPaused(
     if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
     if (hasTask) await setTaskPaused(access, name, isPaused, signal, localTask);
     await admin.setPaused(name, found, isPaused, signal);
-  }).catch((error: unknown) => {
-    throw mayHaveHappened(`Job ${quoted(name)}`, error);
   });
 }
 

@@ -3,6 +3,12 @@
  * look at the members and its count of the schedules.
  */
 import Denque from 'denque';
+import {
+  InvalidRequestError,
+  LimitError,
+  UnavailableError,
+  UnknownJobError,
+} from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { GroupFullError } from '../group/budget';
 import { announce } from '../group/commands';
@@ -11,28 +17,25 @@ import { handlerKeys, taskKeys } from '../group/names';
 import { declaredKeys } from '../group/placement';
 import { isOld } from '../group/records';
 import { serverTimeMs } from '../group/server-time';
-import { messageOf } from '../support/errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
-import { decode, newerFormat } from '../zookeeper/record';
+import { decode, encode, newerFormat } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
-import { MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
-import { JobNode } from '../jobs/record/job-node';
+import { MAX_IMPORTED, MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
+import { JobNode, weightOf } from '../jobs/record/job-node';
 import { JobRecord } from '../jobs/record/records';
 import { DATA_PREFIX, dataFieldsOf, type DataFields } from '../jobs/stored/data';
 import type { ScheduleRequest } from '../jobs/stored/define-schedule';
 import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
-import { needsPin, recordFor, withPin } from '../jobs/stored/replace';
+import { needsPin, withPin } from '../jobs/stored/replace';
+import { recordWith } from '../jobs/stored/restore';
 import type { Collector } from './collector';
-import { mayHaveHappened } from './errors';
 import { bytesOf, childrenOf } from './footprint';
 
 const MAX_BATCH = 1000;
 const NEARLY_FULL = 0.95;
-const TOO_OLD =
-  'its "at" is too old. A one-off of that name and time may have run and been cleared away, so it is not stored. To run it now, give the present time.';
 
 interface Call {
   readonly request: ScheduleRequest;
@@ -69,8 +72,9 @@ export class ScheduleWriter {
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly collector: Collector,
     private readonly local: LocalSchedules,
+    /** Only a replica makes room. */
+    private readonly collector?: Collector,
   ) {
     // A step reports its errors to its callers.
     this.loop = new SerialLoop(
@@ -82,9 +86,7 @@ export class ScheduleWriter {
 
   store(request: ScheduleRequest): Promise<void> {
     return new Promise((resolve, reject) => {
-      const fail = (error: unknown): void =>
-        reject(mayHaveHappened(`Schedule ${quoted(request.name)}`, error));
-      this.calls.push({ request, resolve, reject: fail });
+      this.calls.push({ request, resolve, reject });
       this.loop.wake();
     });
   }
@@ -121,13 +123,10 @@ export class ScheduleWriter {
   /** Safe to repeat. A call that is refused leaves the batch. */
   private async storeAll(batch: Map<string, Call>, signal: AbortSignal): Promise<void> {
     const { client, layout, budget } = this.access;
-    const refuse = ({ call }: Item, problem: unknown): false => {
+    const refuse = ({ call }: Item, error: unknown): false => {
       const { name } = call.request;
       batch.delete(name);
-      if (call.mayHaveLanded) return (call.reject(new ZkError('disconnected', name)), false);
-      call.reject(
-        typeof problem === 'string' ? new Error(`Schedule ${quoted(name)}${problem}`) : problem,
-      );
+      call.reject(call.mayHaveLanded ? new ZkError('disconnected', name) : error);
       return false;
     };
     let items = [...batch.values()].map((call): Item => {
@@ -135,25 +134,36 @@ export class ScheduleWriter {
       return { call, node: new JobNode(this.access, path, JobRecord) };
     });
     // Finished schedules give way before the histories of the others do.
-    if (budget.isTight) await this.collector.makeRoom(batch.size, signal);
-    let [group, tasks, survey] = await Promise.all([
+    if (budget.isTight) await this.collector?.makeRoom(batch.size, signal);
+    let [group, tasks, handlers, survey] = await Promise.all([
       readGroup(client, layout),
       client.children(layout.tasks),
+      client.children(layout.handlers),
       this.survey(items),
     ]);
     const keys = announcedKeys(group);
     const isKnown = (key: string): boolean => keys.has(key) || this.local.announces(key);
     items = items.filter((item) => {
-      const problem = !item.call.mayHaveLanded && problemWith(item.call.request, isKnown, tasks);
-      return !problem || refuse(item, `: ${problem}`);
+      const problem =
+        !item.call.mayHaveLanded && problemWith(item.call.request, isKnown, tasks, handlers);
+      return !problem || refuse(item, problem);
     });
 
-    const hasOld = group.members.some(({ record }) => isOld(record));
-    const limit = Math.min(MAX_SCHEDULES, hasOld ? MAX_SCHEDULES_BESIDE_OLD : Infinity);
-    if (survey.count > limit * NEARLY_FULL) this.collector.prepare();
+    const oldSessions = group.members.flatMap(({ record, session }) =>
+      isOld(record) ? session : [],
+    );
+    const hasOld = oldSessions.length > 0;
+    const isImport = items.every(({ call }) => call.request.restored);
+    const limit = Math.min(
+      isImport ? MAX_IMPORTED : MAX_SCHEDULES,
+      hasOld ? MAX_SCHEDULES_BESIDE_OLD : Infinity,
+    );
+    if (survey.count > limit * NEARLY_FULL) this.collector?.prepare();
 
     while (items.length > 0) {
-      items = items.filter((item) => !isTooOld(item, survey) || refuse(item, `: ${TOO_OLD}`));
+      items = items.filter(
+        (item) => !isTooOld(item, survey) || refuse(item, tooOld(item.call.request)),
+      );
       // Each replica takes its share of the free places, since the others may be storing too.
       let places = Math.ceil((limit - survey.count) / Math.max(group.members.length, 1));
       const admitted = items.filter(
@@ -161,7 +171,9 @@ export class ScheduleWriter {
       );
       const outcomes = new Map(
         await Promise.all(
-          admitted.map(async (item) => [item, await this.attempt(item, signal)] as const),
+          admitted.map(
+            async (item) => [item, await this.attempt(item, oldSessions, signal)] as const,
+          ),
         ),
       );
       for (const outcome of outcomes.values()) if (hasCode(outcome, 'disconnected')) throw outcome;
@@ -176,20 +188,24 @@ export class ScheduleWriter {
       });
       if (items.length === 0) break;
       const mayHaveRoom =
-        !admitted.every(isUnpaid) || (await this.collector.makeRoom(items.length, signal));
+        !admitted.every(isUnpaid) || (await this.collector?.makeRoom(items.length, signal));
       survey = await this.survey(items);
       if (mayHaveRoom) continue;
       items = items.filter((item) =>
         isUnpaid(item)
-          ? refuse(item, `: ${messageOf(outcomes.get(item))}`)
-          : survey.count < limit || refuse(item, tooMany(limit)),
+          ? refuse(item, outcomes.get(item))
+          : survey.count < limit || refuse(item, tooMany(item.call.request, limit)),
       );
     }
   }
 
   /** Gives any error, so that all writes of a round have ended before one is dealt with. */
-  private attempt(item: Item, signal: AbortSignal): Promise<'stored' | 'not stored' | Error> {
-    const writing = this.write(item, signal);
+  private attempt(
+    item: Item,
+    oldSessions: string[],
+    signal: AbortSignal,
+  ): Promise<'stored' | 'not stored' | Error> {
+    const writing = this.write(item, oldSessions, signal);
     item.found = undefined;
     return writing.then(
       (isStored) => (isStored ? 'stored' : 'not stored'),
@@ -219,7 +235,11 @@ export class ScheduleWriter {
   }
 
   /** False if the znode is not as it was found. */
-  private async write({ call, node, found }: Item, signal: AbortSignal): Promise<boolean> {
+  private async write(
+    { call, node, found }: Item,
+    oldSessions: string[],
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const { request } = call;
     const { path } = node;
     const nowMs = this.local.timeOf(request.name);
@@ -227,10 +247,19 @@ export class ScheduleWriter {
     call.isWritten = true;
     if (found === 'missing' || !found) {
       const data = dataFieldsOf(request.data);
-      return node.create(recordFor(request, data, undefined, nowMs)!, {
-        ...terms,
-        ...creationOf(path, data, request),
-      });
+      const { record, shards = [] } = recordWith(request, data, undefined, nowMs)!;
+      const created = creationOf(path, data, request);
+      for (const [index, shard] of shards) {
+        const text = encode(shard);
+        created.writes.push({
+          op: 'create',
+          path: `${path}/${index}`,
+          mode: 'persistent',
+          data: text,
+        });
+        created.otherBytes += path.length + weightOf(shard, Buffer.byteLength(text));
+      }
+      return node.create(record, { ...terms, ...created });
     }
     if (found.kind === 'newer') throw newerFormat(`Job ${quoted(request.name)}`);
 
@@ -238,8 +267,15 @@ export class ScheduleWriter {
     const children = await childrenOf(this.access, { path, ...found });
     const oldData = children.find(({ name }) => name === old?.dataNode);
     const data = dataFieldsOf(request.data, oldData && old);
-    let record = recordFor(request, data, found, nowMs);
+    let record = recordWith(request, data, found, nowMs)?.record;
     if (!record) return announce(this.access.client, request.name).then(() => true);
+    const { claim } = old ?? {};
+    const mayRunOnOld = oldSessions.some((session) => claim?.deal ?? claim?.session === session);
+    if (mayRunOnOld && record.v !== old?.v && request.schedule.isExtended) {
+      throw new UnavailableError(
+        `Schedule ${quoted(request.name)} is running on a replica whose older nestjs-zk-leader could not read it any more. Try again after that run, or after the deploy.`,
+      );
+    }
     if (old && needsPin(old, record) && (oldData || old.dataNode === undefined)) {
       record = withPin(record, { handler: old.handler, data: oldData?.data ?? old.data });
     }
@@ -266,28 +302,51 @@ function creationOf(
   return { writes: [write], otherBytes: path.length + Buffer.byteLength(data) };
 }
 
-function tooMany(limit: number): string {
+function tooMany({ name }: ScheduleRequest, limit: number): Error {
   const until = limit < MAX_SCHEDULES ? ', until no replica has nestjs-zk-leader 0.2.0' : '';
-  return ` is one too many: the limit is ${limit} stored schedules${until}.`;
+  return new LimitError(
+    `Schedule ${quoted(name)} is one too many: the limit is ${limit} stored schedules${until}.`,
+  );
+}
+
+function tooOld({ name }: ScheduleRequest): Error {
+  return new InvalidRequestError(
+    'at',
+    `Schedule ${quoted(name)}: its "at" is too old. A one-off of that name and time may have run and been cleared away, so it is not stored. To run it now, give the present time.`,
+  );
 }
 
 function isTooOld({ call, found }: Item, survey: Survey): boolean {
-  const { time } = call.request.schedule.source;
+  const { schedule, restored } = call.request;
+  const { time } = schedule.source;
+  if (typeof time !== 'number' || (restored && restored.record.through >= time)) return false;
   const record = found === 'missing' ? undefined : found?.record;
-  return typeof time === 'number' && mayHaveRun(time, record, survey);
+  // A group that has never had it cannot have forgotten it for its age.
+  return mayHaveRun(
+    time,
+    record,
+    restored?.isNewHere ? { ...survey, serverMs: -Infinity } : survey,
+  );
 }
 
-/** `tasks` are the names of their znodes. */
+/** `tasks` and `handlers` are the names of their znodes. */
 function problemWith(
-  { name, handler }: ScheduleRequest,
+  { name, handler, restored }: ScheduleRequest,
   isKnown: (key: string) => boolean,
   tasks: string[] = [],
-): string | undefined {
-  if (!handlerKeys(handler).some(isKnown)) {
-    return `no replica has the handler ${quoted(handler)}. Declare it with @OnJob().`;
+  handlers: string[] = [],
+): Error | undefined {
+  const subject = `Schedule ${quoted(name)}`;
+  if (!restored && !handlers.includes(nodeName(handler)) && !handlerKeys(handler).some(isKnown)) {
+    return new UnknownJobError(
+      handler,
+      `${subject}: no replica has the handler ${quoted(handler)}, or has had it. Declare it with @OnJob().`,
+    );
   }
-  if (tasks.includes(nodeName(name)) && taskKeys(name).some(isKnown)) {
-    return 'a task has that name.';
-  }
-  return declaredKeys(name).some(isKnown) ? 'a declared job has that name.' : undefined;
+  const isTask = tasks.includes(nodeName(name)) && taskKeys(name).some(isKnown);
+  if (!isTask && !declaredKeys(name).some(isKnown)) return undefined;
+  return new InvalidRequestError(
+    'name',
+    `${subject}: a ${isTask ? 'task' : 'declared job'} has that name.`,
+  );
 }

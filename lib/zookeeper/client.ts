@@ -21,6 +21,7 @@ class ConnectionNews extends EventEmitter<{ change: [] }> {
   /** One wait for all who share a signal: thousands of listeners are slow to remove. */
   readonly waits = new Map<AbortSignal, Promise<unknown>>();
   isConnected = false;
+  connectionCount = 0;
 }
 
 /**
@@ -35,6 +36,11 @@ export class ZkClient {
 
   get connected(): boolean {
     return this.news.isConnected;
+  }
+
+  /** How many it has had, the present one included. */
+  get connectionCount(): number {
+    return this.news.connectionCount;
   }
 
   /** A client on the same connection, each of whose requests first waits for `turn`. */
@@ -127,6 +133,7 @@ export class ZkClient {
   setConnected(connected: boolean): void {
     this.news.isConnected = connected;
     if (!connected) return;
+    this.news.connectionCount++;
     for (const path of this.news.watchers.keys()) this.notify(path);
     this.news.emit('change');
   }

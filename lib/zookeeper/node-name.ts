@@ -13,5 +13,15 @@ export function shortHash(text: string, length: number): string {
  */
 export function nodeName(text: string): string {
   if (PLAIN.test(text)) return text;
-  return `${text.replace(/[^\w-]+/g, '_').slice(0, 32)}~${shortHash(text, 22)}`;
+  return `${readablePart(text)}~${shortHash(text, 22)}`;
+}
+
+/** Gives a test that is true for the segment of every text that begins so, and for few others. */
+export function segmentFilter(prefix: string): (segment: string) => boolean {
+  const start = readablePart(prefix);
+  return (segment) => segment.startsWith(segment.includes('~') ? start : prefix);
+}
+
+function readablePart(text: string): string {
+  return text.replace(/[^\w-]+/g, '_').slice(0, 32);
 }

@@ -108,6 +108,10 @@ export class ZkError extends Error {
   ) {
     super(`ZooKeeper, at ${path}: ${EXPLANATIONS[code]}.`);
   }
+
+  get explanation(): string {
+    return EXPLANATIONS[this.code];
+  }
 }
 
 /** A connection that only a change of settings, here or on the server, can make possible. */

@@ -1,7 +1,10 @@
 import * as v from 'valibot';
+import { UnavailableError } from '../support/call-errors';
 import type { Znode } from './protocol';
 
-const FORMAT_VERSION = 1;
+const FIRST_FORMAT = 1;
+/** Only a stored schedule that 0.2.0 would misread has it. */
+export const NEWEST_FORMAT = 2;
 const Json = v.pipe(v.string(), v.parseJson());
 const decoded = new WeakMap<Znode, unknown>();
 
@@ -10,13 +13,16 @@ export type Content<T> =
   | { readonly kind: 'record'; readonly record: T }
   | { readonly kind: 'empty' | 'garbage' | 'newer'; readonly record?: undefined };
 
+/** For a record that has been found sound before, or will be checked if it is wanted. */
+export const UNCHECKED = v.any();
+
 /** Schemas are loose objects that change nothing, so fields from a later release survive a rewrite. */
 export function decode<T>(schema: v.GenericSchema<unknown, T>, data = ''): Content<T> {
   if (data === '') return { kind: 'empty' };
   const { success, output } = v.safeParse(Json, data);
   const format = success && (output as { v?: unknown } | null)?.v;
   if (typeof format !== 'number') return { kind: 'garbage' };
-  if (format > FORMAT_VERSION) return { kind: 'newer' };
+  if (format > NEWEST_FORMAT) return { kind: 'newer' };
   return v.is(schema, output) ? { kind: 'record', record: output as T } : { kind: 'garbage' };
 }
 
@@ -28,7 +34,7 @@ export function decodeOnce<T>(schema: v.GenericSchema<unknown, T>, znode?: Znode
 }
 
 export function encode(record: object): string {
-  return JSON.stringify('v' in record ? record : { v: FORMAT_VERSION, ...record });
+  return JSON.stringify('v' in record ? record : { v: FIRST_FORMAT, ...record });
 }
 
 /** The log line for content that cannot be used. */
@@ -40,5 +46,5 @@ export function complaintAbout(path: string, { kind }: Content<unknown>): string
 
 /** For a call that would have to understand such a record. */
 export function newerFormat(subject: string): Error {
-  return new Error(`${subject} is stored in a newer format; upgrade nestjs-zk-leader.`);
+  return new UnavailableError(`${subject} is stored in a newer format; upgrade nestjs-zk-leader.`);
 }

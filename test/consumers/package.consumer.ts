@@ -24,7 +24,7 @@ test('the tarball holds the build of lib and the papers, and nothing else', asyn
     .replaceAll(/^package\//gm, '')
     .split('\n');
   const isBuilt = (file) => {
-    const [, name, m] = /^dist\/(.+?)(?:\.d)?\.(m?)[jt]s$/.exec(file) ?? [];
+    const [, name, m] = /^dist\/(.+?)(?:\.d|\.node)?\.(m?)[jt]s$/.exec(file) ?? [];
     return (
       name && [`${m}ts`, 'd.ts'].some((end) => existsSync(join(ROOT, 'lib', `${name}.${end}`)))
     );

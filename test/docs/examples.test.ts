@@ -21,10 +21,10 @@ async function printedBy(main, env = {}) {
 
 beforeAll(() => compileExamples(folder));
 
-test('the jobs, the schedule, the task, the lock and the work on the master run', async () => {
-  const printed = await printedBy('work');
+test('the jobs, the task, the lock and the work on the master run', async () => {
+  const printed = await printedBy('work', { CLEANUP_CRON: '0 4 L * *' });
   expect(printed).toMatch(
-    /Migrating with token \d+.*Invoices for \d{4}-.*Report for acme.*Billing acme.*Billing initech.*Unsubscribed: true/s,
+    /Migrating with token \d+.*Invoices for \d{4}-.*Cleaning.*Billing acme.*Billing initech/s,
   );
   expect(printed).toMatch(/Relaying in term \d+.*Polling/s);
   expect(new Set(printed.match(/partition \d of 4/g)).size).toBe(4);

@@ -10,14 +10,15 @@ const main = (work: () => Promise<void>) => void work();`;
 export const MAINS = {
   work: `${NEST}
 import { setTimeout } from 'node:timers/promises';
+import { ConfigModule } from '@nestjs/config';
 import { AppModule } from './app.module.js';
 import { Billing } from './billing.js';
+import { CleanupJob } from './cleanup-job.js';
 import { Inbox } from './inbox.js';
 import { Migrations } from './migrations.js';
 import { Outbox } from './outbox.js';
-import { Reports } from './reports.js';
 
-@Module({ imports: [AppModule], providers: [Billing, Inbox, Migrations, Outbox, Reports] })
+@Module({ imports: [AppModule, ConfigModule.forRoot()], providers: [Billing, CleanupJob, Inbox, Migrations, Outbox] })
 class Root {}
 
 const seen = new Set<string>();
@@ -26,12 +27,36 @@ console.log = (line: string) => (seen.add(line), log(line));
 
 main(async () => {
   const app = await boot(Root);
-  const [jobs, reports] = [app.get(JobsService), app.get(Reports)];
-  await reports.subscribe('acme', '0 0 29 2 *');
-  for (const job of ['Invoices.send', 'report:acme', 'billing']) await (await jobs.trigger(job)).ended();
-  console.log('Unsubscribed: ' + (await reports.unsubscribe('acme')));
+  const jobs = app.get(JobsService);
+  for (const job of ['Invoices.send', 'cleanup', 'billing']) await (await jobs.trigger(job)).ended();
   while (!seen.has('Polling') || !seen.has('Reading partition 3 of 4')) await setTimeout(10);
   await app.close();
+});`,
+
+  tenants: `${NEST}
+import { ScheduleModule } from '@nestjs/schedule';
+import { ZkLeaderModule } from 'nestjs-zk-leader';
+import { Pool } from 'pg';
+import { ReportsController } from './reports.controller.js';
+import { Reports } from './reports.js';
+import { WebModule } from './web.module.js';
+
+@Module({
+  imports: [ScheduleModule.forRoot(), ZkLeaderModule.forRoot({ name: 'billing' })],
+  controllers: [ReportsController],
+  providers: [Reports, { provide: Pool, useValue: new Pool({ connectionString: process.env.DATABASE }) }],
+})
+class Root {}
+
+main(async () => {
+  if (process.env.STRAY) {
+    const web = await boot(WebModule);
+    await web.get(JobsService).schedule('report:' + process.env.STRAY, { handler: 'report', cron: '0 0 1 1 *' });
+    return web.close();
+  }
+  const app = await NestFactory.create(Root, { logger: ['error'] });
+  await app.enableShutdownHooks().listen(0, '127.0.0.1');
+  console.log('event ' + JSON.stringify({ type: 'ready', url: await app.getUrl() }));
 });`,
 
   fencing: `${NEST}

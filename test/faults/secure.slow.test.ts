@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, inject } from 'vitest';
 import { Authority } from '../../scripts/certificates';
 import { startSaslZooKeeper } from '../../scripts/secure-zookeeper';
+import { freePort, ZooKeeperServer } from '../../scripts/zookeeper';
 import { cli } from '../operate/cli';
 import { CLIENTS } from '../support/native';
 import { processField } from '../support/replica-process';
@@ -124,6 +125,34 @@ describe.concurrent('the boot and doctor give the cause and the fix for', () => 
     expectRefusal({ group, expect }, { ZK_CONNECT: guarded.connect }, /demands .*ZK_SASL/, client),
   );
 
+  test.for([
+    [
+      'lacks the provider for auth',
+      ['DigestAuthenticationProvider.enabled=false'],
+      /digest is switched off/,
+    ],
+    [
+      'enforces another scheme',
+      [
+        'enforce.auth.enabled=true',
+        'enforce.auth.schemes=sasl',
+        'authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider',
+      ],
+      /enforces another scheme/,
+    ],
+  ] as const)(
+    'a server that %s',
+    async ([, settings, message], { group, expect, onTestFinished }) => {
+      const server = await new ZooKeeperServer(await freePort(), [...settings]).start();
+      onTestFinished(() => server.dispose());
+      await expectRefusal(
+        { group, expect },
+        { ZK_CONNECT: server.connect, ZK_AUTH: 'billing:secret' },
+        message,
+      );
+    },
+  );
+
   test('a server that wants Kerberos', async ({ group, expect, onTestFinished }) => {
     // As an acceptor it asks no key distribution centre.
     const server = await startSaslZooKeeper(
@@ -131,7 +160,11 @@ describe.concurrent('the boot and doctor give the cause and the fix for', () => 
     );
     onTestFinished(() => server.dispose());
     const env = { ZK_CONNECT: server.connect, ZK_SASL: guarded.sasl };
-    await expectRefusal({ group, expect }, env, /wants Kerberos, which is not supported/);
+    await expectRefusal(
+      { group, expect },
+      env,
+      /wants Kerberos, which is not supported.*fips-mode=false/,
+    );
   });
 });
 

@@ -30,7 +30,7 @@ describe.concurrent('a znode', () => {
     '%s in a newer format is logged and left alone',
     async (path, { group, expect }) => {
       const inspector = group.inspector();
-      const { mzxid } = await inspector.put(`${group.root}/${path}`, { v: 2, anything: true });
+      const { mzxid } = await inspector.put(`${group.root}/${path}`, { v: 3, anything: true });
       const replica = await group.add({
         options: { leaseMs: 1000 },
         jobs: [{ name: 'job' }, { name: 'other' }],

@@ -101,7 +101,7 @@ test('a long listing over a slow link makes no tick late', async ({ virtual }) =
   app.member.appRoute.slow = { untilMs: Infinity, requestMs: 50, replyMs: 50 };
   await virtual.pass(2000);
   lateMs.length = 0;
-  await virtual.finish(Promise.all(range(5).map(() => app.jobs.list())));
+  for (const _ of range(5)) await app.call('list');
   expect(lateMs.length).toBeGreaterThan(4);
   expect(Math.max(...lateMs)).toBeLessThan(300);
 });

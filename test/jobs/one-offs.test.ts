@@ -173,9 +173,9 @@ describe('in a full group', () => {
     const stored = (await virtual.finish(Promise.allSettled(calls))).filter(
       ({ status }) => status === 'fulfilled',
     );
-    // None sees the writes that the others have under way.
+    // None sees the writes that the other two have under way, each for a third of the free places.
     expect(stored.length).toBeGreaterThanOrEqual(100);
-    expect(stored.length).toBeLessThan(134);
+    expect(stored.length).toBeLessThanOrEqual(100 + 2 * 34);
     expect(await apps[0].call('list')).toHaveLength(stored.length);
   });
 

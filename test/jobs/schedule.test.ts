@@ -1,7 +1,9 @@
 import { CronTime } from 'cron';
+import { CronExpressionParser } from 'cron-parser';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Schedule } from '#lib/jobs/time/schedule';
+import { anyExpression, change, expression, nearby } from './expressions';
 
 const HOUR_MS = 3_600_000;
 const options = { seed: 1, numRuns: 300 };
@@ -14,25 +16,6 @@ function ticks(time, zone, fromMs, untilMs) {
     found.push(tick);
   return found;
 }
-
-const expression = fc
-  .tuple(
-    fc.constantFrom('0', '30', '*/20', '59'),
-    fc.constantFrom('*', '0', '1', '2', '1,2,3', '23', '*/2'),
-  )
-  .map((fields) => `${fields.join(' ')} * * *`);
-
-/** A change of the clocks: by an hour, by half of one, at midnight, and by two hours. */
-const change = fc.constantFrom(
-  ['America/New_York', ms('2026-03-08T07:00Z')],
-  ['America/New_York', ms('2026-11-01T06:00Z')],
-  ['Australia/Lord_Howe', ms('2026-04-04T15:00Z')],
-  ['Australia/Lord_Howe', ms('2026-10-03T15:30Z')],
-  ['America/Santiago', ms('2026-04-05T03:00Z')],
-  ['America/Santiago', ms('2026-09-06T04:00Z')],
-  ['Antarctica/Troll', ms('2026-10-25T01:00Z')],
-);
-const nearby = fc.integer({ min: -4 * HOUR_MS, max: 4 * HOUR_MS });
 
 test('the ticks are the same from wherever one starts, around any change of the clocks', () => {
   fc.assert(
@@ -65,54 +48,12 @@ test('away from a change of the clocks, the ticks are those of cron itself', () 
 });
 
 test('any fields give the ticks of cron itself, also those that lack only their last value', () => {
-  const field = (min, max, ...names) => {
-    const value = fc.integer({ min, max });
-    const range = fc.tuple(value, value).map((ends) => ends.toSorted((a, b) => a - b).join('-'));
-    const stepped = fc
-      .tuple(fc.oneof(range, fc.constant('*')), fc.integer({ min: 1, max: 9 }))
-      .map((parts) => parts.join('/'));
-    const item = fc.oneof(
-      value.map(String),
-      range,
-      stepped,
-      fc.constantFrom(`${min}-${max - 1}`, `${min}-${max}`, ...names),
-    );
-    return fc.oneof(
-      fc.constant('*'),
-      fc.array(item, { minLength: 1, maxLength: 2 }).map((items) => items.join()),
-    );
-  };
-  const fields = fc.tuple(
-    field(0, 59),
-    field(0, 59),
-    field(0, 23),
-    field(1, 31),
-    field(1, 12, 'feb', 'jan-nov'),
-    field(0, 7, 'sun-fri'),
-  );
-  const time = fc.oneof(
-    {
-      weight: 20,
-      arbitrary: fc.tuple(fields, fc.nat(1)).map(([all, from]) => all.slice(from).join(' ')),
-    },
-    {
-      weight: 1,
-      arbitrary: fc.constantFrom(
-        '@yearly',
-        '@weekdays',
-        '@weekends',
-        '@secondly',
-        '0 0 30 2 *',
-        '0 0 29 2 *',
-      ),
-    },
-  );
   const from = fc.oneof(
     fc.integer({ min: ms('2024-01-01'), max: ms('2026-01-01') }),
     fc.constant(ms('2025-05-31T23:59:58Z')),
   );
   fc.assert(
-    fc.property(time, from, (text, fromMs) => {
+    fc.property(anyExpression, from, (text, fromMs) => {
       let theirs = Infinity;
       try {
         theirs = new CronTime(text, 'UTC').getNextDateFrom(new Date(fromMs), 'UTC').toMillis();
@@ -154,4 +95,114 @@ test('a long gap is not walked', () => {
   const schedule = Schedule.of({ time: '* * 3 * * *', zone: 'UTC' });
   expect(schedule.last(ms('2000-01-01'), ms('2026-06-01T12:00Z'))).toBe(ms('2026-06-01T03:59:59Z'));
   expect(schedule.count(ms('2000-01-01'), ms('2026-06-01'))).toBeUndefined();
+});
+
+const days = (time, zone, from, until) =>
+  ticks(time, zone, ms(from), ms(until)).map((tick) => new Date(tick).toISOString().slice(0, 16));
+
+test.for([
+  ['0 9 l 2 *', ['2027-02-28', '2028-02-29', '2029-02-28']],
+  ['0 9 * 2 tuel', ['2027-02-23', '2028-02-29', '2029-02-27']],
+  ['0 9 ? 2 2#5', ['2028-02-29']],
+  [
+    '0 9 * 2 7#1,0l',
+    ['2027-02-07', '2027-02-28', '2028-02-06', '2028-02-27', '2029-02-04', '2029-02-25'],
+  ],
+  [
+    '0 9 15,l 2 ?',
+    ['2027-02-15', '2027-02-28', '2028-02-15', '2028-02-29', '2029-02-15', '2029-02-28'],
+  ],
+] as const)('"%s" is right around a leap year', ([time, expected]) => {
+  expect(days(time, 'UTC', '2027-01-01', '2030-01-01')).toEqual(
+    expected.map((day) => `${day}T09:00`),
+  );
+});
+
+test('a fifth weekday of February is found across a century that has no leap year', () => {
+  expect(days('0 0 * 2 mon#5', 'UTC', '2060-01-01', '2120-01-01')).toEqual([
+    '2072-02-29T00:00',
+    '2112-02-29T00:00',
+  ]);
+});
+
+test.for([
+  // The last Sundays of March and October are the nights on which Berlin changes its clocks.
+  ['30 2 * 3,10 0l', 'Europe/Berlin', ['2027-03-28T01:00', '2027-10-31T00:30']],
+  ['30 2 l 10 *', 'Europe/Berlin', ['2027-10-31T00:30']],
+  ['30 2 * 3 sun#2', 'America/New_York', ['2027-03-14T07:00']],
+  ['30 1 * 11 sun#1', 'America/New_York', ['2027-11-07T05:30']],
+] as const)(
+  '"%s" in %s ticks once on the night when the clocks change',
+  ([time, zone, expected]) => {
+    expect(days(time, zone, '2027-01-01', '2028-01-01')).toEqual(expected);
+  },
+);
+
+test('L and # give the ticks of cron-parser', () => {
+  const weekday = fc.integer({ min: 0, max: 7 });
+  const tail = fc.oneof(
+    fc.constantFrom('L * *', '1,L * *', 'L * 3'),
+    weekday.map((day) => `* * ${day}L`),
+    fc.tuple(weekday, fc.integer({ min: 1, max: 5 })).map(([day, nth]) => `* * ${day}#${nth}`),
+  );
+  fc.assert(
+    fc.property(
+      tail,
+      fc.integer({ min: ms('2023-01-01'), max: ms('2033-01-01') }),
+      (text, fromMs) => {
+        const theirs = CronExpressionParser.parse(`0 9 ${text}`, {
+          tz: 'UTC',
+          currentDate: fromMs,
+        });
+        expect(Schedule.of({ time: `0 9 ${text.toLowerCase()}`, zone: 'UTC' }).next(fromMs)).toBe(
+          theirs.next().getTime(),
+        );
+      },
+    ),
+    options,
+  );
+});
+
+test.for([
+  '0 0 * * l',
+  '0 0 5l * *',
+  '0 0 * * 1-5l',
+  '0 0 * * mon#6',
+  '0 0 * * mon#0',
+  '0 0 * * 1#',
+  '0 0 1#2 * *',
+  '0 0 l-3 * *',
+  '0 0 lw * *',
+  '0 l * * *',
+  '0 0 * * 8l',
+  '0 0 l, * *',
+])('"%s" is refused', (time) => {
+  expect(() => Schedule.of({ time, zone: 'UTC' })).toThrow();
+});
+
+test('dates bound the ticks, both inclusive, and an interval counts from its start', () => {
+  const time = fc.constantFrom('*/7 * * * * *', 'every 1000 ms', 'every 7001 ms');
+  const offset = fc.oneof(
+    fc.nat(60_000),
+    fc.nat(60).map((seconds) => seconds * 1000),
+  );
+  fc.assert(
+    fc.property(time, offset, offset, (text, from, length) => {
+      const [startAt, endAt] = [ms('2027-01-01') + from, ms('2027-01-01') + from + length];
+      const schedule = Schedule.of({ time: text, zone: 'UTC', startAt, endAt });
+      const everyMs = Number(/\d+ ms/.exec(text)?.[0].slice(0, -3));
+      const expected = everyMs
+        ? Array.from(
+            { length: Math.floor(length / everyMs) + 1 },
+            (_, index) => startAt + index * everyMs,
+          )
+        : ticks(text, 'UTC', startAt - 1, endAt);
+      const found = [];
+      for (let tick = schedule.next(0); tick < Infinity; tick = schedule.next(tick))
+        found.push(tick);
+      expect(found).toEqual(expected);
+      expect(schedule.last(0, endAt + 1e9)).toBe(expected.at(-1));
+    }),
+    options,
+  );
 });

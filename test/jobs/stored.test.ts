@@ -109,7 +109,7 @@ describe.concurrent('in real processes,', () => {
     await until(() => replica.last('end'));
     replica.link.silence();
     await expect(schedule(replica, { cron: YEARLY })).rejects.toThrow(
-      'may have been stored, and is safe to repeat',
+      'not connected to ZooKeeper. The request may have been stored',
     );
     expect(group.all('start')).toHaveLength(1);
   });

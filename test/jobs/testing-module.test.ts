@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Injectable, Module } from '@nestjs/common';
 import { Cron, ScheduleModule } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
@@ -11,6 +12,8 @@ import {
   OnJob,
   SingletonTask,
   OnlyOnMaster,
+  RetryAfterError,
+  UnavailableError,
   ZkLeaderModule,
 } from 'nestjs-zk-leader';
 import {
@@ -20,6 +23,7 @@ import {
   ZkLeaderTestingModule,
 } from 'nestjs-zk-leader/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { until } from '../../scripts/wait';
 
 @Injectable()
 class Work {
@@ -184,4 +188,100 @@ test('stored schedules, intervals, tasks and locks are driven by hand too', asyn
   await tester.settle('now');
   expect(seen).toEqual([['weekly', 1], ['next year', 2], 0, ['now', 3]]);
   expect(await app.get(LockService).withLock('lock', () => 'mine')).toBe('mine');
+});
+
+/** An app with one job, "job", that does what the test says. */
+async function withJob(options, run, zk = {}) {
+  class Own {
+    @MasterCron('0 3 * * *', { name: 'job', ...options }) job(given) {
+      return run(given);
+    }
+  }
+  const imports = [
+    ScheduleModule.forRoot(),
+    ZkLeaderModule.forRoot(zk),
+    ZkLeaderTestingModule.forRoot(),
+  ];
+  const { app, tester } = await start({ imports, providers: [Work, Own] });
+  app.useLogger(false);
+  return { app, tester, jobs: app.get(JobsService), leader: app.get(LeaderService) };
+}
+
+test('no attempt waits, however long its backoff', async () => {
+  const { tester } = await withJob(
+    { retries: 3, backoff: { firstMs: 3_600_000 } },
+    ({ attempt }) => {
+      if (attempt < 5) throw attempt === 2 ? new RetryAfterError(86_400_000) : new Error('no');
+    },
+  );
+  expect(await tester.tick('job')).toMatchObject({ outcome: 'succeeded', attempt: 5 });
+});
+
+test('a tick ends although its handler is postponed without end, and can go on', async () => {
+  let isLimited = true;
+  const { tester, jobs } = await withJob(
+    {},
+    () => isLimited && Promise.reject(new RetryAfterError(1000)),
+  );
+  expect(await tester.tick('job')).toMatchObject({ outcome: 'postponed' });
+  isLimited = false;
+  await tester.settle('job');
+  expect((await jobs.get('job')).lastRun.outcome).toBe('succeeded');
+});
+
+test("the app's autoJoin: false holds", async () => {
+  const { tester, leader } = await withJob({}, () => {}, { autoJoin: false });
+  expect([leader.isLeader, await tester.tick('job')]).toEqual([false, undefined]);
+});
+
+test.for([undefined, 2])(
+  'a run that is interrupted goes on from its checkpoint, with %s shards',
+  async (shards) => {
+    const runs = [];
+    const { tester, jobs } = await withJob({ retries: 1, shards }, async (run) => {
+      if (run.attempt === 1) await run.checkpoint('half');
+      runs.push(run);
+      if (run.attempt === 1) await new Promise(() => {});
+    });
+    await expect(tester.interrupt('job')).rejects.toThrow('has no run');
+    const ticking = tester.tick('job');
+    await until(() => runs.length === (shards ?? 1));
+    await tester.interrupt('job');
+    expect(await ticking).toMatchObject({ outcome: 'succeeded' });
+    expect([runs[0].signal.aborted, runs.at(-1).lastCheckpoint]).toEqual([true, 'half']);
+    await expect(runs[0].checkpoint('late')).rejects.toThrow(UnavailableError);
+    const entries = await jobs.history('job', shards && { shard: 1 });
+    expect(entries.map(({ outcome }) => outcome)).toEqual(['succeeded', 'interrupted']);
+  },
+);
+
+test('an outage aborts the work and fails the calls, until the reconnect', async () => {
+  let signal;
+  const { app, tester, jobs, leader } = await withJob(
+    {},
+    (run) => !signal && once((signal = run.signal), 'abort'),
+  );
+  const ticking = tester.tick('job');
+  await until(() => signal);
+  await tester.disconnect();
+  expect([leader.isLeader, signal.aborted, await tester.tick('job')]).toEqual([
+    false,
+    true,
+    undefined,
+  ]);
+  await ticking;
+  await expect(jobs.pause('job')).rejects.toThrow(UnavailableError);
+  const locks = app.get(LockService);
+  await expect(locks.withLock('lock', () => {}, { waitMs: 1 })).rejects.toMatchObject({
+    reason: 'unavailable',
+  });
+  const waiting = locks.withLock('lock', () => 'mine');
+  await tester.reconnect();
+  expect([leader.isLeader, await waiting]).toEqual([true, 'mine']);
+  await tester.tick('job');
+  expect((await jobs.history('job')).map(({ outcome }) => outcome)).toEqual([
+    'succeeded',
+    'interrupted',
+  ]);
+  await tester.disconnect();
 });

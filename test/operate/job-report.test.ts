@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Draft } from '#lib/jobs/record/draft';
 import { historyOf } from '#lib/jobs/record/history';
-import { reportOn } from '#lib/status/job-report';
+import { detailsOf, verdictOn } from '#lib/status/job-report';
 
 const nowMs = 1_000_000;
 const ran = (...outcomes) => ({
@@ -10,13 +10,12 @@ const ran = (...outcomes) => ({
     return { outcome, tick: at, startedAt: at, durationMs: 5, error: `error ${index}` };
   }),
 });
-const dueFor = (ms) => ({ dueSince: new Date(nowMs - ms) });
-const report = ({ history = [], past, ...job }: any, isRunnable = true) =>
-  reportOn(
-    { name: 'job', owner: 'r0', paused: false, ...job },
-    { history, past },
-    { nowMs, isRunnable },
-  );
+const dueFor = (ms) => ({ dueMs: nowMs - ms });
+const report = ({ dueMs = Infinity, running, ...fields }: any, isRunnable = true) => {
+  const record = { history: [], claim: running && { replica: 'r0' }, ...fields };
+  const verdict = verdictOn(record, { nowMs, dueMs, isRunnable });
+  return { ...verdict, ...detailsOf(record, verdict) };
+};
 
 describe('the state of a job', () => {
   test.for<any>([
@@ -30,6 +29,10 @@ describe('the state of a job', () => {
     ['failing still after a skipped tick', ran('skipped', 'failed')],
     ['failing still during its retry', { ...ran('failed'), running: {} }],
     ['overdue behind a run that hangs', { ...dueFor(60_001), running: {} }],
+    [
+      'waiting after it was postponed',
+      { ...ran('postponed', 'succeeded'), pending: { postponed: true } },
+    ],
     ['paused whatever its history', { ...ran('failed'), paused: true }],
     [
       'overdue, not unowned, while it has no owner for want of a master',

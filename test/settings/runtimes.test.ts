@@ -15,6 +15,10 @@ describe.concurrent('the boot fails, naming the cause,', () => {
       'Pass --allow-child-process',
     ],
     'under Bun': [{ setUp: () => (process.versions.bun = '1') }, 'this is Bun'],
+    'on a Node.js that lacks what it calls': [
+      { setUp: () => Reflect.deleteProperty(process, 'getBuiltinModule') },
+      'is too old. Use 20.19, 22.3 or later',
+    ],
     'when the program is gone': [
       { setUp: () => (process.execPath = '/no/node') },
       /keeper process cannot start: .*ENOENT/,

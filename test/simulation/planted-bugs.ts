@@ -110,6 +110,24 @@ export const IN_THE_SERVICES = {
     '',
     'a call of a lock ends',
   ],
+  'a tick past the end of its schedule': [
+    'jobs/time/schedule.js',
+    'tick <= endAt ? tick : Infinity',
+    'tick',
+    'a refused call takes no effect',
+  ],
+  'a postponed attempt that does not wait': [
+    'jobs/run/retries.js',
+    'nowMs + Math.max(delayMs, MIN_DELAY_MS)',
+    'nowMs',
+    'a postponed attempt waits',
+  ],
+  'an import that moves progress back': [
+    'jobs/stored/restore.js',
+    ['saved.through > record.through', '...record.started, ...saved.started'],
+    ['true', '...saved.started'],
+    'a call takes effect once',
+  ],
   'a batch without a bound': [
     'zookeeper/batcher.js',
     'batch.bytes + bytes > maxBytes',

@@ -12,7 +12,7 @@ import { openJob } from './job-actions';
 export const history = command({
   summary: 'list the recent runs of a job, with their errors',
   details: 'Lists the recent ticks of a job, newest first: those that ran and those that did not.',
-  takesJob: true,
+  operand: 'job',
   flags: {
     shard: {
       help: 'of one part of a sharded job, counted from 0',
@@ -20,7 +20,7 @@ export const history = command({
       schema: integer(0, MAX_SHARDS - 1),
     },
   },
-  async run({ target, job: typed, flags, output }) {
+  async run({ target, operand: typed, flags, output }) {
     const { session, job } = await openJob(target, typed);
     const entries = await session.guard(session.admin.history(job, flags.shard));
     const failures: LastFailure[] =

@@ -1,7 +1,9 @@
 import type { Command } from '../command';
 import { doctor } from './doctor';
+import { exportCommand } from './export';
 import { handover } from './handover';
 import { history } from './history';
+import { importCommand } from './import';
 import { cancel, pause, resume, unschedule } from './job-actions';
 import { prune } from './prune';
 import { status } from './status';
@@ -18,6 +20,8 @@ export const COMMANDS = new Map<string, Command>(
     unschedule,
     handover,
     prune,
+    export: exportCommand,
+    import: importCommand,
     doctor,
   }),
 );

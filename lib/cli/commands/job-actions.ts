@@ -44,9 +44,9 @@ function switching(
   return command({
     summary: wording.summary,
     details: wording.details,
-    takesJob: true,
+    operand: 'job',
     flags: {},
-    async run({ target, job: typed, output }) {
+    async run({ target, operand: typed, output }) {
       const { session, job, owner, record } = await openJob(target, typed, true);
       await session.guard(setPaused(session, job, action === 'pause'));
       output.print({ action, job, owner }, () => [
@@ -75,9 +75,9 @@ export const resume = switching('resume', {
 export const cancel = command({
   summary: "abort a job's run",
   details: 'Aborts the run under way, and drops its retries and all ticks and triggers that wait.',
-  takesJob: true,
+  operand: 'job',
   flags: { force: toggle('let the next run start although this one has not returned'), yes: YES },
-  async run({ target, job: typed, flags, output }) {
+  async run({ target, operand: typed, flags, output }) {
     const { session, job, owner, record } = await openJob(target, typed);
     const nowMs = session.access.clock.wallMs();
     const hasRun =
@@ -96,9 +96,9 @@ export const cancel = command({
 export const unschedule = command({
   summary: 'remove a stored schedule',
   details: 'Removes a stored schedule, with its data and history. A run under way finishes.',
-  takesJob: true,
+  operand: 'job',
   flags: { yes: YES },
-  async run({ target, job: typed, flags, output }) {
+  async run({ target, operand: typed, flags, output }) {
     const { session, job, owner } = await openJob(target, typed);
     await confirm(`Remove the schedule ${quoted(job)}, with its data and history?`, flags.yes);
     if (!(await session.guard(session.admin.unschedule(job)))) {

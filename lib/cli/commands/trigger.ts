@@ -19,7 +19,7 @@ export const trigger = command({
   summary: 'run a job once, now, or run a past tick again',
   details:
     "Has the job's owner run it once, after any run under way, even while it is paused. A past tick that did not succeed carries on where it stopped.",
-  takesJob: true,
+  operand: 'job',
   flags: {
     data: {
       help: "up to 4 KB for the handler's run.data",
@@ -34,7 +34,7 @@ export const trigger = command({
     fresh: toggle('start that tick over, without its checkpoint, its data and its finished shards'),
     wait: toggle('wait for the outcome, and exit with 1 unless it has succeeded'),
   },
-  async run({ target, job: name, flags, output }) {
+  async run({ target, operand: name, flags, output }) {
     const data = flags.data === undefined ? undefined : smallJson('--data', flags.data);
     const { session, job, owner } = await openJob(target, name);
     const { admin } = session;

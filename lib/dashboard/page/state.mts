@@ -1,4 +1,5 @@
-import type { JobReport, JobState } from '../../status/job-report.js';
+import type { JobState } from '../../jobs/job.types.js';
+import type { JobReport } from '../../status/job-report.js';
 import type { Action, Overview, Paging, Sent } from '../update.js';
 import type { Outage } from './connection.mjs';
 

@@ -114,15 +114,33 @@ export abstract class RunLoop<T extends RunRecord> {
     if (!reading?.record || !mark || mark.deal) return AGAIN;
     if (await this.context.claims.stands(mark, this.loop.wake)) return { for: 'runner' };
     const draft = new Draft(reading.record);
-    endAttempt(draft, this.job, entryOf(mark, { outcome: 'interrupted', error: RUNNER_DIED }));
+    const entry = entryOf(mark, { outcome: 'interrupted', error: RUNNER_DIED });
+    endAttempt(draft, this.job, entry, { nowMs: this.context.timeOf(this.job.name) });
     await this.node.commit(reading, draft);
     return AGAIN;
   }
 
-  /** How long an attempt has yet to wait. Counted here, so that no two clocks are compared. */
+  /** How long an attempt has yet to wait. */
   protected backoffMs(attempt: Attempt, record: RunRecord): number {
+    const ms = this.fullBackoffMs(attempt, record);
+    return ms && this.context.waitOf(this.job.name, ms);
+  }
+
+  /** If not, the loop is woken once it has one. */
+  protected takeSlot(dueMs: number): boolean {
+    const { slots, backlog } = this.job;
+    // A stored schedule may have another handler by now.
+    if (slots !== this.ticket?.slots) this.leaveSlot();
+    this.ticket ??= slots?.enter(this.loop.wake, dueMs);
+    if (this.ticket?.hasSlot === false) backlog?.noteWaiter(dueMs);
+    return this.ticket?.hasSlot ?? true;
+  }
+
+  /** A short wait is counted here, so that no two clocks are compared. */
+  private fullBackoffMs(attempt: Attempt, record: RunRecord): number {
     const { clock, timeOf, log } = this.context;
     const { memory, job } = this;
+    if (attempt.notBefore !== undefined) return Math.max(attempt.notBefore - timeOf(job.name), 0);
     const isRetry = attempt.attempt > 1;
     if (!isRetry && attempt.trigger !== undefined) return 0;
     const deathMs = isRetry ? 0 : deathWaitMs(record, timeOf(job.name));
@@ -132,7 +150,7 @@ export abstract class RunLoop<T extends RunRecord> {
       ? `${attempt.tick} ${attempt.attempt}`
       : String(record.history.find(isRun)?.startedAt);
     if (memory.backoff?.key !== key) {
-      memory.backoff = { key, untilMs: nowMs + (deathMs || retryWaitMs(attempt, record)) };
+      memory.backoff = { key, untilMs: nowMs + (deathMs || retryWaitMs(attempt, record, job)) };
       if (!isRetry) {
         log.warn(
           `Job ${quoted(job.name)} waits ${Math.ceil(deathMs / 1000)} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
@@ -140,15 +158,6 @@ export abstract class RunLoop<T extends RunRecord> {
       }
     }
     return Math.max(memory.backoff.untilMs - nowMs, 0);
-  }
-
-  /** If not, the loop is woken once it has one. */
-  protected takeSlot(dueMs: number): boolean {
-    const { slots } = this.job;
-    // A stored schedule may have another handler by now.
-    if (slots !== this.ticket?.slots) this.leaveSlot();
-    this.ticket ??= slots?.enter(this.loop.wake, dueMs);
-    return this.ticket?.hasSlot ?? true;
   }
 
   private leaveSlot(): void {

@@ -87,7 +87,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
     const draft = new Draft<ShardRecord>({ ...record, serial, pending: undefined });
     // A handler that knows nothing of shards would do the whole job for each.
     const hasChanged = split.hasChanged || job.shards === undefined;
-    if (attempt.attempt > 1 && (split.dropsRetries || hasChanged)) {
+    if (attempt.attempt > 1 && !attempt.postponed && (split.dropsRetries || hasChanged)) {
       // With no entry: the newest one is the part's outcome, and that has to stay the failure.
       draft.set(withProgress(record, attempt));
     } else if (hasChanged || progress === 'lost') {

@@ -44,9 +44,9 @@ export function findEntry(record: Stored, fits: (entry: Entry) => boolean): Entr
   return record.history.find(fits) ?? historyOf(record).find(fits);
 }
 
-/** The others say nothing either way: the job was paused, busy, moved, or stopped by an operator. */
+/** The others say nothing either way: the job was paused, busy, moved, postponed, or stopped by an operator. */
 export function countsAsResult({ outcome, moved }: Entry): boolean {
-  return !moved && outcome !== 'skipped' && outcome !== 'cancelled';
+  return !moved && outcome !== 'skipped' && outcome !== 'cancelled' && outcome !== 'postponed';
 }
 
 /** The entries since the last success that count as results, also those that are no longer kept. */

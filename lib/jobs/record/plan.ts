@@ -16,7 +16,7 @@ import {
 } from './records';
 import { covers, joinSpans, type Span } from './spans';
 import { dropTrigger, fits, servingTrigger, takeOut } from './triggers';
-import { Schedule } from '../time/schedule';
+import { isSameSource, Schedule } from '../time/schedule';
 
 /** Clocks that differ by more are not merely skewed. */
 export const BROKEN_CLOCK_MS = 60_000;
@@ -50,15 +50,19 @@ export function adoptSchedule(
 ): Schedule {
   const { schedule: stored } = draft.record;
   const { zoneIsPinned } = job;
-  const { time } = job.schedule.source;
+  const wanted = job.schedule.source;
   // Hosts in different zones would each run the job at their own three o'clock.
-  const zone = zoneIsPinned || stored.zoneIsPinned ? job.schedule.source.zone : stored.zone;
-  const schedule = zone === job.schedule.source.zone ? job.schedule : tryParse({ time, zone });
-  if (!schedule || time !== stored.time || zone !== stored.zone) {
+  const zone = zoneIsPinned || stored.zoneIsPinned ? wanted.zone : stored.zone;
+  const schedule = zone === wanted.zone ? job.schedule : tryParse({ ...wanted, zone });
+  if (!schedule || !isSameSource(schedule.source, stored)) {
     const old = tryParse(stored);
     if (old) recordUnrun(draft, old, nowMs, 'missed', CHANGED);
     const { source } = schedule ?? job.schedule;
-    draft.set({ schedule: { ...stored, ...source, zoneIsPinned }, since: undefined });
+    const { startAt, endAt } = source;
+    draft.set({
+      schedule: { ...stored, ...source, startAt, endAt, zoneIsPinned },
+      since: undefined,
+    });
     startSchedule(draft, schedule ?? job.schedule, declaredAtMs, nowMs);
   } else if (zoneIsPinned !== stored.zoneIsPinned) {
     draft.set({ schedule: { ...stored, zoneIsPinned } });
@@ -217,6 +221,9 @@ export function dropStaleTriggers(
   serverMs: number,
   backlog: readonly Span[] = [],
 ): void {
+  const { pending, paused } = draft.record;
+  // It waits behind a retry, however long that does.
+  if (pending?.notBefore !== undefined && !paused) return;
   const lastRun = draft.record.history.find(isRun);
   // Nobody knows how long a run lasted whose replica died.
   const endedAtMs = lastRun ? lastRun.startedAt! + (lastRun.durationMs ?? Infinity) : 0;
@@ -263,6 +270,7 @@ function keptPending(
   if (pending.pinned && pending.pinned.handler !== handler) {
     draft.dropPending('cancelled', CHANGED);
   } else if (pending.trigger !== undefined) return pending;
+  else if (pending.postponed) return paused ? undefined : pending;
   else if (pending.attempt > 1) {
     if (paused) draft.dropPending('skipped', 'paused');
   } else if (paused) return undefined;

@@ -5,7 +5,7 @@ import type { JobHistoryEntry, JobOutcome } from '../job.types';
 
 const Time = v.pipe(v.number(), v.minValue(-8e15), v.maxValue(8e15));
 
-const JSON_TEXT = v.pipe(v.string(), v.parseJson());
+export const JSON_TEXT = v.pipe(v.string(), v.parseJson());
 const Json = v.optional(v.custom<string>((text) => v.is(JSON_TEXT, text)));
 
 const attemptFields = {
@@ -26,8 +26,12 @@ export type Progress = Pick<Attempt, 'tick' | 'data' | 'checkpoint' | 'parts'>;
 /** What an attempt carries over from the one before. */
 const carriedFields = {
   ...progressFields,
-  /** How many attempts a shutdown has ended, which use up no retry. */
+  /** How many attempts were postponed or ended by a shutdown, which use up no retry. */
   spared: v.optional(v.number()),
+  /** Set for a wait that has to outlast its owner. */
+  notBefore: v.optional(Time),
+  /** The attempt before has asked for that wait. */
+  postponed: v.optional(v.boolean()),
   /** What its stored schedule had when the tick began, if that has been replaced since. */
   pinned: v.optional(v.looseObject({ handler: v.optional(v.string()), data: Json })),
 };
@@ -56,6 +60,8 @@ export interface Attempt {
   readonly checkpoint?: string;
   readonly parts?: { shards: number; done: number[] };
   readonly spared?: number;
+  readonly notBefore?: number;
+  readonly postponed?: boolean;
   readonly pinned?: { handler?: string; data?: string };
 }
 
@@ -139,6 +145,8 @@ export const JobRecord = v.looseObject({
     time: v.union([v.string(), Time]),
     zone: v.string(),
     zoneIsPinned: v.boolean(),
+    startAt: v.optional(Time),
+    endAt: v.optional(Time),
   }),
   placement: v.string(),
   shards: v.optional(v.number()),
@@ -180,8 +188,9 @@ export function newJobRecord(job: JobDefinition, throughMs: number): JobRecord {
 }
 
 export function attemptOf(from: Attempt): Attempt {
-  const { tick, attempt, trigger, data, checkpoint, parts, spared, pinned } = from;
-  return { tick, attempt, trigger, data, checkpoint, parts, spared, pinned };
+  const { tick, attempt, trigger, data, checkpoint, parts, spared, notBefore, postponed, pinned } =
+    from;
+  return { tick, attempt, trigger, data, checkpoint, parts, spared, notBefore, postponed, pinned };
 }
 
 /** The attempt that a trigger asks for. */

@@ -1,7 +1,14 @@
 import type { JobOutcome } from '../job.types';
 import type { Entry } from './records';
 
-const WORST_FIRST: JobOutcome[] = ['cancelled', 'failed', 'interrupted', 'missed', 'succeeded'];
+const WORST_FIRST: JobOutcome[] = [
+  'cancelled',
+  'failed',
+  'interrupted',
+  'missed',
+  'postponed',
+  'succeeded',
+];
 
 /** A tick has the outcome and the replica of its worst part, and lasts as long as its longest. */
 export function summarize(

@@ -1,4 +1,5 @@
 /** The triggers that wait in a job's record. No I/O. */
+import { InvalidRequestError, LimitError } from '../../support/call-errors';
 import { quoted } from '../../support/text';
 import { Draft, type Unrun } from './draft';
 import { historyOf } from './history';
@@ -89,7 +90,8 @@ export function newTrigger(
   const live = [record.claim, record.pending].find((attempt) => attempt?.tick === tick);
   const progress = live ?? progressOf(record, tick);
   if (progress === 'lost' || (progress && !fits(progress, record.shards))) {
-    throw new Error(
+    throw new InvalidRequestError(
+      'scheduledAt',
       `Job ${quoted(record.name)}: how far the tick of ${new Date(tick).toISOString()} came, and with what data, is no longer known. To start it over, pass fresh: true, or --fresh on the command line.`,
     );
   }
@@ -100,7 +102,7 @@ export function newTrigger(
 export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord {
   const { length } = waitingTriggersOf(record);
   if (length >= MAX_WAITING_TRIGGERS) {
-    throw new Error(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
+    throw new LimitError(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
   }
   return { ...record, requests: [...(record.requests ?? []), trigger] };
 }

@@ -6,13 +6,16 @@ import type { JobContext } from '../context';
 import type { Job } from '../job';
 import type { JobRun } from '../job.types';
 import { CANCELLED } from '../record/edits';
+import { RetryAfterError } from '../retry.errors';
 
 export interface HandlerResult {
-  readonly outcome: 'succeeded' | 'failed' | 'interrupted' | 'cancelled';
+  readonly outcome: 'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed';
   readonly startedAt: number;
   readonly durationMs: number;
   readonly error?: string;
   readonly thrown?: unknown;
+  /** For one that is postponed. */
+  readonly delayMs?: number;
 }
 
 /** Calls the handler before its first `await`, and never rejects. */
@@ -44,6 +47,15 @@ export async function callHandler(
 
   const durationMs = Math.floor(clock.monoMs() - startedMonoMs);
   const { reason } = claim;
+  if (failure?.thrown instanceof RetryAfterError) {
+    const { error, thrown } = failure;
+    // A shutdown or an outage during the run makes the wish no less true.
+    const isOverruled = reason?.message === CANCELLED || reason?.name === 'TimeoutError';
+    if (!isOverruled) {
+      return { outcome: 'postponed', startedAt, durationMs, error, delayMs: thrown.delayMs };
+    }
+    failure = undefined;
+  }
   if (!reason) {
     return { outcome: failure ? 'failed' : 'succeeded', startedAt, durationMs, ...failure };
   }

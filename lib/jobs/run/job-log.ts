@@ -20,6 +20,6 @@ export function logEvent(log: Log, event: JobEvent): void {
       `${line} Its handler has not returned since the abort, and holds up the job. Have it heed its signal, or restart this replica.`,
     );
   } else if (event.outcome === 'failed' || 'thrown' in event) logFailure(log, line, event.thrown);
-  else if (event.outcome === 'skipped') log.debug(line);
+  else if (event.outcome === 'skipped' || event.outcome === 'postponed') log.debug(line);
   else log.warn(line);
 }

@@ -6,6 +6,7 @@
  * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
  * operator's force.
  */
+import { UnavailableError } from '../../support/call-errors';
 import type { Claim } from '../../claims/claim';
 import { GroupFullError } from '../../group/budget';
 import { type Cancel, sleep } from '../../support/clock';
@@ -22,7 +23,7 @@ import type { Terms } from '../record/job-node';
 import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
 import { callHandler, type HandlerResult } from './call-handler';
 import { type Overruns, watchOverruns } from './overruns';
-import { endAttempt, handBack } from './retries';
+import { endAttempt, handBack, RUNNER_DIED } from './retries';
 import { Run } from './run';
 import type { RunNode } from './run-node';
 
@@ -101,18 +102,21 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) return true;
     this.hasRun = true;
     const stopWatch = watchOverruns(context, job, terms.memory, terms.onTick);
+    job.backlog?.noteRun(this.mark.tick, base.record?.history[0]?.durationMs);
     this.result = await this.call(stored.stat.mzxid, json);
+    job.backlog?.noteRun(this.mark.tick, this.result?.durationMs);
     stopWatch();
     return this.result !== undefined;
   }
 
   /**
    * Puts the outcome in the claim's place, or hands the claim back for whoever owns the job now. Ticks
-   * that are due go first, unless a death meanwhile would have this run repeated.
+   * that are due go first, unless a death meanwhile would have this run repeated, or its next attempt lost.
    */
   release(onStored: () => void, isUrgent = false): void {
     const store = (): void => void this.storeOutcome().then(onStored);
-    if (this.result && this.job.retries === 0 && !isUrgent) {
+    const isLast = this.result && this.job.retries === 0 && this.result.outcome !== 'postponed';
+    if (isLast && !isUrgent) {
       this.context.records.pacer.enqueue('outcome', store);
     } else store();
   }
@@ -121,6 +125,18 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   reload(): void {
     const look = async (): Promise<void> => this.follow(await this.node.peek());
     look().catch(this.context.onError);
+  }
+
+  /** Leaves the handler to itself and the claim in the record, as a death would. False if it is not running. */
+  disown(): boolean {
+    const { claim, abandon } = this;
+    if (!abandon) return false;
+    this.abandon = undefined;
+    claim.isLost = true;
+    claim.abort(RUNNER_DIED);
+    this.end();
+    abandon();
+    return true;
   }
 
   /** Changes the record. False if the claim is no longer in it. */
@@ -159,6 +175,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     const { scheduledAt, attempt } = run;
     const latenessMs = context.timeOf(job) - mark.tick;
     const onStuck = (error: string): void => {
+      if (!context.claims.has(claim)) return;
       node.emit({ type: 'stuck', job, scheduledAt, attempt, error });
       void this.addToClaim({ stuck: true });
     };
@@ -168,6 +185,8 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     return new Promise((resolve) => {
       this.abandon = () => resolve(undefined);
       void callHandler(context, called, claim, run, onStuck).then((result) => {
+        // The death of one that was disowned is reported by whoever records it.
+        if (!context.claims.has(claim)) return;
         node.report(
           entryOf(mark, result),
           'thrown' in result ? { thrown: result.thrown } : undefined,
@@ -182,8 +201,10 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   private async checkpoint(value: unknown): Promise<void> {
     const { claim, context } = this;
     const subject = `Job ${quoted(this.job.name)}: the checkpoint`;
-    const checkpoint = smallJson(subject, value);
-    if (!claim.work) throw new Error(`${subject} was not stored, since the run has ended.`);
+    const checkpoint = smallJson(subject, value, 'progress');
+    if (!claim.work) {
+      throw new UnavailableError(`${subject} was not stored, since the run has ended.`);
+    }
     const settled = new AbortController();
     const lost = until([context.claims], () => claim.isLost, settled).then(() => false);
     const isStored =
@@ -191,7 +212,11 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       (await Promise.race([this.addToClaim({ checkpoint }, { share: 'work' }), lost]).finally(() =>
         settled.abort(),
       ));
-    if (!isStored) throw new Error(`${subject} was not stored, since the run has lost its claim.`);
+    if (!isStored) {
+      throw new UnavailableError(`${subject} was not stored, since the run has lost its claim.`, {
+        mayHaveHappened: true,
+      });
+    }
   }
 
   private async storeOutcome(): Promise<void> {
@@ -202,7 +227,11 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       : undefined;
     await this.edit((draft) => {
       if (!result) return handBack(draft);
-      endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result));
+      endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result), {
+        nowMs: result.startedAt + result.durationMs,
+        thrown: result.thrown,
+        delayMs: result.delayMs,
+      });
       // Reported already, whether or not it can be stored.
       draft.added.shift();
       this.afterRun?.(draft, job, result);

@@ -13,33 +13,55 @@ import {
   type RunRecord,
 } from '../record/records';
 import { endTick } from '../record/triggers';
+import { NonRetryableError } from '../retry.errors';
+import type { HandlerResult } from './call-handler';
 
 export const RUNNER_DIED = 'its runner died or was cut off';
+/** A handler that always asks for no wait must not flood ZooKeeper. */
+const MIN_DELAY_MS = 100;
 const MAX_DEATH_WAIT_MS = 16 * MAX_BACKOFF_MS;
 
-/** Ends the record's claim with this entry, and asks for a retry if the job has one left. */
+/** What the end of an attempt says of the next. */
+export interface Ending extends Pick<HandlerResult, 'thrown' | 'delayMs'> {
+  readonly nowMs: number;
+}
+
+/** Ends the record's claim with this entry, and asks for a further attempt if one is due. */
 export function endAttempt<T extends RunRecord>(
   draft: Draft<T>,
-  { retries }: Job,
+  job: Job,
   entry: Entry,
+  { nowMs, thrown, delayMs }: Ending,
 ): void {
   const mark = draft.record.claim!;
   draft.set({ claim: undefined } as Partial<T>);
   // Its schedule was removed, so the entry is reported and not kept.
   if (mark.orphaned) return void draft.added.push(entry);
   const { attempt, spared = 0, cancelled } = mark;
-  const hasSucceeded = entry.outcome === 'succeeded';
-  const mayRetry = !hasSucceeded && !cancelled && retries > 0;
-  const next = { ...attemptOf(mark), attempt: attempt + 1 };
-  if (mayRetry && wasShutDown(entry)) {
-    draft.add({ ...entry, moved: true });
-    return putBack(draft, { ...next, spared: spared + 1 });
+  const { outcome } = entry;
+  const mayGoOn = outcome !== 'succeeded' && !cancelled && !(thrown instanceof NonRetryableError);
+  if (!mayGoOn) {
+    const isCut = cancelled && (outcome === 'interrupted' || outcome === 'postponed');
+    draft.add(isCut ? { ...entry, outcome: 'cancelled' } : entry);
+    return endTick(draft, mark, outcome === 'succeeded');
   }
-  draft.add(
-    cancelled && entry.outcome === 'interrupted' ? { ...entry, outcome: 'cancelled' } : entry,
-  );
-  if (mayRetry && attempt - spared <= retries) putBack(draft, next);
-  else endTick(draft, mark, hasSucceeded);
+
+  const next = {
+    ...attemptOf(mark),
+    attempt: attempt + 1,
+    notBefore: undefined,
+    postponed: undefined,
+  };
+  const isMoved = job.retries > 0 && wasShutDown(entry);
+  draft.add(isMoved ? { ...entry, moved: true } : entry);
+  if (isMoved) return putBack(draft, { ...next, spared: spared + 1 });
+  if (delayMs !== undefined) {
+    const notBefore = nowMs + Math.max(delayMs, MIN_DELAY_MS);
+    return putBack(draft, { ...next, spared: spared + 1, notBefore, postponed: true });
+  }
+  if (attempt - spared > job.retries) return endTick(draft, mark, false);
+  const waitMs = retryWaitMs(next, draft.record, job);
+  putBack(draft, { ...next, notBefore: waitMs > MAX_BACKOFF_MS ? nowMs + waitMs : undefined });
 }
 
 /** Removes the record's claim, whose handler was never called. */
@@ -62,14 +84,21 @@ function unspend(draft: Draft<JobRecord>, { tick, attempt, trigger }: Attempt): 
 }
 
 /** The wait before a further attempt. */
-export function retryWaitMs({ tick, attempt, spared = 0 }: Attempt, record: RunRecord): number {
+export function retryWaitMs(
+  { tick, attempt, spared = 0 }: Attempt,
+  record: RunRecord,
+  { backoff }: Job,
+): number {
   const earlier = historyOf(record)
     .filter((entry) => entry.tick === tick && isRun(entry))
     .slice(0, attempt - 1);
   if (earlier[0] && wasShutDown(earlier[0])) return 0;
   // A tick that kills its process must not take one replica after another with it.
   const deaths = earlier.filter(isDeath).length;
-  return deaths > 1 ? MAX_BACKOFF_MS : backoffMs(Math.max(attempt - spared - 1, 1));
+  return Math.max(
+    deaths > 1 ? MAX_BACKOFF_MS : 0,
+    backoffMs(Math.max(attempt - spared - 1, 1), backoff),
+  );
 }
 
 /** The same for a job whose every tick does: the wait before a new one, which doubles. */

@@ -5,11 +5,11 @@
  * Invariant: once it has caught up, each entry reflects every edit. Runs send no command, so only an
  * entry's owner knows of them.
  */
-import * as v from 'valibot';
 import type { CommandFollower } from '../../group/commands';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Znode } from '../../zookeeper/protocol';
 import { readInSlices } from '../../zookeeper/read-records';
+import { UNCHECKED } from '../../zookeeper/record';
 import { type Reading, readingOf } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { LoopMemory } from '../loop/run-loop';
@@ -22,9 +22,6 @@ import { Timetable } from './timetable';
 
 /** An edit waits for this many at most. */
 const READ_IN_A_STEP = 2000;
-
-/** For a record that has not been written since it was found sound. */
-const Checked = v.custom<JobRecord>(() => true);
 
 export class Entry {
   /** It is in one timetable at most, for this time. */
@@ -56,7 +53,7 @@ export class Entry {
 
   get reading(): Reading<JobRecord> | undefined {
     const { held } = this;
-    return held && 'data' in held ? readingOf(Checked, held) : held;
+    return held && 'data' in held ? readingOf<JobRecord>(UNCHECKED, held) : held;
   }
 }
 

@@ -37,19 +37,20 @@ export function dataFor(
   return () => client.persist(() => readData(client, path, source), closed);
 }
 
-async function readData(
+/** If the schedule has just been replaced, `whose` says which data is meant. */
+export async function readData(
   client: ZkClient,
   path: string,
   fields: DataFields,
+  whose: 'claim' | 'latest' = 'claim',
 ): Promise<string | undefined> {
   const { data, dataNode } = fields;
   if (dataNode === undefined) return data;
   const znode = await client.get(`${path}/${dataNode}`);
   // Parsed here, so that a znode which something else wrote fails the run.
   if (znode) return JSON.stringify(JSON.parse(znode.data));
-  // The schedule has just been replaced.
   const { record } = decode(JobRecord, (await client.get(path))?.data);
-  if (record?.claim?.pinned) return record.claim.pinned.data;
-  if (record && record.dataNode !== dataNode) return readData(client, path, record);
+  if (whose === 'claim' && record?.claim?.pinned) return record.claim.pinned.data;
+  if (record && record.dataNode !== dataNode) return readData(client, path, record, whose);
   throw new Error("The znode with the schedule's data is gone. Store the schedule again.");
 }

@@ -1,22 +1,37 @@
 import { isDate } from 'node:util/types';
+import { DateTime } from 'luxon';
 import * as v from 'valibot';
+import { InvalidRequestError } from '../../support/call-errors';
 import { smallJson } from '../../support/json';
-import { NAME, parseOptions, show, text, typed } from '../../support/validation';
+import { checkName, NAME, parseOptions, show, text, typed } from '../../support/validation';
 import { assertTicks, EVERY_MS, Interval, MAX_CRON_LENGTH, scheduleOf } from '../define-job';
 import type { Job } from '../job';
+import { Schedule } from '../time/schedule';
+import type { Restored } from './restore';
 
-/** A call of `JobsService.schedule`, checked. */
+/** A call of `JobsService.schedule`, checked, or a schedule from a backup. */
 export interface ScheduleRequest extends Pick<Job, 'name' | 'schedule' | 'zoneIsPinned'> {
   readonly handler: string;
   /** JSON. */
   readonly data?: string;
+  readonly restored?: Restored;
 }
 
-export const DATE = v.optional(
-  v.custom<Date>(
-    (value) => isDate(value) && Math.abs(value.getTime()) <= 8e15,
-    'not a valid Date.',
+/** Without an offset it would be another time on each host. */
+function readDate(given: string): unknown {
+  const time = DateTime.fromISO(given.replace(' ', 'T'), { zone: 'system', setZone: true });
+  const isWhole = time.isValid && time.zone.type !== 'system' && /^[+-]?\d{4,6}-/.test(given);
+  return isWhole ? time.toJSDate() : given;
+}
+
+export const DATE = typed(
+  v.optional(
+    v.custom<Date>(
+      (value) => isDate(value) && Math.abs(value.getTime()) <= 8e15,
+      "not a valid Date, nor ISO text with an offset such as '2027-01-31T09:00:00+01:00'.",
+    ),
   ),
+  readDate,
 );
 
 const FIELDS = {
@@ -24,28 +39,53 @@ const FIELDS = {
   cron: typed(text(MAX_CRON_LENGTH)),
   everyMs: EVERY_MS,
   at: DATE,
+  startAt: DATE,
+  endAt: DATE,
   timeZone: typed(text(100)),
   data: v.unknown(),
 };
 
 export function defineSchedule(name: string, options: unknown): ScheduleRequest {
+  checkName('Schedule', name);
   const subject = `Schedule ${show(name)}`;
-  parseOptions(subject, { name: NAME }, { name: name ?? '' });
-  const { handler, cron, everyMs, at, timeZone, data } = parseOptions(subject, FIELDS, options);
-  if (handler === undefined) throw new Error(`${subject}: "handler" is missing.`);
+  const refuse = (field: string, problem: string): never => {
+    throw new InvalidRequestError(field, `${subject}: ${problem}`);
+  };
+  const { handler, cron, everyMs, at, timeZone, data, ...dates } = parseOptions(
+    subject,
+    FIELDS,
+    options,
+  );
+  if (handler === undefined) return refuse('handler', '"handler" is missing.');
   const times = Object.entries({ cron, everyMs: everyMs && new Interval(everyMs), at }).filter(
     ([, time]) => time,
   );
+  const [field, time] = times.at(-1) ?? ['cron'];
   if (times.length !== 1) {
-    const given = times.map(([field]) => `"${field}"`).join(' and ') || 'none';
-    throw new Error(`${subject}: give one of "cron", "everyMs" and "at". It has ${given}.`);
+    const given = times.map(([each]) => `"${each}"`).join(' and ') || 'none';
+    refuse(field, `give one of "cron", "everyMs" and "at". It has ${given}.`);
   }
-  const timing = scheduleOf(subject, times[0]![1], { timeZone });
-  assertTicks(subject, { ...timing, enabled: true });
+  if (everyMs && timeZone !== undefined) {
+    refuse(
+      'timeZone',
+      '"everyMs" counts real time, and takes no "timeZone". For a local hour, use "cron".',
+    );
+  }
+  const [startAt, endAt] = [dates.startAt?.getTime(), dates.endAt?.getTime()];
+  if (at && (startAt ?? endAt) !== undefined) {
+    refuse(
+      dates.startAt ? 'startAt' : 'endAt',
+      '"at" is a single tick, and takes no "startAt" or "endAt".',
+    );
+  }
+  if (startAt! > endAt!) refuse('endAt', '"endAt" is before "startAt".');
+  const { schedule, zoneIsPinned } = scheduleOf(subject, time, { timeZone }, field);
+  assertTicks(subject, { schedule, enabled: true }, field);
   return {
     name,
     handler,
-    ...timing,
+    schedule: Schedule.of({ ...schedule.source, startAt, endAt }),
+    zoneIsPinned,
     data: data === undefined ? undefined : smallJson(`${subject}: "data"`, data),
   };
 }

@@ -8,6 +8,7 @@ import * as v from 'valibot';
 import type { Stat } from '../../zookeeper/protocol';
 import type { Reading } from '../../zookeeper/record-node';
 import { MAX_SPENT } from '../record/edits';
+import { tryParse } from '../record/plan';
 import { type JobRecord, oneOffTimeOf, waitingTriggersOf } from '../record/records';
 
 const MINUTE_MS = 60_000;
@@ -15,14 +16,25 @@ const DAY_MS = 1440 * MINUTE_MS;
 /** Versions start again in a new znode, so an old one stays until no late write can be on its way. */
 const REMOVED_FOR_MS = 10 * MINUTE_MS;
 
-/** What the parent of all schedules holds: the latest time of a one-off that had to make room. */
-export const SchedulesRecord = v.looseObject({ clearedThrough: v.number() });
+/** A `startAt` that is no further past gives a first run at once. */
+export const ABOUT_NOW_MS = MINUTE_MS;
+
+/** What the parent of all schedules holds. */
+export const SchedulesRecord = v.looseObject({
+  /** The latest time of a one-off that had to make room. */
+  clearedThrough: v.optional(v.number()),
+  /** Where the last backups that were imported came from. */
+  origins: v.optional(v.array(v.string())),
+});
 
 /** False while it has work. A znode with no record yet has none. */
 export function isFinished(record: JobRecord | undefined): boolean {
   if (!record || record.removed) return !record?.claim;
   const { through, claim, pending } = record;
-  const isPast = through >= (oneOffTimeOf(record) ?? Infinity);
+  const isPast =
+    record.schedule.endAt === undefined
+      ? through >= (oneOffTimeOf(record) ?? Infinity)
+      : tryParse(record.schedule)?.next(through) === Infinity;
   return isPast && !claim && !pending && waitingTriggersOf(record).length === 0;
 }
 
@@ -37,12 +49,18 @@ export function lastTimeOf(record: JobRecord | undefined): number {
   return Math.max(own ?? -Infinity, record?.spent?.at(-1) ?? -Infinity);
 }
 
+/** From then on, storing a schedule with an `endAt` anew would owe no tick. */
+function endOf(record: JobRecord | undefined): number {
+  const endAt = record?.removed ? undefined : record?.schedule.endAt;
+  return (endAt ?? -Infinity) + 2 * ABOUT_NOW_MS;
+}
+
 /** On the server's clock. Until then a one-off's history can be read. */
 export function expiresAtMs(record: JobRecord | undefined, { mtimeMs }: Stat): number {
   if (!isFinished(record)) return Infinity;
   const hasSucceeded = record?.history[0]?.outcome === 'succeeded';
   const keptMs = !record || record.removed ? REMOVED_FOR_MS : (hasSucceeded ? 1 : 7) * DAY_MS;
-  return Math.max(mtimeMs + keptMs, lastTimeOf(record) + DAY_MS + 1);
+  return Math.max(mtimeMs + keptMs, lastTimeOf(record) + DAY_MS + 1, endOf(record));
 }
 
 /** Whether a one-off at this time may have run under the name, with no record left to say so. */
@@ -63,6 +81,7 @@ export function mayHaveRun(
 export function clearableAtMs({ kind, record, stat }: Reading<JobRecord>): number {
   // Its maker may be about to write it.
   if (kind === 'empty') return expiresAtMs(undefined, stat);
-  if (!record || (!record.removed && oneOffTimeOf(record) === undefined)) return Infinity;
-  return lastTimeOf(record);
+  const mayEnd =
+    record && (record.removed ?? oneOffTimeOf(record) ?? record.schedule.endAt) !== undefined;
+  return mayEnd ? Math.max(lastTimeOf(record), endOf(record)) : Infinity;
 }

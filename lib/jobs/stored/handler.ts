@@ -39,6 +39,7 @@ export function jobOf(handler: Handler, name: string, schedule: Schedule): Job {
     missedWithinMs,
     formerLatenessMs: isOneOff ? maxLatenessMs(missedRuleOf(handler, false)) : undefined,
     retries,
+    backoff: handler.backoff,
     timeoutMs,
     placement,
     shards,

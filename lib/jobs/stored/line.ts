@@ -147,6 +147,7 @@ export class Line {
     const wait = (this.wait ??= { sinceMs: nowMs, notedAtMs: nowMs });
     if (Math.abs(nowMs - wait.notedAtMs) >= NOTE_EVERY_MS) {
       wait.notedAtMs = nowMs;
+      handler.backlog?.noteWaiter(nowMs);
       handler.backlog?.note([wait.sinceMs - this.latenessMs, nowMs]);
     }
     return Math.max(wait.notedAtMs + NOTE_EVERY_MS - nowMs, 1);

@@ -2,13 +2,23 @@
 import { Draft, recordUnrun } from '../record/draft';
 import { spentOf } from '../record/edits';
 import { historyOf, isRun } from '../record/history';
-import { adoptSchedule, MAX_RANGES, NOT_IN_TIME, take, tryParse } from '../record/plan';
+import {
+  adoptSchedule,
+  MAX_RANGES,
+  NOT_IN_TIME,
+  noteWaiting,
+  take,
+  tryParse,
+} from '../record/plan';
 import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
 import { firstRecord } from '../record/registration';
-import { joinSpans, type Span } from '../record/spans';
+import { covers, joinSpans, type Span } from '../record/spans';
 import type { Reading } from '../../zookeeper/record-node';
+import { NEWEST_FORMAT } from '../../zookeeper/record';
+import { isSameSource, type Schedule } from '../time/schedule';
 import type { DataFields } from './data';
 import type { ScheduleRequest } from './define-schedule';
+import { ABOUT_NOW_MS } from './expiry';
 
 /** Undefined if the record is as asked already. */
 export function recordFor(
@@ -29,7 +39,7 @@ export function recordFor(
   } else {
     draft = new Draft(old);
     const isMoved = time !== old.schedule.time;
-    if (isMoved || request.schedule.source.zone !== old.schedule.zone) {
+    if (!isSameSource(request.schedule.source, old.schedule)) {
       keepWaitingTick(draft, request, nowMs, base.stat.mtimeMs);
     }
     adoptSchedule(draft, request, nowMs, nowMs);
@@ -37,6 +47,12 @@ export function recordFor(
     if (isMoved) draft.set({ started: startedBeside(time, draft.record) });
     if (Object.entries(fields).some(([field, value]) => old[field] !== value)) draft.set(fields);
   }
+  const { startAt } = request.schedule.source;
+  if (startAt !== (old?.removed ? undefined : old?.schedule.startAt)) {
+    oweFirstTick(draft, request.schedule, nowMs);
+  }
+  const format = request.schedule.isExtended ? NEWEST_FORMAT : 1;
+  if (format !== (draft.record.v ?? 1)) draft.set({ v: format });
   const isSpent = typeof time === 'number' && draft.record.spent?.includes(time);
   if (draft.changed && isSpent && time !== (old?.removed ? undefined : old?.schedule.time)) {
     draft.set({ through: time });
@@ -60,6 +76,21 @@ export function withPin(next: JobRecord, pinned: Attempt['pinned']): JobRecord {
     claim: claim && { ...claim, pinned: claim.pinned ?? pinned },
     pending: pending && { ...pending, pinned: pending.pinned ?? pinned },
   };
+}
+
+/** A start that has only just passed is meant as now, so the newest tick since is owed. */
+function oweFirstTick(draft: Draft<JobRecord>, schedule: Schedule, nowMs: number): void {
+  const { startAt = -Infinity } = schedule.source;
+  const tick = nowMs - startAt <= ABOUT_NOW_MS ? schedule.last(startAt - 1, nowMs) : undefined;
+  if (
+    tick === undefined ||
+    covers(draft.record.started, tick) ||
+    draft.record.pending?.tick === tick
+  ) {
+    return;
+  }
+  draft.set({ through: tick - 1, since: undefined });
+  noteWaiting(draft, [tick, tick]);
 }
 
 /** A one-off's time is a new tick. The others stay started, in case the schedule recurs again. */
@@ -96,7 +127,8 @@ function keepWaitingTick(
   if (record.claim || record.pending || record.paused || oneOffTimeOf(record) !== undefined) return;
   const schedule = tryParse(record.schedule);
   const tick = schedule?.last(Math.max(record.through, record.resumedAt ?? -Infinity), nowMs);
-  if (!schedule || tick === undefined || tick === request.schedule.source.time) return;
+  const { time, startAt = -Infinity, endAt = Infinity } = request.schedule.source;
+  if (!schedule || tick === undefined || tick === time || tick < startAt || tick > endAt) return;
   recordUnrun(draft, schedule, tick - 1, 'missed', NOT_IN_TIME);
   take(draft, schedule, { tick, attempt: 1 }, writtenAtMs);
   draft.set({ pending: { tick, attempt: 1 } });

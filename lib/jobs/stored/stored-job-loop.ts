@@ -7,7 +7,7 @@ import { IDLE, type Wait } from '../loop/run-loop';
 import { Draft } from '../record/draft';
 import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
-import { Schedule } from '../time/schedule';
+import { isSameSource, Schedule } from '../time/schedule';
 import type { Entry } from './catalog';
 import { isFinished } from './expiry';
 import { type Handler, jobOf } from './handler';
@@ -106,12 +106,10 @@ export class StoredJobLoop extends JobLoop {
   }
 
   private isJobOf({ handler, schedule }: JobRecord): boolean {
-    const { time, zone } = this.job.schedule.source;
     return (
       this.job.enabled &&
       handler === this.handler &&
-      time === schedule.time &&
-      zone === schedule.zone
+      isSameSource(this.job.schedule.source, schedule)
     );
   }
 }

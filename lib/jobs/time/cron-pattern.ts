@@ -1,13 +1,19 @@
 /**
- * The local times that a cron expression matches. `cron` reads its fields. The search is done here,
- * since that of `cron` takes half a millisecond, which is a minute for a full group.
+ * The local times that a cron expression matches. `cron` reads its fields, and `cron-parser` the
+ * items with `L` or `#`. The search is done here, since that of `cron` takes half a millisecond, which
+ * is a minute for a full group.
  */
 import { CronTime } from 'cron';
+import { CronExpressionParser } from 'cron-parser';
 import { Memo } from '../../support/memo';
 
 const DAY_MS = 86_400_000;
 /** From one 29 February to the next can be eight years. */
 const HORIZON_DAYS = 9 * 366;
+/** And from one fifth Monday of a February to the next, forty. */
+const LONG_HORIZON_DAYS = 41 * 366;
+const [DAYS, WEEKDAYS] = [3, 5];
+const IS_POSITIONAL = /[l#]/i;
 
 /** Second, minute, hour, day, month and weekday. */
 const RANGES = [
@@ -42,7 +48,42 @@ function valuesOf(text: string, index: number): Values {
   });
 }
 
+/** A day by its place in the month. */
+interface Position {
+  /** Undefined for the last day. */
+  readonly weekday?: number;
+  readonly nth: number | 'last';
+}
+
+const positions = new Memo<string, Position>(1000);
+
+function positionOf(item: string, index: number): Position {
+  return positions.get(`${index} ${item}`, () => {
+    const text = RANGES.map((_, each) => (each === index ? item.toUpperCase() : '*')).join(' ');
+    const { dayOfMonth, dayOfWeek } = CronExpressionParser.parse(text).fields;
+    const values = (index === DAYS ? dayOfMonth : dayOfWeek).values.map(String);
+    if (index === DAYS && values.join() === 'L') return { nth: 'last' };
+    const weekdays = new Set(values.map((value) => Number.parseInt(value) % 7));
+    const [weekday = NaN] = weekdays;
+    if (index === DAYS || weekdays.size > 1 || Number.isNaN(weekday)) {
+      throw new Error(`"${item}" is none of L for the last day, 5L for the last Friday, and MON#2`);
+    }
+    return { weekday, nth: dayOfWeek.nthDay || 'last' };
+  });
+}
+
+function isAt({ weekday, nth }: Position, date: Date): boolean {
+  if (weekday !== undefined && weekday !== date.getUTCDay()) return false;
+  if (nth !== 'last') return Math.ceil(date.getUTCDate() / 7) === nth;
+  const later = new Date(date.getTime() + (weekday === undefined ? 1 : 7) * DAY_MS);
+  return later.getUTCMonth() !== date.getUTCMonth();
+}
+
 export class CronPattern {
+  /** Whether it has `L`, `#` or `?`, which `cron` cannot read. */
+  readonly isExtended: boolean;
+  /** By field. */
+  private readonly positions: Position[][] = [];
   private readonly fields: [Values, Values, Values, Values, Values, Values];
 
   /** Throws for a bad expression. */
@@ -50,7 +91,10 @@ export class CronPattern {
     const texts = expression.trim().split(/\s+/);
     const hasFields = texts.length === 5 || texts.length === 6;
     const all = hasFields ? ['0', ...texts].slice(-6) : new CronTime(expression, 'UTC').toJSON();
-    this.fields = all.map(valuesOf) as CronPattern['fields'];
+    this.isExtended = [all[DAYS], all[WEEKDAYS]].some(
+      (text) => text === '?' || IS_POSITIONAL.test(text!),
+    );
+    this.fields = all.map((text, index) => this.read(text, index)) as CronPattern['fields'];
   }
 
   get hasEveryHour(): boolean {
@@ -60,7 +104,8 @@ export class CronPattern {
   /** The first match later than that second, or Infinity. Local times are counted as if they were UTC. */
   next(afterMs: number): number {
     const firstDay = Math.floor((afterMs + 1000) / DAY_MS);
-    for (let day = firstDay; day < firstDay + HORIZON_DAYS; day++) {
+    const lastDay = firstDay + (this.isExtended ? LONG_HORIZON_DAYS : HORIZON_DAYS);
+    for (let day = firstDay; day < lastDay; day++) {
       const date = new Date(day * DAY_MS);
       if (!this.fields[4].includes(date.getUTCMonth() + 1)) {
         day += Math.max(28 - date.getUTCDate(), 0);
@@ -72,13 +117,24 @@ export class CronPattern {
     return Infinity;
   }
 
+  private read(text: string, index: number): Values {
+    if (!this.isExtended || (index !== DAYS && index !== WEEKDAYS)) return valuesOf(text, index);
+    const items = text === '?' ? ['*'] : text.split(',');
+    if (items.includes('')) throw new Error(`"${text}" has an empty item`);
+    const plain = items.filter((item) => !IS_POSITIONAL.test(item));
+    this.positions[index] = items
+      .filter((item) => IS_POSITIONAL.test(item))
+      .map((item) => positionOf(item, index));
+    return plain.length > 0 ? valuesOf(plain.join(), index) : [];
+  }
+
   /** If both the days and the weekdays are restricted, either will do. */
   private hasDay(date: Date): boolean {
     const [, , , days, , weekdays] = this.fields;
-    const [isDay, isWeekday] = [
-      days.includes(date.getUTCDate()),
-      weekdays.includes(date.getUTCDay()),
-    ];
+    const isPlaced = (index: number): boolean =>
+      this.positions[index]?.some((position) => isAt(position, date)) ?? false;
+    const isDay = days.includes(date.getUTCDate()) || isPlaced(DAYS);
+    const isWeekday = weekdays.includes(date.getUTCDay()) || isPlaced(WEEKDAYS);
     return days.length < 31 && weekdays.length < 7 ? isDay || isWeekday : isDay && isWeekday;
   }
 

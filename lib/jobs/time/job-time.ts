@@ -7,6 +7,15 @@ const MIN_JUMP_MS = 50;
 /** Gives the time by which a job's ticks fall due. */
 export type TimeOf = (job: string) => number;
 
+/** Gives how long the job really waits, where its next attempt is due in `ms`. */
+export type WaitOf = (job: string, ms: number) => number;
+
+/** In place of the host's time. */
+export interface JobClock {
+  readonly nowMs: TimeOf;
+  readonly waitMs: WaitOf;
+}
+
 /** The time by which ticks fall due: this host's, or the server's while this host's is far behind. */
 export class JobTime {
   /** The server's wall clock less this host's monotonic one. */

@@ -13,6 +13,13 @@ import { ZoneOffsets } from './zone-offsets';
 export interface ScheduleSource {
   readonly time: string | number;
   readonly zone: string;
+  /** They bound the ticks, both inclusive. An interval counts from `startAt`. */
+  readonly startAt?: number;
+  readonly endAt?: number;
+}
+
+export function isSameSource(a: ScheduleSource, b: ScheduleSource): boolean {
+  return a.time === b.time && a.zone === b.zone && a.startAt === b.startAt && a.endAt === b.endAt;
 }
 
 export const MIN_INTERVAL_MS = 1000;
@@ -38,20 +45,40 @@ export class Schedule {
   private gaps: Gap[] = [];
 
   /** Throws for a bad expression or zone. */
-  static of({ time, zone }: ScheduleSource): Schedule {
-    return Schedule.known.get(`${zone} ${time}`, () => new Schedule({ time, zone }));
+  static of({ time, zone, startAt, endAt }: ScheduleSource): Schedule {
+    const whole = Schedule.known.get(`${zone} ${time}`, () => new Schedule({ time, zone }));
+    return (startAt ?? endAt) === undefined
+      ? whole
+      : new Schedule({ time, zone, startAt, endAt }, whole);
   }
 
-  private constructor(readonly source: ScheduleSource) {
-    this.offsets = ZoneOffsets.of(source.zone);
-    const everyMs = Number(INTERVAL.exec(String(source.time))?.[1]);
-    if (everyMs >= MIN_INTERVAL_MS) this.everyMs = everyMs;
-    else if (typeof source.time === 'string') this.cron = new CronPattern(source.time);
+  /** `whole` is the same without its dates, which many schedules share. */
+  private constructor(
+    readonly source: ScheduleSource,
+    private readonly whole?: Schedule,
+  ) {
+    this.offsets = whole?.offsets ?? ZoneOffsets.of(source.zone);
+    const everyMs = whole ? whole.everyMs : Number(INTERVAL.exec(String(source.time))?.[1]);
+    if (everyMs! >= MIN_INTERVAL_MS) this.everyMs = everyMs;
+    else if (typeof source.time === 'string') {
+      this.cron = whole?.cron ?? new CronPattern(source.time);
+    }
+  }
+
+  /** Whether it has dates or syntax that `cron` and 0.2.0 lack. */
+  get isExtended(): boolean {
+    return this.whole !== undefined || this.cron?.isExtended === true;
   }
 
   /** The first tick later than `afterMs`, or Infinity. */
   next(afterMs: number): number {
-    const { cron, source, everyMs } = this;
+    const { cron, source, everyMs, whole } = this;
+    if (whole) {
+      const { startAt, endAt = Infinity } = source;
+      const phaseMs = everyMs ? (startAt ?? 0) : 0;
+      const tick = whole.next(Math.max(afterMs, (startAt ?? -Infinity) - 1) - phaseMs) + phaseMs;
+      return tick <= endAt ? tick : Infinity;
+    }
     if (everyMs) return (Math.floor(afterMs / everyMs) + 1) * everyMs;
     if (!cron) return Number(source.time) > afterMs ? Number(source.time) : Infinity;
     const secondMs = Math.floor(afterMs / 1000) * 1000;

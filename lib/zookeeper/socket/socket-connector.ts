@@ -33,6 +33,18 @@ const NODE_DELETED = 2;
 const MAX_XID = 2 ** 31 - 1;
 const CLOSE_WAIT_MS = 1000;
 
+const NO_DIGEST =
+  'it has no provider for "auth" (ZK_AUTH): digest is switched off there. Set zookeeper.DigestAuthenticationProvider.enabled=true on it, or use "sasl" or a client certificate';
+const OTHER_SCHEME =
+  'it has taken the credentials, but enforces another scheme; see its enforce.auth.schemes. For x509, give "tls" a client certificate. For sasl, set "sasl" (ZK_SASL), and for digest, "auth" (ZK_AUTH)';
+
+/** A `catch` handler that names the cause of a failure to authenticate. */
+function refusedAs(cause: string): (error: ZkError) => never {
+  return (error) => {
+    throw isAuthFailure(error.serverCode) ? new Refusal(cause) : error;
+  };
+}
+
 interface Call {
   readonly xid: number;
   readonly path: string;
@@ -102,8 +114,13 @@ class SocketConnection implements Connection {
     const ticket = await this.greet();
     if (ticket.timeoutMs <= 0) return this.end('expired', 'the session has expired');
     if (sasl !== undefined) await this.authenticate(sasl);
-    if (auth !== undefined) await this.call(digestExchange(auth), '/', XID.auth);
-    await this.send({ op: 'sync', path: '/' });
+    if (auth !== undefined) {
+      await this.call(digestExchange(auth), '/', XID.auth).catch(refusedAs(NO_DIGEST));
+    }
+    const hasLogin = (auth ?? sasl) !== undefined;
+    await this.send({ op: 'sync', path: '/' }).catch(
+      hasLogin ? refusedAs(OTHER_SCHEME) : undefined,
+    );
     if (!this.events) return;
     this.isOpen = true;
     this.ping(ticket.timeoutMs / 3);
@@ -162,7 +179,7 @@ class SocketConnection implements Connection {
     const answer = answerChallenge(await step(''), credentials);
     if (!answer) {
       throw new Refusal(
-        'it offers no SASL DIGEST-MD5: it has no SASL, or wants Kerberos, which is not supported. Give it a DigestLoginModule, or unset "sasl" (ZK_SASL)',
+        'it offers no SASL DIGEST-MD5: it has no SASL, runs in fips-mode, or wants Kerberos, which is not supported. Give it a DigestLoginModule, and if it has one, set fips-mode=false. Or unset "sasl" (ZK_SASL)',
       );
     }
     const proof = await step(answer.response);

@@ -9,7 +9,9 @@ export interface Major {
   readonly versions: Record<string, string>;
 }
 
-export const NEWEST: Major = { type: 'module', versions: inject('nest').newest };
+const JEST = { '@types/jest': '30.0.0', jest: '30.5.2', 'ts-jest': '29.4.16' };
+
+export const NEWEST: Major = { type: 'module', versions: { ...inject('nest').newest, ...JEST } };
 
 /** With the tools of its time. */
 export const OLDEST: Major = {
@@ -17,9 +19,7 @@ export const OLDEST: Major = {
   versions: {
     ...inject('nest').oldest,
     '@nestjs/cli': '11.0.24',
-    '@types/jest': '30.0.0',
-    jest: '30.5.2',
-    'ts-jest': '29.4.16',
+    ...JEST,
     'ts-loader': '9.5.4',
     typescript: '5.9.3',
   },

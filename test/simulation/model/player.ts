@@ -4,11 +4,12 @@
  */
 import { suffer } from '../faults';
 import { type VirtualApp, VirtualGroup } from '../virtual-group';
+import { Backups } from './backups';
 import { checkRules } from './rules';
-import { NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, RETRIES, SHIFTY } from './script';
+import { NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, POSTPONED_MS, RETRIES, SHIFTY } from './script';
 
 const LIMITS = {
-  'jobs/job': { MAX_SCHEDULES },
+  'jobs/job': { MAX_SCHEDULES, MAX_IMPORTED: 3 * MAX_SCHEDULES },
   'zookeeper/limits': {
     SERVER_MAX_BYTES: 12_000,
     MAX_CALLER_BYTES: 3000,
@@ -29,6 +30,7 @@ export class Player {
   private readonly group: VirtualGroup;
   /** The first never joins, as a web server or a script would not. */
   private readonly apps: VirtualApp[] = [];
+  private readonly backups: Backups;
   private kind: string;
   private isCalm = false;
   private count = 0;
@@ -41,6 +43,7 @@ export class Player {
     print?: (line: string) => void,
   ) {
     this.group = new VirtualGroup({ dist, seed: script.noise });
+    this.backups = new Backups(this.group);
     this.kind = script.kind;
     this.over.promise = new Promise((resolve) => (this.over.resolve = resolve));
     if (print)
@@ -117,6 +120,14 @@ export class Player {
         return this.call(on, { op, name }, ({ jobs }) => jobs.pause(name));
       case 'prune':
         return this.call(on, { op }, ({ jobs }) => jobs.prune());
+      case 'export':
+        return this.call(on, { op }, (app) =>
+          app.jobs.serve({ subject: op }, () => this.backups.save(app)),
+        );
+      case 'import':
+        return this.restore(on, schedules);
+      case 'move':
+        return this.deploy({ kind: this.kind, ...step, isMove: true });
       case 'lock':
         for (let time = 0; time < step.times; time++) this.lock(on, 'lock', step);
         return undefined;
@@ -137,14 +148,29 @@ export class Player {
     }
   }
 
-  private optionsOf({ timing: { inMs, isDaily, everyMs }, handler, isLarge }) {
+  /** To its user, an import into a group that has gone on repeats the calls that stored and paused them. */
+  private restore(on: number, schedules) {
+    for (const item of this.backups.schedules) {
+      const { name, paused } = item.record;
+      const { options } = schedules.find((call) => JSON.stringify(call.options.data) === item.data);
+      let loading;
+      const load = (app) => (loading ??= this.backups.loaderOf(app, item));
+      this.call(on, { op: 'schedule', name, options, isImport: true }, load);
+      if (paused) this.call(on, { op: 'pause', name }, load);
+    }
+  }
+
+  private optionsOf({ timing: { inMs, isDaily, everyMs, startInMs, endInMs }, handler, isLarge }) {
     const { nowMs } = this.group;
+    const [startAt, endAt] = [startInMs, endInMs].map((ms) =>
+      ms === undefined ? ms : new Date(nowMs + ms),
+    );
     const tick = new Date(Math.ceil((nowMs + 500) / 4000) * 4000);
     const cron = `${tick.getUTCSeconds()} ${tick.getUTCMinutes()} ${tick.getUTCHours()} * * *`;
     const timing = isDaily
       ? { cron, timeZone: 'UTC' }
       : everyMs
-        ? { everyMs }
+        ? { everyMs, startAt, endAt }
         : { at: new Date(nowMs + inMs) };
     return { handler, ...timing, data: `schedule ${++this.count}`.padEnd(isLarge ? 200 : 0) };
   }
@@ -165,7 +191,10 @@ export class Player {
     app.process.deliver(() =>
       action(app).then(
         (value) => end('ok', { value }),
-        (error) => end(error.code === 'disconnected' ? 'open' : 'refused', { error }),
+        (error) =>
+          end(error.name === 'UnavailableError' && error.mayHaveHappened ? 'open' : 'refused', {
+            error,
+          }),
       ),
     );
   }
@@ -221,11 +250,25 @@ export class Player {
       !this.isCalm &&
       group.timeline.random() * script.failsOneIn > script.failsOneIn - 1 &&
       script.failsOneIn > 0;
+    const postpones =
+      !this.isCalm &&
+      handler !== 'declared' &&
+      attempt < 3 &&
+      script.postponesOneIn > 0 &&
+      group.timeline.random() < 1 / script.postponesOneIn;
     Object.assign(run, {
       to: group.nowMs,
-      outcome: signal.aborted ? 'aborted' : fails ? 'failed' : 'succeeded',
+      outcome: signal.aborted
+        ? 'aborted'
+        : postpones
+          ? 'postponed'
+          : fails
+            ? 'failed'
+            : 'succeeded',
     });
     group.trace(`${app.member.id}: END ${shown(name)} ${run.outcome}`);
+    if (postpones)
+      throw new (group.library.load('jobs/retry.errors').RetryAfterError)(POSTPONED_MS);
     if (fails) throw new Error('on purpose');
   };
 
@@ -276,7 +319,7 @@ export class Player {
     this.boot(on);
   }
 
-  private async deploy({ kind, downMs, isRolling = false }) {
+  private async deploy({ kind, downMs, isRolling = false, isMove = false }) {
     const { group, log, apps } = this;
     const deploy = { op: 'deploy', downMs, from: group.nowMs, to: Infinity };
     const indexes = Array.from({ length: this.script.workers + 1 }, (_, index) => index);
@@ -290,12 +333,13 @@ export class Player {
       app.kill();
       this.bury(app);
     };
-    group.trace(`DEPLOY ${JSON.stringify({ kind, downMs, isRolling })}`);
+    group.trace(`DEPLOY ${JSON.stringify({ kind, downMs, isRolling, isMove })}`);
     log.troubles.push(deploy);
     if (kind !== this.kind || log.kinds.length === 0) log.kinds.push({ kind, deploy });
     this.kind = kind;
     if (!isRolling) {
       for (const app of apps) await close(app);
+      if (isMove) await this.backups.move();
       await group.pass(downMs);
     }
     for (const index of indexes) {
@@ -323,9 +367,10 @@ export class Player {
     );
     for (const name of new Set(log.calls.flatMap((call) => (call.op === 'pause' ? call.name : []))))
       this.perform({ op: 'resume', name }, 0);
-    const isBusy = ({ owner, running, waitingTriggers, dueSince }) =>
+    const isBusy = ({ owner, running, waitingTriggers, dueSince, lastRun }) =>
       owner &&
-      (+running?.scheduledAt <= log.endMs ||
+      (lastRun?.outcome === 'postponed' ||
+        +running?.scheduledAt <= log.endMs ||
         waitingTriggers.length > 0 ||
         +dueSince <= log.endMs + 2000);
     // A job whose replicas have died twice waits for minutes.

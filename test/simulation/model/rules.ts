@@ -5,7 +5,7 @@
  */
 import { Violation } from '../checker';
 import { EPOCH_MS } from '../timeline';
-import { DAY_MS, MAX_SCHEDULES, MISSED_WITHIN_MS, SHIFTY } from './script';
+import { DAY_MS, MAX_SCHEDULES, MISSED_WITHIN_MS, POSTPONED_MS, SHIFTY } from './script';
 import { hasTick, isOk, nextTick, overlaps, SLACK_MS, Story } from './story';
 
 type Rules = Record<string, (subject: any, story: Story) => unknown>;
@@ -61,7 +61,7 @@ const FOR_RUNS: Rules = {
     return (
       run.handler !== 'declared' ||
       !isPlain(run, story) ||
-      stored.some(({ options }) => !options || options.at)
+      stored.some(({ options }) => !options || options.at || options.endAt)
     );
   },
 
@@ -100,6 +100,41 @@ const FOR_RUNS: Rules = {
       triggers.some(({ data }) => data === run.data) ||
       stored.some(fits)
     );
+  },
+
+  'no tick is owed from before its schedule': (run, story) =>
+    run.handler === 'declared' ||
+    !isPlain(run, story) ||
+    story
+      .calls('schedule', -Infinity, run.from)
+      .some(
+        (call) =>
+          hasTick(call, run.tick) &&
+          (call.options.at ||
+            call.from - SLACK_MS <= run.tick ||
+            call.from - call.options.startAt <= 60_000 + SLACK_MS),
+      ),
+
+  'a postponed attempt waits': (run, story) => {
+    const last = story.before(run).findLast(({ shard }) => shard === run.shard);
+    if (last?.outcome !== 'postponed' || run.attempt !== last.attempt + 1) return true;
+    return (
+      run.from >= last.to + POSTPONED_MS - SLACK_MS || story.faults(last.from, run.from).length > 0
+    );
+  },
+
+  'a postponed attempt is followed by another': (run, story) => {
+    const handlers = story
+      .definitions(Math.min(run.tick, run.from) - SLACK_MS, Infinity)
+      .map(({ options }) => options?.handler);
+    const mayBeEnded =
+      story.isShifty ||
+      new Set(handlers.filter(Boolean)).size > 1 ||
+      story.has('cancel unschedule', run.from - SLACK_MS) ||
+      story.faults(run.from, Infinity).length > 0;
+    const isNext = (each) =>
+      each.tick === run.tick && each.shard === run.shard && each.attempt === run.attempt + 1;
+    return run.outcome !== 'postponed' || mayBeEnded || story.runs.some(isNext);
   },
 
   'attempts have the same data': (run, story) =>
@@ -216,7 +251,8 @@ const FOR_CALLS: Rules = {
 /** By the words of each refusal: whether it can be true. */
 const REFUSALS: Rules = {
   'There is no job "[^"]*"\\.$': ({ from, to }, story) =>
-    story.isShifty || story.definitions(from, to).some(({ options }) => !options || options.at),
+    story.isShifty ||
+    story.definitions(from, to).some(({ options }) => !options || options.at || options.endAt),
   'has that name|is declared in code': (_, story) => story.isShifty,
   'is too old': ({ options: { at }, to }, { log }) =>
     at < to - DAY_MS ||
@@ -231,6 +267,8 @@ const REFUSALS: Rules = {
   'is no longer known': (_, story) =>
     story.isShifty || story.runs.filter(({ outcome }) => outcome !== 'succeeded').length > 4,
   'triggers waiting already': (_, story) => story.calls('trigger rerun').length > 16,
+  'not connected to ZooKeeper|shutting down|The app has shut down': ({ from, to }, { log }) =>
+    log.troubles.some((each) => overlaps(each, from, to)),
   'is in the future': ({ tick, from }) => tick > from - SLACK_MS,
 };
 

@@ -7,6 +7,7 @@ export const MAX_SCHEDULES = 5;
 /** That of the handler `strict`. Under `patient`, a one-off runs however late. */
 export const MISSED_WITHIN_MS = 2000;
 export const RETRIES = 1;
+export const POSTPONED_MS = 2500;
 /** Deploys make it a task, a declared job or neither. It may be a stored schedule's too. */
 export const SHIFTY = 'shifty';
 export const NAMES = [
@@ -32,6 +33,14 @@ const timing = weighted(
   // Once a day, from the next multiple of four seconds, so that many share their tick.
   [3, fc.constant({ isDaily: true })],
   [1, fc.constant({ everyMs: 2000 })],
+  [
+    2,
+    fc.record({
+      everyMs: fc.constant(3000),
+      startInMs: fc.constantFrom(0, 1700, -100_000),
+      endInMs: fc.constantFrom(1700, 8000, 8000, undefined),
+    }),
+  ],
 );
 const schedule = {
   timing,
@@ -72,6 +81,8 @@ const call = weighted(
   [1, step('history', { name })],
   [1, step('list')],
   [1, step('prune')],
+  [1, step('export')],
+  [1, step('import')],
   [2, step('lock', { ...lock, holdMs: between(0, 1500) })],
 );
 
@@ -92,6 +103,7 @@ const upheaval = weighted(
   [4, step('deploy', { kind, isRolling: fc.boolean(), downMs: between(0, 4000) })],
   [2, step('night', { downMs: fc.constantFrom(600_000, 1.1 * DAY_MS, 8 * DAY_MS) })],
   [1, step('lock many')],
+  [2, step('move', { downMs: between(0, 1000) })],
 );
 
 const steps = (afterMs, ...choices: [number, any][]) =>
@@ -170,5 +182,6 @@ export const scripts = fc.record({
   }),
   workMs: fc.constantFrom(30, 600, 2400),
   failsOneIn: fc.constantFrom(0, 2, 1.3),
+  postponesOneIn: fc.constantFrom(0, 0, 3),
   steps: themes,
 });

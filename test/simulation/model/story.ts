@@ -19,8 +19,12 @@ function possible(writes, from, to) {
 }
 
 /** The first tick of a `schedule` call that is later than `afterMs`. Its cron is a daily one. */
-export function nextTick({ options: { at, everyMs, cron } }, afterMs) {
+export function nextTick({ options: { at, everyMs, cron, startAt, endAt } }, afterMs) {
   if (at) return +at > afterMs ? +at : Infinity;
+  if (startAt) {
+    const tick = +startAt + Math.max(Math.floor((afterMs - startAt) / everyMs) + 1, 0) * everyMs;
+    return tick > (endAt ?? Infinity) ? Infinity : tick;
+  }
   const [seconds, minutes, hours] = cron?.split(' ').map(Number) ?? [0, 0, 0];
   const [periodMs, phaseMs] = [everyMs ?? DAY_MS, ((hours * 60 + minutes) * 60 + seconds) * 1000];
   return (Math.floor((afterMs - phaseMs) / periodMs) + 1) * periodMs + phaseMs;

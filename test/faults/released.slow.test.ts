@@ -2,7 +2,10 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import fc from 'fast-check';
 import { describe } from 'vitest';
+import { Schedule } from '#lib/jobs/time/schedule';
+import { anyExpression, change, expression, nearby } from '../jobs/expressions';
 import { cli } from '../operate/cli';
 import { runningOf } from '../support/history';
 import { buildReleased } from '../support/released';
@@ -75,6 +78,35 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expectNoComplaint(group, expect);
   });
 
+  test('a schedule with dates or new syntax is left alone by it, and runs on time here', async ({
+    group,
+    expect,
+  }) => {
+    const config = { handlers: [{ name: 'report' }] };
+    const [old] = await group.addMany(1, { ...config, library });
+    const [next] = await group.addMany(1, config);
+    const startAt = Date.now() + 1234;
+    const timings = {
+      phased: { everyMs: 1000, startAt: new Date(startAt) },
+      ended: { everyMs: 1000, endAt: new Date(0) },
+      later: { cron: '* * * * * *', startAt: '2099-01-01T00:00Z' },
+      last: { cron: '* * * L 2 ?', startAt: '2099-01-01T00:00Z' },
+      plain: { everyMs: 1000 },
+    };
+    for (const entry of Object.entries(timings))
+      await next.run(
+        ({ jobs }, [name, timing]) => jobs.schedule(name, { handler: 'report', ...timing }),
+        entry,
+      );
+    await until(() => old.all('start', 'plain').length >= 3);
+    old.signal('SIGKILL');
+    await until(() => next.all('start', 'phased').length >= 2);
+    const namesOf = (replica) => new Set(replica.all('start').map(({ job }) => job));
+    expect(namesOf(old)).toEqual(new Set(['plain']));
+    expect([...namesOf(next)].filter((name) => name !== 'plain')).toEqual(['phased']);
+    expect(next.all('start', 'phased').filter(({ tick }) => (tick - startAt) % 1000)).toEqual([]);
+  });
+
   test("each obeys the other's triggers, pauses and cancels", async ({ group, expect }) => {
     const jobsOf = (side) => [{ name: side, cron: YEARLY, holds: true }];
     const old = await group.add({ library, jobs: jobsOf('old') });
@@ -125,7 +157,7 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     const [old] = await group.addMany(1, { setUp, library });
     await fresh.run(({ leader }) => leader.leave());
     await expect(fresh.run(runOnce, ['split', { scheduledAt: split.scheduledAt }])).rejects.toThrow(
-      'is also on "r1", whose older nestjs-zk-leader would run every shard again',
+      'is also on a replica whose older nestjs-zk-leader would run every shard again',
     );
     expect(await fresh.run(runOnce, ['whole', { scheduledAt: whole.scheduledAt }])).toMatchObject({
       outcome: 'succeeded',
@@ -225,3 +257,39 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expectNoComplaint(group, expect);
   });
 });
+
+test.runIf(library)(
+  'every expression that 0.2.0 takes has the ticks of 0.2.0, in any zone',
+  ({ expect }) => {
+    const released = require(join(library, 'jobs/time/schedule.js')).Schedule;
+    const zones = fc.constantFrom(
+      'UTC',
+      'Europe/Berlin',
+      'America/New_York',
+      'Australia/Lord_Howe',
+      'America/Santiago',
+      'Asia/Kathmandu',
+      'UTC+5:30',
+    );
+    const anywhere = fc.tuple(
+      zones,
+      fc.integer({ min: Date.parse('2026-01-01'), max: Date.parse('2029-01-01') }),
+    );
+    const atChange = fc
+      .tuple(change, nearby)
+      .map(([[zone, atMs], byMs]) => [zone, atMs + byMs] as const);
+    fc.assert(
+      fc.property(
+        fc.oneof(anyExpression, expression),
+        fc.oneof(anywhere, atChange),
+        (time, [zone, fromMs]) => {
+          const [theirs, ours] = [released.of({ time, zone }), Schedule.of({ time, zone })];
+          for (let count = 0, tick = fromMs; count < 3 && tick < Infinity; count++) {
+            expect(ours.next(tick)).toBe((tick = theirs.next(tick)));
+          }
+        },
+      ),
+      { seed: 1, numRuns: Number(process.env.FUZZ_RUNS ?? 400) },
+    );
+  },
+);
