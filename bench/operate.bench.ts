@@ -18,7 +18,7 @@ import { cli } from '../test/operate/cli';
 import { startWebApp } from '../test/operate/web-app';
 import { Group } from '../test/support/group';
 import { Link } from '../test/support/link';
-import { figure, medianAndWorst, printTable } from './report';
+import { figure, medianAndWorst, printTable, timesOf } from './report';
 import type { Bench, Suite } from './suite';
 
 type Row = (string | number)[];
@@ -50,11 +50,9 @@ function rowOf(name: string, timesMs: number[]): Row {
   return [name, medianAndWorst(timesMs)];
 }
 
-async function timeCli(group: object, exitCode: number, expected: string): Promise<number> {
-  const startMs = performance.now();
+async function runStatus(group: object, exitCode: number, expected: string): Promise<void> {
   const { code, out, err } = await cli(group, ['status']);
   if (code !== exitCode || !(out + err).includes(expected)) throw new Error(`status: ${out}${err}`);
-  return performance.now() - startMs;
 }
 
 /** Nightly jobs, each at a minute of its own, some hours from now. */
@@ -100,8 +98,7 @@ async function timeStatus(
   try {
     while (members.length < size.members) members.push(await join(group, jobs, members.length));
     await until(() => members[0]!.link.view.master);
-    const timesMs: number[] = [];
-    while (timesMs.length < trials) timesMs.push(await timeCli(group, 0, `${size.members - 1}. `));
+    const timesMs = await timesOf(trials, () => runStatus(group, 0, `${size.members - 1}. `));
     return rowOf(`status: ${figure(size.jobs)} jobs, ${size.members} members`, timesMs);
   } finally {
     await Promise.all([group.dispose(), ...members.map((member) => member.close(0))]);
@@ -128,10 +125,10 @@ async function join({ name, connect }: Group, jobs: Job[], index: number): Promi
 async function timeGivingUp(server: ZooKeeperServer): Promise<Row> {
   const link = await new Link(server.port).open();
   link.silence();
-  const timesMs: number[] = [];
-  for (const connect of [link.connect, `127.0.0.1:${await freePort()}`]) {
-    timesMs.push(await timeCli({ connect, name: 'any' }, 3, 'unreachable'));
-  }
+  const servers = [link.connect, `127.0.0.1:${await freePort()}`];
+  const timesMs = await timesOf(servers.length, (trial) =>
+    runStatus({ connect: servers[trial], name: 'any' }, 3, 'unreachable'),
+  );
   link.close();
   return rowOf('giving up: a silent server, a closed port', timesMs);
 }
@@ -149,19 +146,6 @@ async function untilShown([selector, text]: string[]): Promise<void> {
   while (document.querySelector(selector)?.textContent !== text) {
     await new Promise((resolve) => requestAnimationFrame(resolve));
   }
-}
-
-async function timesOf(
-  trials: number,
-  action: (trial: number) => Promise<unknown>,
-): Promise<number[]> {
-  const timesMs: number[] = [];
-  while (timesMs.length < trials) {
-    const startMs = performance.now();
-    await action(timesMs.length);
-    timesMs.push(performance.now() - startMs);
-  }
-  return timesMs;
 }
 
 async function timePage(

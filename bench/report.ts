@@ -18,3 +18,16 @@ export function printTable(title: string, header: string[], rows: (string | numb
   const table = [header, header.map(() => '---'), ...rows].map(line);
   console.log(`\n### ${title}\n\n${table.join('\n')}`);
 }
+
+export async function timesOf(
+  trials: number,
+  action: (trial: number) => Promise<unknown>,
+): Promise<number[]> {
+  const timesMs: number[] = [];
+  while (timesMs.length < trials) {
+    const startMs = performance.now();
+    await action(timesMs.length);
+    timesMs.push(performance.now() - startMs);
+  }
+  return timesMs;
+}

@@ -10,6 +10,8 @@ import type {
   JobHistoryEntry,
   JobListOptions,
   JobStatus,
+  RetryOptions,
+  RetryTarget,
   ScheduleOptions,
   TriggeredRun,
   TriggerOptions,
@@ -19,6 +21,7 @@ import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';
 import { Replica } from './replica';
 import { JobLister } from './status/job-lister';
+import { findRetries } from './status/retry-search';
 import { InvalidRequestError } from './support/call-errors';
 import { smallJson } from './support/json';
 import { quoted } from './support/text';
@@ -37,9 +40,12 @@ import {
 } from './support/validation';
 import { withAnySignal } from './support/wait';
 import { type Call, serveCall } from './work/calls';
-import { setPaused } from './work/pause';
+import { retryText } from './work/effects';
+import { setHandlerPaused, setPaused } from './work/pause';
 import { pruneGroup } from './work/prune';
+import { CAUSE, choiceOf, retryJob, retryJobs } from './work/retry';
 
+const RETRY_FIELDS = { since: DATE, cause: CAUSE };
 const LIST_FIELDS = {
   handler: NAME,
   prefix: text(200),
@@ -140,17 +146,51 @@ export class JobsService {
   async cancel(job: string, options: { force?: boolean } = {}): Promise<void> {
     const subject = subjectOf(job);
     const { force } = parseOptions(subject, { force: flag }, options);
-    return this.serve({ subject, isEdit: true }, () => this.replica.admin.cancel(job, force));
+    await this.serve({ subject, isEdit: true }, () => this.replica.admin.cancel(job, force));
   }
 
-  /** For the whole group, and across restarts. A job's run finishes; a task is aborted. */
-  pause(jobOrTask: string): Promise<void> {
-    return this.setPaused(jobOrTask, true);
+  /**
+   * Runs the newest tick of each job that matches again, if it failed, was interrupted or was missed.
+   * It resolves once the requests are stored, and gives how many ticks they are.
+   *
+   * @example
+   * const count = await jobs.retry({ handler: 'report', cause: '3f9a1c2' });
+   */
+  async retry(target: string | RetryTarget, options: RetryOptions = {}): Promise<number> {
+    const { replica } = this;
+    if (typeof target !== 'object' || target === null) {
+      const subject = subjectOf(target);
+      const choose = choiceOf(parseOptions(subject, RETRY_FIELDS, options));
+      return this.serve({ subject, isEdit: true }, () => retryJob(replica, target, choose));
+    }
+    const all = { ...objectOf('retry', options), ...objectOf('retry', target) };
+    const given = parseOptions('retry', { handler: NAME, prefix: NAME, ...RETRY_FIELDS }, all);
+    if ((given.handler ?? given.prefix) === undefined) {
+      throw new InvalidRequestError('handler', 'retry: give a name, a "handler" or a "prefix".');
+    }
+    const choose = choiceOf(given);
+    return this.serve({ subject: 'retry', isEdit: true }, async () => {
+      const { jobs } = await findRetries(replica.access, given, choose);
+      const retried = await retryJobs(replica, jobs, choose);
+      if (retried.refused.length > 0) replica.log.warn(retryText(retried));
+      return retried.count;
+    });
   }
 
-  /** The ticks of the pause are not made up for, except that of a one-off. */
-  resume(jobOrTask: string): Promise<void> {
-    return this.setPaused(jobOrTask, false);
+  /**
+   * For the whole group, and across restarts. A job's run finishes; a task is aborted. The ticks of a
+   * handler wait, those of schedules that are stored later too.
+   *
+   * @example
+   * await jobs.pause({ handler: 'report' });
+   */
+  pause(target: string | { handler: string }): Promise<void> {
+    return this.setPaused(target, true);
+  }
+
+  /** The ticks of a job's pause are not made up for, except that of a one-off. Those of a handler's are. */
+  resume(target: string | { handler: string }): Promise<void> {
+    return this.setPaused(target, false);
   }
 
   /**
@@ -225,11 +265,19 @@ export class JobsService {
     );
   }
 
-  private async setPaused(name: string, isPaused: boolean): Promise<void> {
+  private async setPaused(target: string | { handler: string }, isPaused: boolean): Promise<void> {
     const { replica } = this;
-    return this.serve({ subject: subjectOf(name), isEdit: true }, () =>
-      setPaused(replica, name, isPaused, replica.tasks.loops.get(name)?.task),
-    );
+    if (typeof target === 'object' && target !== null) {
+      const fields = { handler: v.nonOptional(NAME, 'not text.') };
+      const { handler } = parseOptions(isPaused ? 'pause' : 'resume', fields, target);
+      await this.serve({ subject: `Handler ${quoted(handler)}`, isEdit: true }, () =>
+        setHandlerPaused(replica.access, handler, isPaused),
+      );
+    } else {
+      await this.serve({ subject: subjectOf(target), isEdit: true }, () =>
+        setPaused(replica, target, isPaused, replica.tasks.loops.get(target)?.task),
+      );
+    }
   }
 
   private serve<T>(call: Call, work: () => Promise<T>): Promise<T> {

@@ -8,6 +8,7 @@ import { type Command, CommandFollower } from './group/commands';
 import { type Layout, layoutOf } from './group/layout';
 import { PlacementView } from './group/placement-view';
 import type { FailingTask } from './group/records';
+import { Stacks } from './group/stacks';
 import { JobRunner } from './jobs/job-runner';
 import { Namesake } from './jobs/stored/namesake';
 import type { JobClock } from './jobs/time/job-time';
@@ -88,6 +89,7 @@ export class Replica {
       view,
       records,
       budget,
+      stacks: new Stacks({ client, layout }, clock, onError),
       clock,
       layout,
       log,

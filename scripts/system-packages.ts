@@ -11,7 +11,15 @@ export async function installSystemPackages(
   advice: string,
 ): Promise<void> {
   const sudo = process.getuid?.() === 0 ? [] : ['sudo'];
-  const apt = [...sudo, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq'];
+  const apt = [
+    ...sudo,
+    'env',
+    'DEBIAN_FRONTEND=noninteractive',
+    'apt-get',
+    '-qq',
+    '-o',
+    'DPkg::Lock::Timeout=300',
+  ];
   let commands: string[][] = [];
   if (hasCommand('apt-get')) {
     commands = [

@@ -1,6 +1,7 @@
 import type { Budget } from '../group/budget';
 import type { Layout } from '../group/layout';
 import type { PlacementView } from '../group/placement-view';
+import type { Stacks } from '../group/stacks';
 import type { KeeperLink } from '../link/keeper-link';
 import type { Leadership } from '../link/leadership';
 import type { RecordsLink } from '../link/records-link';
@@ -16,6 +17,7 @@ export interface MemberContext {
   readonly claims: Claims;
   readonly view: PlacementView;
   readonly budget: Budget;
+  readonly stacks: Stacks;
   readonly clock: Clock;
   readonly layout: Layout;
   readonly log: Log;

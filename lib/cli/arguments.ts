@@ -60,7 +60,7 @@ function parse(args: string[], env: NodeJS.ProcessEnv): Task {
     options: optionsOf(flags),
     allowPositionals: true,
   });
-  const operand = operandOf(name, command, positionals.slice(1));
+  const operand = operandOf(name, command, positionals.slice(1), values);
   const schemas = Object.entries(flags).map(([flag, { schema }]) => [flag, schema] as const);
   const given = parseOptions(name, Object.fromEntries(schemas), values);
   const target = resolveTarget(name, given as { connect?: string; name?: string }, env);
@@ -76,12 +76,23 @@ function optionsOf(flags: Flags): ParseArgsConfig['options'] {
   return Object.fromEntries(options);
 }
 
-function operandOf(name: string, { operand: noun }: Command, operands: string[]): string {
+function operandOf(
+  name: string,
+  { operand: noun, instead = [] }: Command,
+  operands: string[],
+  values: object,
+): string {
   const [operand = ''] = operands;
+  const many = instead.find((flag) => flag in values);
+  if (many && operands.length > 0)
+    throw new Error(`${name} takes a ${noun} or --${many}, not both.`);
   if (!noun && operands.length > 0) {
     throw new Error(`${name} takes no argument. The group is named with --name.`);
   }
-  if (noun && operand === '') throw new Error(`Name the ${noun}: ${PROGRAM} ${name} <${noun}>.`);
+  if (noun && !many && operand === '') {
+    const others = instead.map((flag) => `, or pass --${flag}`).join('');
+    throw new Error(`Name the ${noun}: ${PROGRAM} ${name} <${noun}>${others}.`);
+  }
   if (operands.length > 1) {
     throw new Error(`${name} takes one ${noun}. Quote a name that has spaces.`);
   }

@@ -1,5 +1,6 @@
+import { DateTime } from 'luxon';
 import * as v from 'valibot';
-import { flag, typed } from '../support/validation';
+import { flag, NAME, typed, unquoted } from '../support/validation';
 import type { Flag, Flags } from './command';
 
 export function toggle(help: string, short?: string): Flag<boolean | undefined> {
@@ -21,6 +22,25 @@ function readDuration(text: string): unknown {
 export function duration(help: string): Flag<number | undefined> {
   const number = v.number('not a time with a unit, such as 500ms, 90s, 15m, 12h or 30d.');
   return { help, value: 'time', schema: typed(v.optional(number), readDuration) };
+}
+
+/** As `history` prints it, in this host's zone, or in ISO 8601. Or else as how long ago it was. */
+function readTime(text: string): unknown {
+  const agoMs = readDuration(text);
+  if (typeof agoMs === 'number') return new Date(Date.now() - agoMs);
+  const time = DateTime.fromISO(text.replace(' ', 'T'));
+  return time.isValid ? time.toJSDate() : text;
+}
+
+export function date(help: string): Flag<Date | undefined> {
+  const schema = v.date('not a time such as "2027-01-31 03:00:00", nor one ago such as 12h.');
+  return { help, value: 'date', schema: typed(v.optional(schema), readTime) };
+}
+
+/** A blank one is refused, since it would widen what is meant. */
+export function named(help: string, value: string): Flag<string | undefined> {
+  const clean = v.transform((text: unknown) => (typeof text === 'string' ? unquoted(text) : text));
+  return { help, value, schema: v.pipe(v.unknown(), clean, NAME) };
 }
 
 /** Checked with the library's own settings. */

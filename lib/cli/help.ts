@@ -29,6 +29,7 @@ export function programHelp(): string {
     section('Examples', [
       [`${PROGRAM} status --connect zk1:2181 --name billing`],
       [`${PROGRAM} trigger Invoices.send`],
+      [`${PROGRAM} retry --handler report`],
       [`${PROGRAM} prune --help`],
     ]),
   ].join('\n\n');
@@ -42,8 +43,9 @@ export function commandHelp(name: string, command: Command): string {
   ].join('\n\n');
 }
 
-function usage(name: string, { operand }: Command): string {
-  return operand ? `${name} <${operand}>` : name;
+function usage(name: string, { operand, instead }: Command): string {
+  if (!operand) return name;
+  return instead ? `${name} [<${operand}>]` : `${name} <${operand}>`;
 }
 
 function rowsOf(flags: Flags): string[][] {

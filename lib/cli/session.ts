@@ -6,7 +6,8 @@ import { layoutOf } from '../group/layout';
 import { type UnknownJobError, unknownAmong } from '../support/call-errors';
 import { JobAdmin } from '../work/job-admin';
 import type { NamedGroup } from '../status/group-status';
-import { readWork } from '../status/snapshot';
+import { scanJobs } from '../status/job-scan';
+import { JobNames } from '../status/job-selection';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { socketClient } from '../zookeeper/choose-client';
@@ -103,8 +104,9 @@ export class OperatorSession {
 
   /** An operator is told which names there are. */
   async unknownJob(name: string): Promise<UnknownJobError> {
-    const { jobs } = await readWork(this.access.client, this.access.layout);
-    return unknownAmong(name, [...new Set(jobs.map((job) => job.name))].toSorted());
+    const known = new JobNames({});
+    await scanJobs(this.access, [known]);
+    return unknownAmong(name, [...known.names].toSorted());
   }
 
   private awaitLoss(): Promise<never> {

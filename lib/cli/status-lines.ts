@@ -1,13 +1,16 @@
-import type { GroupStatus, MasterStatus, MemberStatus } from '../status/group-status';
+import type { MasterStatus, MemberStatus } from '../status/group-status';
 import type { JobReport } from '../status/job-report';
 import { printable, quoted } from '../support/text';
 import { coloured, formatRelative, formatTime, table, zoneNote } from './format';
+import { handlerLines } from './handler-lines';
+import type { ShownStatus } from './status-view';
 import { lockLines, taskLines } from './task-lines';
 
 const NONE = '-';
 
 /** A group's status, for people. */
-export function statusLines({ group, master, members, jobs, tasks, locks }: GroupStatus): string[] {
+export function statusLines(status: ShownStatus): string[] {
+  const { summary, group, master, members, jobs, handlers, tasks } = status;
   const standbys = members.filter(({ role }) => role === 'standby');
   const away = members.filter(({ role }) => role === 'away');
   const queue = standbys.map((member, index) => `${index + 1}. ${describe(member)}`);
@@ -17,11 +20,21 @@ export function statusLines({ group, master, members, jobs, tasks, locks }: Grou
     ...labelled('Queue', queue.length > 0 ? queue : ['empty']),
     ...labelled('Away', away.map(describe)),
   ]);
-  const top = [...head, '', ...taskLines(tasks), ...lockLines(locks)];
-  if (jobs.length === 0) return [...top, 'No jobs.'];
+  const top = [
+    ...(summary.length > 0 ? summary : ['Nothing is in trouble.']),
+    '',
+    ...head,
+    '',
+    ...(status.countedAt ? handlerLines(handlers) : ['Counting the stored schedules…', '']),
+    ...taskLines(tasks),
+    ...lockLines(status),
+  ];
+  if (jobs.length === 0) return [...top, handlers.length > 0 ? 'No job is listed.' : 'No jobs.'];
 
   const header = ['JOB', 'STATE', 'SCHEDULE', 'OWNER', 'LAST RUN', 'NEXT RUN'];
   const notes = [...jobs.flatMap(notesOn), ...jobs.flatMap(progressOf)];
+  if (status.hasMore)
+    notes.push(`These are the first ${jobs.length} that match. For all, pass --all.`);
   return [...top, ...table([header, ...jobs.map(rowOf)]), '', ...notes, zoneNote()];
 }
 
@@ -56,10 +69,18 @@ function rowOf(job: JobReport): string[] {
   ];
 }
 
-function progressOf({ name, running, conflict, waitingTriggers: { length } }: JobReport): string[] {
+function progressOf(job: JobReport): string[] {
+  const {
+    name,
+    running,
+    conflict,
+    parts = [],
+    waitingTriggers: { length },
+  } = job;
   const checkpoint = JSON.stringify(running?.checkpoint) as string | undefined;
   return [
     conflict,
+    ...parts.map(printable),
     checkpoint && `its run is at the checkpoint ${printable(checkpoint)}.`,
     length > 0 && `waiting triggers: ${length}.`,
   ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}` : []));

@@ -1,5 +1,5 @@
 /** The tasks and locks of a group's status, for people. */
-import type { LockReport } from '../status/lock-report';
+import type { LockStatus } from '../status/lock-report';
 import type { TaskReport } from '../status/task-report';
 import { printable } from '../support/text';
 import { coloured, formatRelative, table } from './format';
@@ -19,13 +19,20 @@ export function taskLines(tasks: TaskReport[]): string[] {
   return [...table([['TASK', 'STATE', 'PARTITION', 'REPLICA', 'STARTED', 'FAILURE'], ...rows]), ''];
 }
 
-export function lockLines(locks: LockReport[]): string[] {
+export function lockLines({ locks, lockCount }: LockStatus): string[] {
   if (locks.length === 0) return [];
-  const rows = locks.map(({ name, holder, askedAt, waiting }) => [
+  const rows = locks.map(({ name, holder, askedAt, heldSince, waiting, waiters }) => [
     printable(name),
     printable(holder),
     formatRelative(askedAt),
+    heldSince ? formatRelative(heldSince) : '-',
     String(waiting),
+    printable(waiters.join(', ')),
   ]);
-  return [...table([['LOCK', 'HOLDER', 'ASKED', 'WAITING'], ...rows]), ''];
+  const header = ['LOCK', 'HOLDER', 'ASKED', 'TAKEN', 'WAITING', 'NEXT'];
+  const more =
+    lockCount > locks.length
+      ? [`These are ${locks.length} of ${lockCount} locks, the longest lines first.`]
+      : [];
+  return [...table([header, ...rows]), ...more, ''];
 }

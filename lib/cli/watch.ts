@@ -1,24 +1,58 @@
-import type { NamedGroup } from '../status/group-status';
+import type { JobListOptions } from '../jobs/job.types';
+import { restAfter } from '../status/census';
+import { type NamedGroup, readStatus } from '../status/group-status';
+import type { JobReport } from '../status/job-report';
 import { StatusFeed, type StatusView } from '../status/status-feed';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { printable } from '../support/text';
 import { formatTime } from './format';
 import { type Output, toJson } from './output';
 import { statusLines } from './status-lines';
+import { shownOf, type ShownStatus } from './status-view';
 
 const HOME_AND_CLEAR = '\x1b[H\x1b[J';
 const WRAP_OFF = '\x1b[?7l';
 const WRAP_ON = '\x1b[?7h';
 
+type ShownView = Omit<StatusView, 'status'> & { readonly status?: ShownStatus };
+
 /** Shows each view until a signal comes. An outage does not end it. */
-export function watch(access: NamedGroup, output: Output): Promise<void> {
+export function watch(
+  access: NamedGroup,
+  listing: JobListOptions | undefined,
+  output: Output,
+): Promise<void> {
   const show = process.stdout.isTTY && !output.isJson ? redraw : appending(output);
+  const { clock } = access;
+  let view: StatusView = {};
+  let shown: ShownStatus | undefined;
+  let listed: JobReport[] | undefined;
+  let listAtMs = -Infinity;
+  const step = async (): Promise<NextStep> => {
+    const { status, stale } = view;
+    const startMs = clock.monoMs();
+    if (status && stale === undefined) {
+      if (listing && startMs >= listAtMs) {
+        ({ listed } = await readStatus(access, listing));
+        listAtMs = startMs + restAfter(clock.monoMs() - startMs);
+      }
+      shown = await shownOf(access, { ...status, listed }, listing);
+    }
+    show({ ...view, status: shown });
+    return undefined;
+  };
   return new Promise((resolve, reject) => {
-    const stop = new StatusFeed(access, reject).follow(show);
+    // The feed meets the same error, and shows it.
+    const loop = new SerialLoop(clock, step, () => {});
+    const stop = new StatusFeed(access, reject, { mayWrite: false }).follow((next) => {
+      view = next;
+      loop.wake();
+    });
     for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => resolve(stop()));
   });
 }
 
-function linesOf({ status, stale, readAt }: StatusView): string[] {
+function linesOf({ status, stale, readAt }: ShownView): string[] {
   const lines = status ? statusLines(status) : [];
   if (stale === undefined) return lines;
   const age = readAt ? ` This is the group as of ${formatTime(readAt)}.` : '';
@@ -26,7 +60,7 @@ function linesOf({ status, stale, readAt }: StatusView): string[] {
 }
 
 /** Cut to the screen, so that the master never scrolls off it. */
-function redraw(view: StatusView): void {
+function redraw(view: ShownView): void {
   const lines = linesOf(view);
   const room = Math.max((process.stdout.rows || Infinity) - 2, 1);
   if (lines.length > room + 1) lines.splice(room, Infinity, `… ${lines.length - room} more lines`);
@@ -34,12 +68,12 @@ function redraw(view: StatusView): void {
 }
 
 /** For a pipe or a file: only what differs in more than the time that has passed. */
-function appending(output: Output): (view: StatusView) => void {
+function appending(output: Output): (view: ShownView) => void {
   let last = '';
   return (view) => {
     const data = { ...view.status, stale: view.stale };
     const essence = JSON.stringify(data, (key, value: unknown) =>
-      key === 'overdueMs' ? 0 : value,
+      ['overdueMs', 'oldestWaitMs', 'countedAt'].includes(key) ? 0 : value,
     );
     if (essence === last || process.stdout.writableNeedDrain) return;
     last = essence;

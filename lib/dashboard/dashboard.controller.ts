@@ -10,8 +10,9 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import * as v from 'valibot';
+import { ticksOf, undoneAmong } from '../jobs/record/reruns';
 import { LocalGroup } from '../status/status.module';
-import { Actions } from './actions';
+import { Actions, MAX_TICKS, RowSchema } from './actions';
 import type { DashboardSettings } from './dashboard.options';
 import { begin, type HttpRequest, type HttpResponse, parameterOf } from './http';
 import { PageFiles } from './page-files';
@@ -61,10 +62,19 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
     async failures(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
       demandSameOrigin(request);
       const job = parameterOf(request, 'job', v.string(), 'a name');
-      const failures = await this.group.replica.admin.lastFailures(job).catch((error: unknown) => {
-        throw refusalOf(error);
-      });
-      begin(response, { 'content-type': 'application/json' }).end(JSON.stringify(failures));
+      await reply(response, this.group.replica.admin.lastFailures(job));
+    }
+
+    /** Those of a row that can be run again. */
+    @Get('ticks')
+    async ticks(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
+      demandSameOrigin(request);
+      const row = parameterOf(request, 'row', RowSchema, 'a row of ticks');
+      const found = this.group.replica.admin.require(row.job);
+      await reply(
+        response,
+        found.then(({ record }) => undoneAmong(record, ticksOf(record, row)).slice(0, MAX_TICKS)),
+      );
     }
 
     /** The action is in the query, since the app may have no parser for a body. */
@@ -72,9 +82,16 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
     async act(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
       demandSameOrigin(request);
       demandActionHeader(request);
-      await this.actions.perform(request);
-      begin(response, { 'content-type': 'application/json' }).end('{}');
+      const effect = await this.actions.perform(request);
+      await reply(response, { effect });
     }
   }
   return ZkLeaderDashboardController;
+}
+
+async function reply(response: HttpResponse, answer: object): Promise<void> {
+  const body = await Promise.resolve(answer).catch((error: unknown) => {
+    throw refusalOf(error);
+  });
+  begin(response, { 'content-type': 'application/json' }).end(JSON.stringify(body));
 }

@@ -1,18 +1,22 @@
 import type { ServerResponse } from 'node:http';
 import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
-import type { JobReport } from '../status/job-report';
+import type { HandlerReport } from '../status/handler-report';
 import type { StatusView } from '../status/status-feed';
 import { LocalGroup } from '../status/status.module';
+import { summaryOf } from '../status/troubles';
 import type { Cancel } from '../support/clock';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { byName, MAX_LISTED } from '../support/text';
 import { DASHBOARD_SETTINGS, type DashboardSettings } from './dashboard.options';
-import { select } from './selection';
+import { Searches } from './searches';
+import { type Shown, ShownJobs } from './shown-jobs';
 import type { Overview, View } from './update';
 
 /** A page that hears nothing for some of these says that it is stale. */
 const HEARTBEAT_MS = 1000;
 /** The page then opens another, which has to pass the guard again. */
 const STREAM_LIFE_MS = 60_000;
-const NO_JOBS: JobReport[] = [];
+const MAX_HANDLERS = 100;
 
 /** The server-sent events of every open page, all from one feed. */
 @Injectable()
@@ -22,6 +26,7 @@ export class UpdateStreams implements OnModuleDestroy {
 
   constructor(
     private readonly group: LocalGroup,
+    private readonly searches: Searches,
     @Inject(DASHBOARD_SETTINGS) private readonly settings: DashboardSettings,
   ) {}
 
@@ -31,26 +36,45 @@ export class UpdateStreams implements OnModuleDestroy {
     if (this.isClosed) return void response.destroy();
     // It may have hung up while the guard was deciding, and would then never emit 'close'.
     if (response.destroyed) return;
+    const { searches } = this;
+    const source = new ShownJobs(this.group, searches, wanted);
+    let view: StatusView = {};
+    let shown: Shown = { jobs: [], gone: [] };
     let sent = new Set<string>();
     let cancelHeartbeat: Cancel | undefined;
 
-    const send = (view: StatusView): void => {
+    const send = (): void => {
       cancelHeartbeat?.();
-      cancelHeartbeat = access.clock.after(HEARTBEAT_MS, () => send(view));
+      if (!this.open.has(response)) return;
+      cancelHeartbeat = access.clock.after(HEARTBEAT_MS, send);
       // A slow reader skips views, and so nothing piles up here.
       if (response.writableNeedDrain || response.writableEnded) return;
-      const { jobs, paging } = select(view.status?.jobs ?? NO_JOBS, wanted);
+      const { jobs, paging, gone } = shown;
       const encoded = jobs.map((job) => JSON.stringify(job));
       const changed = encoded.filter((json) => !sent.has(json)).join(',');
-      const rest = JSON.stringify({ overview: this.overviewOf(view), paging });
+      const rest = JSON.stringify({ overview: this.overviewOf(view), paging, gone });
       response.write(`data: {"changed":[${changed}],${rest.slice(1)}\n\n`);
       sent = new Set(encoded);
     };
-    const unfollow = feed.follow(send);
-    const cancelEnd = access.clock.after(STREAM_LIFE_MS, () => response.end());
+    const step = async (): Promise<NextStep> => {
+      if (view.status && view.stale === undefined) shown = await source.read(view.status);
+      else if (view.status && !shown.paging) shown = source.recall(view.status);
+      send();
+      return undefined;
+    };
+    // The feed meets the same error, and shows it.
+    const loop = new SerialLoop(access.clock, step, () => {});
     this.open.add(response);
+    searches.on('found', loop.wake);
+    const unfollow = feed.follow((next) => {
+      view = next;
+      loop.wake();
+    });
+    const cancelEnd = access.clock.after(STREAM_LIFE_MS, () => response.end());
     response.on('close', () => {
       this.open.delete(response);
+      searches.off('found', loop.wake);
+      loop.stop();
       for (const cancel of [unfollow, cancelEnd, cancelHeartbeat]) cancel?.();
     });
   }
@@ -68,10 +92,23 @@ export class UpdateStreams implements OnModuleDestroy {
       servedBy: settings.member.id,
       actions: this.settings.actions,
       membership: status && { master: status.master, members: status.members },
+      summary: status && summaryOf(status).slice(0, MAX_LISTED),
+      handlers: status && shownHandlers(status.handlers),
+      handlerCount: status?.handlers.length,
+      countedAt: status?.countedAt,
       tasks: status?.tasks,
       locks: status?.locks,
+      lockCount: status?.lockCount,
       readAt,
       stale,
     };
   }
+}
+
+function shownHandlers(handlers: HandlerReport[]): Overview['handlers'] {
+  return handlers
+    .toSorted((a, b) => Number(a.state === 'ok') - Number(b.state === 'ok'))
+    .slice(0, MAX_HANDLERS)
+    .toSorted(byName)
+    .map(({ worst: _, ...handler }) => handler);
 }

@@ -1,30 +1,38 @@
 /** What the server tells the page. Types only: both sides import it. */
 import type { Membership } from '../status/group-status';
 import type { JobState } from '../jobs/job.types';
+import type { HandlerReport } from '../status/handler-report';
 import type { JobReport } from '../status/job-report';
-import type { LockReport } from '../status/lock-report';
+import type { LockStatus } from '../status/lock-report';
 import type { TaskReport } from '../status/task-report';
 
-export interface Overview {
+export interface Overview extends Partial<LockStatus> {
   readonly group: string;
   /** The id of the replica that sends it. */
   readonly servedBy: string;
   readonly actions: boolean;
   /** Absent until the group has been read once. */
   readonly membership?: Membership;
+  /** What is in trouble, in words. */
+  readonly summary?: string[];
+  /** Of `handlerCount`, those in trouble before the others. */
+  readonly handlers?: Omit<HandlerReport, 'worst'>[];
+  readonly handlerCount?: number;
+  readonly countedAt?: Date;
   readonly tasks?: TaskReport[];
-  readonly locks?: LockReport[];
   readonly readAt?: Date;
   readonly stale?: string;
 }
 
-/** What a page asks to be shown of the jobs. */
+/** What a page asks to be shown. Stored schedules are among it with a `handler` or a `search`. */
 export interface View {
   readonly search: string;
+  readonly handler?: string;
+  readonly cause?: string;
   readonly filter?: JobState;
   /** From 0. */
   readonly page: number;
-  /** Jobs that are open, and so stay whatever their state. */
+  /** Jobs that are open, and so are sent whether or not they match. */
   readonly kept: string[];
 }
 
@@ -36,24 +44,36 @@ export interface Paging {
   /** The place of its first job among the `matching` ones. */
   readonly first: number;
   readonly matching: number;
-  /** Of the whole group. */
-  readonly total: number;
   /** Of the jobs that the search finds. */
   readonly counts: Partial<Record<JobState, number>>;
 }
 
 export interface Update {
   readonly overview: Overview;
-  readonly paging: Paging;
-  /** The page's jobs that differ from the last update of this stream: all of them in its first. */
+  /** Absent while the jobs are searched for the first time. */
+  readonly paging?: Paging;
+  /** Of the jobs that this stream has been asked for, those that differ from its last update. */
   readonly changed: JobReport[];
+  /** And those that do not exist. */
+  readonly gone: string[];
 }
 
 export type Action =
-  /** `tick` is a past one to run again, in epoch milliseconds. */
-  | { readonly type: 'trigger'; readonly job: string; readonly tick?: number }
-  | { readonly type: 'pause' | 'resume' | 'cancel' | 'unschedule'; readonly job: string }
+  | { readonly type: 'trigger' | 'pause' | 'resume' | 'unschedule'; readonly job: string }
+  | { readonly type: 'cancel'; readonly job: string; readonly force?: boolean }
+  /** In epoch milliseconds. */
+  | { readonly type: 'rerun'; readonly job: string; readonly ticks: number[] }
+  | { readonly type: 'pause handler' | 'resume handler'; readonly handler: string }
+  | { readonly type: 'retry'; readonly handler: string; readonly cause?: string }
   | { readonly type: 'handover'; readonly term: number };
+
+/** Ticks that did not run, and share an entry of a job's history. */
+export interface Row {
+  readonly job: string;
+  readonly tick: number;
+  readonly lastTick: number;
+  readonly ticks?: number;
+}
 
 /** A value after its way through JSON. */
 export type Sent<T> = T extends Date

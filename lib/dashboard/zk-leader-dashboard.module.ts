@@ -8,6 +8,7 @@ import {
   type ZkLeaderDashboardOptions,
 } from './dashboard.options';
 import { PageFiles } from './page-files';
+import { Searches } from './searches';
 import { UpdateStreams } from './update-streams';
 
 /**
@@ -27,6 +28,7 @@ export class ZkLeaderDashboardModule {
       providers: [
         { provide: DASHBOARD_SETTINGS, useValue: settings },
         PageFiles,
+        Searches,
         UpdateStreams,
         Actions,
       ],

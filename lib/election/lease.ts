@@ -227,6 +227,7 @@ export class Lease {
     if (!record) return 'the lease had no holder';
     if (record.holder === this.context.settings.holder) return 'nobody else took the lease';
     if (record.released === undefined) return `${quoted(record.id)} went silent`;
+    if (record.holder === '') return 'the lease was free';
     return `${quoted(record.id)} ${record.released === 'died' ? 'died' : 'handed over'}`;
   }
 }

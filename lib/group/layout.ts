@@ -14,6 +14,7 @@ export interface Layout {
   readonly failures: string;
   readonly frames: string;
   readonly usage: string;
+  readonly census: string;
 }
 
 export function layoutOf(root: string): Layout {
@@ -32,6 +33,7 @@ export function layoutOf(root: string): Layout {
     failures: `${root}/failures`,
     frames: `${root}/frames`,
     usage: `${root}/usage`,
+    census: `${root}/census`,
   };
 }
 

@@ -2,7 +2,13 @@
 import * as v from 'valibot';
 import type { ZkClient } from '../zookeeper/client';
 
-export const LockRecord = v.looseObject({ name: v.string(), replica: v.string() });
+export const LockRecord = v.looseObject({
+  name: v.string(),
+  replica: v.string(),
+  /** Added once, by a holder that takes long: how long it had waited, and has held the lock by this write. */
+  waitedMs: v.optional(v.number()),
+  heldMs: v.optional(v.number()),
+});
 export type LockRecord = v.InferOutput<typeof LockRecord>;
 
 /** At this the server's counter stops or wraps, and no longer gives the order. */

@@ -1,10 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import * as v from 'valibot';
-import { DEFAULT_TOLERANCE } from '../status/job-report';
+import { readGroup } from '../group/group';
+import type { HandlerReport } from '../status/handler-report';
+import { DEFAULT_TOLERANCE, type JobReport } from '../status/job-report';
+import { readReports } from '../status/one-job';
 import { LocalGroup } from '../status/status.module';
-import { type Trouble, troublesOf } from '../status/troubles';
-import { MAX_LISTED, quoted } from '../support/text';
+import { PROBLEMS, sentencesOn, type Trouble, troublesOf } from '../status/troubles';
+import { messageOf } from '../support/errors';
+import { MAX_LISTED } from '../support/text';
 import { integer, milliseconds, parseOptions } from '../support/validation';
 
 export interface GroupCheckOptions {
@@ -13,7 +17,7 @@ export interface GroupCheckOptions {
 }
 
 export interface JobsCheckOptions {
-  /** Jobs and tasks. Default: all that this replica could run, and every `whileLeader` task. */
+  /** Jobs, handlers and tasks. Default: all that this replica could run, and every `whileLeader` task. */
   jobs?: readonly string[];
   /** How long a tick may wait for its start. Default: 60000. */
   overdueMs?: number | string;
@@ -21,8 +25,8 @@ export interface JobsCheckOptions {
   failures?: number | string;
 }
 
-const PROBLEMS = ['stuck', 'overdue', 'failing', 'idle', 'conflicting', 'unknown'] as const;
-const NOUNS = { job: 'Job', task: 'Task', lock: 'The holder of lock' };
+/** For the first count of a large group's stored schedules. */
+const PATIENCE_MS = 4000;
 const ANY_TIME = milliseconds(0, Number.MAX_SAFE_INTEGER);
 const NOT_NAMES = 'not a list of job names.';
 const JOBS_FIELDS = {
@@ -84,7 +88,7 @@ export class ZkLeaderHealthIndicator {
     return check.up(details);
   }
 
-  /** Down when a job or a task is stuck, overdue, failing or idle, wherever it runs. */
+  /** Down when a job, a handler's schedule or a task is stuck, overdue, failing or idle, wherever it runs. */
   async checkJobs<const Key extends string>(
     key: Key,
     options: JobsCheckOptions = {},
@@ -95,17 +99,29 @@ export class ZkLeaderHealthIndicator {
       failures = DEFAULT_TOLERANCE.failures,
     } = parseOptions('checkJobs', JOBS_FIELDS, options);
     const check = this.indicators.check(key);
-    const { status, stale } = await this.group.feed.read();
-    if (!status || stale !== undefined) {
-      return check.down({ message: `The jobs cannot be read: ${stale}.` });
-    }
+    const unread = (reason: string): HealthIndicatorResult<Key> =>
+      check.down({ message: `The jobs cannot be read: ${reason}.` });
+    const { status, stale } = await this.group.feed.read(PATIENCE_MS);
+    if (!status?.countedAt || stale !== undefined)
+      return unread(stale ?? 'they are still being counted');
+    const known = new Set([...status.jobs, ...status.tasks].map(({ name }) => name));
+    const stored = await this.readStored(names?.filter((name) => !known.has(name))).catch(
+      messageOf,
+    );
+    if (typeof stored === 'string') return unread(stored);
 
     const { replica } = this.group;
     const isOwn = (name: string): boolean =>
       replica.jobs.canRun({ name }) || replica.tasks.loops.has(name);
     const isChecked = (name: string, byDefault: boolean): boolean =>
       names?.includes(name) ?? (byDefault || isOwn(name));
-    const jobs = status.jobs.filter((job) => isChecked(job.name, replica.jobs.canRun(job)));
+    const jobs = [
+      ...status.jobs.filter((job) => isChecked(job.name, replica.jobs.canRun(job))),
+      ...stored,
+    ];
+    const handlers = status.handlers.filter(
+      ({ name }) => names?.includes(name) ?? replica.jobs.canRun({ name, handler: name }),
+    );
     const tasks = status.tasks.filter(({ name, kind }) => isChecked(name, kind === 'whileLeader'));
     // ZooKeeper knows of no stuck holder of a lock, nor of any stuck work if this replica is cut off.
     const stuckHere = replica.claims.all.flatMap(({ work }): Trouble[] =>
@@ -113,34 +129,57 @@ export class ZkLeaderHealthIndicator {
         ? [{ problem: 'stuck', kind: work.kind, name: work.label }]
         : [],
     );
-    const found = new Set([...jobs, ...tasks].map(({ name }) => name));
+    const found = new Set([...jobs, ...handlers, ...tasks].map(({ name }) => name));
     const unknown = (names ?? [])
       .filter((name) => !found.has(name) && !isOwn(name))
       .map((name): Trouble => ({ problem: 'unknown', kind: 'job', name }));
 
-    const paused = jobs.filter((job) => job.paused).length;
-    const details = { checked: jobs.length - paused, paused };
+    const details = countsOf(jobs, handlers);
     const troubles = [
       ...stuckHere,
-      ...troublesOf({ jobs, tasks }, { overdueMs, failures }),
+      ...troublesOf({ jobs, handlers, tasks }, { overdueMs, failures }),
       ...unknown,
     ];
     return troubles.length === 0
       ? check.up(details)
       : check.down({ ...details, ...report(troubles) });
   }
+
+  private async readStored(names: string[] = []): Promise<JobReport[]> {
+    const { access, feed } = this.group;
+    if (names.length === 0) return [];
+    return readReports(access, await readGroup(feed.reader, access.layout), names);
+  }
+}
+
+function countsOf(
+  jobs: JobReport[],
+  handlers: HandlerReport[],
+): Record<'checked' | 'paused', number> {
+  const counted = new Set(handlers.map(({ name }): string | undefined => name));
+  const single = jobs.filter(({ handler }) => !counted.has(handler));
+  let total = single.length;
+  let paused = single.filter((job) => job.paused).length;
+  for (const { schedules, states } of handlers) {
+    total += schedules;
+    paused += states.paused ?? 0;
+  }
+  return { checked: total - paused, paused };
 }
 
 /** Names only: a health route is often open, and an error's text may hold anything. */
 function report(troubles: Trouble[]): Record<string, unknown> {
-  const lists: Record<string, string[]> = {};
-  const sentences = PROBLEMS.flatMap((problem) => {
+  const lists = PROBLEMS.flatMap((problem) => {
     const having = troubles.filter((trouble) => trouble.problem === problem);
-    const names = [...new Set(having.map(({ name }) => name))];
-    if (!having[0]) return [];
-    lists[problem] = names.slice(0, MAX_LISTED);
-    const verb = names.length > 1 ? `and ${names.length - 1} more are` : 'is';
-    return `${NOUNS[having[0].kind]} ${quoted(having[0].name)} ${verb} ${problem}.`;
+    const names = having.flatMap((trouble) =>
+      trouble.kind === 'handler' ? trouble.examples : trouble.name,
+    );
+    return having.length > 0 ? [[problem, [...new Set(names)].slice(0, MAX_LISTED)] as const] : [];
   });
-  return { ...lists, message: sentences.join(' ') };
+  const handlers = new Set(troubles.flatMap(({ kind, name }) => (kind === 'handler' ? name : [])));
+  return {
+    ...Object.fromEntries(lists),
+    ...(handlers.size > 0 && { handlers: [...handlers].slice(0, MAX_LISTED) }),
+    message: sentencesOn(troubles).slice(0, MAX_LISTED).join(' '),
+  };
 }

@@ -3,7 +3,6 @@ import type { ZkClient } from '../zookeeper/client';
 import type { Roster } from '../support/roster';
 import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { JobEvent, JobRun } from './job.types';
-import type { Stacks } from './record/stacks';
 import type { Agenda } from './time/agenda';
 import type { JobTime, TimeOf, WaitOf } from './time/job-time';
 
@@ -31,7 +30,6 @@ export interface RunHandle {
 export interface JobContext extends MemberContext {
   /** That of `records`. */
   readonly client: ZkClient;
-  readonly stacks: Stacks;
   readonly time: JobTime;
   readonly timeOf: TimeOf;
   readonly waitOf: WaitOf;

@@ -14,7 +14,6 @@ import type { JobEvent } from './job.types';
 import { DeclaredJobLoop } from './loop/declared-job-loop';
 import { BROKEN_CLOCK_MS } from './record/plan';
 import type { JobRecord } from './record/records';
-import { Stacks } from './record/stacks';
 import { logEvent } from './run/job-log';
 import { StoredJobs } from './stored/stored-jobs';
 import { Agenda } from './time/agenda';
@@ -43,7 +42,6 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     this.context = {
       ...member,
       client,
-      stacks: new Stacks({ client, layout }, clock, onError),
       time,
       timeOf: this.timeOf,
       waitOf: jobClock?.waitMs ?? ((_, ms): number => ms),

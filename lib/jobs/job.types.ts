@@ -85,6 +85,16 @@ export interface JobListOptions {
   after?: string;
 }
 
+export interface RetryOptions {
+  /** Take every such tick from then on that the history has, and not only the newest. */
+  since?: Date | string | null;
+  /** Only those with this `cause`, as the status and the history show it. */
+  cause?: string;
+}
+
+/** Give a `handler`, a `prefix` or both. */
+export type RetryTarget = Pick<JobListOptions, 'handler' | 'prefix'> & RetryOptions;
+
 export type JobHandler = (run: JobRun) => unknown;
 
 export interface JobOptions {
@@ -128,6 +138,8 @@ export interface JobHistoryEntry {
   readonly durationMs?: number;
   /** The error, shortened, or the reason for not running. */
   readonly error?: string;
+  /** If it failed, was interrupted or was missed: an id that all with the same class of error, thrown in the same place, share. */
+  readonly cause?: string;
   /** Of the last failure, with its causes, in 8 KB. Only `JobsService.history` gives it. */
   readonly stack?: string;
   readonly triggered?: boolean;
@@ -167,7 +179,12 @@ export interface JobStatus {
 }
 
 /** What happens on this replica. A sharded tick also ends once as a whole, without `shard`. */
-export type JobEvent = { readonly job: string; readonly shard?: Shard } & (
+export type JobEvent = {
+  readonly job: string;
+  /** For a stored schedule. */
+  readonly handler?: string;
+  readonly shard?: Shard;
+} & (
   | {
       readonly type: 'started';
       readonly scheduledAt: Date;

@@ -66,7 +66,7 @@ async function seedLease(connector: Connector, path: string): Promise<void> {
   const client = new ZkClient(connection.send);
   await client.ensure(path);
   const { czxid } = (await client.stat(path))!;
-  const nobody = { holder: '', id: 'nobody', turn: 0, entry: '', leaseMs: 1 };
+  const nobody = { holder: '', id: '', turn: 0, entry: '', leaseMs: 1 };
   const record: LeaseRecord = { ...nobody, czxid, released: 'handover' };
   await client.set(path, encode(record), ANY_VERSION);
   await connection.close();

@@ -10,7 +10,8 @@ import type { MemberContext } from '../claims/member-context';
 import type { Cancel } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
-import { hasCode, type ZkError } from '../zookeeper/protocol';
+import { ANY_VERSION, hasCode, type ZkError } from '../zookeeper/protocol';
+import { encode } from '../zookeeper/record';
 import type { LockCleaner } from './lock-cleaner';
 import { type LineOwner, LockLine, type Ticket } from './lock-line';
 import { type LockOptions, LockTimeoutError } from './lock.types';
@@ -53,6 +54,8 @@ export class LockQueue implements LineOwner {
   private readonly warnings: WaitWarnings;
   private line: LockLine | undefined;
   private holder: Ticket | undefined;
+  /** Of the holder, until its entry says so. */
+  private turn: { readonly askedAtMs: number; readonly takenAtMs: number } | undefined;
   /** How many entries are being deleted. */
   private leaving = 0;
   private cancelLinger: Cancel | undefined;
@@ -98,6 +101,19 @@ export class LockQueue implements LineOwner {
   release(ticket: Ticket): Promise<void> {
     if (this.holder === ticket) this.holder = undefined;
     return this.moveOn(this.host.cleaner.remove(this.parent, ticket));
+  }
+
+  /** Tells the status since when the lock has been held, if that is so long ago. */
+  noteLongHold(minHeldMs: number): void {
+    const { holder, turn, name, parent } = this;
+    const { clock, records, memberId: replica } = this.context;
+    const heldMs = Math.round(clock.monoMs() - (turn?.takenAtMs ?? Infinity));
+    if (!holder || !turn || heldMs < minHeldMs || !records.client.connected) return;
+    this.turn = undefined;
+    const waitedMs = Math.round(turn.takenAtMs - turn.askedAtMs);
+    const data = encode({ name, replica, waitedMs, heldMs });
+    // It may have been released meanwhile, and nothing depends on it.
+    records.client.set(`${parent}/${holder.entry}`, data, ANY_VERSION).catch(() => {});
   }
 
   turnAway(caller: Caller, error: unknown): void {
@@ -200,7 +216,9 @@ export class LockQueue implements LineOwner {
     const ticket = line.next;
     if (ticket && claims.ofApp.mayBegin(this.host.wake)) {
       line.take(ticket);
-      this.takeOut(0).resolve((this.holder = ticket));
+      const { sinceMs: askedAtMs, resolve } = this.takeOut(0);
+      this.turn = { askedAtMs, takenAtMs: this.context.clock.monoMs() };
+      resolve((this.holder = ticket));
     }
     this.judge();
     return ticket || line.size === 0 ? undefined : line.look()?.then(() => 0);

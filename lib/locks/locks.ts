@@ -4,6 +4,7 @@ import { LimitError, UnavailableError } from '../support/call-errors';
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { entryBytes } from '../group/lock-entries';
+import type { Cancel } from '../support/clock';
 import { quoted } from '../support/text';
 import { MAX_CALLER_BYTES } from '../zookeeper/limits';
 import { nodeName } from '../zookeeper/node-name';
@@ -12,6 +13,7 @@ import { LockQueue, type LockRequest, type QueueHost } from './lock-queue';
 import type { HeldLock } from './lock.types';
 
 const MAX_CALLERS = 1000;
+const LONG_HOLD_MS = 1000;
 
 type Work<T> = (lock: HeldLock) => T | Promise<T>;
 
@@ -22,6 +24,7 @@ export class Locks implements QueueHost {
   private phase: 'open' | 'draining' | 'closed' = 'open';
   /** Of the entries that the callers have, or are about to make. */
   private bytes = 0;
+  private cancelRound: Cancel | undefined;
 
   constructor(private readonly context: MemberContext) {
     this.cleaner = new LockCleaner(context, this.wake);
@@ -60,6 +63,7 @@ export class Locks implements QueueHost {
     this.bytes += bytes;
     claims.ofApp.setWanted(true);
     this.cleaner.noteUse();
+    this.cancelRound ??= clock.after(LONG_HOLD_MS, this.noteLongHolds);
     const release = clock.hold();
     try {
       return await this.hold(queue, request, work);
@@ -72,7 +76,10 @@ export class Locks implements QueueHost {
   /** Turns away the callers that a shutdown does not wait for, and after `closed` all. */
   stop(phase: 'draining' | 'closed'): void {
     this.phase = phase;
-    if (phase === 'closed') this.cleaner.loop.stop();
+    if (phase === 'closed') {
+      this.cleaner.loop.stop();
+      this.cancelRound?.();
+    }
     for (const queue of this.queues.values()) {
       const refused = queue.waiting.filter(({ request }) => !this.serves(request));
       for (const caller of refused) queue.turnAway(caller, refusalOf(caller.request));
@@ -87,6 +94,13 @@ export class Locks implements QueueHost {
     if (this.queues.get(queue.name) === queue) this.queues.delete(queue.name);
     this.context.claims.ofApp.setWanted(this.queues.size > 0);
   }
+
+  /** One timer for all locks, since most are held for a moment. */
+  private readonly noteLongHolds = (): void => {
+    for (const queue of this.queues.values()) queue.noteLongHold(LONG_HOLD_MS - 1);
+    this.cancelRound =
+      this.queues.size > 0 ? this.context.clock.after(LONG_HOLD_MS, this.noteLongHolds) : undefined;
+  };
 
   private serves({ isPartOfWork }: LockRequest): boolean {
     return this.phase === 'open' || (this.phase === 'draining' && isPartOfWork);

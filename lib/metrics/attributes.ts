@@ -9,3 +9,7 @@ export function ofGroup(group: string): Attributes {
 export function ofJob(group: string, job: string): Attributes {
   return { ...ofGroup(group), 'zk_leader.job': printable(job) };
 }
+
+export function ofHandler(group: string, handler: string): Attributes {
+  return { ...ofGroup(group), 'zk_leader.handler': printable(handler) };
+}

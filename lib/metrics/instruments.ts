@@ -1,6 +1,9 @@
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Cancel } from '../support/clock';
 
+/** A scrape that would have to wait longer for the first count of the stored schedules goes without. */
+export const SCRAPE_PATIENCE_MS = 700;
+
 export interface Gauge<T> {
   readonly name: string;
   readonly description: string;

@@ -1,9 +1,11 @@
-import type { Meter } from '@opentelemetry/api';
+import type { Attributes, Meter } from '@opentelemetry/api';
+import type { GroupStatus } from '../status/group-status';
+import type { HandlerReport } from '../status/handler-report';
 import type { JobReport } from '../status/job-report';
 import type { LocalGroup } from '../status/status.module';
 import type { Cancel } from '../support/clock';
-import { ofJob } from './attributes';
-import { type Gauge, observeGauges, secondsHistogram } from './instruments';
+import { ofHandler, ofJob } from './attributes';
+import { type Gauge, observeGauges, SCRAPE_PATIENCE_MS, secondsHistogram } from './instruments';
 
 /** From the job's record, so they are alike on every replica and outlast a restart. */
 const GAUGES: Gauge<JobReport>[] = [
@@ -39,6 +41,33 @@ const GAUGES: Gauge<JobReport>[] = [
     value: ({ waitingTriggers }) => waitingTriggers.length,
   },
 ];
+const HANDLER_GAUGES: Gauge<HandlerReport>[] = [
+  {
+    name: 'zk_leader.handler.schedules',
+    description: "The handler's stored schedules.",
+    value: ({ schedules }) => schedules,
+  },
+  ...(['failing', 'overdue', 'stuck', 'unowned'] as const).map((state): Gauge<HandlerReport> => ({
+    name: `zk_leader.handler.${state}`,
+    description: `Those that are ${state}.`,
+    value: ({ states, paused }) => (paused && state !== 'stuck' ? 0 : (states[state] ?? 0)),
+  })),
+  {
+    name: 'zk_leader.handler.waiting',
+    description: 'Those that are postponed, or have a tick or a trigger that waits to start.',
+    value: ({ backlog }) => backlog,
+  },
+  {
+    name: 'zk_leader.handler.oldest_wait_seconds',
+    description: 'How long the oldest of those has waited.',
+    value: ({ oldestWaitMs }) => oldestWaitMs / 1000,
+  },
+  {
+    name: 'zk_leader.handler.paused',
+    description: '1 while the handler is paused.',
+    value: ({ paused }) => Number(paused),
+  },
+];
 /** `increase()` sees no step from a missing series to 1, so these start at 0. */
 const ALERTED_OUTCOMES = ['succeeded', 'failed', 'interrupted', 'missed'];
 const DURATION_BUCKETS = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400];
@@ -63,7 +92,8 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
   );
 
   group.replica.jobs.on('event', (event) => {
-    const attributes = ofJob(name, event.job);
+    const attributes =
+      event.handler === undefined ? ofJob(name, event.job) : ofHandler(name, event.handler);
     if (event.type === 'started') {
       if (event.attempt === 1) lateness.record(Math.max(event.latenessMs, 0) / 1000, attributes);
     } else if (event.type === 'ended' && !event.shard) {
@@ -73,17 +103,31 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
     }
   });
 
-  let started = new Set<string>();
-  return observeGauges(meter, GAUGES, async () => {
-    // In an outage the last reading stands, so that an alert on a last success still fires.
-    const { status } = await group.feed.read();
-    const jobs = status?.jobs.filter((job) => group.replica.jobs.canRun(job)) ?? [];
-    for (const job of jobs.filter((each) => !started.has(each.name))) {
-      for (const outcome of ALERTED_OUTCOMES) {
-        runs.add(0, { ...ofJob(name, job.name), 'zk_leader.outcome': outcome });
+  const observe = <T extends { name: string }>(
+    gauges: Gauge<T>[],
+    attributesOf: (group: string, name: string) => Attributes,
+    pick: (status: GroupStatus) => T[],
+  ): Cancel => {
+    let started = new Set<string>();
+    return observeGauges(meter, gauges, async () => {
+      // In an outage the last reading stands, so that an alert on a last success still fires.
+      const { status } = await group.feed.read(SCRAPE_PATIENCE_MS);
+      const subjects = status ? pick(status) : [];
+      for (const subject of subjects.filter((each) => !started.has(each.name))) {
+        for (const outcome of ALERTED_OUTCOMES) {
+          runs.add(0, { ...attributesOf(name, subject.name), 'zk_leader.outcome': outcome });
+        }
       }
-    }
-    started = new Set(jobs.map((job) => job.name));
-    return jobs.map((job) => [job, ofJob(name, job.name)]);
-  });
+      started = new Set(subjects.map((each) => each.name));
+      return subjects.map((subject) => [subject, attributesOf(name, subject.name)]);
+    });
+  };
+  const stops = [
+    observe(GAUGES, ofJob, ({ jobs }) =>
+      jobs.filter((job) => job.handler === undefined && group.replica.jobs.canRun(job)),
+    ),
+    // Also those of other replicas, which cannot tell of their own absence.
+    observe(HANDLER_GAUGES, ofHandler, ({ handlers, countedAt }) => (countedAt ? handlers : [])),
+  ];
+  return () => stops.forEach((stop) => stop());
 }

@@ -4,7 +4,7 @@ import type { TaskReport } from '../status/task-report';
 import type { Cancel } from '../support/clock';
 import { printable } from '../support/text';
 import { ofGroup } from './attributes';
-import { type Gauge, observeGauges } from './instruments';
+import { type Gauge, observeGauges, SCRAPE_PATIENCE_MS } from './instruments';
 
 const GAUGES: Gauge<TaskReport>[] = [
   {
@@ -28,7 +28,8 @@ const WHILE_LEADER: Gauge<TaskReport[]> = {
 
 export function measureTasks(meter: Meter, { feed, replica, settings }: LocalGroup): Cancel {
   const group = ofGroup(settings.name);
-  const read = async (): Promise<TaskReport[]> => (await feed.read()).status?.tasks ?? [];
+  const read = async (): Promise<TaskReport[]> =>
+    (await feed.read(SCRAPE_PATIENCE_MS)).status?.tasks ?? [];
   const stops = [
     observeGauges(meter, [WHILE_LEADER], async () => [[await read(), group]]),
     observeGauges(meter, GAUGES, async () =>

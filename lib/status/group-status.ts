@@ -4,13 +4,17 @@ import { type Group, readGroup } from '../group/group';
 import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
+import type { JobListOptions } from '../jobs/job.types';
 import { type Clock, mapInSlices } from '../support/clock';
 import { byName } from '../support/text';
+import { type Count, takeCount } from './census';
+import { type HandlerReport, reportOnHandlers } from './handler-report';
 import type { JobReport } from './job-report';
+import { JobSelection } from './job-selection';
 import { JobDescriber } from './job-status';
+import { type LockStatus, readLocks } from './lock-report';
 import { shownWork } from './shown-work';
-import type { LockReport } from './lock-report';
-import { readSnapshot, type Snapshot } from './snapshot';
+import { readWork, type WorkSnapshot } from './snapshot';
 import { reportOnTasks, type TaskReport } from './task-report';
 
 export interface NamedGroup extends GroupAccess {
@@ -37,12 +41,14 @@ export interface Membership {
   readonly members: MemberStatus[];
 }
 
-export interface GroupStatus extends Membership {
+export interface GroupStatus extends Membership, LockStatus {
   readonly group: string;
-  /** By name. */
+  /** By name: the declared jobs, and the stored schedules that have a conflict of names. */
   readonly jobs: JobReport[];
+  readonly handlers: HandlerReport[];
+  /** When their schedules were counted. Undefined while that is done for the first time. */
+  readonly countedAt?: Date;
   readonly tasks: TaskReport[];
-  readonly locks: LockReport[];
 }
 
 export function membershipOf({ master, members }: Group): Membership {
@@ -63,29 +69,46 @@ export function membershipOf({ master, members }: Group): Membership {
 }
 
 export async function statusOf(
-  name: string,
-  snapshot: Snapshot,
-  clock: Clock,
+  { name, clock }: { readonly name: string; readonly clock: Clock },
+  snapshot: WorkSnapshot,
+  count: Count | undefined,
+  locks: LockStatus,
 ): Promise<GroupStatus> {
   const nowMs = clock.wallMs();
   const work = shownWork(snapshot);
   const describer = new JobDescriber(work, nowMs);
-  const jobs = (
-    await mapInSlices(clock, work.jobs, (record) => describer.report(record, work.conflicts))
-  ).toSorted(byName);
-  const tasks = reportOnTasks(work.tasks, work.group, nowMs);
-  return { group: name, ...membershipOf(snapshot.group), jobs, tasks, locks: snapshot.locks };
+  const records = work.jobs.filter(
+    (job) => job.handler === undefined || work.conflicts.has(job.name),
+  );
+  const jobs = await mapInSlices(clock, records, (record) =>
+    describer.report(record, work.conflicts),
+  );
+  return {
+    group: name,
+    ...membershipOf(work.group),
+    jobs: jobs.toSorted(byName),
+    handlers: reportOnHandlers(work, count?.tallies ?? []),
+    countedAt: count && new Date(count.takenAt),
+    tasks: reportOnTasks(work.tasks, work.group, nowMs),
+    ...locks,
+  };
 }
 
 export async function readMembership({ client, layout }: GroupAccess): Promise<Membership> {
   return membershipOf(await readGroup(client, layout));
 }
 
-export async function readStatus({
-  name,
-  bulkClient,
-  layout,
-  clock,
-}: NamedGroup): Promise<GroupStatus> {
-  return statusOf(name, await readSnapshot(bulkClient, layout), clock);
+/** As it is now. With a `listing`, the same pass finds those jobs of either kind. */
+export async function readStatus(
+  source: NamedGroup,
+  listing?: JobListOptions,
+): Promise<GroupStatus & { readonly listed?: JobReport[] }> {
+  const selection = listing && new JobSelection(listing);
+  const { count, scan } = await takeCount(source, selection && [selection]);
+  const [snapshot, locks, listed] = await Promise.all([
+    readWork(source.bulkClient, source.layout, count.namesakes),
+    readLocks(source),
+    selection && scan.reports(selection.records),
+  ]);
+  return { ...(await statusOf(source, snapshot, count, locks)), listed };
 }

@@ -1,19 +1,13 @@
 /** Serves `get` and `list`. The lists that are asked for together share one scan. */
 import { type GroupAccess, retryBriefly } from '../group/access';
-import { readGroup } from '../group/group';
 import type { JobListOptions, JobStatus } from '../jobs/job.types';
 import type { JobRecord } from '../jobs/record/records';
-import { HandlerRecord } from '../jobs/stored/handler-record';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
-import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
-import { readRecords } from '../zookeeper/read-records';
-import { decode, newerFormat } from '../zookeeper/record';
-import { JobScan, type Segments } from './job-scan';
-import { JobDescriber } from './job-status';
-import { readNamesakes, withData } from './namesakes';
-import { shownWork } from './shown-work';
+import { JobScan, listSegments, readSetting } from './job-scan';
+import { JobSelection } from './job-selection';
+import { readJob } from './one-job';
 
 /** Calls that keep coming are gathered until a lull, and the names are then listed again. */
 const LULL_MS = 10;
@@ -48,28 +42,9 @@ export class JobLister {
   }
 
   get(name: string): Promise<JobStatus | undefined> {
-    const { access } = this;
-    const { client, layout, clock } = access;
-    return retryBriefly(access, async () => {
-      // Requests are served in order, so the records come after its sync.
-      const [group, found] = await Promise.all([
-        readGroup(client, layout),
-        readNamesakes(access, nodeName(name), this.local.firstRecord(name)),
-      ]);
-      if (found.hasNewer) throw newerFormat(`Job ${quoted(name)}`);
-      const {
-        jobs: [record],
-        conflicts,
-      } = shownWork({ ...found, group, handlers: [] });
-      if (!record) return undefined;
-      const [handler, whole] = await Promise.all([
-        record.handler === undefined
-          ? undefined
-          : client.get(`${layout.handlers}/${nodeName(record.handler)}`),
-        withData(access, record),
-      ]);
-      const handlers = [decode(HandlerRecord, handler?.data).record ?? []].flat();
-      return new JobDescriber({ group, handlers }, clock.wallMs()).status(whole, conflicts);
+    return retryBriefly(this.access, async () => {
+      const found = await readJob(this.access, name, this.local.firstRecord(name));
+      return found?.describer.status(found.record, found.conflicts);
     });
   }
 
@@ -97,42 +72,25 @@ export class JobLister {
 
   /** It takes up those in `later` that come early enough. */
   private async serve(calls: Call[], later: Call[]): Promise<void> {
-    const { client, bulkClient, layout, clock } = this.access;
-    let names = await this.listNames();
+    const { access, local } = this;
+    const { clock } = access;
+    let segments = await listSegments(access);
     if (later.length > 0) {
       const untilMs = clock.monoMs() + MAX_GATHER_MS;
       while (later.length > 0 && clock.monoMs() < untilMs) {
         calls.push(...later.splice(0));
         await sleep(clock, LULL_MS);
       }
-      names = await this.listNames();
+      segments = await listSegments(access);
     }
-    const [group, handlerZnodes] = await Promise.all([
-      readGroup(client, layout),
-      readRecords(bulkClient, layout.handlers, HandlerRecord),
-    ]);
-    const handlers = handlerZnodes.map(({ record }) => record);
-    const { local } = this;
     const firsts = new Map(
       local.jobs.map(({ name }) => [nodeName(name), () => local.firstRecord(name)]),
     );
-    const scan = new JobScan(
-      this.access,
-      { group, handlers },
-      calls.map(({ options }) => options),
-    );
-    await scan.read(names, firsts);
-    for (const [index, { resolve }] of calls.entries()) resolve(await scan.result(index));
-  }
-
-  private async listNames(): Promise<Segments> {
-    const { client, layout } = this.access;
-    const [, jobs = [], schedules = [], tasks = []] = await Promise.all([
-      client.sync(layout.root),
-      client.children(layout.jobs),
-      client.children(layout.schedules),
-      client.children(layout.tasks),
-    ]);
-    return { jobs, schedules, tasks };
+    const selections = calls.map(({ options }) => new JobSelection(options));
+    const scan = new JobScan(access, await readSetting(access), selections);
+    await scan.read(segments, firsts);
+    for (const [index, { resolve }] of calls.entries()) {
+      resolve(await scan.statuses(selections[index]!.records));
+    }
   }
 }

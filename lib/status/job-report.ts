@@ -16,6 +16,8 @@ export interface JobReport extends JobStatus {
   readonly overdueMs: number;
   /** What is wrong, in words. For a failing job, the error of `lastFailure` follows it. */
   readonly trouble?: string;
+  /** While a sharded tick runs: how its parts stand, in words. */
+  readonly parts?: string[];
 }
 
 export interface Circumstances {
@@ -26,6 +28,8 @@ export interface Circumstances {
   readonly isRunnable: boolean;
   /** Set if it is in line for a slot: how long that has stood still. */
   readonly standstillMs?: number;
+  /** Whether its handler is paused. */
+  readonly isHeld?: boolean;
 }
 
 export interface Tolerance {
@@ -38,43 +42,43 @@ export interface Tolerance {
 /** A minute outlasts a failover and the wait for a dead runner's session. */
 export const DEFAULT_TOLERANCE: Tolerance = { overdueMs: 60_000, failures: 1 };
 
-export type Verdict = Pick<JobReport, 'state' | 'failures' | 'overdueMs'>;
+export interface Verdict extends Pick<JobReport, 'state' | 'failures' | 'overdueMs'> {
+  /** The newest of the `failures`. */
+  readonly failure?: Entry;
+  readonly dueMs: number;
+}
+
 type Judged = RunRecord & Pick<JobRecord, 'paused'>;
 
 export function verdictOn(
   record: Judged,
-  { nowMs, dueMs, isRunnable, standstillMs }: Circumstances,
+  { nowMs, dueMs, isRunnable, standstillMs, isHeld }: Circumstances,
 ): Verdict {
   const { claim, pending, paused } = record;
   const failures = failuresInARow(record) - Number(isMadeUpFor(record));
-  const overdueMs = Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
+  const overdueMs = isHeld ? 0 : Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
   const stateOf = (): JobState => {
     if (claim?.stuck) return 'stuck';
-    if (paused) return 'paused';
+    if (paused || isHeld) return 'paused';
     if (!isRunnable && !claim) return 'unowned';
     const isMoving = pending !== undefined && record.history[0]?.moved === true;
     const idle = standstillMs === undefined && !pending?.postponed ? 'ok' : 'waiting';
     return problemOf({ failures, overdueMs }) ?? (claim || isMoving ? 'running' : idle);
   };
-  return { state: stateOf(), failures, overdueMs };
+  const failure = failures === 0 ? undefined : newestFailureOf(record);
+  return { state: stateOf(), failures, failure, overdueMs, dueMs };
 }
 
 /** What the status adds to `list()`. */
 export function detailsOf(record: Judged, verdict: Verdict): Omit<JobReport, keyof JobStatus> {
-  const { failures, overdueMs } = verdict;
-  const failure =
-    failures === 0
-      ? undefined
-      : isMadeUpFor(record)
-        ? secondResultOf(record)
-        : findEntry(record, countsAsResult);
+  const { failures, failure, overdueMs } = verdict;
   const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
   return {
     failures,
     lastFailure: failure && toHistoryEntry(failure),
     lastSuccessAt: success && endOf(success),
     overdueMs,
-    trouble: wordsFor(record, verdict, failure),
+    trouble: wordsFor(record, verdict),
   };
 }
 
@@ -93,8 +97,7 @@ function isMadeUpFor(record: RunRecord): boolean {
 
 function wordsFor(
   { claim }: RunRecord,
-  { state, failures, overdueMs }: Verdict,
-  lastFailure: Entry | undefined,
+  { state, failures, failure, overdueMs }: Verdict,
 ): string | undefined {
   if (state === 'unowned') {
     return 'no member can run it. It is switched off, gone from the code, or no worker is up.';
@@ -106,12 +109,14 @@ function wordsFor(
     const cause = claim ? `, behind a run on ${quoted(claim.replica)}` : '';
     return `a tick has waited for ${formatDuration(overdueMs)}${cause}.`;
   }
-  if (state !== 'failing' || !lastFailure) return undefined;
-  return `${printable(lastFailure.outcome)}${failures > 1 ? ` (${failures} in a row)` : ''}:`;
+  if (state !== 'failing' || !failure) return undefined;
+  return `${printable(failure.outcome)}${failures > 1 ? ` (${failures} in a row)` : ''}:`;
 }
 
-function secondResultOf(record: RunRecord): Entry | undefined {
-  return historyOf(record).filter(countsAsResult)[1];
+function newestFailureOf(record: RunRecord): Entry | undefined {
+  return isMadeUpFor(record)
+    ? historyOf(record).filter(countsAsResult)[1]
+    : findEntry(record, countsAsResult);
 }
 
 function endOf({ tick, startedAt = tick, durationMs = 0 }: Entry): Date {

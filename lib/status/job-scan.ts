@@ -1,13 +1,15 @@
-/** One pass over a group's records, for any number of lists. Each keeps only what it will give. */
+/** One pass over a group's records, in bounded memory, for any number of takers. */
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
-import type { JobListOptions, JobState, JobStatus } from '../jobs/job.types';
+import { type GroupReader, readGroup } from '../group/group';
 import { JobRecord } from '../jobs/record/records';
+import { HandlerRecord } from '../jobs/stored/handler-record';
 import { mapInSlices } from '../support/clock';
-import { readInSlices } from '../zookeeper/read-records';
+import { readInSlices, readRecords } from '../zookeeper/read-records';
 import { decode, UNCHECKED } from '../zookeeper/record';
-import { JobSelection } from './job-selection';
+import type { JobReport, Verdict } from './job-report';
 import { JobDescriber } from './job-status';
+import type { JobStatus } from '../jobs/job.types';
 import { readNamesakes, withData } from './namesakes';
 import { shownWork } from './shown-work';
 import type { WorkSnapshot } from './snapshot';
@@ -19,36 +21,83 @@ const NAMES_IN_A_TURN = 5000;
 export type Segments = Record<'jobs' | 'schedules' | 'tasks', string[]>;
 /** By segment, the record of each job that this replica declares, for while ZooKeeper has none. */
 export type FirstRecords = ReadonlyMap<string, () => JobRecord | undefined>;
+type Setting = Pick<WorkSnapshot, 'group' | 'handlers'>;
+
+/** Keeps what it needs of the records that go by. */
+export interface Taker {
+  readonly wantsDeclared: boolean;
+  /** Whether the znode of that name can hold a job that it wants. */
+  mayWant(segment: string): boolean;
+  /** All that can be told from the job's name and handler. */
+  fits(job: Pick<JobRecord, 'name' | 'handler'>): boolean;
+  /** For a record that fits. */
+  offer(record: JobRecord, verdictOf: () => Verdict): void;
+}
+
+/** `reader` may be a cache. The stored schedules are never read through it. */
+export async function scanJobs(
+  access: GroupAccess,
+  takers: readonly Taker[],
+  reader: GroupReader = access.client,
+): Promise<JobScan> {
+  const [segments, setting] = await Promise.all([
+    listSegments(access, reader),
+    readSetting(access, reader),
+  ]);
+  const scan = new JobScan(access, setting, takers);
+  await scan.read(segments);
+  return scan;
+}
+
+export async function listSegments(
+  { client, layout }: GroupAccess,
+  reader: GroupReader = client,
+): Promise<Segments> {
+  const [, jobs = [], schedules = [], tasks = []] = await Promise.all([
+    client.sync(layout.root),
+    reader.children(layout.jobs),
+    client.children(layout.schedules),
+    reader.children(layout.tasks),
+  ]);
+  return { jobs, schedules, tasks };
+}
+
+export async function readSetting(
+  { client, layout }: GroupAccess,
+  reader: GroupReader = client,
+): Promise<Setting> {
+  const group = await readGroup(reader, layout);
+  const handlers = await readRecords(reader, layout.handlers, HandlerRecord);
+  return { group, handlers: handlers.map(({ record }) => record) };
+}
 
 export class JobScan {
-  private readonly selections: JobSelection[];
+  /** The segments of the stored schedules that have the name of a declared job or a task. */
+  readonly namesakes: string[] = [];
   private readonly describer: JobDescriber;
   private readonly conflicts = new Map<string, string>();
   private readonly wholes = new Map<JobRecord, JobRecord>();
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly setting: Pick<WorkSnapshot, 'group' | 'handlers'>,
-    lists: JobListOptions[],
+    private readonly setting: Setting,
+    private readonly takers: readonly Taker[],
   ) {
-    this.selections = lists.map((options) => new JobSelection(options));
     this.describer = new JobDescriber(setting, access.clock.wallMs());
   }
 
-  async read(segments: Segments, firsts: FirstRecords): Promise<void> {
+  async read(segments: Segments, firsts: FirstRecords = new Map()): Promise<void> {
     const { bulkClient, layout, clock } = this.access;
-    const [declared, tasks] = [
-      new Set([...segments.jobs, ...firsts.keys()]),
-      new Set(segments.tasks),
-    ];
-    const shared = new Set([...declared].filter((segment) => tasks.has(segment)));
+    const declared = new Set([...segments.jobs, ...firsts.keys()]);
+    const tasks = new Set(segments.tasks);
     const schedules: string[] = [];
     const sort = (segment: string): void => {
-      if (declared.has(segment) || tasks.has(segment)) shared.add(segment);
+      if (declared.has(segment) || tasks.has(segment)) this.namesakes.push(segment);
       else if (this.mayWant(segment)) schedules.push(segment);
     };
     await mapInSlices(clock, segments.schedules, sort, NAMES_IN_A_TURN);
-    const wantsDeclared = this.selections.some(({ options }) => options.handler === undefined);
+    const shared = new Set([...this.namesakes, ...[...tasks].filter((each) => declared.has(each))]);
+    const wantsDeclared = this.takers.some((taker) => taker.wantsDeclared);
     const jobs = [...declared].filter(
       (each) => wantsDeclared && !shared.has(each) && this.mayWant(each),
     );
@@ -70,32 +119,38 @@ export class JobScan {
     await Promise.all([...shared].filter(this.mayWant).map(offerShown));
   }
 
-  /** Of the list in that place. Call after `read`. */
-  async result(index: number): Promise<JobStatus[]> {
-    const { wholes, describer, conflicts } = this;
+  /** With all their data. Call after `read`, as likewise `reports`. */
+  statuses(records: JobRecord[]): Promise<JobStatus[]> {
+    return this.describe(records, (record) => this.describer.status(record, this.conflicts));
+  }
+
+  reports(records: JobRecord[]): Promise<JobReport[]> {
+    return this.describe(records, (record) => this.describer.report(record, this.conflicts));
+  }
+
+  private async describe<T>(records: JobRecord[], map: (record: JobRecord) => T): Promise<T[]> {
+    const { wholes } = this;
     const { bulkClient: client, layout, clock } = this.access;
-    const { records } = this.selections[index]!;
     const lacking = records.filter((each) => each.dataNode !== undefined && !wholes.has(each));
     const complete = async (record: JobRecord): Promise<unknown> =>
       wholes.set(record, await withData({ client, layout }, record));
     while (lacking.length > 0) await Promise.all(lacking.splice(-DATA_AT_ONCE).map(complete));
-    return mapInSlices(clock, records, (each) =>
-      describer.status(wholes.get(each) ?? each, conflicts),
-    );
+    return mapInSlices(clock, records, (each) => map(wholes.get(each) ?? each));
   }
 
   private readonly mayWant = (segment: string): boolean =>
-    this.selections.some(({ mayWant }) => mayWant(segment));
+    this.takers.some((taker) => taker.mayWant(segment));
 
-  /** A record is checked, and its state is worked out, only once some list may want it. */
+  /** A record is checked, and judged, only once some taker may want it. */
   private offer(record: JobRecord | undefined): void {
     if (typeof record?.name !== 'string' || record.removed) return;
     let isSound: boolean | undefined;
-    let state: JobState | undefined;
-    const stateOf = (): JobState => (state ??= this.describer.verdict(record).state);
-    for (const selection of this.selections) {
-      if (selection.fits(record) && (isSound ??= v.is(JobRecord, record)))
-        selection.offer(record, stateOf);
+    let verdict: Verdict | undefined;
+    const verdictOf = (): Verdict => (verdict ??= this.describer.verdict(record));
+    for (const taker of this.takers) {
+      if (taker.fits(record) && (isSound ??= v.is(JobRecord, record))) {
+        taker.offer(record, verdictOf);
+      }
     }
   }
 }

@@ -1,18 +1,46 @@
-/** What one call of `list` keeps of the records that go by: never much more than it will give. No I/O. */
-import type { JobListOptions, JobState } from '../jobs/job.types';
+/** Takers that pick jobs by handler and by the start of their name. No I/O. */
+import type { JobListOptions } from '../jobs/job.types';
 import type { JobRecord } from '../jobs/record/records';
 import { byName } from '../support/text';
 import { segmentFilter } from '../zookeeper/node-name';
+import type { Verdict } from './job-report';
+import type { Taker } from './job-scan';
 
-export class JobSelection {
-  /** Whether the znode of that name can hold a job that it wants. */
+export type Scope = Pick<JobListOptions, 'handler' | 'prefix'>;
+
+export abstract class ScopedTaker implements Taker {
+  readonly wantsDeclared: boolean;
   readonly mayWant: (segment: string) => boolean;
+
+  constructor(private readonly scope: Scope) {
+    this.wantsDeclared = scope.handler === undefined;
+    this.mayWant = segmentFilter(scope.prefix ?? '');
+  }
+
+  fits({ name, handler }: Pick<JobRecord, 'name' | 'handler'>): boolean {
+    const { scope } = this;
+    return (this.wantsDeclared || handler === scope.handler) && name.startsWith(scope.prefix ?? '');
+  }
+
+  abstract offer(record: JobRecord, verdictOf: () => Verdict): void;
+}
+
+export class JobNames extends ScopedTaker {
+  readonly names = new Set<string>();
+
+  offer({ name }: JobRecord): void {
+    this.names.add(name);
+  }
+}
+
+/** What one call of `list` keeps: never much more than it will give. */
+export class JobSelection extends ScopedTaker {
   private kept: JobRecord[] = [];
   /** Set once it has enough: no later name can be among them. */
   private lastName: string | undefined;
 
-  constructor(readonly options: JobListOptions) {
-    this.mayWant = segmentFilter(options.prefix ?? '');
+  constructor(private readonly options: JobListOptions) {
+    super(options);
   }
 
   /** By name. */
@@ -20,18 +48,14 @@ export class JobSelection {
     return this.kept.toSorted(byName).slice(0, this.options.limit);
   }
 
-  /** All that can be told without its state. */
-  fits({ name, handler }: JobRecord): boolean {
-    const { options, lastName } = this;
-    if (options.handler !== undefined && handler !== options.handler) return false;
-    if (lastName !== undefined && name > lastName) return false;
-    return name.startsWith(options.prefix ?? '') && name > (options.after ?? '');
+  override fits(job: Pick<JobRecord, 'name' | 'handler'>): boolean {
+    if (this.lastName !== undefined && job.name > this.lastName) return false;
+    return super.fits(job) && job.name > (this.options.after ?? '');
   }
 
-  /** For a record that fits. */
-  offer(record: JobRecord, stateOf: () => JobState): void {
+  offer(record: JobRecord, verdictOf: () => Verdict): void {
     const { state, limit = Infinity } = this.options;
-    if (state !== undefined && stateOf() !== state) return;
+    if (state !== undefined && verdictOf().state !== state) return;
     if (this.kept.push(record) < 2 * limit) return;
     this.kept = this.records;
     this.lastName = this.kept.at(-1)!.name;

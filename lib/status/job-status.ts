@@ -23,14 +23,14 @@ type Conflicts = ReadonlyMap<string, string>;
 /** Describes any of a group's jobs as of one moment, each from its own record. */
 export class JobDescriber {
   private readonly placeOf: (record: JobRecord) => Place;
-  private readonly lines: ReadonlyMap<string | undefined, HandlerRecord['line']>;
+  private readonly handlers: ReadonlyMap<string | undefined, HandlerRecord>;
 
   constructor(
     { group, handlers }: Pick<WorkSnapshot, 'group' | 'handlers'>,
-    private readonly nowMs: number,
+    readonly nowMs: number,
   ) {
     this.placeOf = placer(group);
-    this.lines = new Map(handlers.map(({ name, line }) => [name, line]));
+    this.handlers = new Map(handlers.map((handler) => [handler.name, handler]));
   }
 
   verdict(record: JobRecord): Verdict {
@@ -42,6 +42,7 @@ export class JobDescriber {
       dueMs,
       isRunnable,
       standstillMs: this.standstillMs(record, dueMs),
+      isHeld: this.isHeld(record),
     });
   }
 
@@ -51,19 +52,23 @@ export class JobDescriber {
   }
 
   /** Its `history` is unpacked when it is first read, which for most of a large group it never is. */
-  status(record: JobRecord, conflicts?: Conflicts, { state } = this.verdict(record)): JobStatus {
+  status(
+    record: JobRecord,
+    conflicts?: Conflicts,
+    { state, dueMs } = this.verdict(record),
+  ): JobStatus {
     const { nowMs } = this;
     const { name, claim, pending, shards, paused = false } = record;
     const { time, zone, startAt, endAt } = record.schedule;
     const { placement, owner } = this.placeOf(record);
-    const dueMs = paused ? Infinity : dueAtMs(record, nowMs);
     const conflict = conflicts?.get(name);
     const isHeldUp = pending?.notBefore !== undefined && pending.notBefore > nowMs;
-    const nextMs = paused
-      ? undefined
-      : isHeldUp
-        ? pending.notBefore
-        : tryParse(record.schedule)?.next(nowMs);
+    const nextMs =
+      paused || this.isHeld(record)
+        ? undefined
+        : isHeldUp
+          ? pending.notBefore
+          : tryParse(record.schedule)?.next(nowMs);
     const lastRun = findEntry(record, isRun);
     let history: JobHistoryEntry[] | undefined;
     return {
@@ -99,9 +104,13 @@ export class JobDescriber {
     };
   }
 
+  private isHeld({ handler }: JobRecord): boolean {
+    return this.handlers.get(handler)?.pausedAt !== undefined;
+  }
+
   /** A run may take as long as the longest before it. Undefined unless it is in line for a slot. */
   private standstillMs(record: JobRecord, dueMs: number): number | undefined {
-    const line = record.claim ? undefined : this.lines.get(record.handler);
+    const line = record.claim ? undefined : this.handlers.get(record.handler)?.line;
     if (!line) return undefined;
     const sinceMs = dueMs <= this.nowMs ? dueMs : (waitingTriggersOf(record)[0]?.at ?? Infinity);
     if (sinceMs > line.until + LINE_GRAIN_MS) return undefined;

@@ -1,11 +1,12 @@
-import type { GroupReader } from '../group/group';
-import type { Layout } from '../group/layout';
+import type { GroupAccess } from '../group/access';
 import { listLine, LockRecord } from '../group/lock-entries';
-import type { ZkClient } from '../zookeeper/client';
+import { byName } from '../support/text';
+import { readInSlices } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 
-/** An app may lock by the thousand, and each lock costs two reads. */
+/** An app may lock by the thousand, and each lock that is shown costs several reads. */
 const MAX_LOCKS = 100;
+const MAX_WAITERS = 5;
 
 export interface LockReport {
   readonly name: string;
@@ -13,25 +14,51 @@ export interface LockReport {
   readonly holder: string;
   /** When that caller asked for it, on the server's clock. */
   readonly askedAt: Date;
+  /** When it got the lock. That is known once it has held it for a second or two. */
+  readonly heldSince?: Date;
   readonly waiting: number;
+  /** The ids of the members of the first five that wait. */
+  readonly waiters: string[];
 }
 
-/** Some of the locks that are held, by name. `client` sets no watches, since locks come and go. */
-export async function readLocks(
-  reader: GroupReader,
-  client: ZkClient,
-  layout: Layout,
-): Promise<LockReport[]> {
-  const read = async (child: string): Promise<LockReport[]> => {
-    const path = `${layout.locks}/${child}`;
+export interface LockStatus {
+  /** The longest lines first. */
+  readonly locks: LockReport[];
+  /** How many are held, with those that are left out. */
+  readonly lockCount: number;
+}
+
+/** It sets no watches, since locks come and go. */
+export async function readLocks({ bulkClient: client, layout }: GroupAccess): Promise<LockStatus> {
+  const held: { name: string; length: number }[] = [];
+  const segments = (await client.children(layout.locks)) ?? [];
+  await readInSlices(client, layout.locks, segments, (names, znodes) => {
+    for (const [index, znode] of znodes.entries()) {
+      if (znode?.stat.childCount) held.push({ name: names[index]!, length: znode.stat.childCount });
+    }
+  });
+  const read = async (path: string): Promise<LockReport[]> => {
     const line = await listLine(client, path);
-    const [first] = line;
-    const znode = first === undefined ? undefined : await client.get(`${path}/${first}`);
-    const { record } = decode(LockRecord, znode?.data);
-    if (!znode || !record) return [];
-    const askedAt = new Date(znode.stat.mtimeMs);
-    return [{ name: record.name, holder: record.replica, askedAt, waiting: line.length - 1 }];
+    const front = line.slice(0, 1 + MAX_WAITERS).map((entry) => client.get(`${path}/${entry}`));
+    const [first, ...next] = await Promise.all(front);
+    const { record } = decode(LockRecord, first?.data);
+    if (!first || !record) return [];
+    const { name, replica: holder, heldMs, waitedMs = 0 } = record;
+    const takenAtMs = first.stat.mtimeMs - (heldMs ?? 0);
+    return [
+      {
+        name,
+        holder,
+        askedAt: new Date(takenAtMs - waitedMs),
+        heldSince: heldMs === undefined ? undefined : new Date(takenAtMs),
+        waiting: line.length - 1,
+        waiters: next.flatMap((znode) => decode(LockRecord, znode?.data).record?.replica ?? []),
+      },
+    ];
   };
-  const children = (await reader.children(layout.locks)) ?? [];
-  return (await Promise.all(children.toSorted().slice(0, MAX_LOCKS).map(read))).flat();
+  const shown = held.toSorted((a, b) => b.length - a.length || byName(a, b)).slice(0, MAX_LOCKS);
+  const locks = (
+    await Promise.all(shown.map(({ name }) => read(`${layout.locks}/${name}`)))
+  ).flat();
+  return { locks, lockCount: held.length - shown.length + locks.length };
 }

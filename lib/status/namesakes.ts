@@ -1,4 +1,3 @@
-/** Reading one job. */
 import type { GroupAccess } from '../group/access';
 import { JobRecord } from '../jobs/record/records';
 import { readData } from '../jobs/stored/data';

@@ -4,8 +4,10 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { messageOf } from '../support/errors';
 import { hasCode } from '../zookeeper/protocol';
 import { WatchCache } from '../zookeeper/watch-cache';
+import { Census } from './census';
 import { type GroupStatus, membershipOf, type NamedGroup, statusOf } from './group-status';
-import { readSnapshot } from './snapshot';
+import { type LockStatus, readLocks } from './lock-report';
+import { readWork } from './snapshot';
 
 export interface StatusView {
   /** The last one that could be read. */
@@ -23,10 +25,15 @@ const MIN_REST_MS = 250;
 const MAX_REST_MS = 3000;
 /** For a keeper that is stuck. What a slow reading does get serves the next one. */
 const MAX_READ_MS = 4000;
+/** Followers are shown all else while the stored schedules are counted. */
+const FOLLOWER_PATIENCE_MS = 100;
+const NO_LOCKS: LockStatus = { locks: [], lockCount: 0 };
 
 /** A group's status for any number of readers, at the cost of one. Unread, it costs nothing. */
 export class StatusFeed {
-  private readonly reader: GroupReader;
+  /** A cache of all but the stored schedules. */
+  readonly reader: GroupReader;
+  readonly census: Census;
   private readonly loop: SerialLoop;
   private readonly followers = new Set<(view: StatusView) => void>();
   private view: StatusView = {};
@@ -38,6 +45,7 @@ export class StatusFeed {
   constructor(
     private readonly source: NamedGroup,
     onError: (error: unknown) => void,
+    { mayWrite = true } = {},
   ) {
     const { clock, layout, client, bulkClient } = source;
     this.loop = new SerialLoop(clock, () => this.step(), onError);
@@ -53,10 +61,19 @@ export class StatusFeed {
       get: (path) => (path === layout.master ? cache.expect(path) : cache.get(path)),
       children: (path) => cache.children(path),
     };
+    const onCount = (): void => {
+      this.restUntilMs = Math.min(this.restUntilMs, clock.monoMs());
+      this.loop.wake();
+    };
+    this.census = new Census(source, this.reader, { mayWrite, onCount });
   }
 
-  /** A view that is a few seconds old at most. Never rejects, and never waits for a connection. */
-  async read(): Promise<StatusView> {
+  /**
+   * A view that is a few seconds old at most, but for the count of the stored schedules, for which it
+   * waits `patienceMs`. Only followers get the locks. Never rejects, and never waits for a connection.
+   */
+  async read(patienceMs: number): Promise<StatusView> {
+    await this.census.update(patienceMs);
     return this.reading ?? (this.restMs > 0 ? this.view : this.refresh());
   }
 
@@ -78,11 +95,16 @@ export class StatusFeed {
   }
 
   private refresh(): Promise<StatusView> {
-    const { name, layout, clock, bulkClient } = this.source;
+    const { source } = this;
+    const { layout, clock } = source;
     const startMs = clock.monoMs();
     const reading = this.attempt(async () => {
-      const snapshot = await readSnapshot(bulkClient, layout, this.reader);
-      const status = await statusOf(name, snapshot, clock);
+      const count = this.census.latest;
+      const [snapshot, locks] = await Promise.all([
+        readWork(this.reader, layout, count?.namesakes),
+        this.followers.size > 0 ? readLocks(source) : NO_LOCKS,
+      ]);
+      const status = await statusOf(source, snapshot, count, locks);
       return { status, readAt: new Date(clock.wallMs()) };
     });
     return (this.reading = reading.finally(() => {
@@ -124,7 +146,7 @@ export class StatusFeed {
     }
     const { restMs } = this;
     if (restMs > 0) return restMs;
-    this.publish(await this.read());
+    this.publish(await this.read(FOLLOWER_PATIENCE_MS));
     return Math.max(this.restMs, IDLE_REFRESH_MS);
   }
 

@@ -18,6 +18,8 @@ export interface PartitionReport {
   /** In a row, until it has stayed up. */
   readonly failures: number;
   readonly error?: string;
+  /** Whether the stack of that error is stored. */
+  readonly hasStack?: boolean;
 }
 
 export interface TaskReport {
@@ -51,6 +53,7 @@ export function reportOnTasks(
         stuck: claim?.stuck === true,
         failures: failures[index]?.count ?? 0,
         error: failures[index]?.error,
+        hasStack: failures[index]?.stack === undefined ? undefined : true,
       };
     });
     const free = partitions.filter(({ replica }) => replica === undefined).length;

@@ -8,6 +8,8 @@ const MAX_TEXT_LENGTH = 2000;
 const MAX_STORED_LENGTH = 300;
 const MAX_STORED_BYTES = 1000;
 const MAX_STACK_BYTES = 8192;
+const MAX_ORIGIN_BYTES = 100;
+export const FRAME = /^\s+at /;
 
 /** The message, with those of its causes and of an `AggregateError`'s members. */
 export function errorText(thrown: unknown): string {
@@ -42,6 +44,24 @@ export function stackText(thrown: unknown): string {
     return relation === undefined ? whole : `${relation}: ${whole}`;
   });
   return fitted(parts.join('\n'), MAX_STACK_BYTES, MAX_STACK_BYTES);
+}
+
+/**
+ * The class of what was thrown, and the first frame of its stack. It has none of the message, and no
+ * folder, which may differ from one replica to the next.
+ */
+export function originOf(thrown: unknown): string {
+  const className =
+    thrown === undefined || thrown === null ? undefined : read(read(thrown, 'constructor'), 'name');
+  const [stack, message] = [read(thrown, 'stack'), messageOf(thrown)];
+  // A message may quote another stack.
+  const lines = typeof stack === 'string' ? stack.replace(message, '').split('\n') : [];
+  const frame = lines.find((line) => FRAME.test(line))?.trim();
+  const place = frame?.slice(0, MAX_TEXT_LENGTH).replace(/^(at (?:[^(/\\]* \()?).*[/\\]/, '$1');
+  const origin = [typeof className === 'string' ? className : typeof thrown, place];
+  return structuredClone(
+    fitted(origin.filter(Boolean).join(' '), MAX_ORIGIN_BYTES, MAX_ORIGIN_BYTES),
+  );
 }
 
 export function isAbort(thrown: unknown): boolean {

@@ -11,7 +11,12 @@ import { until } from './wait';
 const STAYED_UP_MS = 60_000;
 
 /** The failures in a row of work that has not stayed up since, and the last of them. */
-export const Failure = v.looseObject({ count: v.number(), error: v.string() });
+export const Failure = v.looseObject({
+  count: v.number(),
+  error: v.string(),
+  /** The names of its stack's znodes. */
+  stack: v.optional(v.string()),
+});
 export type Failure = v.InferOutput<typeof Failure>;
 
 /** Starts a task again after each throw. A `change` is a new `failure`, or a new start. */
@@ -25,6 +30,7 @@ export class Restarts extends EventEmitter<{ change: [] }> {
     /** What the log calls the task. */
     private readonly subject: string,
     public failure?: Failure,
+    private readonly keepStack?: (error: string, thrown: unknown) => Promise<string>,
   ) {
     super();
     this.startedAtMs = context.clock.wallMs();
@@ -56,7 +62,11 @@ export class Restarts extends EventEmitter<{ change: [] }> {
       const timeoutMs = backoffMs(count);
       logFailure(log, `${line} It starts again in ${timeoutMs / 1000} s.`, failed.thrown);
       this.isWaiting = true;
-      this.setFailure({ count, error: storedError(text) });
+      const failure = { count, error: storedError(text) };
+      this.setFailure(failure);
+      void this.keepStack?.(text, failed.thrown).then((stack) => {
+        if (this.failure === failure) this.setFailure({ ...failure, stack });
+      });
       await until([this], () => !this.isWaiting, { clock, timeoutMs, signal });
       this.startedAtMs = clock.wallMs();
       this.emit('change');

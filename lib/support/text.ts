@@ -17,6 +17,11 @@ export function shortened(text: string, maxLength: number): string {
   return `${text.slice(0, headLength)}…${text.slice(text.length - (maxLength - 1 - headLength))}`;
 }
 
+/** For a noun whose plural ends in s. */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
 export const MAX_LISTED = 20;
 
 /** Names for a message: the first ones, and how many there are if that is not all. */

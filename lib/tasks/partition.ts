@@ -25,7 +25,9 @@ export class Partition {
   ) {
     const part = task.partitions > 1 ? `, partition ${index} of ${task.partitions},` : '';
     this.subject = `Task ${quoted(task.name)}${part}`;
-    this.restarts = new Restarts(context, this.subject, failure);
+    this.restarts = new Restarts(context, this.subject, failure, (error, thrown) =>
+      context.stacks.keep(error, thrown),
+    );
   }
 
   get mark(): PartitionMark {

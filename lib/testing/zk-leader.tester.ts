@@ -3,7 +3,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
 import { unknownAmong } from '../support/call-errors';
 import { tryParse } from '../jobs/record/plan';
-import { isUnfinished } from '../jobs/record/triggers';
+import { isUnfinished, outranksPause } from '../jobs/record/triggers';
 import type { Schedule } from '../jobs/time/schedule';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
@@ -185,7 +185,8 @@ export class ZkLeaderTester {
     const record = (kind === 'stored' ? stored : declared)?.record;
     const canRun = record !== undefined && jobs.canRun(record);
     const schedule = jobs.find(name)?.schedule ?? (canRun ? tryParse(record.schedule) : undefined);
-    return { schedule, hasWork: canRun && isUnfinished(record) };
+    const isHeld = jobs.stored.handlerOf(record?.handler)?.backlog?.isPaused;
+    return { schedule, hasWork: canRun && (isHeld ? outranksPause : isUnfinished)(record) };
   }
 
   /** In memory, all but users' code and waits is done within a few turns. */

@@ -5,7 +5,7 @@ import { MAX_SHARDS } from '../jobs/job';
 import { tryParse } from '../jobs/record/plan';
 import { JobRecord, JSON_TEXT, ShardRecord } from '../jobs/record/records';
 import { SchedulesRecord } from '../jobs/stored/expiry';
-import { HandlerRecord, storeHandler } from '../jobs/stored/handler-record';
+import { HandlerRecord, storeHandler, switchHandler } from '../jobs/stored/handler-record';
 import { portable, type Shards } from '../jobs/stored/restore';
 import { MAX_JSON_BYTES } from '../support/json';
 import { NAME } from '../support/validation';
@@ -14,6 +14,7 @@ import { readRecords } from '../zookeeper/read-records';
 import { decode, newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import { childrenOf } from './footprint';
+import { refuseOldPause } from './old-members';
 import type { ScheduleWriter } from './schedule-writer';
 
 const READ_AT_ONCE = 500;
@@ -159,8 +160,12 @@ export class Importer {
   }
 
   /** Its options are left to the replicas that have it. */
-  async addHandler(record: HandlerRecord, signal: AbortSignal): Promise<void> {
-    await storeHandler(this.access, { name: record.name, waited: record.waited }, signal);
+  async addHandler({ name, waited, pausedAt }: HandlerRecord, signal: AbortSignal): Promise<void> {
+    const { access } = this;
+    await storeHandler(access, { name, waited }, signal);
+    if (pausedAt === undefined || !this.isNewHere) return;
+    await refuseOldPause(access, name);
+    await switchHandler(access, name, { isPaused: true, serverMs: pausedAt }, signal);
   }
 
   addSchedule({ record, shards, data }: SavedSchedule): Promise<void> {

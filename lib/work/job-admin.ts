@@ -4,13 +4,9 @@
  */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { InvalidRequestError, UnavailableError, UnknownJobError } from '../support/call-errors';
+import { InvalidRequestError, UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { announce } from '../group/commands';
-import { readGroup } from '../group/group';
-import { handlerKeys } from '../group/names';
-import { declaredKeys, parseKeys } from '../group/placement';
-import { isOld } from '../group/records';
 import { serverTimeMs } from '../group/server-time';
 import { sleep } from '../support/clock';
 import { quoted } from '../support/text';
@@ -29,7 +25,7 @@ import {
 } from '../jobs/record/edits';
 import { historyOf } from '../jobs/record/history';
 import { JobNode, type Terms } from '../jobs/record/job-node';
-import { shownEntries } from '../jobs/record/stacks';
+import { shownEntries } from '../jobs/record/shown-entries';
 import { JobRecord, type RunMark, type RunRecord, ShardRecord } from '../jobs/record/records';
 import {
   hasLapsed,
@@ -41,8 +37,9 @@ import {
   twinOf,
   withTrigger,
 } from '../jobs/record/triggers';
-import { type LastFailure, readLastFailures } from './last-failures';
+import { type LastFailure, readLastFailures, readTaskFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
+import { refuseOldShards } from './old-members';
 
 /** What the caller's own replica knows. */
 export interface LocalJobs {
@@ -51,6 +48,8 @@ export interface LocalJobs {
   timeOf(name: string): number;
   hasStarted(claimId: string): boolean;
 }
+
+export type Cancelled = 'cancelled' | 'stuck' | 'nothing';
 
 type Change = (record: JobRecord, serverMs: number) => JobRecord | undefined;
 
@@ -80,8 +79,10 @@ export class JobAdmin {
     });
   }
 
+  /** Of a job, or of the partitions of a task. */
   lastFailures(name: string): Promise<LastFailure[]> {
     return retryBriefly(this.access, async () => {
+      if ((await this.lookUp(name)).kind === 'task') return readTaskFailures(this.access, name);
       const { path, record } = await this.require(name);
       return readLastFailures(this.access, path, record);
     });
@@ -99,7 +100,7 @@ export class JobAdmin {
     await retryBriefly(this.access, async (signal) => {
       const found = await this.require(name);
       const isPartial = tick !== undefined && !request.fresh && found.record.shards !== undefined;
-      if (isPartial) await this.refuseOldRunners(found.record);
+      if (isPartial) await refuseOldShards(this.access, found.record);
       await this.edit(
         name,
         found,
@@ -156,13 +157,13 @@ export class JobAdmin {
     }
   }
 
-  /** Of the jobs that have the name, whichever runs now or after the next deploy. */
+  /** Of the jobs that have the name, whichever runs now or after the next deploy. False if they were so already. */
   async setPaused(
     name: string,
     { stored, declared }: Found,
     isPaused: boolean,
     signal: AbortSignal,
-  ): Promise<void> {
+  ): Promise<boolean> {
     const change: Change = (record, serverMs) => {
       if (Boolean(record.paused) === isPaused) return undefined;
       if (!isPaused) return { ...record, paused: undefined, resumedAt: serverMs };
@@ -171,13 +172,19 @@ export class JobAdmin {
         record.resumedAt === undefined ? Math.min(this.nowMs(name), serverMs) : record.pausedAt;
       return { ...record, paused: true, pausedAt };
     };
-    for (const job of [stored, declared]) if (job) await this.edit(name, job, signal, change);
+    let isChanged = false;
+    for (const job of [stored, declared]) {
+      if (job && (await this.edit(name, job, signal, change))) isChanged = true;
+    }
+    return isChanged;
   }
 
-  cancel(name: string, force = false): Promise<void> {
+  /** `stuck`: its run was aborted long ago, and only force would end it. */
+  cancel(name: string, force = false): Promise<Cancelled> {
     const calledAtMs = this.nowMs(name);
     let found: Located | undefined;
     let split: RunMark | undefined;
+    let hasAny = false;
     return retryBriefly(this.access, async (signal) => {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
       const job = (found ??= await this.require(name));
@@ -186,15 +193,19 @@ export class JobAdmin {
         const dueMs = Math.min(calledAtMs, serverMs + ON_TIME_MS);
         const meant: Cancellation = { found: job.record, dueMs, force };
         split = record.claim?.deal && isMeant(record.claim, meant) ? record.claim : undefined;
-        return cancelled(record, meant);
+        const next = cancelled(record, meant);
+        hasAny ||= next !== undefined || record.claim !== undefined;
+        return next;
       });
-      if (!split?.deal) return;
+      const result = job.record.claim?.stuck && !force ? 'stuck' : hasAny ? 'cancelled' : 'nothing';
+      if (!split?.deal) return result;
       const [attempt, { serial, shards }] = [split, split.deal];
       await this.editParts(name, job.path, shards, signal, (record, index) =>
         attempt.parts?.done.includes(index)
           ? undefined
           : cancelledPart(record, serial, attempt, force),
       );
+      return result;
     });
   }
 
@@ -238,13 +249,14 @@ export class JobAdmin {
     return this.local?.timeOf(name) ?? this.access.clock.wallMs();
   }
 
-  private async edit(
+  /** False if there was nothing to change. */
+  async edit(
     name: string,
     { path }: Located,
     signal: AbortSignal,
     change: Change,
     { mayBeGone = false, share }: Pick<Terms, 'share'> & { mayBeGone?: boolean } = {},
-  ): Promise<void> {
+  ): Promise<boolean> {
     const { client, layout } = this.access;
     const isDeclared = path.startsWith(layout.jobs);
     const node = new JobNode(this.access, path, JobRecord);
@@ -257,8 +269,10 @@ export class JobAdmin {
       if (mayBeGone) return undefined;
       throw new UnknownJobError(name);
     };
-    if (!found && !isDeclared) return void apply({ kind: 'empty' });
-    if (!(await node.update(apply, signal, { edited: name, share }))) await announce(client, name);
+    if (!found && !isDeclared) return Boolean(apply({ kind: 'empty' }));
+    const isChanged = await node.update(apply, signal, { edited: name, share });
+    if (!isChanged) await announce(client, name);
+    return isChanged;
   }
 
   private async editParts(
@@ -280,25 +294,12 @@ export class JobAdmin {
     await Promise.all(edits);
   }
 
-  /** 0.2.0 runs every shard of a tick that is run again. */
-  private async refuseOldRunners({ name, handler }: JobRecord): Promise<void> {
-    const { members } = await readGroup(this.access.client, this.access.layout);
-    const keys = handler === undefined ? declaredKeys(name) : handlerKeys(handler);
-    const hasOld = members.some(
-      ({ record }) => isOld(record) && parseKeys(record.jobs).some((key) => keys.includes(key)),
-    );
-    if (!hasOld) return;
-    throw new UnavailableError(
-      `Job ${quoted(name)} is also on a replica whose older nestjs-zk-leader would run every shard again. Finish the deploy first, or pass fresh: true.`,
-    );
-  }
-
   private async locate(name: string): Promise<Located | undefined> {
     const found = await this.lookUp(name);
     return found.kind === 'stored' || found.kind === 'declared' ? found[found.kind] : undefined;
   }
 
-  private async require(name: string): Promise<Located> {
+  async require(name: string): Promise<Located> {
     const found = await this.locate(name);
     if (!found) throw new UnknownJobError(name);
     return found;

@@ -1,12 +1,16 @@
 import type { GroupAccess } from '../group/access';
+import { readStack } from '../group/stacks';
+import { TaskRecord } from '../tasks/task';
+import { nodeName } from '../zookeeper/node-name';
 import { decode } from '../zookeeper/record';
 import type { JobHistoryEntry } from '../jobs/job.types';
 import { findEntry } from '../jobs/record/history';
-import { shownEntries } from '../jobs/record/stacks';
+import { shownEntries } from '../jobs/record/shown-entries';
 import { type Entry, type JobRecord, ShardRecord } from '../jobs/record/records';
 
-export interface LastFailure extends JobHistoryEntry {
+export interface LastFailure extends Partial<JobHistoryEntry> {
   readonly shard?: number;
+  readonly partition?: number;
 }
 
 /** The job's newest run that went wrong, with its stack: for a sharded tick, each part that did. */
@@ -29,4 +33,17 @@ export async function readLastFailures(
   };
   const parts = (await Promise.all(Array.from({ length: record.shards ?? 0 }, readPart))).flat();
   return parts.length > 0 ? parts : present(last);
+}
+
+/** Of each partition that has not stayed up since. */
+export async function readTaskFailures(access: GroupAccess, name: string): Promise<LastFailure[]> {
+  const znode = await access.client.get(`${access.layout.tasks}/${nodeName(name)}`);
+  const { failures = {}, claims = {} } = decode(TaskRecord, znode?.data).record ?? {};
+  const read = Object.entries(failures).map(async ([index, { error, stack: names = '' }]) => ({
+    partition: Number(index),
+    replica: claims[index]?.replica,
+    error,
+    stack: await readStack(access, error, names),
+  }));
+  return Promise.all(read);
 }

@@ -1,8 +1,9 @@
 /** The one way from a name to its records. It takes a few requests, however large the group is. */
 import type { GroupAccess } from '../group/access';
 import { announcedKeys, readGroup } from '../group/group';
-import { type Kind, kindOf } from '../group/names';
+import { isLive, type Kind, kindOf } from '../group/names';
 import { nodeName } from '../zookeeper/node-name';
+import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
 import { decode, newerFormat } from '../zookeeper/record';
 import { JobRecord } from '../jobs/record/records';
@@ -61,4 +62,14 @@ export async function lookUp(
     task: hasTask,
   };
   return { ...found, kind: kindOf(name, records, keys) };
+}
+
+/** Throws unless a replica has the handler, or has had it. */
+export async function requireHandler({ client, layout }: GroupAccess, name: string): Promise<void> {
+  const [group, stat] = await Promise.all([
+    readGroup(client, layout),
+    client.stat(`${layout.handlers}/${nodeName(name)}`),
+  ]);
+  if (stat || isLive('stored', name, name, announcedKeys(group))) return;
+  throw new UnknownJobError(name, `There is no handler ${quoted(name)}.`);
 }

@@ -1,30 +1,48 @@
 import { UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
+import { serverTimeMs } from '../group/server-time';
+import { switchHandler } from '../jobs/stored/handler-record';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
 import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import type { JobAdmin } from './job-admin';
+import { requireHandler } from './look-up';
+import { refuseOldPause } from './old-members';
 
-interface Steering {
+export interface Steering {
   readonly access: GroupAccess;
   readonly admin: JobAdmin;
 }
 
-/** Pauses or resumes all that has the name. */
+/** Pauses or resumes all that has the name. False if it was so already. */
 export function setPaused(
   { access, admin }: Steering,
   name: string,
   isPaused: boolean,
   localTask?: Task,
-): Promise<void> {
+): Promise<boolean> {
   return retryBriefly(access, async (signal) => {
     const found = await admin.lookUp(name, localTask !== undefined);
     const { kind, hasTask } = found;
     if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
-    if (hasTask) await setTaskPaused(access, name, isPaused, signal, localTask);
-    await admin.setPaused(name, found, isPaused, signal);
+    const isChanged = hasTask && (await setTaskPaused(access, name, isPaused, signal, localTask));
+    return (await admin.setPaused(name, found, isPaused, signal)) || isChanged;
+  });
+}
+
+/** False if it was so already. */
+export function setHandlerPaused(
+  access: GroupAccess,
+  name: string,
+  isPaused: boolean,
+): Promise<boolean> {
+  return retryBriefly(access, async (signal) => {
+    await requireHandler(access, name);
+    if (isPaused) await refuseOldPause(access, name);
+    const serverMs = await serverTimeMs(access.client, access.layout);
+    return switchHandler(access, name, { isPaused, serverMs }, signal);
   });
 }
 
@@ -35,10 +53,11 @@ export async function setTaskPaused(
   isPaused: boolean,
   signal: AbortSignal,
   local?: Task,
-): Promise<void> {
+): Promise<boolean> {
   const node = new RecordNode(client, `${layout.tasks}/${nodeName(name)}`, TaskRecord);
-  await node.update(({ kind, record = local && newTaskRecord(local) }) => {
+  return node.update(({ kind, record = local && newTaskRecord(local) }) => {
     if (kind === 'newer') throw newerFormat(`Task ${quoted(name)}`);
+    if (Boolean(record?.paused) === isPaused) return undefined;
     return record && { ...record, paused: isPaused || undefined };
   }, signal);
 }

@@ -24,7 +24,8 @@ test('its routes give the right statuses, and each new master mends the schedule
   const db = new Client(server.url);
   await db.connect();
   onTestFinished(() => db.end());
-  await db.query(/```sql\n(.*?)```/s.exec(read('docs/schedules.md'))[1]);
+  const sql: string = /```sql\n(.*?)```/s.exec(read('docs/schedules.md'))[1];
+  await db.query(sql);
   const link = await relay(inject('connect'));
   const chroot = `/${randomUUID()}`;
   const start = (env = {}) => {

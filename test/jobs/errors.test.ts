@@ -1,4 +1,5 @@
 /** Every public method of the services, with wrong arguments, unknown names and an outage. */
+import { inspect } from 'node:util';
 import {
   InvalidRequestError,
   JobsService,
@@ -29,6 +30,7 @@ const CALLS = {
     list: [{}],
     history: ['mine', {}],
     trigger: ['mine', {}],
+    retry: ['mine', {}],
     cancel: ['mine', {}],
     pause: ['mine'],
     resume: ['mine'],
@@ -96,10 +98,12 @@ describe.concurrent('the services raise only their exported errors', () => {
       for (const place of args.keys()) {
         for (const wrong of typeof args[place] === 'object' ? WRONG : [...WRONG, null, undefined]) {
           const error = await errorOf(args.with(place, wrong));
-          expect(error, `${method}, with ${String(wrong)} in place ${place}`).toBeInstanceOf(
+          expect(error, `${method}, with ${inspect(wrong)} in place ${place}`).toBeInstanceOf(
             InvalidRequestError,
           );
-          if (place === 0 && typeof args[0] === 'string') expect(error.field).toBe('name');
+          const isTarget = /retry|pause|resume/.test(method) && typeof wrong === 'object';
+          if (place === 0 && typeof args[0] === 'string' && !isTarget)
+            expect(error.field).toBe('name');
         }
       }
     }
@@ -130,6 +134,11 @@ describe.concurrent('the services raise only their exported errors', () => {
       ['handler', schedule({ cron: YEARLY, handler: undefined })],
       ['name', ['withLock', 'x'.repeat(201), () => {}]],
       ['scheduledAt', ['trigger', 'mine', { scheduledAt: '2999-01-01T00:00Z' }]],
+      ['handler', ['retry', {}]],
+      ['prefix', ['retry', { prefix: '' }]],
+      ['cause', ['retry', { handler: 'report', cause: 'TypeError' }]],
+      ['since', ['retry', 'mine', { since: 'yesterday' }]],
+      ['handler', ['pause', {}]],
       ['shard', ['history', 'mine', { shard: 0 }]],
       ['state', ['list', { state: 'fine' }]],
       ['limit', ['list', { limit: 0 }]],
@@ -147,8 +156,10 @@ describe.concurrent('the services raise only their exported errors', () => {
 
   test('for an unknown name, and at a limit', async ({ boot, expect }) => {
     const { errorOf, leader } = await start(boot, { standalone: true });
-    for (const method of ['history', 'trigger', 'cancel', 'pause', 'resume'])
+    for (const method of ['history', 'trigger', 'retry', 'cancel', 'pause', 'resume'])
       expect(await errorOf(method, 'nobody')).toBeInstanceOf(UnknownJobError);
+    for (const method of ['retry', 'pause', 'resume'])
+      expect(await errorOf(method, { handler: 'nobody' })).toBeInstanceOf(UnknownJobError);
     expect(await errorOf('schedule', 'other', { ...REPORT, handler: 'nobody' })).toBeInstanceOf(
       UnknownJobError,
     );
@@ -178,6 +189,7 @@ describe.concurrent('the services raise only their exported errors', () => {
       'list',
       'history',
       'trigger',
+      'retry',
       'cancel',
       'pause',
       'resume',

@@ -1,54 +1,15 @@
 import { UnauthorizedException } from '@nestjs/common';
-import axe from 'axe-core';
-import { afterAll, beforeAll, describe } from 'vitest';
+import { beforeAll, describe } from 'vitest';
 import { freePort } from '../../scripts/zookeeper';
 import { seedHistories } from '../support/seed';
 import { until } from '../support/test';
-import { launchChromium } from './chromium';
+import { barriersOn, test } from './browser';
 import { HOSTILE_ERROR, HOSTILE_NAME, RARELY } from './jobs';
 import { installNginx, startNginx } from './nginx';
-import { test as base } from './test';
 import { openStream } from './web-app';
 import { holdLock, workProvider } from './work';
 
-let browser;
-// They may have to be installed first.
-beforeAll(async () => {
-  await installNginx();
-  browser = await launchChromium();
-}, 600_000);
-afterAll(() => browser?.close());
-
-const test = base.extend<any>({
-  /** Opens a page. `problems` has its errors, its dialogs and its requests to any other address. */
-  visit: async ({ web: _web }, use) => {
-    const pages: any[] = [];
-    await use(async (url, options = {}) => {
-      const page = await browser.newPage(options);
-      pages.push(page);
-      page.setDefaultTimeout(60_000);
-      const problems: string[] = [];
-      page.on('pageerror', (error) => problems.push(error.message));
-      page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
-      page.on('dialog', (dialog) => problems.push(dialog.message()));
-      page.on(
-        'request',
-        (request) => request.url().startsWith(url) || problems.push(request.url()),
-      );
-      await page.goto(url);
-      const shows = (selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-      const press = (name) => page.getByRole('button', { name, exact: true }).click();
-      return { page, problems, shows, press };
-    });
-    await Promise.all(pages.map((page) => page.close()));
-  },
-});
-
-async function barriersOn(page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate('axe.run()');
-  return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-}
+beforeAll(installNginx, 600_000);
 
 describe.concurrent('in a browser, the page', () => {
   test('follows a failover, and its buttons steer the group', async ({
@@ -69,7 +30,7 @@ describe.concurrent('in a browser, the page', () => {
     await shows('.owner', 'r1');
 
     await press('Run now: nightly');
-    await press('Cancel');
+    await press('Go back');
     await press('Run now: nightly');
     await press('Run now');
     await shows('.last', 'succeeded');
@@ -171,7 +132,7 @@ describe.concurrent('in a browser, the page', () => {
     await page.keyboard.press('Enter');
     await tabTo('Run now');
     await page.keyboard.press('Enter');
-    await shows('#notice p', 'Triggered');
+    await shows('#notice p', 'is triggered');
     await until(async () => (await jobs.history('tenant-9990'))[0].triggered);
     await until(async () => (await lastRun.textContent()) !== seeded);
     expect(await lastRun.textContent()).toContain('succeeded');
@@ -193,7 +154,8 @@ describe.concurrent('in a browser, the page', () => {
     await jobs.schedule('report:1', { handler: 'report', cron: RARELY, data: { tenant: 1 } });
     const { page, problems, shows, press } = await visit(url);
     await shows('.task', /consumer.*Failing.*2 of 2 on 1 replica.*Partition 1web.*no broker/);
-    await shows('#locks', /migrationsweb.*1 waiting/);
+    await shows('#locks', /migrationswebfor \d+ s1: web/);
+    await press('Schedules of report');
     await shows('.state', 'Not run yet');
     leader.whileLeader(function relay() {
       throw new Error('no outbox');
@@ -213,6 +175,8 @@ describe.concurrent('in a browser, the page', () => {
       expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
     }
     await release();
+    await press('consumer');
+    await shows('.task .failure', /Partition 1 failed.*no broker.*at Work.consume/s);
     await press('Pause: consumer');
     await shows('.task', 'Paused');
 
@@ -227,7 +191,7 @@ describe.concurrent('in a browser, the page', () => {
     await jobs.cancel('report:1');
     await press('Unschedule: report:1');
     await press('Unschedule');
-    await shows('#jobs', 'The group has no jobs.');
+    await shows('#jobs', 'No job matches.');
     expect(problems).toEqual([]);
   });
 
@@ -253,10 +217,10 @@ describe.concurrent('in a browser, the page', () => {
       await page.mouse.up({ clickCount });
       // It is open, so it stays although the filter no longer matches it.
       await shows('.state', 'Paused');
-      await shows('#notice p', 'Paused job-a');
+      await shows('#notice p', '"job-a" is paused');
     }
     await press('Pause: job-b');
-    await shows('#notice p', 'Paused job-b');
+    await shows('#notice p', '"job-b" is paused');
     expect((await jobs.list()).map(({ paused }) => paused)).toEqual([true, true, false]);
   });
 

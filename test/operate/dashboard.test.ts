@@ -78,7 +78,7 @@ describe.concurrent.for(['express', 'fastify'])('the status page on %s', (platfo
     const page = { guard: KeyGuard, imports: [KeyModule], unguarded: false };
     const { url, isPaused } = await withJob(web({ platform, page }));
 
-    for (const route of ['', '/scripts/main.mjs', '/events', '/failures?job="nightly"']) {
+    for (const route of ['', '/scripts/main.mjs', '/events', '/failures?job="nightly"', '/ticks']) {
       expect((await fetch(url + route)).status).toBe(403);
     }
     expect((await post(url, pause)).status).toBe(403);
@@ -238,6 +238,6 @@ describe.concurrent('the status page', () => {
     await until(() =>
       master.run(async ({ jobs }) => (await jobs.prune({ olderThanMs: 0 })).length),
     );
-    await all(({ paging }) => paging.total === 4 && !paging.names.includes('job-2'));
+    await all(({ paging }) => paging.matching === 4 && !paging.names.includes('job-2'));
   });
 });

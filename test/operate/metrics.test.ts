@@ -67,6 +67,38 @@ test("a task's failing partitions are counted", async ({ boot }) => {
   expect(await value('task_idle_partitions')).toBe(0);
 });
 
+test('stored schedules are measured by their handler, in as many series for 300 as for 10', async ({
+  boot,
+}) => {
+  const { imports, value, scrape } = prometheus();
+  const { jobs } = await boot({ imports, providers: [workProvider()] });
+  const series = [];
+  for (const count of [10, 300]) {
+    const store = (index) =>
+      jobs.schedule(`${count}:${index}`, { handler: 'parts', at: new Date() });
+    await Promise.all(Array.from({ length: count }, (_, index) => store(index)));
+    const total = count === 10 ? 10 : 310;
+    await until(async () => (await value('handler_failing', 'handler="parts"')) === total);
+    expect(await value('job_runs_total', 'handler="parts"', 'outcome="failed"')).toBe(total);
+    series.push((await scrape()).split('\n').length);
+  }
+  expect(series[1]).toBe(series[0]);
+  jobs.add('declared', RARELY, () => {});
+  await jobs.trigger('declared');
+  await until(() => value('job_last_success_seconds'));
+  const scraped = await scrape();
+  const documented = readFileSync(join(ROOT, 'docs/monitoring.md'), 'utf8').match(
+    /\bzk_leader_\w+/g,
+  )!;
+  expect(documented.filter((name) => !scraped.includes(name))).toEqual([]);
+  await jobs.pause({ handler: 'parts' });
+  await until(() => value('handler_paused', 'handler="parts"'));
+  expect([
+    await value('handler_failing', 'handler="parts"'),
+    await value('handler_schedules', 'handler="parts"'),
+  ]).toEqual([0, 310]);
+});
+
 test('locks and a whileLeader task that fails are counted', async ({ boot }) => {
   const { imports, value } = prometheus();
   const { app, leader } = await boot({ imports });
@@ -137,11 +169,6 @@ test('runs are counted where they ran, and the last success is known everywhere'
   expect(await a.value('job_last_success_seconds', 'onerror')).toBeUndefined();
   const scraped = await a.scrape();
   expect(scraped.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
-
-  const documented = readFileSync(join(ROOT, 'docs/monitoring.md'), 'utf8').match(
-    /\bzk_leader_\w+/g,
-  )!;
-  expect(documented.filter((name) => !scraped.includes(name))).toEqual([]);
 
   await master.jobs.pause('good');
   await master.app.close();

@@ -32,7 +32,7 @@ describe.concurrent('an operator', () => {
     const { code, out } = await cli(group, ['status', '--check']);
     expect(code).toBe(1);
     expect(out).toMatch(/consumer +failing +0 +web .*\n +1 +web .* in a row: no broker/);
-    expect(out).toMatch(/migrations +web .* 1\n/);
+    expect(out).toMatch(/migrations +web .* 1 +web\n/);
 
     await release();
     expect((await cli(group, ['pause', 'consumer'])).out).toBe('Task "consumer" is paused.\n');
@@ -205,7 +205,9 @@ describe.concurrent('an operator', () => {
     await jobs.schedule('report:1', { handler: 'report', cron: RARELY });
     const run = await jobs.trigger('report:1');
     await until(async () => (await jobs.list())[0].running?.checkpoint);
-    expect((await cli(group, ['status'])).out).toMatch(/handler report.*checkpoint {"page":7}/s);
+    expect((await cli(group, ['status', '--all'])).out).toMatch(
+      /handler report.*checkpoint {"page":7}/s,
+    );
 
     for (const action of ['cancel', 'unschedule']) {
       const refusal = await cli(group, [action, 'report:1']);

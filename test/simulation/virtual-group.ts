@@ -74,9 +74,9 @@ export class VirtualApp {
   async status() {
     const { group, replica } = this;
     const status = await group.finish<any>(
-      group.library.readStatus({ name: 'sim', ...replica.access }),
+      group.library.readStatus({ name: 'sim', ...replica.access }, {}),
     );
-    return { ...status, troubles: group.library.troublesOf(status) };
+    return { ...status, jobs: status.listed, troubles: group.library.troublesOf(status) };
   }
 
   async close(drainTimeoutMs = 1000) {

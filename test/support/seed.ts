@@ -55,11 +55,11 @@ export function seedHistories(group, { name, cron, copies }, errorOf = (_age): a
 /** The same for stored schedules, whose ticks are owed from `fromMs`. `scheduleOf` gives `time` and `zone`. */
 export function seedSchedules(
   group,
-  { handler, count, fromMs, scheduleOf, dataBytes = 0, error = undefined as any },
+  { handler, count, fromMs, scheduleOf, dataBytes = 0, error = undefined as any, prefix = '' },
 ) {
   const history = fullHistory(() => error);
   return seed(group, 'schedules', count, (index) => {
-    const name = `${handler}-${index}`;
+    const name = `${prefix || handler}-${index}`;
     const json = JSON.stringify({ tenantId: `tenant-${index}`.padEnd(dataBytes - 15, '.') });
     const { data, dataNode } = dataFieldsOf(json);
     const schedule = { ...scheduleOf(index), zoneIsPinned: true };

@@ -6,6 +6,7 @@ import { history } from './history';
 import { importCommand } from './import';
 import { cancel, pause, resume, unschedule } from './job-actions';
 import { prune } from './prune';
+import { retry } from './retry';
 import { status } from './status';
 import { trigger } from './trigger';
 
@@ -14,6 +15,7 @@ export const COMMANDS = new Map<string, Command>(
     status,
     history,
     trigger,
+    retry,
     pause,
     resume,
     cancel,

@@ -1,15 +1,18 @@
 /** The same edits that `JobsService` makes. */
 import { readGroup } from '../../group/group';
 import type { JobRecord } from '../../jobs/record/records';
-import { isUnfinished } from '../../jobs/record/triggers';
+import { outranksPause } from '../../jobs/record/triggers';
+import { takeCount } from '../../status/census';
 import { dueAtMs, placer } from '../../status/job-status';
-import { setPaused } from '../../work/pause';
-import { quoted } from '../../support/text';
+import { cancelText, RISK_OF_FORCE, switchText } from '../../work/effects';
+import { requireHandler } from '../../work/look-up';
+import { setHandlerPaused, setPaused } from '../../work/pause';
+import { counted, quoted } from '../../support/text';
 import { unquoted } from '../../support/validation';
-import { type Command, command } from '../command';
+import { type Command, command, type Invocation } from '../command';
 import { confirm, YES } from '../confirm';
 import { CliError, EXIT } from '../exit';
-import { toggle } from '../flags';
+import { named, toggle } from '../flags';
 import { openGroup, type OperatorSession } from '../session';
 import type { Target } from '../target';
 
@@ -37,20 +40,45 @@ export async function openJob(target: Target, typed: string, mayBeTask = false):
   });
 }
 
+async function switchHandler(
+  action: 'pause' | 'resume',
+  handler: string,
+  { target, flags, output }: Invocation<{ yes: typeof YES }>,
+): Promise<void> {
+  const session = await openGroup(target);
+  const { access } = session;
+  await session.persist(() => requireHandler(access, handler));
+  const { count } = await session.persist(() => takeCount(access));
+  const { schedules = 0 } = count.tallies.find(({ name }) => name === handler) ?? {};
+  const isPaused = action === 'pause';
+  const subject = `the handler ${quoted(handler)}, with its ${counted(schedules, 'schedule')}`;
+  await confirm(`${isPaused ? 'Pause' : 'Resume'} ${subject}?`, flags.yes);
+  const changed = await session.guard(setHandlerPaused(access, handler, isPaused));
+  output.print({ action, handler, schedules, changed }, () => [
+    switchText('Handler', handler, { isPaused, isChanged: changed }),
+  ]);
+}
+
 function switching(
   action: 'pause' | 'resume',
-  wording: Record<'summary' | 'details' | 'job' | 'task', string>,
+  wording: Pick<Command, 'summary' | 'details'>,
 ): Command {
   return command({
-    summary: wording.summary,
-    details: wording.details,
+    ...wording,
     operand: 'job',
-    flags: {},
-    async run({ target, operand: typed, output }) {
+    instead: ['handler'],
+    flags: { handler: named('all the stored schedules of this handler', 'name'), yes: YES },
+    async run(invocation) {
+      const { target, operand: typed, flags, output } = invocation;
+      if (flags.handler !== undefined) {
+        await switchHandler(action, flags.handler, invocation);
+        return EXIT.ok;
+      }
       const { session, job, owner, record } = await openJob(target, typed, true);
-      await session.guard(setPaused(session, job, action === 'pause'));
-      output.print({ action, job, owner }, () => [
-        record ? `Job ${quoted(job)} ${wording.job}` : `Task ${quoted(job)} ${wording.task}`,
+      const isPaused = action === 'pause';
+      const changed = await session.guard(setPaused(session, job, isPaused));
+      output.print({ action, job, owner, changed }, () => [
+        switchText(record ? 'Job' : 'Task', job, { isPaused, isChanged: changed }),
       ]);
       return EXIT.ok;
     },
@@ -58,36 +86,32 @@ function switching(
 }
 
 export const pause = switching('pause', {
-  summary: "skip a job's ticks, or stop a task, until it is resumed",
-  details: "Pauses a job or a task for the whole group, and across restarts. A job's run finishes.",
-  job: 'is paused. A run under way finishes.',
-  task: 'is paused.',
+  summary: "skip a job's ticks, stop a task, or have a handler's ticks wait",
+  details:
+    'Pauses a job, a task or a handler for the whole group, and across restarts. Runs under way finish.',
 });
 
 export const resume = switching('resume', {
-  summary: 'end the pause of a job or a task',
+  summary: 'end the pause of a job, a task or a handler',
   details:
-    'Resumes a task, or a job from its next tick. Paused ticks are not made up for, except that of a one-off.',
-  job: 'is resumed, from its next tick.',
-  task: 'is resumed.',
+    'Resumes a task, or a job from its next tick: its paused ticks are not made up for, except that\nof a one-off. The ticks of a handler have waited, and run now.',
 });
 
 export const cancel = command({
   summary: "abort a job's run",
   details: 'Aborts the run under way, and drops its retries and all ticks and triggers that wait.',
   operand: 'job',
-  flags: { force: toggle('let the next run start although this one has not returned'), yes: YES },
+  flags: { force: toggle(RISK_OF_FORCE), yes: YES },
   async run({ target, operand: typed, flags, output }) {
     const { session, job, owner, record } = await openJob(target, typed);
     const nowMs = session.access.clock.wallMs();
     const hasRun =
-      isUnfinished(record!) || record!.pending !== undefined || dueAtMs(record!, nowMs) <= nowMs;
-    if (hasRun) {
-      await confirm(`Cancel the run of ${quoted(job)}?`, flags.yes);
-      await session.guard(session.admin.cancel(job, flags.force));
-    }
-    output.print({ action: 'cancel', job, owner }, () => [
-      `Job ${quoted(job)} ${hasRun ? 'is cancelled' : 'has no run to cancel'}.`,
+      outranksPause(record!) || record!.pending !== undefined || dueAtMs(record!, nowMs) <= nowMs;
+    const risk = flags.force ? ` Force ${RISK_OF_FORCE}.` : '';
+    if (hasRun) await confirm(`Cancel the run of ${quoted(job)}?${risk}`, flags.yes);
+    const result = hasRun ? await session.guard(session.admin.cancel(job, flags.force)) : 'nothing';
+    output.print({ action: 'cancel', job, owner, result }, () => [
+      cancelText(job, result) + (result === 'stuck' ? ' To do so, pass --force.' : ''),
     ]);
     return EXIT.ok;
   },

@@ -1,19 +1,11 @@
-import { DateTime } from 'luxon';
 import * as v from 'valibot';
 import { smallJson } from '../../support/json';
 import { printable, quoted } from '../../support/text';
-import { typed } from '../../support/validation';
 import { command } from '../command';
 import { EXIT } from '../exit';
-import { toggle } from '../flags';
+import { date, toggle } from '../flags';
 import { coloured } from '../format';
 import { openJob } from './job-actions';
-
-/** As `history` prints it, in this host's zone, or in ISO 8601. */
-function readTime(text: string): unknown {
-  const time = DateTime.fromISO(text.replace(' ', 'T'));
-  return time.isValid ? time.toMillis() : text;
-}
 
 export const trigger = command({
   summary: 'run a job once, now, or run a past tick again',
@@ -26,11 +18,7 @@ export const trigger = command({
       value: 'json',
       schema: v.optional(v.pipe(v.string(), v.parseJson(undefined, 'not JSON.'))),
     },
-    'scheduled-at': {
-      help: 'the tick to run again, as `history` shows it',
-      value: 'date',
-      schema: typed(v.optional(v.number('not a time such as "2027-01-31 03:00:00".')), readTime),
-    },
+    'scheduled-at': date('the tick to run again, as `history` shows it'),
     fresh: toggle('start that tick over, without its checkpoint, its data and its finished shards'),
     wait: toggle('wait for the outcome, and exit with 1 unless it has succeeded'),
   },
@@ -38,7 +26,7 @@ export const trigger = command({
     const data = flags.data === undefined ? undefined : smallJson('--data', flags.data);
     const { session, job, owner } = await openJob(target, name);
     const { admin } = session;
-    const request = { tick: flags['scheduled-at'], data, fresh: flags.fresh };
+    const request = { tick: flags['scheduled-at']?.getTime(), data, fresh: flags.fresh };
     const id = await session.guard(admin.trigger(job, request));
     const subject = `Job ${quoted(job)}`;
     const stored =

@@ -1,5 +1,5 @@
 import type { LastFailure } from '../../work/last-failures.js';
-import type { Action, Sent, Update, View } from '../update.js';
+import type { Action, Row, Sent, Update, View } from '../update.js';
 
 /** The server sends something every second. */
 const SILENCE_MS = 4000;
@@ -8,6 +8,8 @@ const FIRST_UPDATE_MS = 30_000;
 const RETRY_MS = 1000;
 /** The server gives up on ZooKeeper after 5 s, and says so. */
 const REQUEST_MS = 10_000;
+/** It edits each schedule that has failed. */
+const RETRY_REQUEST_MS = 300_000;
 
 export const SIGNED_OUT = 'Your sign-in has run out. Reload the page to sign in again.';
 
@@ -75,9 +77,16 @@ export function follow(viewOf: () => View, listener: Listener): () => void {
   return open;
 }
 
-export async function send(action: Action): Promise<void> {
+/** Gives what has come of it, in words. */
+export async function send(action: Action): Promise<string> {
   const headers = { 'X-Zk-Leader-Action': '1' };
-  await ask(urlOf('actions', { action }), { method: 'POST', headers });
+  const signal = AbortSignal.timeout(action.type === 'retry' ? RETRY_REQUEST_MS : REQUEST_MS);
+  const answer = await ask(urlOf('actions', { action }), { method: 'POST', headers, signal });
+  return (answer as { effect: string }).effect;
+}
+
+export function fetchTicks(row: Row): Promise<number[]> {
+  return ask(urlOf('ticks', { row })) as Promise<number[]>;
 }
 
 export function fetchFailures(job: string): Promise<Sent<LastFailure>[]> {
@@ -108,7 +117,7 @@ async function ask(url: URL, init?: RequestInit): Promise<unknown> {
 
 /** A guard may redirect to a sign-in page, whose 200 is no success. */
 function request(url: URL, init?: RequestInit): Promise<Response> {
-  return fetch(url, { ...init, redirect: 'manual', signal: AbortSignal.timeout(REQUEST_MS) });
+  return fetch(url, { signal: AbortSignal.timeout(REQUEST_MS), ...init, redirect: 'manual' });
 }
 
 function wantsSignIn({ type, status }: Response): boolean {

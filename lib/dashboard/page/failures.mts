@@ -1,22 +1,30 @@
-/** The whole last failure of each job that is open. It is fetched apart, since it can be long. */
+/** The whole last failure of each job or task that is open. It is fetched apart, since it can be long. */
 import type { LastFailure } from '../../work/last-failures.js';
 import type { Sent } from '../update.js';
 import { fetchFailures } from './connection.mjs';
 import { type Child, h } from './dom.mjs';
 import { capitalised, dateTime, verbatim } from './format.mjs';
-import type { Job, PageState } from './state.mjs';
+import type { PageState } from './state.mjs';
 
-/** By job. `entry` is the history entry that was last asked about. */
+/** By name. `entry` is what was last asked about. */
 const known = new Map<string, { entry?: string; failures: Sent<LastFailure>[] }>();
 const underWay = new Set<string>();
 
 /** Fetches what is missing or out of date. */
-export function loadFailures({ jobs, expanded }: PageState, onLoaded: () => void): void {
+export function loadFailures({ jobs, overview, expanded }: PageState, onLoaded: () => void): void {
   for (const name of known.keys()) if (!expanded.has(name)) known.delete(name);
-  for (const { name, history } of jobs) {
-    const last = history.find(({ outcome }) => outcome === 'failed' || outcome === 'interrupted');
+  for (const name of expanded) {
+    const { history } = jobs.find((job) => job.name === name) ?? {};
+    const task = overview?.tasks?.find((each) => each.name === name && each.kind === 'singleton');
+    const last =
+      history?.find(({ outcome }) => outcome === 'failed' || outcome === 'interrupted') ??
+      task?.partitions.map(({ failures, error, hasStack }) => [failures, error, hasStack]);
     const entry = last && JSON.stringify(last);
-    if (!expanded.has(name) || underWay.has(name) || known.get(name)?.entry === entry) continue;
+    if (underWay.has(name) || known.get(name)?.entry === entry) continue;
+    if (entry === undefined) {
+      known.delete(name);
+      continue;
+    }
     underWay.add(name);
     fetchFailures(name).then(
       (failures) => {
@@ -30,21 +38,31 @@ export function loadFailures({ jobs, expanded }: PageState, onLoaded: () => void
   }
 }
 
-export function failuresOf({ name }: Job): Child[] {
-  return (known.get(name)?.failures ?? []).map(
-    ({ shard, outcome, replica, scheduledAt, stack, error = '' }) =>
+export function failuresOf(name: string): Child[] {
+  return (known.get(name)?.failures ?? []).map((failure) => {
+    const {
+      shard,
+      partition,
+      outcome = 'failed',
+      replica,
+      scheduledAt,
+      stack,
+      error = '',
+    } = failure;
+    const part =
+      shard === undefined ? partition !== undefined && `Partition ${partition}` : `Shard ${shard}`;
+    return h(
+      'div',
+      { class: 'failure', 'data-key': `failure ${part}` },
       h(
-        'div',
-        { class: 'failure', 'data-key': `failure ${shard}` },
-        h(
-          'p',
-          {},
-          h('strong', {}, shard === undefined ? capitalised(outcome) : `Shard ${shard} ${outcome}`),
-          replica !== undefined && ' on ',
-          replica !== undefined && verbatim(replica),
-          `, for the tick of ${dateTime(scheduledAt)}:`,
-        ),
-        verbatim(stack ?? error, 'error'),
+        'p',
+        {},
+        h('strong', {}, part ? `${part} ${outcome}` : capitalised(outcome)),
+        replica !== undefined && ' on ',
+        replica !== undefined && verbatim(replica),
+        scheduledAt ? `, for the tick of ${dateTime(scheduledAt)}:` : ':',
       ),
-  );
+      verbatim(stack ?? error, 'error'),
+    );
+  });
 }

@@ -6,7 +6,7 @@ const UNITS: [name: string, ms: number][] = [
   ['min', 60_000],
   ['s', 1000],
 ];
-const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'long' });
 
 /** In its largest unit, with the next one while that still matters. */
 export function duration(ms: number): string {
@@ -18,7 +18,7 @@ export function duration(ms: number): string {
   return `${whole} ${unit[0]}${rest > 0 ? ` ${rest} ${next?.[0]}` : ''}`;
 }
 
-/** In the browser's zone and language. */
+/** In the browser's language and zone, which it names. */
 export function dateTime(time: string | number): string {
   return DATE_TIME.format(new Date(time));
 }

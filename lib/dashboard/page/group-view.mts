@@ -1,4 +1,4 @@
-/** The head of the page: whether it is live, the master and the queue. */
+/** The head of the page: whether it is live, what is in trouble, the master and the queue. */
 import type { MasterStatus, MemberStatus } from '../../status/group-status.js';
 import type { Sent } from '../update.js';
 import { button } from './button.mjs';
@@ -18,13 +18,21 @@ export function renderGroup(state: PageState): void {
   patch(byId('staleness'), stale && h('p', {}, ...whyStale(state)));
   if (!overview) return;
 
-  const { group, servedBy, actions, membership } = overview;
-  const alarm = stale ? 'Stale · ' : membership?.master ? '' : 'No master · ';
+  const { group, servedBy, actions, membership, summary = [], countedAt } = overview;
+  const trouble = summary.length > 0 ? `(${summary.length}) Trouble · ` : '';
+  const alarm = stale ? 'Stale · ' : membership?.master ? trouble : 'No master · ';
   document.title = `${alarm}${group} · zk-leader`;
   patch(byId('group'), verbatim(group));
   patch(byId('source'), 'Served by ', verbatim(servedBy), !actions && ' · read-only');
   byId('content').hidden = !membership;
   if (!membership) return;
+
+  byId('summary').className = `card wide ${summary.length > 0 ? 'failing' : countedAt ? 'ok' : ''}`;
+  const calm = countedAt ? 'Nothing is in trouble.' : 'Counting the stored schedules…';
+  patch(
+    byId('summary'),
+    ...(summary.length > 0 ? summary : [calm]).map((text) => h('p', {}, verbatim(text))),
+  );
 
   const { master, members } = membership;
   const standbys = members.filter(({ role }) => role === 'standby');

@@ -37,15 +37,25 @@ export function historyTable({ name, history, running }: Job, canAct: boolean): 
   const done = new Set(
     history.flatMap((entry) => (entry.outcome === 'succeeded' ? entry.scheduledAt : [])),
   );
-  const rerunOf = ({ scheduledAt }: Entry): HTMLElement | false =>
-    canAct &&
-    !done.has(scheduledAt) &&
-    scheduledAt !== running?.scheduledAt &&
-    button(
-      { type: 'trigger', job: name, tick: Date.parse(scheduledAt) },
-      { label: `Run again: ${name}, ${dateTime(scheduledAt)}` },
-      'Run again',
+  const rerunOf = ({
+    scheduledAt,
+    lastScheduledAt = scheduledAt,
+    ticks,
+  }: Entry): HTMLElement | false => {
+    const [tick, lastTick] = [Date.parse(scheduledAt), Date.parse(lastScheduledAt)];
+    const isRow = lastTick > tick;
+    return (
+      canAct &&
+      (isRow || (!done.has(scheduledAt) && scheduledAt !== running?.scheduledAt)) &&
+      button(
+        isRow
+          ? { type: 'rerun row', job: name, tick, lastTick, ticks }
+          : { type: 'rerun', job: name, ticks: [tick] },
+        { label: `Run again: ${name}, ${dateTime(scheduledAt)}` },
+        'Run again',
+      )
     );
+  };
   return h(
     'table',
     { class: 'history', 'aria-label': `Recent runs of ${name}` },

@@ -4,19 +4,19 @@ import { type Child, h } from './dom.mjs';
 import { failuresOf } from './failures.mjs';
 import { relativeTime, verbatim } from './format.mjs';
 import { historyTable } from './history-view.mjs';
-import { isStale, type Job, nowMsOf, type PageState } from './state.mjs';
+import { type Intent, isStale, type Job, nowMsOf, type PageState } from './state.mjs';
 
 export function detailsOf(job: Job, state: PageState): Child[] {
   const { name, running, handler, data, waitingTriggers } = job;
   const canAct = state.overview?.actions === true;
   const disabled = isStale(state);
-  const action = (type: 'cancel' | 'unschedule', verb: string): Child =>
-    canAct && button({ type, job: name }, { disabled, label: `${verb}: ${name}` }, verb);
+  const action = (intent: Intent, verb: string): Child =>
+    canAct && button(intent, { disabled, label: `${verb}: ${name}` }, verb);
   const json = (label: string, value: unknown): Child[] =>
     value === undefined ? [] : [` ${label}: `, verbatim(JSON.stringify(value), 'error')];
 
   return [
-    ...failuresOf(job),
+    ...failuresOf(name),
     historyTable(job, canAct && !disabled),
     running?.startedAt !== undefined &&
       h(
@@ -35,8 +35,10 @@ export function detailsOf(job: Job, state: PageState): Child[] {
       'p',
       { class: 'more' },
       ((running ?? job.dueSince) !== undefined || waitingTriggers.length > 0) &&
-        action('cancel', 'Cancel run'),
-      handler !== undefined && action('unschedule', 'Unschedule'),
+        (running?.stuck
+          ? action({ type: 'cancel', job: name, force: true }, 'Cancel by force')
+          : action({ type: 'cancel', job: name }, 'Cancel run')),
+      handler !== undefined && action({ type: 'unschedule', job: name }, 'Unschedule'),
     ),
   ];
 }

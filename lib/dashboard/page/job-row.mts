@@ -26,7 +26,10 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
   const { name, lastRun, nextRunAt, owner } = job;
   const nowMs = nowMsOf(state);
   const expanded = state.expanded.has(name);
-  const trouble = troubleOf(job);
+  // A row that is held still keeps its lines, and gets no new ones.
+  const shape = (expanded ? job : state.held?.get(name)) ?? job;
+  const trouble = troubleLine(shape);
+  const isOver = job.trouble === undefined;
   const cell = (className: string, ...children: Child[]): HTMLElement =>
     h('td', { class: className }, ...children);
   const wide = (key: string, ...children: Child[]): HTMLElement =>
@@ -60,9 +63,16 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
     'tbody',
     { 'data-key': name },
     row,
-    job.conflict && wide('trouble conflict', h('p', { class: 'failing' }, job.conflict)),
-    trouble && wide('trouble', h('p', { class: job.state }, ...trouble)),
-    job.waitingTriggers.length > 0 &&
+    shape.conflict && wide('trouble conflict', h('p', { class: 'failing' }, shape.conflict)),
+    trouble && wide('trouble', h('p', { class: isOver ? 'over' : shape.state }, ...trouble)),
+    shape.parts &&
+      wide(
+        'parts',
+        ...(job.parts ?? shape.parts).map((text) =>
+          h('p', { class: 'muted' }, verbatim(capitalised(text))),
+        ),
+      ),
+    shape.waitingTriggers.length > 0 &&
       wide('triggers', h('p', { class: 'muted' }, triggersText(job))),
     expanded && wide('details', ...detailsOf(job, state)),
   );
@@ -74,6 +84,7 @@ function badgeOf({ state, lastRun }: Job): HTMLElement {
 }
 
 function triggersText({ waitingTriggers: { length }, running, owner }: Job): string {
+  if (length === 0) return 'No trigger waits any more.';
   const subject = length === 1 ? 'A trigger waits' : `${length} triggers wait`;
   if (running) return `${subject} for the run under way.`;
   return owner === undefined ? `${subject} for a member that can run it.` : `${subject} to start.`;
@@ -93,7 +104,7 @@ function outcomeOf({ outcome, durationMs }: NonNullable<Job['lastRun']>): string
   return durationMs === undefined ? outcome : `${outcome}, ${duration(durationMs)}`;
 }
 
-function troubleOf({ state, trouble, lastFailure }: Job): Child[] | undefined {
+function troubleLine({ state, trouble, lastFailure }: Job): Child[] | undefined {
   if (trouble === undefined) return undefined;
   if (state !== 'failing') return [capitalised(trouble)];
   return [h('strong', {}, `${capitalised(trouble)} `), verbatim(lastFailure?.error ?? '', 'error')];

@@ -2,15 +2,36 @@
 import type { Paging } from '../update.js';
 import { button } from './button.mjs';
 import { byId, h, patch, tableHead } from './dom.mjs';
-import { count } from './format.mjs';
+import { count, verbatim } from './format.mjs';
 import { columnsOf, jobRows, STATE_NAMES } from './job-row.mjs';
 import type { Job, PageState } from './state.mjs';
 
 export function renderJobs(state: PageState): void {
-  const { jobs, paging } = state;
-  if (!paging) return;
-  patch(byId('filters'), ...filters(paging, state));
-  const nothing = paging.total === 0 ? 'The group has no jobs.' : 'No job matches.';
+  const { jobs, paging, handler, cause, search, filter } = state;
+  const isWide = search.trim() !== '';
+  const hasHandlers = Boolean(state.overview?.handlerCount);
+  if (handler === undefined)
+    patch(byId('jobs-title'), hasHandlers && !isWide ? 'Declared jobs' : 'Jobs');
+  else
+    patch(
+      byId('jobs-title'),
+      'Schedules of ',
+      verbatim(handler),
+      cause && ` with the cause ${cause}`,
+    );
+  patch(
+    byId('scope'),
+    handler !== undefined && button({ type: 'list' }, {}, 'Back to declared jobs'),
+  );
+  patch(byId('filters'), ...filters(paging?.counts ?? {}, state));
+  const none = hasHandlers
+    ? 'No job is declared in code. Pick a handler, or search.'
+    : 'The group has no jobs.';
+  const nothing = !paging
+    ? 'Searching…'
+    : isWide || (handler ?? filter) !== undefined
+      ? 'No job matches.'
+      : none;
   patch(
     byId('jobs'),
     jobs.length === 0
@@ -23,8 +44,8 @@ export function renderJobs(state: PageState): void {
         ),
   );
   for (const nav of [byId('pages'), byId('pages-below')]) {
-    nav.hidden = paging.lastPage === 0;
-    patch(nav, ...pager(paging));
+    nav.hidden = !paging?.lastPage;
+    if (paging) patch(nav, ...pager(paging));
   }
 }
 
@@ -38,7 +59,7 @@ function pager({ names, page, lastPage, first, matching }: Paging): HTMLElement[
 }
 
 /** Every state has its button at all times, so that none moves when a count changes. */
-function filters({ counts }: Paging, { filter }: PageState): HTMLElement[] {
+function filters(counts: Paging['counts'], { filter }: PageState): HTMLElement[] {
   const states = Object.keys(STATE_NAMES) as Job['state'][];
   const all = Object.values(counts).reduce((sum, amount) => sum + amount, 0);
   return [undefined, ...states].map((state) => {

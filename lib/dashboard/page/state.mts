@@ -1,6 +1,6 @@
 import type { JobState } from '../../jobs/job.types.js';
 import type { JobReport } from '../../status/job-report.js';
-import type { Action, Overview, Paging, Sent } from '../update.js';
+import type { Action, Overview, Paging, Row, Sent } from '../update.js';
 import type { Outage } from './connection.mjs';
 
 export type Job = Sent<JobReport>;
@@ -9,20 +9,31 @@ export type Job = Sent<JobReport>;
 export interface PageState {
   overview?: Sent<Overview>;
   paging?: Paging;
-  /** Those on this page of the list. */
+  /** Those that are drawn. */
   jobs: Job[];
+  /** While someone works down the list: its jobs as they were, whose shape it keeps. */
+  held?: ReadonlyMap<string, Job>;
   outage?: Outage;
   search: string;
+  handler?: string;
+  cause?: string;
   filter?: JobState;
   page: number;
   expanded: ReadonlySet<string>;
 }
 
-/** What a button asks for. */
+/** What a button asks for. `count` is how many schedules it is about. */
 export type Intent =
-  | Action
+  | (Action & { readonly count?: number })
+  | ({ readonly type: 'rerun row' } & Row)
   | { readonly type: 'expand'; readonly job: string }
   | { readonly type: 'filter'; readonly state?: JobState }
+  | {
+      readonly type: 'list';
+      readonly handler?: string;
+      readonly state?: JobState;
+      readonly cause?: string;
+    }
   | { readonly type: 'page'; readonly page: number };
 
 export function isStale({ outage, overview }: PageState): boolean {

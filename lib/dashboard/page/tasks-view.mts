@@ -3,21 +3,34 @@ import type { TaskReport } from '../../status/task-report.js';
 import type { Sent } from '../update.js';
 import { button } from './button.mjs';
 import { byId, type Child, h, patch, tableHead } from './dom.mjs';
-import { capitalised, count, relativeTime, verbatim } from './format.mjs';
+import { failuresOf } from './failures.mjs';
+import { capitalised, count, duration, relativeTime, verbatim } from './format.mjs';
 import { isStale, nowMsOf, type PageState } from './state.mjs';
 
 export function renderTasks(state: PageState): void {
-  const { tasks = [], locks = [] } = state.overview ?? {};
+  const { tasks = [], locks = [], lockCount = 0 } = state.overview ?? {};
   byId('tasks-card').hidden = tasks.length === 0;
   patch(byId('tasks'), ...tasks.map((task) => taskOf(task, state)));
   byId('locks-card').hidden = locks.length === 0;
-  const rows = locks.map(({ name, holder, askedAt, waiting }) => [
+  patch(
+    byId('locks-note'),
+    lockCount > locks.length &&
+      `${count(locks.length)} of ${count(lockCount)}, the longest lines first`,
+  );
+  const nowMs = nowMsOf(state);
+  const rows = locks.map(({ name, holder, askedAt, heldSince, waiting, waiters }) => [
     verbatim(name, 'member'),
     verbatim(holder),
-    relativeTime(askedAt, nowMsOf(state)),
-    `${count(waiting)} waiting`,
+    heldSince
+      ? `for ${duration(Math.max(nowMs - Date.parse(heldSince), 1000))}`
+      : h('span', {}, 'asked for ', relativeTime(askedAt, nowMs)),
+    waiting === 0
+      ? 'nobody'
+      : verbatim(
+          `${count(waiting)}: ${waiters.join(', ')}${waiting > waiters.length ? ', …' : ''}`,
+        ),
   ]);
-  patch(byId('locks'), tableOf('Locks', ['Lock', 'Holder', 'Asked for', 'Line'], rows));
+  patch(byId('locks'), tableOf('Locks', ['Lock', 'Holder', 'Held', 'Waiting'], rows));
 }
 
 function taskOf(task: Sent<TaskReport>, state: PageState): Child {
@@ -58,6 +71,7 @@ function taskOf(task: Sent<TaskReport>, state: PageState): Child {
     ),
     rows.length > 0 &&
       tableOf(`Partitions of ${name}`, ['Partition', 'Replica', 'Started', 'Failure'], rows),
+    ...(expanded ? failuresOf(name) : []),
   );
 }
 
@@ -66,6 +80,16 @@ function tableOf(label: string, headers: string[], rows: Child[][]): HTMLElement
     'table',
     { class: 'listing', 'aria-label': label },
     tableHead(headers),
-    h('tbody', {}, ...rows.map((cells) => h('tr', {}, ...cells.map((cell) => h('td', {}, cell))))),
+    h(
+      'tbody',
+      {},
+      ...rows.map((cells) =>
+        h(
+          'tr',
+          {},
+          ...cells.map((cell, column) => h('td', { 'data-label': headers[column] }, cell)),
+        ),
+      ),
+    ),
   );
 }

@@ -5,7 +5,7 @@
 import { serverTimeMs } from '../../group/server-time';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import { type Job, maxLatenessMs, ON_TIME_MS } from '../job';
+import { type Job, ON_TIME_MS } from '../job';
 import type { Draft } from '../record/draft';
 import {
   BROKEN_CLOCK_MS,
@@ -109,7 +109,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     const asking = this.askServerClock(reading, timeline.draft);
     if (asking) await asking;
     const nowMs = context.timeOf(this.job.name);
-    const looking = this.giveWay?.(timeline, nowMs) ?? this.refreshBacklog(timeline, nowMs);
+    const looking = this.giveWay?.(timeline, nowMs) ?? this.job.backlog?.refresh();
     if (looking) await looking;
     return this.act(reading, timeline, nowMs);
   }
@@ -123,7 +123,8 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     const { job, context } = this;
     const { draft, schedule } = timeline;
     this.reached?.(draft.record.through);
-    const moment = { nowMs, writtenAtMs: reading.stat.mtimeMs, backlog: job.backlog?.spans };
+    const { spans: backlog, isPaused: isHeld } = job.backlog ?? {};
+    const moment = { nowMs, writtenAtMs: reading.stat.mtimeMs, backlog, isHeld };
     const attempt = plan(draft, job, schedule, moment);
     const backoffMs = attempt ? this.backoffMs(attempt, draft.record) : 0;
     const isDue = attempt !== undefined && backoffMs === 0;
@@ -136,6 +137,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
 
     noteWaiting(draft, backoffMs ? dueSpan(draft.record, job, schedule, nowMs) : undefined);
     if (draft.changed) return this.node.commit(reading, draft).then(() => AGAIN);
+    if (isHeld && !attempt) return IDLE;
     const nextTickMs = schedule.next(Math.max(draft.record.through, nowMs)) - nowMs;
     return { for: isDue ? 'slot' : 'time', ms: Math.min(backoffMs || Infinity, nextTickMs) };
   }
@@ -152,14 +154,6 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     if (draft.record.pending?.attempt === 1) backlog?.note([dueMs, dueMs]);
     for (const { at } of triggers) backlog?.note([at, at]);
     return false;
-  }
-
-  /** Undefined if nothing is late, as at nearly every tick. */
-  private refreshBacklog({ draft, schedule }: Timeline, nowMs: number): Promise<void> | undefined {
-    const { job } = this;
-    const { through, pending } = draft.record;
-    const oldestMs = Math.min(schedule.next(through), pending?.tick ?? Infinity);
-    return nowMs - oldestMs > maxLatenessMs(job) ? job.backlog?.refresh() : undefined;
   }
 
   /** Undefined if there is nothing to ask, as at nearly every tick. */

@@ -11,7 +11,8 @@ import type { Job } from '../job';
 import { CHANGED, NO_PROGRESS } from '../record/plan';
 import { progressOf, withProgress } from '../record/progress';
 import { type Attempt, ShardRecord } from '../record/records';
-import { LiveRun } from '../run/live-run';
+import { hasEnded } from '../record/shard-summary';
+import { isHeldBack, LiveRun } from '../run/live-run';
 import { type DataFields, dataFor } from '../stored/data';
 import { AGAIN, IDLE, RunLoop, type Wait } from './run-loop';
 
@@ -34,12 +35,6 @@ export interface SplitSource {
   splitFor(index: number): Split | undefined;
   /** Asks ZooKeeper. */
   isOpen(split: Split): Promise<boolean>;
-}
-
-/** A part that is past the split will never take it up. Only lost znodes and a late write cause that. */
-export function hasEnded(record: ShardRecord | undefined, serial: number): boolean {
-  if (record?.serial !== serial) return record !== undefined && record.serial > serial;
-  return !record.claim && !record.pending;
 }
 
 export class ShardLoop extends RunLoop<ShardRecord> {
@@ -66,6 +61,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
     const { handler } = split.source;
     if (handler !== undefined && job.announcedAs !== announcedName(handler)) return IDLE;
     node.shard = { index, count: split.shards };
+    node.handler = handler;
 
     // Without its serial, the part cannot tell a split that is new from one that was cleared away.
     if (!(await node.find())?.record && !(await source.isOpen(split))) return IDLE;
@@ -93,6 +89,7 @@ export class ShardLoop extends RunLoop<ShardRecord> {
     } else if (hasChanged || progress === 'lost') {
       draft.drop(attempt, 'missed', hasChanged ? CHANGED : NO_PROGRESS);
     } else {
+      if (isHeldBack(job, attempt)) return IDLE;
       const ms = this.backoffMs(attempt, record);
       if (ms > 0) return { for: 'time', ms };
       if (!this.takeSlot(attempt.tick)) return { for: 'slot' };

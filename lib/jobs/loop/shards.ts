@@ -19,11 +19,11 @@ import {
   type JobRecord,
   ShardRecord,
 } from '../record/records';
-import { summarize } from '../record/shard-summary';
+import { hasEnded, summarize } from '../record/shard-summary';
 import { endTick } from '../record/triggers';
 import { markOf } from '../run/live-run';
 import { AGAIN, type RunLoop, type Wait } from './run-loop';
-import { hasEnded, ShardLoop, type Split } from './shard-loop';
+import { ShardLoop, type Split } from './shard-loop';
 
 type ShardsOwner = RunLoop<JobRecord> & { isOwner(): boolean };
 

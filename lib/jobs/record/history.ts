@@ -3,8 +3,10 @@
  * are packed into `past`, as rows of numbers in which each text is an index.
  */
 import type { Entry, RunRecord } from './records';
+import { joinSpans } from './spans';
 
 export const HISTORY_LENGTH = 20;
+const MAX_REDONE = 8;
 
 const COLUMNS = new Set([
   'tick',
@@ -44,9 +46,10 @@ export function findEntry(record: Stored, fits: (entry: Entry) => boolean): Entr
   return record.history.find(fits) ?? historyOf(record).find(fits);
 }
 
-/** The others say nothing either way: the job was paused, busy, moved, postponed, or stopped by an operator. */
-export function countsAsResult({ outcome, moved }: Entry): boolean {
-  return !moved && outcome !== 'skipped' && outcome !== 'cancelled' && outcome !== 'postponed';
+/** The others say nothing of how the job is now: it was paused, busy, moved, postponed or cancelled, or the tick is an old one. */
+export function countsAsResult({ outcome, moved, behind }: Entry): boolean {
+  if (moved || behind) return false;
+  return outcome !== 'skipped' && outcome !== 'cancelled' && outcome !== 'postponed';
 }
 
 /** The entries since the last success that count as results, also those that are no longer kept. */
@@ -64,10 +67,14 @@ export function failuresInARow(record: Stored): number {
 }
 
 /** With one more in front. Of the failures in a row, the newest has their count, and their stack. */
-export function withEntry(stored: Stored, entry: Entry): Stored {
+export function withEntry(stored: Stored, added: Entry): Stored {
   const { history, past } = stored;
+  const entry = isBehind(stored, added) ? { ...added, behind: true } : added;
   const row = history[0] && joined(history[0], entry);
   if (row) return storedHistory([row, ...history.slice(1)], past);
+  if (entry.outcome === 'succeeded' && entry.trigger !== undefined) {
+    return storedHistory([entry, ...historyOf(stored).map((each) => madeUpFor(each, entry.tick))]);
+  }
   if (!countsAsResult(entry) || entry.outcome === 'succeeded') {
     return storedHistory([entry, ...history], past);
   }
@@ -78,6 +85,21 @@ export function withEntry(stored: Stored, entry: Entry): Stored {
     stack: entry.outcome === 'failed' ? undefined : each.stack,
   }));
   return storedHistory([before > 0 ? { ...entry, inARow: before + 1 } : entry, ...older], past);
+}
+
+/** Whether the tick is its own, or one of its row. */
+export function standsFor({ tick: first, lastTick = first }: Entry, tick: number): boolean {
+  return first <= tick && tick <= lastTick;
+}
+
+function madeUpFor(entry: Entry, tick: number): Entry {
+  if (entry.outcome === 'succeeded' || !standsFor(entry, tick)) return entry;
+  return { ...entry, redone: joinSpans([...(entry.redone ?? []), [tick, tick]], MAX_REDONE) };
+}
+
+function isBehind(stored: Stored, { trigger, tick }: Entry): boolean {
+  const newest = trigger === undefined ? undefined : findEntry(stored, countsAsResult);
+  return newest !== undefined && tick < (newest.lastTick ?? newest.tick);
 }
 
 /** Ticks that were passed over in a row, for one reason, share an entry. */

@@ -59,7 +59,12 @@ function lean<T extends RunRecord>(record: T): T {
   const cut = (text?: string): string | undefined => text && shortened(text, LEAN_TEXT_LENGTH);
   const kept = entries
     .filter((entry, index) => index < LEAN_ENTRIES || entry === lastRun)
-    .map((entry) => ({ ...entry, error: cut(entry.error), replica: cut(entry.replica) }));
+    .map((entry, index) => ({
+      ...entry,
+      error: cut(entry.error),
+      replica: cut(entry.replica),
+      origin: index === 0 ? entry.origin : undefined,
+    }));
   const ticks = (record.unfinished ?? []).map(({ tick }) => tick);
   const forgotten =
     ticks.length > 0 ? Math.max(...ticks, record.forgotten ?? -Infinity) : record.forgotten;

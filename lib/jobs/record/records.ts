@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import type { Job } from '../job';
 import type { JobHistoryEntry, JobOutcome } from '../job.types';
+import { causeIdOf, hasGoneWrong } from './causes';
 
 const Time = v.pipe(v.number(), v.minValue(-8e15), v.maxValue(8e15));
 
@@ -97,16 +98,25 @@ const Entry = v.looseObject({
   startedAt: v.optional(Time),
   durationMs: v.optional(v.number()),
   error: v.optional(v.string()),
+  /** Of a failure: the class of its error, and where that was thrown. */
+  origin: v.optional(v.string()),
   /** On the last failure: the names of its stack's znodes. */
   stack: v.optional(v.string()),
   /** On the newest of several failures in a row: how many they are. */
   inARow: v.optional(v.number()),
   /** A shutdown ended the attempt, and another carries on. */
   moved: v.optional(v.boolean()),
+  /** Its tick was run again after a later one had had its outcome. */
+  behind: v.optional(v.boolean()),
+  /** Covers those of its ticks that have succeeded since, whose own entries may be gone before this one. */
+  redone: v.optional(Spans),
 });
 export type Entry = v.InferOutput<typeof Entry>;
 
-type Ending = Pick<Entry, 'outcome' | 'startedAt' | 'durationMs' | 'error' | 'replica' | 'stack'>;
+type Ending = Pick<
+  Entry,
+  'outcome' | 'startedAt' | 'durationMs' | 'error' | 'replica' | 'stack' | 'origin'
+>;
 
 const runFields = {
   claim: v.optional(RunMark),
@@ -212,12 +222,11 @@ export function waitingTriggersOf({ triggers = [], requests }: JobRecord): reado
   );
 }
 
-export function entryOf(
-  mark: RunMark,
-  { outcome, startedAt = mark.startedAt, durationMs, error, replica = mark.replica, stack }: Ending,
-): Entry {
+export function entryOf(mark: RunMark, ending: Ending): Entry {
   const { tick, attempt, trigger } = mark;
-  return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error, stack };
+  const { outcome, startedAt = mark.startedAt, replica = mark.replica } = ending;
+  const { durationMs, error, origin, stack } = ending;
+  return { tick, attempt, trigger, replica, startedAt, outcome, durationMs, error, origin, stack };
 }
 
 /** With no field that is undefined. It is written out, since a list makes 200,000 of these. */
@@ -235,6 +244,7 @@ export function toHistoryEntry(entry: Entry): JobHistoryEntry {
   if (startedAt !== undefined) shown.startedAt = new Date(startedAt);
   if (durationMs !== undefined) shown.durationMs = durationMs;
   if (error !== undefined) shown.error = error;
+  if (hasGoneWrong(entry)) shown.cause = causeIdOf(entry);
   if (entry.trigger !== undefined) shown.triggered = true;
   return shown;
 }

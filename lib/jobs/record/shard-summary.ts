@@ -1,5 +1,5 @@
 import type { JobOutcome } from '../job.types';
-import type { Entry } from './records';
+import type { Entry, ShardRecord } from './records';
 
 const WORST_FIRST: JobOutcome[] = [
   'cancelled',
@@ -10,13 +10,19 @@ const WORST_FIRST: JobOutcome[] = [
   'succeeded',
 ];
 
-/** A tick has the outcome and the replica of its worst part, and lasts as long as its longest. */
+/** A part that is past the split will never take it up. Only lost znodes and a late write cause that. */
+export function hasEnded(record: ShardRecord | undefined, serial: number): boolean {
+  if (record?.serial !== serial) return record !== undefined && record.serial > serial;
+  return !record.claim && !record.pending;
+}
+
+/** A tick has the outcome, the cause and the replica of its worst part, and lasts as long as its longest. */
 export function summarize(
   parts: Entry[],
-): Pick<Entry, 'outcome' | 'replica' | 'error'> & { durationMs: number } {
+): Pick<Entry, 'outcome' | 'replica' | 'error' | 'origin'> & { durationMs: number } {
   const durationMs = Math.max(...parts.map((part) => part.durationMs ?? 0));
   const ranked = WORST_FIRST.flatMap((outcome) => parts.filter((part) => part.outcome === outcome));
-  const { outcome = 'succeeded', replica } = ranked[0] ?? {};
+  const { outcome = 'succeeded', replica, origin } = ranked[0] ?? {};
   const reasons = new Set(
     ranked.flatMap((part) => (part.outcome === 'succeeded' ? [] : [part.error])),
   );
@@ -24,7 +30,11 @@ export function summarize(
     const indices = parts.flatMap((part, index) =>
       part.outcome !== 'succeeded' && part.error === reason ? index : [],
     );
-    return `shard${indices.length > 1 ? 's' : ''} ${indices.join(', ')}: ${reason}`;
+    return `${shardsText(indices)}: ${reason}`;
   });
-  return { outcome, replica, durationMs, error: errors.join('; ') || undefined };
+  return { outcome, replica, origin, durationMs, error: errors.join('; ') || undefined };
+}
+
+export function shardsText(indices: number[]): string {
+  return `shard${indices.length > 1 ? 's' : ''} ${indices.join(', ')}`;
 }

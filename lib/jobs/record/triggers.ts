@@ -15,6 +15,8 @@ import {
 } from './records';
 
 const MAX_WAITING_TRIGGERS = 16;
+/** Of past ticks that bring nothing along, and so take little room. */
+const MAX_WAITING_RERUNS = 128;
 const SAME_DATA = 'same data';
 const OWN_DATA = 'own data';
 
@@ -28,9 +30,12 @@ export interface TriggerRequest {
 
 /** Whether a run is under way, or waits for its retry or its owner. A pause holds a tick back. */
 export function isUnfinished(record: JobRecord): boolean {
-  const { claim, pending, paused } = record;
-  const isHeld = paused && pending?.trigger === undefined;
-  return Boolean(claim ?? (isHeld ? undefined : pending) ?? waitingTriggersOf(record)[0]);
+  return outranksPause(record) || (record.pending !== undefined && !record.paused);
+}
+
+/** Whether it has work that no pause holds back: a run that has begun, or a trigger. */
+export function outranksPause(record: JobRecord): boolean {
+  return (record.claim ?? record.pending?.trigger ?? waitingTriggersOf(record)[0]) !== undefined;
 }
 
 /** Whether the trigger waits, runs or will be retried. */
@@ -100,8 +105,9 @@ export function newTrigger(
 }
 
 export function withTrigger(record: JobRecord, trigger: Trigger): JobRecord {
-  const { length } = waitingTriggersOf(record);
-  if (length >= MAX_WAITING_TRIGGERS) {
+  const isBare = isBareRerun(trigger);
+  const { length } = waitingTriggersOf(record).filter((each) => isBareRerun(each) === isBare);
+  if (length >= (isBare ? MAX_WAITING_RERUNS : MAX_WAITING_TRIGGERS)) {
     throw new LimitError(`Job ${quoted(record.name)} has ${length} triggers waiting already.`);
   }
   return { ...record, requests: [...(record.requests ?? []), trigger] };
@@ -152,6 +158,10 @@ export function endTick<T extends RunRecord>(
       dropTrigger(job, updated, 'skipped', 'the tick has succeeded meanwhile');
     }
   }
+}
+
+function isBareRerun({ tick, data, checkpoint, parts, pinned }: Trigger): boolean {
+  return tick !== undefined && (data ?? checkpoint ?? parts ?? pinned) === undefined;
 }
 
 function carryingOn(trigger: Trigger, progress: Progress | undefined): Trigger {

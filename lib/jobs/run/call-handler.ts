@@ -1,6 +1,6 @@
 import type { Claim } from '../../claims/claim';
 import { inCleanContext } from '../../support/async-context';
-import { errorText, isAbort } from '../../support/errors';
+import { errorText, isAbort, originOf } from '../../support/errors';
 import { resultOf } from '../../support/results';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
@@ -13,6 +13,7 @@ export interface HandlerResult {
   readonly startedAt: number;
   readonly durationMs: number;
   readonly error?: string;
+  readonly origin?: string;
   readonly thrown?: unknown;
   /** For one that is postponed. */
   readonly delayMs?: number;
@@ -57,14 +58,22 @@ export async function callHandler(
     failure = undefined;
   }
   if (!reason) {
-    return { outcome: failure ? 'failed' : 'succeeded', startedAt, durationMs, ...failure };
+    if (!failure) return { outcome: 'succeeded', startedAt, durationMs };
+    return {
+      outcome: 'failed',
+      startedAt,
+      durationMs,
+      origin: originOf(failure.thrown),
+      ...failure,
+    };
   }
   // A handler that heeds its signal returns early, which is no success.
   const unfinished = reason.message === CANCELLED ? 'cancelled' : 'interrupted';
   const outcome = reason.name === 'TimeoutError' ? 'failed' : unfinished;
+  const origin = outcome === 'failed' ? 'timed out' : undefined;
   if (!failure || failure.thrown === reason || isAbort(failure.thrown)) {
-    return { outcome, startedAt, durationMs, error: reason.message };
+    return { outcome, startedAt, durationMs, origin, error: reason.message };
   }
   const error = `${reason.message}; then: ${failure.error}`;
-  return { outcome, startedAt, durationMs, thrown: failure.thrown, error };
+  return { outcome, startedAt, durationMs, origin, thrown: failure.thrown, error };
 }

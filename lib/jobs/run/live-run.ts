@@ -50,6 +50,11 @@ export function markOf(
   return Object.assign(attemptOf(attempt), fields) as RunMark;
 }
 
+/** Whether the pause of its handler keeps the attempt from starting. */
+export function isHeldBack({ backlog }: Job, { trigger }: Attempt): boolean {
+  return backlog?.isPaused === true && trigger === undefined;
+}
+
 export class LiveRun<T extends RunRecord = RunRecord> {
   /** Whether the handler was called. */
   hasRun = false;
@@ -97,6 +102,12 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.follow(stored);
 
     const json = typeof data === 'object' ? await data : data;
+    // The server tells of an earlier pause before it confirms the claim.
+    const hearing = job.backlog?.refresh()?.then(
+      () => true,
+      () => false,
+    );
+    if ((hearing && !(await hearing)) || isHeldBack(job, this.mark)) return true;
     const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
     const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
     if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) return true;

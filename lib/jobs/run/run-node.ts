@@ -10,6 +10,8 @@ import { type Entry, type RunRecord, toHistoryEntry } from '../record/records';
 export class RunNode<T extends RunRecord> extends JobNode<T> {
   /** Set for the record of a shard. */
   shard: Shard | undefined;
+  /** Set for that of a stored schedule, and of its shards. */
+  handler: string | undefined;
 
   constructor(
     private readonly context: JobContext,
@@ -48,6 +50,9 @@ export class RunNode<T extends RunRecord> extends JobNode<T> {
   }
 
   emit(event: JobEvent): void {
-    this.context.emit(this.shard ? { ...event, shard: this.shard } : event);
+    const { shard, handler } = this;
+    this.context.emit(
+      Object.assign(event, shard && { shard }, handler !== undefined && { handler }),
+    );
   }
 }

@@ -37,6 +37,8 @@ export class Entry {
   handler: Handler | undefined;
   seed: string | undefined;
   source: ScheduleSource | undefined;
+  /** Whether it has work that its handler's pause does not hold back. */
+  outranksPause = false;
   /** Whether this replica was its owner at the last reading, and has been since. */
   isOwned = false;
   loop: StoredJobLoop | undefined;

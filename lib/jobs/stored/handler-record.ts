@@ -1,6 +1,6 @@
 /**
- * A handler's record: its options, and the times whose ticks and triggers have had to wait for one
- * of its slots. That takes one write for any number of schedules, and tells each later owner that
+ * A handler's record: its options, its pause, and the times whose ticks and triggers have had to wait
+ * for a slot or for the end of a pause. That takes one write for any number of schedules, and tells each later owner that
  * those are still owed.
  *
  * Invariant: what the record has covered, it goes on covering.
@@ -13,9 +13,10 @@ import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 import { Watched, watchNode } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
+import { maxLatenessMs, ON_TIME_MS } from '../job';
 import { Spans } from '../record/records';
 import { covers, joinSpans, type Span } from '../record/spans';
-import type { Handler } from './handler';
+import { type Handler, missedRuleOf } from './handler';
 
 const MAX_SPANS = 32;
 /** How far `line` may lag. */
@@ -34,6 +35,8 @@ export const HandlerRecord = v.looseObject({
     }),
   ),
   waited: Spans,
+  /** Set while it is paused. On the server's clock. */
+  pausedAt: v.optional(v.number()),
   line: v.optional(
     v.looseObject({
       /** When the newest that has waited for a slot fell due. */
@@ -52,6 +55,9 @@ export class Backlog {
   readonly loop: SerialLoop;
   private readonly path: string;
   private readonly stored: Watched<void>;
+  private isCurrent = false;
+  /** On this replica's clock, when it first saw the pause. */
+  private pausedSinceMs: number | undefined;
   private readonly line = { until: 0, movesBy: 0 };
   private written = { ...this.line };
   private longestMs = 0;
@@ -59,21 +65,45 @@ export class Backlog {
   constructor(
     private readonly context: JobContext,
     private readonly handler: Handler,
+    /** Is called when it learns of a pause, or of its end. */
+    private readonly onSwitch: () => void,
   ) {
-    const { records, layout, clock, onError } = context;
+    const { client, layout, clock, onError, closed } = context;
     this.path = `${layout.handlers}/${nodeName(handler.name)}`;
     this.loop = new SerialLoop(clock, () => this.write(), onError);
+    // Those who have work read again by themselves. During a pause there are none.
+    const awaitingResume = new SerialLoop(
+      clock,
+      async () => void (await (this.isPaused ? this.refresh() : undefined)),
+      onError,
+    );
+    let changes = 0;
     const load = async (): Promise<void> => {
-      const znode = await watchNode(records.client, this.path);
-      this.add(decode(HandlerRecord, znode?.data).record?.waited ?? []);
+      const before = changes;
+      const znode = await watchNode(client, this.path);
+      this.isCurrent = changes === before;
+      this.follow(decode(HandlerRecord, znode?.data).record);
+      awaitingResume.wake();
     };
-    this.stored = new Watched(records.client, this.path, load, () => {});
-    context.closed.addEventListener('abort', () => this.loop.stop());
+    this.stored = new Watched(client, this.path, load, () => {
+      changes++;
+      this.isCurrent = false;
+      awaitingResume.wake();
+    });
+    closed.addEventListener('abort', () => {
+      this.loop.stop();
+      awaitingResume.stop();
+    });
   }
 
-  /** Call before anything is found to be too late. It costs a request only after a change. */
-  refresh(): Promise<void> {
-    return this.stored.read();
+  /** As of the last `refresh`. */
+  get isPaused(): boolean {
+    return this.pausedSinceMs !== undefined;
+  }
+
+  /** Call before anything is started, or found to be too late. Undefined unless the record has changed. */
+  refresh(): Promise<void> | undefined {
+    return this.isCurrent ? undefined : this.stored.read();
   }
 
   note(span: Span | undefined): void {
@@ -101,6 +131,17 @@ export class Backlog {
     if (isInBacklog && line.movesBy - this.written.movesBy >= LINE_GRAIN_MS) this.loop.wake();
   }
 
+  private follow(record: HandlerRecord | undefined): void {
+    const { pausedSinceMs } = this;
+    this.add(record?.waited ?? []);
+    if (this.isPaused === (record?.pausedAt !== undefined)) return;
+    const nowMs = this.context.time.nowMs();
+    this.pausedSinceMs = this.isPaused ? undefined : nowMs;
+    // Whoever resumes it knows neither this clock, nor how late the handler's ticks may be.
+    this.note([(pausedSinceMs ?? nowMs) - maxLatenessMs(missedRuleOf(this.handler, false)), nowMs]);
+    this.onSwitch();
+  }
+
   private add(spans: readonly Span[]): void {
     this.spans = joinSpans([...this.spans, ...spans], MAX_SPANS);
   }
@@ -119,27 +160,59 @@ export class Backlog {
   }
 }
 
+type HandlerAccess = Pick<GroupAccess, 'client' | 'layout' | 'budget'>;
+
 /** Adds to the handler's record whatever that lacks. */
 export async function storeHandler(
-  { client, layout, budget }: Pick<GroupAccess, 'client' | 'layout' | 'budget'>,
-  { name, options, waited, line }: HandlerRecord,
+  access: HandlerAccess,
+  given: HandlerRecord,
   signal: AbortSignal,
 ): Promise<void> {
+  await editHandler(access, given.name, (record) => joined(record, given), signal);
+}
+
+/** False if it was so already. At a resume the pause becomes a wait, in a line that moves from then on. */
+export function switchHandler(
+  access: HandlerAccess,
+  name: string,
+  { isPaused, serverMs }: { isPaused: boolean; serverMs: number },
+  signal: AbortSignal,
+): Promise<boolean> {
+  const change = (record: HandlerRecord): HandlerRecord => {
+    const { pausedAt } = record;
+    if (isPaused) return { ...record, pausedAt: pausedAt ?? serverMs };
+    if (pausedAt === undefined) return record;
+    const waited: Span[] = [[Math.min(pausedAt, serverMs) - ON_TIME_MS, serverMs]];
+    const line = { until: serverMs, movesBy: serverMs };
+    return { ...joined(record, { name, waited, line }), pausedAt: undefined };
+  };
+  return editHandler(access, name, change, signal);
+}
+
+function joined(record: HandlerRecord, { options, waited, line }: HandlerRecord): HandlerRecord {
+  return {
+    ...record,
+    options: options ? { ...record.options, ...options } : record.options,
+    waited: joinSpans([...record.waited, ...waited], MAX_SPANS),
+    line: line
+      ? {
+          until: Math.max(line.until, record.line?.until ?? 0),
+          movesBy: Math.max(line.movesBy, record.line?.movesBy ?? 0),
+        }
+      : record.line,
+  };
+}
+
+async function editHandler(
+  { client, layout, budget }: HandlerAccess,
+  name: string,
+  change: (record: HandlerRecord) => HandlerRecord,
+  signal: AbortSignal,
+): Promise<boolean> {
   const node = new RecordNode(client, `${layout.handlers}/${nodeName(name)}`, HandlerRecord);
   if (!(await node.find())) await budget.spend(HANDLER_BYTES, 'work');
-  await node.update(({ kind, record }) => {
-    const next = {
-      ...record,
-      name,
-      options: options ? { ...record?.options, ...options } : record?.options,
-      waited: joinSpans([...(record?.waited ?? []), ...waited], MAX_SPANS),
-      line: line
-        ? {
-            until: Math.max(line.until, record?.line?.until ?? 0),
-            movesBy: Math.max(line.movesBy, record?.line?.movesBy ?? 0),
-          }
-        : record?.line,
-    };
+  return node.update(({ kind, record }) => {
+    const next = change(record ?? { name, waited: [] });
     return kind === 'newer' || JSON.stringify(next) === JSON.stringify(record) ? undefined : next;
   }, signal);
 }

@@ -9,6 +9,7 @@ import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { maxLatenessMs, ON_TIME_MS } from '../job';
 import type { JobRecord } from '../record/records';
+import { outranksPause } from '../record/triggers';
 import type { Catalog, Entry } from './catalog';
 import { type Handler, missedRuleOf } from './handler';
 import { Timetable } from './timetable';
@@ -24,6 +25,7 @@ const STANDSTILL_MS = 50;
 /** A tick that is in time for longer is not made late by the reading of the group. */
 const LONGEST_SCAN_MS = 60_000;
 const MOVED_IN_A_STEP = 200;
+const RELEASED_IN_A_STEP = 5000;
 const NOTE_EVERY_MS = ON_TIME_MS / 2;
 
 /** A schedule that has left the line works until its run has ended, and then stores the outcome. */
@@ -41,6 +43,8 @@ export class Line {
   private readonly later: Timetable;
   /** Their records have been read, or are being read. */
   private readonly soon: Timetable;
+  /** They are due, and wait for the end of the handler's pause. */
+  private readonly held: Timetable;
   private readonly loops: Record<Phase, number> = { working: 0, storing: 0 };
   private readonly maxHeld: number;
   /** More are due than it holds. It then holds few, which costs far less to collect as garbage. */
@@ -55,6 +59,7 @@ export class Line {
   ) {
     this.loop = context.loopOf(async () => this.step());
     this.later = new Timetable(this.loop.wake);
+    this.held = new Timetable(() => {});
     this.soon = new Timetable(this.loop.wake, (entry, change) => {
       entry.isSoon = change > 0;
       host.totals.read += change;
@@ -63,7 +68,7 @@ export class Line {
   }
 
   has({ table }: Entry): boolean {
-    return table === this.soon || table === this.later;
+    return table === this.soon || table === this.later || table === this.held;
   }
 
   add(entry: Entry, dueMs: number, reading: Reading<JobRecord>): void {
@@ -71,6 +76,7 @@ export class Line {
     const isSoon = lateMs >= -LOOKAHEAD_MS && (entry.table === this.soon || this.readRoom > 0);
     (isSoon ? this.soon : this.later).put(entry, dueMs);
     if (isSoon) entry.held = reading;
+    entry.outranksPause = reading.record !== undefined && outranksPause(reading.record);
     if (lateMs < 0 || typeof entry.source?.time !== 'number' || this.loopRoom > 0) return;
     // A one-off may be in time for longer than the handler's other ticks.
     const latenessMs = maxLatenessMs(missedRuleOf(this.handler, true));
@@ -112,13 +118,20 @@ export class Line {
   }
 
   private step(): NextStep {
-    const { soon, later, host } = this;
+    const { soon, later, held, host } = this;
     const nowMs = this.context.time.nowMs();
+    const isPaused = this.handler.backlog?.isPaused;
+    if (!isPaused && held.size > 0) {
+      for (const entry of held.take(Infinity, RELEASED_IN_A_STEP)) later.put(entry, entry.atMs);
+      return 0;
+    }
     this.isFlooded ||= !this.wait && later.hasOver(2 * this.maxHeld, nowMs);
     this.isFlooded ||= this.loops.storing >= this.maxHeld || host.totals.storing >= MAX_HELD;
     let room = Math.min(this.loopRoom, MOVED_IN_A_STEP);
     while (room-- > 0 && this.firstMs <= nowMs) {
-      host.open((soon.firstMs <= later.firstMs ? soon : later).first!, this);
+      const entry = (soon.firstMs <= later.firstMs ? soon : later).first!;
+      if (isPaused && !entry.outranksPause) held.put(entry, entry.atMs);
+      else host.open(entry, this);
     }
     const unread = later.take(nowMs + LOOKAHEAD_MS, Math.min(this.readRoom, MOVED_IN_A_STEP));
     for (const entry of unread) soon.put(entry, entry.atMs);

@@ -102,7 +102,9 @@ export class StoredJobLoop extends JobLoop {
     const schedule = record && handler && tryParse(record.schedule);
     this.handler = schedule && record.handler;
     this.job = schedule ? jobOf(handler, record.name, schedule) : NO_JOB;
-    if (record) this.node.job = record.name;
+    if (!record) return;
+    this.node.job = record.name;
+    this.node.handler = record.handler;
   }
 
   private isJobOf({ handler, schedule }: JobRecord): boolean {

@@ -64,7 +64,7 @@ export class StoredJobs
     const handler = {
       ...declared,
       slots: new Slots(concurrency),
-      backlog: new Backlog(this.context, declared),
+      backlog: new Backlog(this.context, declared, () => this.wake(this.lines.get(name)!)),
     };
     this.lines.set(name, new Line(this.context, handler, this));
     this.keys.add(key);
@@ -107,6 +107,10 @@ export class StoredJobs
     if (lines.length > 0 || this.isKeptOpen) catalog.open();
     else catalog.close();
     this.filing.placeAll();
+    this.wake(...lines);
+  }
+
+  private wake(...lines: Line[]): void {
     for (const { loop } of lines) loop.wake();
     for (const { loop } of this.opened) loop!.loop.wake();
   }

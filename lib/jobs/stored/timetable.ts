@@ -68,7 +68,7 @@ export class Timetable {
   /** Takes out the first ones up to that time. */
   take(untilMs: number, maxCount: number): Entry[] {
     const taken: Entry[] = [];
-    while (taken.length < maxCount && this.firstMs <= untilMs) {
+    while (taken.length < maxCount && this.size > 0 && this.firstMs <= untilMs) {
       const entry = this.first!;
       Timetable.remove(entry);
       taken.push(entry);

@@ -74,7 +74,7 @@ export class Player {
 
   private perform(step, on: number): unknown {
     const { group, log } = this;
-    const { op, name, choice } = step;
+    const { op, name, handler, choice } = step;
     const pick = (list) => list[choice % list.length];
     const schedules = log.calls.filter((call) => call.op === 'schedule');
     const store = ({ name: job, options }, index = 0) =>
@@ -118,6 +118,20 @@ export class Player {
           () => this.isCalm || this.perform({ op: 'resume', name }, on),
         );
         return this.call(on, { op, name }, ({ jobs }) => jobs.pause(name));
+      case 'hold':
+        group.timeline.after(
+          step.forMs,
+          () => this.isCalm || this.perform({ op: 'release', handler }, on),
+        );
+        return this.call(on, { op, handler }, ({ jobs }) => jobs.pause({ handler }));
+      case 'release':
+        return this.call(on, { op, handler }, ({ jobs }) => jobs.resume({ handler }));
+      case 'retry':
+        for (let time = 0; time < step.times; time++) {
+          const since = step.isAll ? new Date(0) : undefined;
+          this.call(on + time, { op, handler }, ({ jobs }) => jobs.retry({ handler, since }));
+        }
+        return undefined;
       case 'prune':
         return this.call(on, { op }, ({ jobs }) => jobs.prune());
       case 'export':
@@ -367,6 +381,10 @@ export class Player {
     );
     for (const name of new Set(log.calls.flatMap((call) => (call.op === 'pause' ? call.name : []))))
       this.perform({ op: 'resume', name }, 0);
+    for (const handler of new Set(
+      log.calls.flatMap((call) => (call.op === 'hold' ? call.handler : [])),
+    ))
+      this.perform({ op: 'release', handler }, 0);
     const isBusy = ({ owner, running, waitingTriggers, dueSince, lastRun }) =>
       owner &&
       (lastRun?.outcome === 'postponed' ||

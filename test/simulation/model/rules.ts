@@ -68,6 +68,23 @@ const FOR_RUNS: Rules = {
   'nothing starts in a pause': (run, story) =>
     !isPlain(run, story) || !story.isPaused(run.tick - SLACK_MS, run.from),
 
+  // A claim from before the pause may be slow to start, as one before any other pause may.
+  "nothing starts in its handler's pause": (run, story) => {
+    const { triggers, reruns } = story.askers(run);
+    const claimedFrom = Math.min(
+      run.from - SLACK_MS,
+      ...story.faults(run.from).map(({ from }) => from),
+    );
+    return (
+      triggers.length + reruns.length > 0 ||
+      story.holds(run.handler, claimedFrom, run.from).some(({ op }) => op !== 'hold')
+    );
+  },
+
+  'retry leaves alone what has succeeded': (run, story) =>
+    !hasSucceeded(forerunnerOf(run, story), run, story) ||
+    story.askers(run).reruns.some(({ op }) => op === 'rerun'),
+
   'cancel reaches what waits': (run, story) => {
     const reaches = (cancel) =>
       run.tick < cancel.from - SLACK_MS &&
@@ -85,7 +102,8 @@ const FOR_RUNS: Rules = {
     const withinMs = isStrict && !story.isShifty ? MISSED_WITHIN_MS : FIVE_MINUTES_MS;
     const isAway = ({ op, from, downMs }) =>
       op === 'deploy' && from + 60_000 < run.tick && run.tick < from + downMs - withinMs - SLACK_MS;
-    return isOneOff || !isPlain(run, story) || !story.log.troubles.some(isAway);
+    const mayBeHeld = story.log.calls.some(({ op, from }) => op === 'hold' && from <= run.from);
+    return isOneOff || mayBeHeld || !isPlain(run, story) || !story.log.troubles.some(isAway);
   },
 
   'a run has the data of its call': (run, story) => {

@@ -132,6 +132,18 @@ const themes = weighted(
       [2, call],
     ).map((list) => list.slice(0, 10)),
   ],
+  // An operator at work on a handler.
+  [
+    2,
+    steps(
+      anyGap,
+      [3, step('hold', { handler: schedule.handler, forMs: fc.constantFrom(20, 3000, 9000) })],
+      [3, step('retry', { handler: schedule.handler, isAll: fc.boolean(), times: between(1, 2) })],
+      [3, step('schedule many', schedule)],
+      [6, call],
+      [2, upheaval],
+    ).map((list) => list.slice(0, 20)),
+  ],
   // One-offs that come and go in a full group.
   [
     1,

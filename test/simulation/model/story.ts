@@ -64,11 +64,17 @@ export class Story {
 
   /** The calls that may have asked for this run's tick, by their kind. */
   askers({ tick, from }) {
+    const retries = this.log.calls.filter(
+      (call) => call.op === 'retry' && tick <= call.to + SLACK_MS && call.from <= from,
+    );
     const isScheduled = this.calls('schedule', -Infinity, from).some((call) => hasTick(call, tick));
     return {
       ticks: Number(isScheduled || (this.isShifty && tick % 2000 === 0)),
       triggers: this.calls('trigger', tick - 20, tick),
-      reruns: this.calls('rerun', -Infinity, from).filter((call) => call.tick === tick),
+      reruns: [
+        ...this.calls('rerun', -Infinity, from).filter((call) => call.tick === tick),
+        ...retries,
+      ],
     };
   }
 
@@ -89,7 +95,10 @@ export class Story {
 
   mayBePaused(from, to = from): boolean {
     const writes = possible(this.calls('pause resume'), from - SLACK_MS, to + SLACK_MS);
-    return writes.some(({ op }) => op === 'pause');
+    const holds = ['strict', 'patient'].flatMap((handler) =>
+      this.holds(handler, from - SLACK_MS, to + SLACK_MS),
+    );
+    return [...writes, ...holds].some(({ op }) => op === 'pause' || op === 'hold');
   }
 
   /** A pause ends with its schedule, which may have been cleared away, and with its kind of work. */
@@ -99,6 +108,16 @@ export class Story {
     const hasShifted = this.isShifty && this.log.kinds.some(({ deploy }) => deploy.to >= since);
     return (
       writes.every(({ op }) => op === 'pause') && !hasShifted && !this.has('schedule', since, to)
+    );
+  }
+
+  /** The calls of `pause` and `resume` on a handler that may be in force. */
+  holds(handler, from, to = from) {
+    const isSwitch = (call) => /hold|release/.test(call.op) && call.handler === handler;
+    return possible(
+      this.log.calls.filter((call) => isSwitch(call) && call.result !== 'refused'),
+      from,
+      to,
     );
   }
 

@@ -1,40 +1,34 @@
 /**
- * The stacks of failures, which all jobs of a group share. A stack is stored without the error's own
- * text, which its history entry has, and under its hash. So failures that differ only in that text
+ * The stacks of failures, which all jobs and tasks of a group share. A stack is stored without the error's own
+ * text, which its record has, and under its hash. So failures that differ only in that text
  * share a znode, and no job can be shown another's.
  *
  * Each is kept in two forms: whole, and as its frames alone, for when there are too many whole ones.
  */
 import * as v from 'valibot';
-import type { Layout } from '../../group/layout';
-import type { Clock } from '../../support/clock';
-import { stackText, storedError } from '../../support/errors';
-import { type NextStep, SerialLoop } from '../../support/serial-loop';
-import type { ZkClient } from '../../zookeeper/client';
-import { MAX_STACKS } from '../../zookeeper/limits';
-import { shortHash } from '../../zookeeper/node-name';
-import { ANY_VERSION, ignoring } from '../../zookeeper/protocol';
-import { decode, encode } from '../../zookeeper/record';
-import type { JobHistoryEntry } from '../job.types';
-import { type Entry, toHistoryEntry } from './records';
+import type { Layout } from './layout';
+import type { Clock } from '../support/clock';
+import { FRAME, stackText, storedError } from '../support/errors';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import type { ZkClient } from '../zookeeper/client';
+import { MAX_STACKS } from '../zookeeper/limits';
+import { shortHash } from '../zookeeper/node-name';
+import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
+import { decode, encode } from '../zookeeper/record';
 
 /** The error's text belongs at `errorAt`. */
 const StackRecord = v.looseObject({ stack: v.string(), errorAt: v.optional(v.number()) });
 type StackRecord = v.InferOutput<typeof StackRecord>;
 
-/** What earlier releases kept for each job, in a child of its znode. */
-const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
-
 const NAME_LENGTH = 16;
 const BOTH_NAMES = new RegExp(`^[\\w-]{${2 * NAME_LENGTH}}$`);
-const FRAME = /^\s+at /;
 const CREATED_AT_ONCE = 20;
 /** For so long a znode is taken to be there still. */
 const REMEMBERED_MS = 60_000;
 /** A folder that is full takes no more for so long after it has made room. */
 const REST_MS = 10_000;
 
-interface Place {
+export interface Place {
   readonly client: ZkClient;
   readonly layout: Layout;
 }
@@ -138,33 +132,13 @@ export class Stacks {
   }
 }
 
-/** As users see them. The last failure has its stack. `path` is the job's. */
-export async function shownEntries(
-  place: Place,
-  path: string,
-  entries: Entry[],
-  shard?: number,
-): Promise<JobHistoryEntry[]> {
-  const failure = entries.find(({ outcome }) => outcome === 'failed');
-  const stack =
-    failure &&
-    (await stackOf(place, failure, `${path}/failure${shard === undefined ? '' : `-${shard}`}`));
-  return entries.map((entry) =>
-    entry === failure && stack !== undefined
-      ? { ...toHistoryEntry(entry), stack }
-      : toHistoryEntry(entry),
-  );
-}
-
-async function stackOf(
+/** `names` is what `keep` gave for that error. Undefined if the stack has had to make room. */
+export async function readStack(
   { client, layout }: Place,
-  { error = '', stack: names }: Entry,
-  ownPath: string,
+  error: string,
+  names: string,
 ): Promise<string | undefined> {
-  if (names === undefined || !BOTH_NAMES.test(names)) {
-    const { record } = decode(FailureRecord, (await client.get(ownPath))?.data);
-    return record?.error === error ? record.stack : undefined;
-  }
+  if (!BOTH_NAMES.test(names)) return undefined;
   const znode =
     (await client.get(`${layout.failures}/${names.slice(0, NAME_LENGTH)}`)) ??
     (await client.get(`${layout.frames}/${names.slice(NAME_LENGTH)}`));

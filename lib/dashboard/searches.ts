@@ -1,0 +1,76 @@
+import { EventEmitter } from 'node:events';
+import { Injectable } from '@nestjs/common';
+import { restAfter } from '../status/census';
+import type { GroupStatus } from '../status/group-status';
+import { scanJobs } from '../status/job-scan';
+import { LocalGroup } from '../status/status.module';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
+import { PageSelection } from './selection';
+import type { Paging, View } from './update';
+
+/** An open page asks at least this often. */
+const WANTED_MS = 5000;
+
+interface Search {
+  readonly view: View;
+  paging?: Paging;
+  askedAtMs: number;
+  dueAtMs: number;
+}
+
+/** Finds the jobs of every open page. A pass over the stored schedules is made for one view at a time, with rests. */
+@Injectable()
+export class Searches extends EventEmitter<{ found: [] }> {
+  private readonly searches = new Map<string, Search>();
+  private readonly loop: SerialLoop;
+
+  constructor(private readonly group: LocalGroup) {
+    super();
+    this.setMaxListeners(0);
+    // The feed meets the same error, and shows it.
+    this.loop = new SerialLoop(
+      group.access.clock,
+      () => this.step(),
+      () => {},
+    );
+  }
+
+  /** Undefined until the first pass for that view has ended. */
+  pagingOf(view: View, { jobs }: GroupStatus): Paging | undefined {
+    const selection = new PageSelection(view);
+    if (!selection.isOfStored) {
+      for (const job of jobs) selection.add(job);
+      return selection.paging;
+    }
+    const key = JSON.stringify({ ...view, kept: undefined });
+    const search = this.searches.get(key) ?? { view, askedAtMs: 0, dueAtMs: -Infinity };
+    search.askedAtMs = this.group.access.clock.monoMs();
+    this.searches.set(key, search);
+    this.loop.wake();
+    return search.paging;
+  }
+
+  /** For after an edit whose effect its maker wants to see. */
+  outdate(): void {
+    for (const search of this.searches.values()) search.dueAtMs = -Infinity;
+  }
+
+  private async step(): Promise<NextStep> {
+    const { access, feed } = this.group;
+    const { searches } = this;
+    const startMs = access.clock.monoMs();
+    for (const [key, { askedAtMs }] of searches) {
+      if (askedAtMs < startMs - WANTED_MS) searches.delete(key);
+    }
+    const due = [...searches.values()].filter(({ dueAtMs }) => dueAtMs <= startMs);
+    // While someone types, the newest is the one that is waited for.
+    const search = due.findLast(({ paging }) => !paging) ?? due[0];
+    if (!search) return searches.size > 0 ? WANTED_MS : undefined;
+    const selection = new PageSelection(search.view);
+    await scanJobs(access, [selection], feed.reader);
+    search.paging = selection.paging;
+    search.dueAtMs = startMs + restAfter(access.clock.monoMs() - startMs);
+    this.emit('found');
+    return 0;
+  }
+}

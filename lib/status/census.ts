@@ -1,0 +1,125 @@
+/**
+ * The count of a group's stored schedules, which takes a pass over all of them. So it is made only
+ * while someone looks, with long rests, and one that was costly is left in a znode for the other
+ * replicas. Nothing but the status depends on it.
+ */
+import * as v from 'valibot';
+import type { GroupAccess } from '../group/access';
+import type { GroupReader } from '../group/group';
+import { within } from '../support/clock';
+import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
+import { decodeOnce, encode } from '../zookeeper/record';
+import { type JobScan, scanJobs, type Taker } from './job-scan';
+import { Tallier, Tally } from './tally';
+
+/** Counting takes a twentieth of one replica's time at most. */
+const REST_PER_WORK = 19;
+const MIN_REST_MS = 250;
+/** A count that takes longer is shared, and a reader does not wait for the next while it has a recent one. */
+const QUICK_MS = 100;
+const RECENT_MS = 90_000;
+const USELESS_MS = 600_000;
+const MAX_SHARED_BYTES = 256 * 1024;
+
+const Count = v.object({
+  takenAt: v.number(),
+  tookMs: v.number(),
+  tallies: v.array(Tally),
+  /** As in `JobScan`. */
+  namesakes: v.array(v.pipe(v.string(), v.regex(/^\w[\w.~-]*$|^[\w-]*~[\w-]+$/))),
+});
+export type Count = v.InferOutput<typeof Count>;
+
+/** The other takers share the pass. */
+export async function takeCount(
+  access: GroupAccess,
+  others: Taker[] = [],
+  reader?: GroupReader,
+): Promise<{ count: Count; scan: JobScan }> {
+  const { clock } = access;
+  const [takenAt, startMs] = [clock.wallMs(), clock.monoMs()];
+  const tallier = new Tallier(takenAt);
+  const scan = await scanJobs(access, [tallier, ...others], reader);
+  const tookMs = Math.round(clock.monoMs() - startMs);
+  return { count: { takenAt, tookMs, tallies: tallier.tallies, namesakes: scan.namesakes }, scan };
+}
+
+/** How long a result of a pass serves, from the start of that pass. */
+export function restAfter(tookMs: number): number {
+  return Math.min(Math.max(tookMs * REST_PER_WORK, MIN_REST_MS), RECENT_MS / 2) + tookMs;
+}
+
+export class Census {
+  private count: Count | undefined;
+  private counting: Promise<void> | undefined;
+  private failure: { readonly error: unknown } | undefined;
+  /** No count that was begun before then is current. */
+  private outdatedAtMs = -Infinity;
+
+  constructor(
+    private readonly access: GroupAccess,
+    private readonly reader: GroupReader,
+    private readonly options: { readonly mayWrite: boolean; readonly onCount: () => void },
+  ) {}
+
+  /** Undefined if there is none yet. It throws what kept the last one from being made. */
+  get latest(): Count | undefined {
+    if (this.failure) throw this.failure.error;
+    return this.ageOf(this.count) < USELESS_MS ? this.count : undefined;
+  }
+
+  /** Has it counted again if that is due, and waits for that if it is worth it. Never rejects. */
+  async update(patienceMs: number): Promise<void> {
+    const { count } = this;
+    if (this.isCurrent(count) && !this.failure) return;
+    this.counting ??= this.recount().finally(() => (this.counting = undefined));
+    const isGoodEnough = count && count.tookMs > QUICK_MS && this.ageOf(count) < RECENT_MS;
+    await within(
+      this.access.clock,
+      isGoodEnough ? Math.min(QUICK_MS, patienceMs) : patienceMs,
+      this.counting,
+    );
+  }
+
+  /** For after an edit whose effect its maker wants to see. */
+  outdate(): void {
+    this.outdatedAtMs = this.access.clock.wallMs();
+  }
+
+  /** One from a clock that is ahead is taken to be as old. */
+  private ageOf(count: Count | undefined): number {
+    return Math.abs(this.access.clock.wallMs() - (count?.takenAt ?? -Infinity));
+  }
+
+  private isCurrent(count: Count | undefined): boolean {
+    if (!count || count.takenAt < this.outdatedAtMs) return false;
+    return this.ageOf(count) < restAfter(count.tookMs);
+  }
+
+  private async recount(): Promise<void> {
+    const { access, reader, options } = this;
+    const isFirst = this.ageOf(this.count) >= USELESS_MS;
+    try {
+      const shared = decodeOnce(Count, await access.client.get(access.layout.census));
+      if (this.ageOf(shared) < this.ageOf(this.count)) this.count = shared;
+      if (!this.isCurrent(this.count)) {
+        const { count } = await takeCount(access, [], reader);
+        this.count = count;
+        // A replica that may not write, or is cut off, still has its own.
+        if (options.mayWrite && count.tookMs > QUICK_MS) this.share(count).catch(() => {});
+      }
+      this.failure = undefined;
+      if (isFirst) options.onCount();
+    } catch (error) {
+      this.failure = { error };
+    }
+  }
+
+  private async share(count: Count): Promise<void> {
+    const { client, layout } = this.access;
+    const data = encode(count);
+    if (Buffer.byteLength(data) > MAX_SHARED_BYTES) return;
+    const stat = await client.set(layout.census, data, ANY_VERSION).catch(ignoring('no-node'));
+    if (!stat) await client.create(layout.census, data);
+  }
+}
