@@ -2,15 +2,13 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Browser, Page } from 'playwright-core';
-import { HISTORY_LENGTH, storedHistory } from '#lib/jobs/record/history';
 import { resolveSettings } from '#lib/options';
 import { processLauncher } from '#lib/link/process-launcher';
 import { defineJob } from '#lib/jobs/define-job';
 import type { Job } from '#lib/jobs/job';
-import { newJobRecord } from '#lib/jobs/record/records';
 import { Replica } from '#lib/replica';
 import { systemClock } from '#lib/support/clock';
-import { encode } from '#lib/zookeeper/record';
+import { socketClient } from '#lib/zookeeper/choose-client';
 import { until } from '../scripts/wait';
 import { freePort, type ZooKeeperServer } from '../scripts/zookeeper';
 import { launchChromium } from '../test/operate/chromium';
@@ -18,13 +16,13 @@ import { cli } from '../test/operate/cli';
 import { startWebApp } from '../test/operate/web-app';
 import { Group } from '../test/support/group';
 import { Link } from '../test/support/link';
+import { seedHistories } from '../test/support/seed';
 import { figure, medianAndWorst, printTable, timesOf } from './report';
 import type { Bench, Suite } from './suite';
 
 type Row = (string | number)[];
 
 const WINDOW_MS = 6000;
-const DAY_MS = 86_400_000;
 
 export const run: Suite = async (bench) => {
   const header = ['case', 'median / worst, ms'];
@@ -56,34 +54,8 @@ async function runStatus(group: object, exitCode: number, expected: string): Pro
 }
 
 /** Nightly jobs, each at a minute of its own, some hours from now. */
-function nightlyJobs(count: number): Job[] {
-  const hourOf = (index: number): number =>
-    (new Date().getHours() + 2 + Math.floor(index / 60)) % 24;
-  return Array.from({ length: count }, (_, index) =>
-    defineJob('bench', `${index % 60} ${hourOf(index)} * * *`, { name: `job-${index}` }, () => {}),
-  );
-}
-
-/** Stores each job with a full history, as after weeks of runs. */
-async function seed(group: Group, jobs: Job[]): Promise<void> {
-  const inspector = group.inspector();
-  const history = Array.from({ length: HISTORY_LENGTH }, (_, age) => {
-    const tick = Date.now() - (age + 1) * DAY_MS;
-    return {
-      tick,
-      attempt: 1,
-      outcome: 'succeeded' as const,
-      replica: 'r0',
-      startedAt: tick,
-      durationMs: 9,
-    };
-  });
-  await inspector.ensure(`${group.root}/jobs`);
-  const recordOf = (job: Job): string =>
-    encode({ ...newJobRecord(job, Date.now()), ...storedHistory(history) });
-  await Promise.all(
-    jobs.map((job) => inspector.put(`${group.root}/jobs/${job.name}`, recordOf(job))),
-  );
+function nightly(index: number): string {
+  return `${index % 60} ${(new Date().getHours() + 2 + (Math.floor(index / 60) % 20)) % 24} * * *`;
 }
 
 /** Members with a keeper and a session each, but without Nest: fifty apps would take minutes. */
@@ -92,8 +64,10 @@ async function timeStatus(
   size: { jobs: number; members: number },
 ): Promise<Row> {
   const group = new Group(server.connect);
-  const jobs = nightlyJobs(size.jobs);
-  await seed(group, jobs);
+  const jobs = Array.from({ length: size.jobs }, (_, index) =>
+    defineJob('bench', nightly(index), { name: `job-${index}` }, () => {}),
+  );
+  await seedHistories(group, { name: 'job', cron: nightly, copies: size.jobs });
   const members: Replica[] = [];
   try {
     while (members.length < size.members) members.push(await join(group, jobs, members.length));
@@ -106,12 +80,20 @@ async function timeStatus(
 }
 
 async function join({ name, connect }: Group, jobs: Job[], index: number): Promise<Replica> {
-  const settings = resolveSettings({ name, connect, id: `member-${index}` }, {});
+  const { aroundRun: _aroundRun, ...settings } = resolveSettings(
+    { name, connect, id: `member-${index}` },
+    {},
+  );
   const quiet = (): void => {};
   const log = { debug: quiet, log: quiet, warn: quiet, error: console.error };
   const replica = new Replica(
     settings,
-    { launcher: processLauncher(settings), clock: systemClock },
+    {
+      launcher: processLauncher(settings),
+      connector: socketClient(settings).connector,
+      clock: systemClock,
+      random: Math.random,
+    },
     log,
   );
   for (const job of jobs) replica.jobs.add(job);
@@ -153,9 +135,8 @@ async function timePage(
   browser: Browser,
   count: number,
 ): Promise<Row[]> {
-  const jobs = nightlyJobs(count);
   const group = new Group(server.connect, { probeMs: 0 });
-  await seed(group, jobs);
+  await seedHistories(group, { name: 'job', cron: nightly, copies: count });
   await group.addMany(1);
   // It does not compete, so that the page is never served by the replica that knows first.
   const { app, url } = await startWebApp(group, { zk: { autoJoin: false } });

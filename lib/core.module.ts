@@ -52,7 +52,6 @@ const override = { token: OVERRIDE, optional: true };
     {
       provide: Replica,
       inject: [SETTINGS, override],
-      // A replica's settings go to its keeper, where no function can.
       useFactory: ({ aroundRun: _aroundRun, ...settings }: Settings, test?: Override): Replica => {
         const connector = socketConnector(new Resolver(Math.random), { isUnref: true });
         const links = settings.standalone

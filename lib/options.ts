@@ -9,7 +9,7 @@ import { nodeName } from './zookeeper/node-name';
 import { resolveTls } from './zookeeper/tls-options';
 import type { AroundRun, ZkLeaderOptions } from './zk-leader.options';
 
-export interface Settings extends KeeperSettings {
+export interface Settings extends Omit<KeeperSettings, 'aroundRun'> {
   readonly name: string;
   readonly autoJoin: boolean;
   readonly drainTimeoutMs: number;

@@ -84,8 +84,9 @@ function operandOf(
 ): string {
   const [operand = ''] = operands;
   const many = instead.find((flag) => flag in values);
-  if (many && operands.length > 0)
+  if (many && operands.length > 0) {
     throw new Error(`${name} takes a ${noun} or --${many}, not both.`);
+  }
   if (!noun && operands.length > 0) {
     throw new Error(`${name} takes no argument. The group is named with --name.`);
   }

@@ -33,8 +33,9 @@ export function statusLines(status: ShownStatus): string[] {
 
   const header = ['JOB', 'STATE', 'SCHEDULE', 'OWNER', 'LAST RUN', 'NEXT RUN'];
   const notes = [...jobs.flatMap(notesOn), ...jobs.flatMap(progressOf)];
-  if (status.hasMore)
+  if (status.hasMore) {
     notes.push(`These are the first ${jobs.length} that match. For all, pass --all.`);
+  }
   return [...top, ...table([header, ...jobs.map(rowOf)]), '', ...notes, zoneNote()];
 }
 

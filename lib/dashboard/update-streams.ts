@@ -110,5 +110,5 @@ function shownHandlers(handlers: HandlerReport[]): Overview['handlers'] {
     .toSorted((a, b) => Number(a.state === 'ok') - Number(b.state === 'ok'))
     .slice(0, MAX_HANDLERS)
     .toSorted(byName)
-    .map(({ worst: _, ...handler }) => handler);
+    .map(({ worst: _worst, ...handler }) => handler);
 }

@@ -102,8 +102,9 @@ export class ZkLeaderHealthIndicator {
     const unread = (reason: string): HealthIndicatorResult<Key> =>
       check.down({ message: `The jobs cannot be read: ${reason}.` });
     const { status, stale } = await this.group.feed.read(PATIENCE_MS);
-    if (!status?.countedAt || stale !== undefined)
+    if (!status?.countedAt || stale !== undefined) {
       return unread(stale ?? 'they are still being counted');
+    }
     const known = new Set([...status.jobs, ...status.tasks].map(({ name }) => name));
     const stored = await this.readStored(names?.filter((name) => !known.has(name))).catch(
       messageOf,

@@ -10,6 +10,8 @@ import type { SessionSettings } from '../zookeeper/session';
 export interface KeeperSettings extends ElectionSettings, SessionSettings, ClientSettings {
   readonly root: string;
   readonly maxStallMs: number;
+  /** No function can cross to the keeper. */
+  readonly aroundRun?: never;
 }
 
 export interface Start {

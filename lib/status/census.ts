@@ -7,8 +7,8 @@ import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import type { GroupReader } from '../group/group';
 import { within } from '../support/clock';
-import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
-import { decodeOnce, encode } from '../zookeeper/record';
+import { ANY_VERSION, hasCode, ignoring } from '../zookeeper/protocol';
+import { decode, encode } from '../zookeeper/record';
 import { type JobScan, scanJobs, type Taker } from './job-scan';
 import { Tallier, Tally } from './tally';
 
@@ -100,18 +100,24 @@ export class Census {
     const { access, reader, options } = this;
     const isFirst = this.ageOf(this.count) >= USELESS_MS;
     try {
-      const shared = decodeOnce(Count, await access.client.get(access.layout.census));
+      const { kind, record: shared } = decode(
+        Count,
+        (await access.client.get(access.layout.census))?.data,
+      );
       if (this.ageOf(shared) < this.ageOf(this.count)) this.count = shared;
       if (!this.isCurrent(this.count)) {
         const { count } = await takeCount(access, [], reader);
         this.count = count;
         // A replica that may not write, or is cut off, still has its own.
-        if (options.mayWrite && count.tookMs > QUICK_MS) this.share(count).catch(() => {});
+        if (options.mayWrite && kind !== 'newer' && count.tookMs > QUICK_MS) {
+          this.share(count).catch(() => {});
+        }
       }
       this.failure = undefined;
       if (isFirst) options.onCount();
     } catch (error) {
-      this.failure = { error };
+      // The last count stands through an outage, which its readers notice by themselves.
+      this.failure = hasCode(error, 'disconnected') ? undefined : { error };
     }
   }
 

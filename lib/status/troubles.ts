@@ -70,8 +70,9 @@ export function sentencesOn(troubles: Trouble[]): string[] {
 /** What `status` and the page open with. Empty if all is well. */
 export function summaryOf(status: GroupStatus): string[] {
   const held = status.handlers.flatMap(({ name, state, schedules, backlog }) => {
-    if (state === 'paused')
+    if (state === 'paused') {
       return `Handler ${quoted(name)} is paused, and ${backlog} of its schedules wait.`;
+    }
     const isLost = state === 'unowned' && schedules > 0;
     return isLost ? `Handler ${quoted(name)} is on no replica, so its schedules do not run.` : [];
   });

@@ -215,6 +215,32 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     );
   });
 
+  test("a handler's pause is refused until it has left, and it runs what a retry asks for", async ({
+    group,
+    expect,
+  }) => {
+    const handlers = [{ name: 'report', error: 'no ledger', timed: 1 }];
+    const [old] = await group.addMany(1, { library, handlers });
+    const [fresh] = await group.addMany(1, { handlers });
+    await fresh.run(({ jobs }) => jobs.schedule('a', { handler: 'report', at: new Date() }));
+    await until(() => fresh.run(({ jobs }) => jobs.retry({ handler: 'report' })));
+    await until(async () => (await historyOf(fresh, 'a')).length === 2);
+    expect(await historyOf(fresh, 'a')).toMatchObject([
+      { replica: 'r0', triggered: true },
+      { replica: 'r0' },
+    ]);
+    expect((await cli(group, ['status'])).out).toMatch(/^\w{7} +report +1 +failed\n.*no ledger/m);
+
+    const pause = () => cli(group, ['pause', '--handler', 'report', '--yes']);
+    expect(await pause()).toMatchObject({
+      code: 1,
+      err: expect.stringContaining('would not heed its pause'),
+    });
+    old.signal('SIGKILL');
+    await until(async () => (await pause()).code === 0);
+    expectNoComplaint(group, expect);
+  });
+
   test('the stack that it stored is shown, and its handover is obeyed', async ({
     group,
     expect,

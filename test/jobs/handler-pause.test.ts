@@ -12,7 +12,7 @@ function reports(options = {}, work = (_run, _app): any => {}) {
   return {
     runs,
     config: { handlers: { report: { ...options, run } } },
-    names: () => runs.map(({ job }) => job).toSorted(),
+    names: () => runs.map<string>(({ job }) => job).toSorted(),
   };
 }
 

@@ -55,7 +55,7 @@ describe('retry', () => {
     const counts = await virtual.finish(Promise.all([1, 2].map(() => app.jobs.retry(target))));
     await virtual.pass(40 * MINUTE_MS);
     expect([counts[0] + counts[1], await app.call('retry', target), most]).toEqual([9, 0, 3]);
-    expect(runs.map(({ job }) => job).toSorted()).toEqual(
+    expect(runs.map<string>(({ job }) => job).toSorted()).toEqual(
       names.filter((name) => /^r[^7]$/.test(name)),
     );
     expect(new Set(minutesOf(runs))).toEqual(new Set([1]));
@@ -78,7 +78,7 @@ describe('retry', () => {
       1, 2,
     ]);
     await virtual.pass(1000);
-    expect(runs.map(({ lastCheckpoint }) => lastCheckpoint).toSorted()).toEqual([
+    expect(runs.map<string>(({ lastCheckpoint }) => lastCheckpoint).toSorted()).toEqual([
       'a:1',
       'a:2',
       'a:declared',

@@ -34,6 +34,25 @@ const store = (replica, schedules) =>
 const listOf = (replica) => replica.run(({ jobs }) => jobs.list());
 
 describe.concurrent('a backup', () => {
+  test("takes along a handler's pause, and the ticks that wait for its end", async ({
+    group,
+    ownGroup: other,
+    expect,
+  }) => {
+    const strict = {
+      probeMs: 0,
+      handlers: [{ name: 'report', options: { missedWithinMs: 1000 } }],
+    };
+    const [first] = await group.addMany(1, strict);
+    await first.run(({ jobs }) => jobs.pause({ handler: 'report' }));
+    await store(first, { due: { at: new Date() } });
+    await cli(other, ['import', saved((await cli(group, ['export'])).out)]);
+    const [second] = await other.addMany(1, strict);
+    expect((await listOf(second))[0]).toMatchObject({ state: 'paused', history: [] });
+    await second.run(({ jobs }) => jobs.resume({ handler: 'report' }));
+    await until(() => other.all('end', 'due').length);
+  });
+
   test('gives another ensemble the same schedules, and runs nothing again', async ({
     group,
     server,

@@ -248,8 +248,8 @@ export const IN_THE_SERVICES = {
   ],
   "a pause that stops at a task's leftover record": [
     'work/pause.js',
-    'await admin.setPaused(',
-    'if (!hasTask) await admin.setPaused(',
+    'return (await admin.setPaused(',
+    'return hasTask || (await admin.setPaused(',
     'nothing starts in a pause',
   ],
   'a declared job beside a schedule of its name': [
@@ -263,6 +263,18 @@ export const IN_THE_SERVICES = {
     '!this.namesake.isAbsent &&',
     'false &&',
     'a name has one piece of work',
+  ],
+  'a start that overlooks the pause of its handler': [
+    'jobs/stored/handler-record.js',
+    'return this.isCurrent ? undefined : this.stored.read();',
+    'return this.isPaused ? this.stored.read() : undefined;',
+    "nothing starts in its handler's pause",
+  ],
+  'a retry of a tick that has succeeded since': [
+    'jobs/record/reruns.js',
+    ['&& !isDone(tick)', 'last !== undefined && isWanted(last)'],
+    ['', 'true'],
+    'retry leaves alone what has succeeded|asking twice',
   ],
   'a run that starts just after unschedule': [
     'work/job-admin.js',

@@ -43,11 +43,20 @@ async function seed(group, folder, count, znodesOf) {
   }
 }
 
-/** Stores the records that `copies` of a job in `fixtures/replica.ts` have after weeks of runs. */
-export function seedHistories(group, { name, cron, copies }, errorOf = (_age): any => undefined) {
+/** Stores the records that `copies` of a job in `fixtures/replica.ts` have after weeks of runs. `cron` may be a function of the index. */
+export function seedHistories(
+  group,
+  { name, cron, copies }: any,
+  errorOf = (_age): any => undefined,
+) {
   const history = fullHistory(errorOf);
   return seed(group, 'jobs', copies, (index) => {
-    const job = defineJob('seed', cron, { name: `${name}-${index}` }, () => {});
+    const job = defineJob(
+      'seed',
+      typeof cron === 'function' ? cron(index) : cron,
+      { name: `${name}-${index}` },
+      () => {},
+    );
     return [[job.name, encode({ ...newJobRecord(job, Date.now()), ...history })]];
   });
 }

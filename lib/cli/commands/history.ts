@@ -24,7 +24,7 @@ export const history = command({
     const { session, job } = await openJob(target, typed);
     const entries = await session.guard(session.admin.history(job, flags.shard));
     const failures: LastFailure[] =
-      flags.shard === undefined
+      flags.shard === undefined && !output.isJson
         ? await session.guard(session.admin.lastFailures(job))
         : entries.filter(({ stack }) => stack);
     output.print(entries, () => {

@@ -108,7 +108,7 @@ function causeOf(
       {},
       h('strong', {}, `${count(amount)} × `, verbatim(origin)),
       h('code', { class: 'muted' }, ` ${id}`),
-      h('span', { class: 'example' }, 'As in ', verbatim(job), ': ', verbatim(error, 'error')),
+      h('span', { class: 'example' }, 'As in "', verbatim(job), '": ', verbatim(error, 'error')),
     ),
     h(
       'div',

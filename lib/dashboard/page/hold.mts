@@ -29,9 +29,10 @@ export function holdWhileInUse(onChange: (isHeld: boolean) => void): () => void 
   list.addEventListener('pointermove', hold);
   list.addEventListener('pointerdown', hold);
   // Not `pointerleave`: a finger leaves after each tap, and a pointer for each question.
-  for (const card of above)
+  for (const card of above) {
     card.addEventListener('pointerenter', ({ pointerType }) => {
       if (pointerType === 'mouse') release();
     });
+  }
   return release;
 }

@@ -10,15 +10,16 @@ export function renderJobs(state: PageState): void {
   const { jobs, paging, handler, cause, search, filter } = state;
   const isWide = search.trim() !== '';
   const hasHandlers = Boolean(state.overview?.handlerCount);
-  if (handler === undefined)
+  if (handler === undefined) {
     patch(byId('jobs-title'), hasHandlers && !isWide ? 'Declared jobs' : 'Jobs');
-  else
+  } else {
     patch(
       byId('jobs-title'),
       'Schedules of ',
       verbatim(handler),
       cause && ` with the cause ${cause}`,
     );
+  }
   patch(
     byId('scope'),
     handler !== undefined && button({ type: 'list' }, {}, 'Back to declared jobs'),

@@ -133,8 +133,9 @@ const reopen = follow(viewOf, {
       known.delete(job.name);
       known.set(job.name, job);
     }
-    for (const name of [...known.keys()].slice(0, -MAX_KNOWN))
+    for (const name of [...known.keys()].slice(0, -MAX_KNOWN)) {
       if (!rows.includes(name)) known.delete(name);
+    }
     for (const name of gone) known.delete(name);
     render({ overview, paging: isNewList ? paging : (paging ?? state.paging), outage: undefined });
   },

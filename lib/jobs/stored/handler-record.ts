@@ -72,11 +72,11 @@ export class Backlog {
     this.path = `${layout.handlers}/${nodeName(handler.name)}`;
     this.loop = new SerialLoop(clock, () => this.write(), onError);
     // Those who have work read again by themselves. During a pause there are none.
-    const awaitingResume = new SerialLoop(
-      clock,
-      async () => void (await (this.isPaused ? this.refresh() : undefined)),
-      onError,
-    );
+    const hear = async (): Promise<NextStep> => {
+      if (this.isPaused) await this.refresh();
+      return undefined;
+    };
+    const awaitingResume = new SerialLoop(clock, hear, onError);
     let changes = 0;
     const load = async (): Promise<void> => {
       const before = changes;
