@@ -1,5 +1,5 @@
 import type { JobListOptions } from '../jobs/job.types';
-import { restAfter } from '../status/census';
+import { restAfter, schedulesIn } from '../status/census';
 import { type NamedGroup, readStatus } from '../status/group-status';
 import type { JobReport } from '../status/job-report';
 import { StatusFeed, type StatusView } from '../status/status-feed';
@@ -30,11 +30,10 @@ export function watch(
   let listAtMs = -Infinity;
   const step = async (): Promise<NextStep> => {
     const { status, stale } = view;
-    const startMs = clock.monoMs();
     if (status && stale === undefined) {
-      if (listing && startMs >= listAtMs) {
+      if (listing && clock.monoMs() >= listAtMs) {
         ({ listed } = await readStatus(access, listing));
-        listAtMs = startMs + restAfter(clock.monoMs() - startMs);
+        listAtMs = clock.monoMs() + restAfter(status.jobs.length + schedulesIn(status.handlers));
       }
       shown = await shownOf(access, { ...status, listed }, listing);
     }

@@ -67,9 +67,9 @@ export class Searches extends EventEmitter<{ found: [] }> {
     const search = due.findLast(({ paging }) => !paging) ?? due[0];
     if (!search) return searches.size > 0 ? WANTED_MS : undefined;
     const selection = new PageSelection(search.view);
-    await scanJobs(access, [selection], feed.reader);
+    const { recordCount } = await scanJobs(access, [selection], feed.reader);
     search.paging = selection.paging;
-    search.dueAtMs = startMs + restAfter(access.clock.monoMs() - startMs);
+    search.dueAtMs = access.clock.monoMs() + restAfter(recordCount);
     this.emit('found');
     return 0;
   }

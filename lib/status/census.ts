@@ -1,6 +1,6 @@
 /**
  * The count of a group's stored schedules, which takes a pass over all of them. So it is made only
- * while someone looks, with long rests, and one that was costly is left in a znode for the other
+ * while someone looks, with long rests, and that of a large group is left in a znode for the other
  * replicas. Nothing but the status depends on it.
  */
 import * as v from 'valibot';
@@ -12,10 +12,11 @@ import { decode, encode } from '../zookeeper/record';
 import { type JobScan, scanJobs, type Taker } from './job-scan';
 import { Tallier, Tally } from './tally';
 
-/** Counting takes a twentieth of one replica's time at most. */
-const REST_PER_WORK = 19;
+/** About twenty times what a record costs. By the clock, a pass that gives way to a burst would seem costly. */
+const REST_PER_RECORD_MS = 0.2;
 const MIN_REST_MS = 250;
-/** A count that takes longer is shared, and a reader does not wait for the next while it has a recent one. */
+/** A count of more is shared, and a reader does not wait long for the next while it has a recent one. */
+const FEW_RECORDS = 5000;
 const QUICK_MS = 100;
 const RECENT_MS = 90_000;
 const USELESS_MS = 600_000;
@@ -23,7 +24,8 @@ const MAX_SHARED_BYTES = 256 * 1024;
 
 const Count = v.object({
   takenAt: v.number(),
-  tookMs: v.number(),
+  /** How long from then on it serves. */
+  currentMs: v.number(),
   tallies: v.array(Tally),
   /** As in `JobScan`. */
   namesakes: v.array(v.pipe(v.string(), v.regex(/^\w[\w.~-]*$|^[\w-]*~[\w-]+$/))),
@@ -36,17 +38,25 @@ export async function takeCount(
   others: Taker[] = [],
   reader?: GroupReader,
 ): Promise<{ count: Count; scan: JobScan }> {
-  const { clock } = access;
-  const [takenAt, startMs] = [clock.wallMs(), clock.monoMs()];
+  const takenAt = access.clock.wallMs();
   const tallier = new Tallier(takenAt);
   const scan = await scanJobs(access, [tallier, ...others], reader);
-  const tookMs = Math.round(clock.monoMs() - startMs);
-  return { count: { takenAt, tookMs, tallies: tallier.tallies, namesakes: scan.namesakes }, scan };
+  const { tallies } = tallier;
+  const currentMs = access.clock.wallMs() - takenAt + restAfter(schedulesIn(tallies));
+  return { count: { takenAt, currentMs, tallies, namesakes: scan.namesakes }, scan };
 }
 
-/** How long a result of a pass serves, from the start of that pass. */
-export function restAfter(tookMs: number): number {
-  return Math.min(Math.max(tookMs * REST_PER_WORK, MIN_REST_MS), RECENT_MS / 2) + tookMs;
+/** How long to wait after a pass over so many records. */
+export function restAfter(records: number): number {
+  return Math.max(records * REST_PER_RECORD_MS, MIN_REST_MS);
+}
+
+export function schedulesIn(tallies: readonly Pick<Tally, 'schedules'>[]): number {
+  return tallies.reduce((sum, { schedules }) => sum + schedules, 0);
+}
+
+function isLarge({ tallies }: Count): boolean {
+  return schedulesIn(tallies) > FEW_RECORDS;
 }
 
 export class Census {
@@ -73,7 +83,7 @@ export class Census {
     const { count } = this;
     if (this.isCurrent(count) && !this.failure) return;
     this.counting ??= this.recount().finally(() => (this.counting = undefined));
-    const isGoodEnough = count && count.tookMs > QUICK_MS && this.ageOf(count) < RECENT_MS;
+    const isGoodEnough = count && isLarge(count) && this.ageOf(count) < RECENT_MS;
     await within(
       this.access.clock,
       isGoodEnough ? Math.min(QUICK_MS, patienceMs) : patienceMs,
@@ -93,7 +103,7 @@ export class Census {
 
   private isCurrent(count: Count | undefined): boolean {
     if (!count || count.takenAt < this.outdatedAtMs) return false;
-    return this.ageOf(count) < restAfter(count.tookMs);
+    return this.ageOf(count) < Math.min(count.currentMs, RECENT_MS);
   }
 
   private async recount(): Promise<void> {
@@ -109,7 +119,7 @@ export class Census {
         const { count } = await takeCount(access, [], reader);
         this.count = count;
         // A replica that may not write, or is cut off, still has its own.
-        if (options.mayWrite && kind !== 'newer' && count.tookMs > QUICK_MS) {
+        if (options.mayWrite && kind !== 'newer' && isLarge(count)) {
           this.share(count).catch(() => {});
         }
       }

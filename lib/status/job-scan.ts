@@ -74,6 +74,8 @@ export async function readSetting(
 export class JobScan {
   /** The segments of the stored schedules that have the name of a declared job or a task. */
   readonly namesakes: string[] = [];
+  /** How many it has read. */
+  recordCount = 0;
   private readonly describer: JobDescriber;
   private readonly conflicts = new Map<string, string>();
   private readonly wholes = new Map<JobRecord, JobRecord>();
@@ -101,6 +103,7 @@ export class JobScan {
     const jobs = [...declared].filter(
       (each) => wantsDeclared && !shared.has(each) && this.mayWant(each),
     );
+    this.recordCount = jobs.length + schedules.length;
 
     await readInSlices(bulkClient, layout.jobs, jobs, (names, znodes) => {
       for (const [index, znode] of znodes.entries()) {

@@ -1,7 +1,7 @@
 /** The pause of a handler: all its ticks wait. */
 import { describe, expect } from 'vitest';
 import { range } from '../simulation/search';
-import { DAY_MS, HOUR_MS, MINUTE_MS, test } from '../support/virtual';
+import { HOUR_MS, MINUTE_MS, test } from '../support/virtual';
 
 const REPORT = { handler: 'report' };
 const AT_00_01 = { ...REPORT, cron: '0 1 0 * * *', timeZone: 'UTC' };
@@ -145,14 +145,15 @@ describe("a paused handler's ticks", () => {
   test("give way to newer ones, and leave a schedule's own pause as it is", async ({ virtual }) => {
     const { runs, config } = reports();
     const app = await virtual.add(config);
-    for (const name of 'ab') await app.call('schedule', name, AT_00_01);
+    for (const name of 'ab')
+      await app.call('schedule', name, { ...AT_00_01, cron: '0 1,21 * * * *' });
     await app.call('pause', 'b');
     await app.call('pause', REPORT);
-    await virtual.pass(DAY_MS + HOUR_MS);
+    await virtual.pass(40 * MINUTE_MS);
     await app.call('resume', REPORT);
     await virtual.pass(1000);
     expect(runs.map(({ job, scheduledAt }) => [job, scheduledAt.toISOString()])).toEqual([
-      ['a', '2026-01-02T00:01:00.000Z'],
+      ['a', '2026-01-01T00:21:00.000Z'],
     ]);
     expect((await app.call('history', 'a')).map(({ outcome }) => outcome)).toEqual([
       'succeeded',

@@ -5,7 +5,22 @@ const history = (replica) => replica.run(({ jobs }) => jobs.history('job'));
 const ms = (date) => new Date(date).getTime();
 const isRising = (ticks) => ticks.every((tick, index) => index === 0 || tick > ticks[index - 1]);
 
-describe('a tick', () => {
+describe.concurrent('a tick', () => {
+  test('is not doubled by 50 quick restarts', async ({ boot, expect }) => {
+    const ticks = [];
+    for (let restart = 0; restart < 50; restart++) {
+      const { app, jobs } = await boot();
+      jobs.add('job', '* * * * * *', ({ scheduledAt }) => ticks.push(scheduledAt.getTime()), {
+        missed: 'all',
+      });
+      await jobs.list();
+      await until(async () => !(await jobs.list())[0].dueSince);
+      await app.close();
+    }
+    expect(ticks.length).toBeGreaterThan(1);
+    expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + index * 1000));
+  });
+
   test('starts once or is recorded as interrupted, through 20 faults with clocks 3 s apart', async ({
     group,
     expect,

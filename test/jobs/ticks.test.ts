@@ -62,21 +62,6 @@ describe.concurrent('a tick', () => {
     },
   );
 
-  test('is not doubled by 50 quick restarts', async ({ boot, expect }) => {
-    const ticks = [];
-    for (let restart = 0; restart < 50; restart++) {
-      const { app, jobs } = await boot();
-      jobs.add('job', '* * * * * *', ({ scheduledAt }) => ticks.push(scheduledAt.getTime()), {
-        missed: 'all',
-      });
-      await jobs.list();
-      await until(async () => !(await jobs.list())[0].dueSince);
-      await app.close();
-    }
-    expect(ticks.length).toBeGreaterThan(1);
-    expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + index * 1000));
-  });
-
   test('that is 31 days away does not come early, and a single Date runs once', async ({
     group,
     expect,

@@ -63,8 +63,9 @@ describe('a long line', () => {
       await virtual.until(() => served.length === 3 * count);
       expect(served).toEqual(range(3 * count));
       expect(tokens).toEqual([...new Set(tokens)].toSorted((a, b) => a - b));
+      // The first holder takes long, says so in its entry, and is watched anew.
       expect(virtual.requests.filter((path) => path.includes('/locks/')).length).toBeLessThan(
-        5 * 3 * count,
+        5 * 3 * count + 5,
       );
       expect(virtual.ensemble.namesListed).toBeLessThan(40 * 3 * count);
       await virtual.until(() => !entriesOf(virtual), 2000);

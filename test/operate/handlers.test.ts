@@ -138,21 +138,21 @@ test('one replica counts a large group for all, and none watches its schedules',
   expect,
 }) => {
   const scheduleOf = () => ({ time: RARELY, zone: 'UTC' });
-  await seedSchedules(group, { handler: 'report', count: 20_000, fromMs: Date.now(), scheduleOf });
+  await seedSchedules(group, { handler: 'report', count: 6000, fromMs: Date.now(), scheduleOf });
   const zk = { autoJoin: false, leaseMs: 20_000 };
   const feedOf = async (more?) => (await web({ zk: { ...zk, ...more } })).app.get(LocalGroup).feed;
   const [first, second] = [await feedOf(), await feedOf({ connect: link.connect })];
   const counted = (feed) =>
     until(async () => (await feed.read(60_000)).status?.handlers[0]?.schedules);
   const inspector = group.inspector();
-  expect(await counted(first)).toBe(20_000);
+  expect(await counted(first)).toBe(6000);
   const census = await until(() => inspector.json(`${group.root}/census`));
   expect(first.source.client.news.watchers.size).toBeLessThan(20);
 
-  // As if it had taken long, so that it is still current however slow this machine is.
-  await inspector.put(`${group.root}/census`, { ...census, tookMs: 60_000 });
+  // So that it is still current, however slow this machine is.
+  await inspector.put(`${group.root}/census`, { ...census, currentMs: 60_000 });
   link.requests = [];
-  expect(await counted(second)).toBe(20_000);
+  expect(await counted(second)).toBe(6000);
   expect(link.requests.filter(({ text }) => text.includes('/schedules'))).toEqual([]);
   await inspector.deleteSchedules(group.root);
 });
