@@ -62,9 +62,12 @@ export class Extras {
       });
       return new Promise((resolve) => signal.addEventListener('abort', resolve));
     };
-    timeline.at(fault.atMs - fault.idleMs, () =>
-      visitor.create({ servers: [{ host: 'sim', port: 1 }] }).replica.open(),
-    );
+    timeline.at(fault.atMs - fault.idleMs, () => {
+      const { replica } = visitor.create({ servers: [{ host: 'sim', port: 1 }] });
+      replica.open();
+      // The app's own connection is to be idle too, and is opened only by a request.
+      replica.records.client.stat('/').catch(() => {});
+    });
     timeline.at(fault.atMs, () => take(visitor, holdOn));
   }
 

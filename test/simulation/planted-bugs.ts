@@ -45,7 +45,7 @@ export const IN_THE_PROTOCOL = {
       'if (false)',
       "if (op === 'set' || op === 'create') onAlive(sessionId, clock_1.plus(sentAt, timeoutMs * 2 / 3))",
     ],
-    'one holder of a lock',
+    'one holder of a lock|one runner|no overlap',
   ],
   'a partition that moves before it has returned': [
     'tasks/task-loop.js',
@@ -142,8 +142,8 @@ export const IN_THE_SERVICES = {
   ],
   'a backlog that only its owner knows of': [
     'jobs/stored/handler-record.js',
-    'this.loop.wake();',
-    '',
+    'waited: [...this.spans]',
+    'waited: []',
     'waiting is not lateness|a one-off runs',
   ],
   'ticks that wait unread, and are too late for it': [
@@ -286,13 +286,17 @@ export const IN_THE_SERVICES = {
 
 /** Where the search begins, for the bugs that take many seeds. It is the first that has found each. */
 export const FIRST_SEEDS = {
-  'a batch without a bound': 317,
-  'a tick that is late for waiting behind its own job': 113,
-  'a declared job beside a schedule of its name': 344,
-  'a run that starts just after unschedule': 225,
-  'a one-off that is forgotten after a day': 316,
-  'a one-off that a pause skips': 272,
-  'a tick that is run again without its data': 154,
-  "a pause that stops at a task's leftover record": 1319,
-  'a task beside a schedule of its name': 398,
+  'a deadline counted from any write, also after a silence': 133,
+  'a tick that is late for waiting behind its own job': 172,
+  'waits that are joined across an outage': 869,
+  'data that is deleted ahead of its schedule': 2020,
+  'a one-off that a pause skips': 149,
+  'a cancel that passes a waiting tick by': 863,
+  'a tick that is run again without its data': 1001,
+  'a tick that is run again in every shard': 395,
+  "a pause that stops at a task's leftover record": 114,
+  'a declared job beside a schedule of its name': 548,
+  'a task beside a schedule of its name': 830,
+  'a retry of a tick that has succeeded since': 391,
+  'a run that starts just after unschedule': 121,
 };
