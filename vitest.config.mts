@@ -4,7 +4,8 @@ import { BaseSequencer } from 'vitest/node';
 // The tests start dozens of servers, none of which lives long enough to repay an optimising compiler.
 process.env.JDK_JAVA_OPTIONS ??= '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC';
 
-const LONG = /(incident|planted|follower|load|chaos|browser|failover|runs|ticks|demo)(\.slow)?\.test\.ts$/;
+const LONG =
+  /(incident|planted|follower|load|chaos|browser|failover|runs|ticks|demo)(\.slow)?\.test\.ts$/;
 const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
 
 /** A fresh clone goes by the size of the files, and would end on these few alone. */
