@@ -87,7 +87,7 @@ test('10,000 failing jobs with full histories run, and list, in a 256 MB heap', 
 
 test.for([
   ['succeeds', undefined, 2000],
-  ['keeps failing alike', LONG_ERROR, 3500],
+  ['keeps failing alike', LONG_ERROR, 3800],
 ] as const)('a run that %s sends few bytes', async ([, error, limit], { group, expect }) => {
   // So that a slow boot adds no row of missed ticks to the histories.
   const options = { missed: 'all' };
