@@ -11,7 +11,7 @@ import { installPrometheus, startPrometheus, testRules } from './prometheus';
 const TENANTS = Number(process.env.TENANTS ?? 5000);
 const BROKEN = TENANTS / 25;
 /** With one slot, they take longer than a tick may wait. */
-const REMINDERS = 150;
+const REMINDERS = 180;
 const RULES = /```yaml\n(.*?)```/s.exec(read('docs/monitoring.md'))![1];
 
 beforeAll(installPrometheus, 600_000);

@@ -134,7 +134,7 @@ export class Checker {
   /** Its timers stood still, so after waking it is a frozen handler until the next one fires. */
   suspended(member) {
     for (const other of this.live) if (other.member === member) other.wasSuspended = true;
-    this.world.extras.excuse(member);
+    this.world.extras.suspended(member);
   }
 
   /** Every write that the server applied. */

@@ -107,6 +107,11 @@ export class Extras {
     return undefined;
   }
 
+  /** What it holds is a frozen holder until it has noticed. */
+  suspended(member) {
+    for (const holder of this.holders) if (holder.member === member) holder.isExcused = true;
+  }
+
   /** An operator has ended the session that has these. */
   excuse(member, kind: 'locks' | 'partitions') {
     this.excusedUntil.set(`${member.id} ${kind}`, this.world.timeline.now + 4000);
