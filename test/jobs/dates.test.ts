@@ -94,6 +94,31 @@ describe('a schedule with dates', () => {
     expect(ticks).not.toContain(startAt + 10_000);
   });
 
+  test.for(['removed', 'made a one-off'])(
+    'that was %s does not make room while storing it again would repeat its tick',
+    async (end, { virtual, onTestFinished }) => {
+      onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+      const { app, ticks, store } = await syncing(virtual);
+      const timing = { everyMs: HOUR_MS, startAt: new Date(virtual.nowMs) };
+      const storeOther = () =>
+        app.call('schedule', 'other', { handler: 'sync', at: new Date(virtual.nowMs + DAY_MS) });
+      await store(timing);
+      await virtual.pass(1000);
+      await (end === 'removed'
+        ? app.call('unschedule', 'sync:1')
+        : store({ at: new Date(virtual.nowMs) }));
+      await virtual.pass(1000);
+      await expect(storeOther()).rejects.toThrow('one too many');
+      await store(timing);
+      await virtual.pass(1000);
+      expect(ticks.filter((tick) => tick === +timing.startAt)).toHaveLength(1);
+
+      await app.call('unschedule', 'sync:1');
+      await virtual.pass(130_000);
+      await storeOther();
+    },
+  );
+
   test('is in the second format only while it needs that', async ({ virtual }) => {
     const { store } = await syncing(virtual);
     const formats = [];

@@ -182,6 +182,8 @@ export const JobRecord = v.looseObject({
   dataNode: v.optional(v.pipe(v.string(), v.regex(/^[\w-]+$/))),
   /** The times at which it has run as a one-off before it was replaced or removed, rising. */
   spent: v.optional(v.array(Time)),
+  /** Of a one-off: the last tick that it has started before, as a schedule that recurred. */
+  recurredAt: v.optional(Time),
   removed: v.optional(v.boolean()),
 });
 export type JobRecord = v.InferOutput<typeof JobRecord>;

@@ -49,10 +49,17 @@ export function lastTimeOf(record: JobRecord | undefined): number {
   return Math.max(own ?? -Infinity, record?.spent?.at(-1) ?? -Infinity);
 }
 
-/** From then on, storing a schedule with an `endAt` anew would owe no tick. */
+/** The last tick that it has started while it recurred. */
+export function lastRecurrenceOf(record: JobRecord | undefined): number | undefined {
+  return typeof record?.schedule.time === 'string'
+    ? record.started.at(-1)?.[1]
+    : record?.recurredAt;
+}
+
+/** From then on, storing it anew with a `startAt` would owe none of its ticks. */
 function endOf(record: JobRecord | undefined): number {
   const endAt = record?.removed ? undefined : record?.schedule.endAt;
-  return (endAt ?? -Infinity) + 2 * ABOUT_NOW_MS;
+  return Math.max(endAt ?? -Infinity, lastRecurrenceOf(record) ?? -Infinity) + 2 * ABOUT_NOW_MS;
 }
 
 /** On the server's clock. Until then a one-off's history can be read. */

@@ -18,7 +18,7 @@ import { NEWEST_FORMAT } from '../../zookeeper/record';
 import { isSameSource, type Schedule } from '../time/schedule';
 import type { DataFields } from './data';
 import type { ScheduleRequest } from './define-schedule';
-import { ABOUT_NOW_MS } from './expiry';
+import { ABOUT_NOW_MS, lastRecurrenceOf } from './expiry';
 
 /** Undefined if the record is as asked already. */
 export function recordFor(
@@ -47,6 +47,8 @@ export function recordFor(
     if (isMoved) draft.set({ started: startedBeside(time, draft.record) });
     if (Object.entries(fields).some(([field, value]) => old[field] !== value)) draft.set(fields);
   }
+  const recurredAt = typeof time === 'number' ? lastRecurrenceOf(old) : undefined;
+  if (draft.changed && recurredAt !== draft.record.recurredAt) draft.set({ recurredAt });
   const { startAt } = request.schedule.source;
   if (startAt !== (old?.removed ? undefined : old?.schedule.startAt)) {
     oweFirstTick(draft, request.schedule, nowMs);
