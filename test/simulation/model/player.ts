@@ -170,7 +170,7 @@ export class Player {
       let loading;
       const load = (app) => (loading ??= this.backups.loaderOf(app, item));
       this.call(on, { op: 'schedule', name, options, isImport: true }, load);
-      if (paused) this.call(on, { op: 'pause', name }, load);
+      if (paused) this.call(on, { op: 'pause', name, options }, load);
     }
   }
 

@@ -126,6 +126,9 @@ export class Story {
     const calls = this.all.filter((call) => call.from <= to && call.op !== 'history');
     const [last, settledMs] = [calls.at(-1), from - 1400];
     if (!this.has('schedule', -Infinity, to)) return false;
+    // One that has recurred stays for two minutes after a run, since its `startAt` could repeat that.
+    const hasRecurred = calls.some(({ op, options }) => op === 'schedule' && !options.at);
+    if (hasRecurred && this.runs.some(({ tick }) => tick >= from - 120_000 - SLACK_MS)) return true;
     const isDone = (run) =>
       run.tick === +last.options?.at && run.outcome === 'succeeded' && run.to < from;
     const isAlone = calls.every((call) => call === last || call.to < last.from);
