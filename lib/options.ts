@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import * as v from 'valibot';
 import type { KeeperSettings } from './keeper/messages';
-import { MAX_TIMER_MS } from './support/clock';
+import { HOUR_MS, MAX_TIMER_MS } from './support/clock';
 import { choice, flag, milliseconds, parseOptions, text, typed } from './support/validation';
 import { ConnectString } from './zookeeper/connect-string';
 import { nodeName } from './zookeeper/node-name';
@@ -20,7 +20,6 @@ export interface Settings extends Omit<KeeperSettings, 'aroundRun'> {
 const GROUPS_PATH = '/zk-leader';
 const MAX_METADATA_BYTES = 4096;
 const MAX_CREDENTIALS_BYTES = 4096;
-const HOUR_MS = 3_600_000;
 
 const Metadata = v.optional(
   v.pipe(

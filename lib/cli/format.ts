@@ -1,13 +1,14 @@
 /** Text for a terminal. Users' text has to go through `printable` before it comes here. */
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { DateTime } from 'luxon';
+import { DAY_MS, HOUR_MS } from '../support/clock';
 
 const LOCALE = 'en-US';
 /** Luxon's `toRelative` takes half a second for a thousand jobs. */
 const RELATIVE = new Intl.RelativeTimeFormat(LOCALE, { style: 'short' });
 const UNITS = [
-  ['day', 86_400_000],
-  ['hour', 3_600_000],
+  ['day', DAY_MS],
+  ['hour', HOUR_MS],
   ['minute', 60_000],
   ['second', 1000],
 ] as const;

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
+import { DAY_MS } from '../support/clock';
 
-const MAX_LEASE_MS = 86_400_000;
+const MAX_LEASE_MS = DAY_MS;
 
 export const LeaseRecord = v.looseObject({
   /** Of the node that this was written for. Versions start again in a recreated one. */

@@ -7,7 +7,7 @@
  */
 import * as v from 'valibot';
 import { LimitError } from '../support/call-errors';
-import type { Clock } from '../support/clock';
+import { type Clock, HOUR_MS } from '../support/clock';
 import type { Log } from '../support/log';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
@@ -24,7 +24,6 @@ const UsageRecord = v.looseObject({
 type UsageRecord = v.InferOutput<typeof UsageRecord>;
 
 const MAX_AHEAD_BYTES = 128 * 1024;
-const HOUR_MS = 3_600_000;
 
 /** Who asks: someone's call, or a job or task, for which some room is kept beyond. */
 export type Share = 'call' | 'work';
@@ -44,7 +43,7 @@ interface Bid {
   readonly reject: (error: unknown) => void;
 }
 
-interface Setting {
+interface BudgetContext {
   readonly client: ZkClient;
   readonly layout: Layout;
   readonly clock: Clock;
@@ -67,8 +66,8 @@ export class Budget {
   private usedBytes = 0;
   private quietUntilMs = -Infinity;
 
-  constructor(private readonly setting: Setting) {
-    const { client, layout, clock, onError, closed } = setting;
+  constructor(private readonly context: BudgetContext) {
+    const { client, layout, clock, onError, closed } = context;
     this.node = new RecordNode(client, layout.usage, UsageRecord);
     this.loop = new SerialLoop(clock, () => this.step(), onError);
     closed.addEventListener('abort', () => this.loop.stop());
@@ -101,7 +100,7 @@ export class Budget {
   }
 
   private see(totalBytes: number): void {
-    const { clock, log } = this.setting;
+    const { clock, log } = this.context;
     this.totalBytes = totalBytes;
     if (!this.isTight || clock.monoMs() < this.quietUntilMs) return;
     this.quietUntilMs = clock.monoMs() + HOUR_MS;
@@ -128,7 +127,7 @@ export class Budget {
 
   /** False if someone else has written first. */
   private async settle(bids: Bid[], creditBytes: number): Promise<boolean> {
-    const { node, setting } = this;
+    const { node, context } = this;
     node.forget();
     const base = await node.read();
     if (base.kind === 'newer') throw newerFormat('The group');
@@ -144,7 +143,7 @@ export class Budget {
     this.see(bytes);
     const aheadBytes = Math.min(this.usedBytes, this.maxAheadBytes);
     // The hour is for whoever counts, in case it dies.
-    const isCounting = setting.count && (record.recountAt ?? 0) <= stat.mtimeMs;
+    const isCounting = context.count && (record.recountAt ?? 0) <= stat.mtimeMs;
     const recountAt = isCounting ? stat.mtimeMs + HOUR_MS : record.recountAt;
     const next = { ...record, bytes: bytes + aheadBytes, recountAt };
     // It does not wait for a lost connection, whose callers have their own patience.
@@ -155,13 +154,13 @@ export class Budget {
       if (granted.has(bid)) bid.resolve();
       else bid.reject(new GroupFullError(bid.share));
     }
-    if (isCounting) this.recount(setting.count, next.bytes).catch(setting.onError);
+    if (isCounting) this.recount(context.count, next.bytes).catch(context.onError);
     return true;
   }
 
   /** What was added during the count may be in it already, and is added all the same. */
   private async recount(count: () => Promise<number>, bytesBefore: number): Promise<void> {
-    const { client, layout, closed } = this.setting;
+    const { client, layout, closed } = this.context;
     const counted = await client.persist(count, closed);
     await new RecordNode(client, layout.usage, UsageRecord).update(({ record, stat }) => {
       if (!record) return undefined;

@@ -6,7 +6,7 @@ export const MAX_PARTITIONS = 256;
 export type Kind = 'stored' | 'declared' | 'task';
 
 /** The records that exist under one name. */
-export interface Namesakes extends Record<Kind, boolean> {
+export interface RecordsOfName extends Record<Kind, boolean> {
   /** That of the stored schedule, unless it has finished. */
   readonly handler: string | undefined;
 }
@@ -43,7 +43,7 @@ export function isLive(
 }
 
 /** What a member has wins over a leftover record. Then a stored schedule does: it came first. */
-export function kindOf(name: string, records: Namesakes, keys: Set<string>): Kind | undefined {
+export function kindOf(name: string, records: RecordsOfName, keys: Set<string>): Kind | undefined {
   const kinds: Kind[] = ['stored', 'declared', 'task'];
   return (
     kinds.find((kind) => isLive(kind, name, records.handler, keys)) ??

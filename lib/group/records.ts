@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { Failure } from '../support/restarts';
+import { Failure } from '../support/failure';
 import type { Member } from './member';
 
 const memberFields = {

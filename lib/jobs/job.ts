@@ -1,4 +1,5 @@
 import type { Backoff } from '../support/backoff';
+import { DAY_MS } from '../support/clock';
 import type { JobHandler, JobState } from './job.types';
 import type { Slots } from './run/slots';
 import type { Backlog } from './stored/handler-record';
@@ -12,7 +13,7 @@ export const MAX_IMPORTED = 110_000;
 export const MAX_SCHEDULES_BESIDE_OLD = 10_000;
 export const MAX_SHARDS = 256;
 /** Of an interval, a lateness, and the wait for a further attempt. */
-export const MAX_WAIT_MS = 366 * 86_400_000;
+export const MAX_WAIT_MS = 366 * DAY_MS;
 export const DEFAULT_MISSED_WITHIN_MS = 300_000;
 
 /** A job as this replica knows it. */

@@ -12,9 +12,9 @@ export class Outbox<T> {
     private readonly later: (flush: () => void) => Cancel | void,
   ) {}
 
-  /** A message that is not held goes at once, with all before it. */
-  post(message: T, isHeld: boolean): void {
-    if (this.batch.push(message) >= MAX_BATCH || !isHeld) this.flush();
+  /** A message that may not wait goes at once, with all before it. */
+  post(message: T, mayWait: boolean): void {
+    if (this.batch.push(message) >= MAX_BATCH || !mayWait) this.flush();
     else if (this.batch.length === 1) this.cancelFlush = this.later(this.flush) ?? undefined;
   }
 

@@ -1,11 +1,11 @@
 import type { MemberContext } from '../claims/member-context';
 import { listLine, LockRecord } from '../group/lock-entries';
-import type { Cancel } from '../support/clock';
+import { type Cancel, HOUR_MS } from '../support/clock';
 import { quoted } from '../support/text';
 import { decode } from '../zookeeper/record';
 
 const FIRST_WARNING_MS = 10_000;
-const MAX_GAP_MS = 3_600_000;
+const MAX_GAP_MS = HOUR_MS;
 
 interface Lock {
   readonly name: string;

@@ -5,7 +5,7 @@ import type { JobRecord } from '../jobs/record/records';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
-import { JobScan, listSegments, readSetting } from './job-scan';
+import { JobScan, listSegments, readSurroundings } from './job-scan';
 import { JobSelection } from './job-selection';
 import { readJob } from './one-job';
 
@@ -87,7 +87,7 @@ export class JobLister {
       local.jobs.map(({ name }) => [nodeName(name), () => local.firstRecord(name)]),
     );
     const selections = calls.map(({ options }) => new JobSelection(options));
-    const scan = new JobScan(access, await readSetting(access), selections);
+    const scan = new JobScan(access, await readSurroundings(access), selections);
     await scan.read(segments, firsts);
     for (const [index, { resolve }] of calls.entries()) {
       resolve(await scan.statuses(selections[index]!.records));

@@ -28,8 +28,7 @@ export interface Circumstances {
   readonly isRunnable: boolean;
   /** Set if it is in line for a slot: how long that has stood still. */
   readonly standstillMs?: number;
-  /** Whether its handler is paused. */
-  readonly isHeld?: boolean;
+  readonly isHandlerPaused?: boolean;
 }
 
 export interface Tolerance {
@@ -52,14 +51,16 @@ type Judged = RunRecord & Pick<JobRecord, 'paused'>;
 
 export function verdictOn(
   record: Judged,
-  { nowMs, dueMs, isRunnable, standstillMs, isHeld }: Circumstances,
+  { nowMs, dueMs, isRunnable, standstillMs, isHandlerPaused }: Circumstances,
 ): Verdict {
   const { claim, pending, paused } = record;
   const failures = failuresInARow(record) - Number(isMadeUpFor(record));
-  const overdueMs = isHeld ? 0 : Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
+  const overdueMs = isHandlerPaused
+    ? 0
+    : Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
   const stateOf = (): JobState => {
     if (claim?.stuck) return 'stuck';
-    if (paused || isHeld) return 'paused';
+    if (paused || isHandlerPaused) return 'paused';
     if (!isRunnable && !claim) return 'unowned';
     const isMoving = pending !== undefined && record.history[0]?.moved === true;
     const idle = standstillMs === undefined && !pending?.postponed ? 'ok' : 'waiting';

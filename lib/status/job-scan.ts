@@ -21,7 +21,7 @@ const NAMES_IN_A_TURN = 5000;
 export type Segments = Record<'jobs' | 'schedules' | 'tasks', string[]>;
 /** By segment, the record of each job that this replica declares, for while ZooKeeper has none. */
 export type FirstRecords = ReadonlyMap<string, () => JobRecord | undefined>;
-type Setting = Pick<WorkSnapshot, 'group' | 'handlers'>;
+type Surroundings = Pick<WorkSnapshot, 'group' | 'handlers'>;
 
 /** Keeps what it needs of the records that go by. */
 export interface Taker {
@@ -40,11 +40,11 @@ export async function scanJobs(
   takers: readonly Taker[],
   reader: GroupReader = access.client,
 ): Promise<JobScan> {
-  const [segments, setting] = await Promise.all([
+  const [segments, surroundings] = await Promise.all([
     listSegments(access, reader),
-    readSetting(access, reader),
+    readSurroundings(access, reader),
   ]);
-  const scan = new JobScan(access, setting, takers);
+  const scan = new JobScan(access, surroundings, takers);
   await scan.read(segments);
   return scan;
 }
@@ -62,10 +62,10 @@ export async function listSegments(
   return { jobs, schedules, tasks };
 }
 
-export async function readSetting(
+export async function readSurroundings(
   { client, layout }: GroupAccess,
   reader: GroupReader = client,
-): Promise<Setting> {
+): Promise<Surroundings> {
   const group = await readGroup(reader, layout);
   const handlers = await readRecords(reader, layout.handlers, HandlerRecord);
   return { group, handlers: handlers.map(({ record }) => record) };
@@ -82,10 +82,10 @@ export class JobScan {
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly setting: Setting,
+    private readonly surroundings: Surroundings,
     private readonly takers: readonly Taker[],
   ) {
-    this.describer = new JobDescriber(setting, access.clock.wallMs());
+    this.describer = new JobDescriber(surroundings, access.clock.wallMs());
   }
 
   async read(segments: Segments, firsts: FirstRecords = new Map()): Promise<void> {
@@ -115,7 +115,7 @@ export class JobScan {
     });
     const offerShown = async (segment: string): Promise<void> => {
       const found = await readNamesakes(this.access, segment, firsts.get(segment)?.());
-      const work = shownWork({ ...found, ...this.setting });
+      const work = shownWork({ ...found, ...this.surroundings });
       for (const record of work.jobs) this.offer(record);
       for (const [name, conflict] of work.conflicts) this.conflicts.set(name, conflict);
     };

@@ -42,7 +42,7 @@ export class JobDescriber {
       dueMs,
       isRunnable,
       standstillMs: this.standstillMs(record, dueMs),
-      isHeld: this.isHeld(record),
+      isHandlerPaused: this.isHandlerPaused(record),
     });
   }
 
@@ -64,7 +64,7 @@ export class JobDescriber {
     const conflict = conflicts?.get(name);
     const isHeldUp = pending?.notBefore !== undefined && pending.notBefore > nowMs;
     const nextMs =
-      paused || this.isHeld(record)
+      paused || this.isHandlerPaused(record)
         ? undefined
         : isHeldUp
           ? pending.notBefore
@@ -104,7 +104,7 @@ export class JobDescriber {
     };
   }
 
-  private isHeld({ handler }: JobRecord): boolean {
+  private isHandlerPaused({ handler }: JobRecord): boolean {
     return this.handlers.get(handler)?.pausedAt !== undefined;
   }
 

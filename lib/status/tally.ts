@@ -57,7 +57,7 @@ class Counter {
   private readonly totals: Tally;
   private readonly causes = new Map<string, Cause>();
   /** For each ranking, the highest first. */
-  private readonly leaders = RANKINGS.map((): Example[] => []);
+  private readonly ranked = RANKINGS.map((): Example[] => []);
   private failed = 0;
 
   constructor(name: string) {
@@ -69,7 +69,7 @@ class Counter {
       .toSorted((a, b) => b.count - a.count || a.id.localeCompare(b.id))
       .slice(0, MAX_SHOWN_CAUSES);
     const otherFailures = causes.reduce((left, { count }) => left - count, this.failed);
-    const worst = new Map(this.leaders.flat().map((each) => [each.name, each]));
+    const worst = new Map(this.ranked.flat().map((each) => [each.name, each]));
     return { ...this.totals, causes, otherFailures, worst: [...worst.values()] };
   }
 
@@ -107,11 +107,11 @@ class Counter {
   private rank(name: string, { state, failures, overdueMs }: Verdict): void {
     const example = { name, state, failures, overdueMs };
     for (const [index, scoreOf] of RANKINGS.entries()) {
-      const leaders = this.leaders[index]!;
-      const last = leaders[MAX_LISTED - 1];
+      const ranked = this.ranked[index]!;
+      const last = ranked[MAX_LISTED - 1];
       if (scoreOf(example) <= (last ? scoreOf(last) : 0)) continue;
-      const sorted = [...leaders, example].toSorted((a, b) => scoreOf(b) - scoreOf(a));
-      this.leaders[index] = sorted.slice(0, MAX_LISTED);
+      const sorted = [...ranked, example].toSorted((a, b) => scoreOf(b) - scoreOf(a));
+      this.ranked[index] = sorted.slice(0, MAX_LISTED);
     }
   }
 }

@@ -19,6 +19,9 @@ export interface Instant {
   readonly wallMs: number;
 }
 
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
+
 /** Node runs a longer timer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 

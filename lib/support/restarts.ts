@@ -1,23 +1,14 @@
 import { EventEmitter } from 'node:events';
-import * as v from 'valibot';
 import { backoffMs } from './backoff';
 import type { Clock } from './clock';
 import { errorText, isAbort, logFailure, storedError } from './errors';
+import type { Failure } from './failure';
 import type { Log } from './log';
 import { printable } from './text';
 import { until } from './wait';
 
 /** Work that has run this long starts its count of failures again. */
 const STAYED_UP_MS = 60_000;
-
-/** The failures in a row of work that has not stayed up since, and the last of them. */
-export const Failure = v.looseObject({
-  count: v.number(),
-  error: v.string(),
-  /** The names of its stack's znodes. */
-  stack: v.optional(v.string()),
-});
-export type Failure = v.InferOutput<typeof Failure>;
 
 /** Starts a task again after each throw. A `change` is a new `failure`, or a new start. */
 export class Restarts extends EventEmitter<{ change: [] }> {

@@ -1,7 +1,8 @@
 import type { Claim } from '../claims/claim';
 import type { MemberContext } from '../claims/member-context';
 import { inCleanContext } from '../support/async-context';
-import { type Failure, Restarts } from '../support/restarts';
+import type { Failure } from '../support/failure';
+import { Restarts } from '../support/restarts';
 import { quoted } from '../support/text';
 import type { PartitionMark, Task } from './task';
 import type { TaskRun } from './task.types';

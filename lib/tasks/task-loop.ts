@@ -12,7 +12,7 @@ import { Stragglers } from '../claims/stragglers';
 import { taskKey } from '../group/names';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
-import { complaintAbout, encode } from '../zookeeper/record';
+import { encode } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { holdersOf, shareOf, takersOf } from './balance';
 import { Partition } from './partition';
@@ -39,7 +39,6 @@ export class TaskLoop {
   readonly partitions = new Map<number, Partition>();
   private readonly node: RecordNode<TaskRecord>;
   private readonly stragglers: Stragglers;
-  private complained: string | undefined;
 
   constructor(
     private readonly context: MemberContext,
@@ -72,9 +71,7 @@ export class TaskLoop {
     const givesWay = !this.namesake.isAbsent && (await this.namesake.look()).hasName;
     if (givesWay) this.abortAll('a stored schedule has its name');
     const reading = await this.node.read(this.loop.wake);
-    const complaint = complaintAbout(this.node.path, reading);
-    if (complaint && complaint !== this.complained) context.log.warn(complaint);
-    this.complained = complaint;
+    this.node.complainOf(reading, context.log);
     const stored = reading.record ?? newTaskRecord(task);
     const record = await this.withStandingClaims(stored);
     const ended = [...this.partitions].filter(

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { MAX_PARTITIONS } from '../group/names';
-import { Failure } from '../support/restarts';
+import { Failure } from '../support/failure';
 import { integer, NAME, parseOptions } from '../support/validation';
 import type { TaskRun } from './task.types';
 

@@ -185,8 +185,11 @@ export class ZkLeaderTester {
     const record = (kind === 'stored' ? stored : declared)?.record;
     const canRun = record !== undefined && jobs.canRun(record);
     const schedule = jobs.find(name)?.schedule ?? (canRun ? tryParse(record.schedule) : undefined);
-    const isHeld = jobs.stored.handlerOf(record?.handler)?.backlog?.isPaused;
-    return { schedule, hasWork: canRun && (isHeld ? outranksPause : isUnfinished)(record) };
+    const isHandlerPaused = jobs.stored.handlerOf(record?.handler)?.backlog?.isPaused;
+    return {
+      schedule,
+      hasWork: canRun && (isHandlerPaused ? outranksPause : isUnfinished)(record),
+    };
   }
 
   /** In memory, all but users' code and waits is done within a few turns. */

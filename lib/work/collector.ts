@@ -8,7 +8,7 @@ import { serverTimeMs } from '../group/server-time';
 import { MAX_JOBS, MAX_SCHEDULES } from '../jobs/job';
 import type { JobRunner } from '../jobs/job-runner';
 import { JobRecord } from '../jobs/record/records';
-import type { Entry } from '../jobs/stored/catalog';
+import type { CatalogEntry } from '../jobs/stored/catalog';
 import {
   clearableAtMs,
   expiresAtMs,
@@ -37,13 +37,13 @@ const MAX_OVERDUE_MS = 120_000;
 /** How long the server's clock is given to catch up with this host's. */
 const SKEW_WAIT_MS = 60_000;
 
-type Schedule = Reading<JobRecord> & { readonly entry: Entry; readonly path: string };
+type ReadSchedule = Reading<JobRecord> & { readonly entry: CatalogEntry; readonly path: string };
 
 export class Collector {
   private readonly sweeping: SerialLoop;
   private readonly expiring: SerialLoop;
   /** On the server's clock. */
-  private readonly lastUntilMs = new WeakMap<Entry, number>();
+  private readonly lastUntilMs = new WeakMap<CatalogEntry, number>();
   private fullUntilMs = 0;
 
   constructor(
@@ -90,8 +90,8 @@ export class Collector {
   }
 
   /** Oldest first. It stops where those begin that have yet to run, once it has enough. */
-  private async findFinished(wanted: number, serverMs: number): Promise<Schedule[]> {
-    const [first, last]: [Entry[], Entry[]] = [[], []];
+  private async findFinished(wanted: number, serverMs: number): Promise<ReadSchedule[]> {
+    const [first, last]: [CatalogEntry[], CatalogEntry[]] = [[], []];
     for (const entry of this.jobs.stored.catalog.entries.values()) {
       if (entry.clearableAtMs > serverMs) continue;
       ((this.lastUntilMs.get(entry) ?? 0) > serverMs ? last : first).push(entry);
@@ -100,7 +100,7 @@ export class Collector {
     const candidates = lists.flatMap((list) =>
       list.toSorted((a, b) => a.clearableAtMs - b.clearableAtMs || 0),
     );
-    const finished: Schedule[] = [];
+    const finished: ReadSchedule[] = [];
     const enough = 2 * Math.max(wanted, MAX_SCHEDULES * CLEARED_SHARE);
     for (let from = 0; from < candidates.length && finished.length < enough; from += READ_AT_ONCE) {
       const some = await this.read(candidates.slice(from, from + READ_AT_ONCE));
@@ -123,7 +123,7 @@ export class Collector {
     const due = expiring.take(clock.wallMs(), READ_AT_ONCE);
     try {
       const serverMs = due.length > 0 ? await serverTimeMs(client, layout) : 0;
-      const expire = async (schedule: Schedule): Promise<void> => {
+      const expire = async (schedule: ReadSchedule): Promise<void> => {
         const { entry, record, stat } = schedule;
         const atMs = schedule.text ? Infinity : expiresAtMs(record, stat);
         if (atMs <= serverMs) return this.clear(schedule);
@@ -139,9 +139,9 @@ export class Collector {
     return expiring.firstMs < Infinity ? Math.max(expiring.firstMs - clock.wallMs(), 1) : undefined;
   }
 
-  private async read(entries: Entry[]): Promise<Schedule[]> {
+  private async read(entries: CatalogEntry[]): Promise<ReadSchedule[]> {
     const { client, layout } = this.access;
-    const schedules = entries.map(async (entry): Promise<Schedule[]> => {
+    const schedules = entries.map(async (entry): Promise<ReadSchedule[]> => {
       const path = `${layout.schedules}/${entry.segment}`;
       const reading = await new RecordNode(client, path, JobRecord).find();
       if (!reading) this.jobs.stored.catalog.reread([entry.segment]);
@@ -150,7 +150,7 @@ export class Collector {
     return (await Promise.all(schedules)).flat();
   }
 
-  private async clear(schedule: Schedule): Promise<void> {
+  private async clear(schedule: ReadSchedule): Promise<void> {
     const name = schedule.record?.name;
     const isAnnounced = (await deleteRecord(this.access, schedule, name)) && name !== undefined;
     if (!isAnnounced) this.jobs.stored.catalog.reread([schedule.entry.segment]);

@@ -24,7 +24,7 @@ import {
   removedPart,
 } from '../jobs/record/edits';
 import { historyOf } from '../jobs/record/history';
-import { JobNode, type Terms } from '../jobs/record/job-node';
+import { JobNode, type WriteOptions } from '../jobs/record/job-node';
 import { shownEntries } from '../jobs/record/shown-entries';
 import { JobRecord, type RunMark, type RunRecord, ShardRecord } from '../jobs/record/records';
 import {
@@ -255,7 +255,7 @@ export class JobAdmin {
     { path }: Located,
     signal: AbortSignal,
     change: Change,
-    { mayBeGone = false, share }: Pick<Terms, 'share'> & { mayBeGone?: boolean } = {},
+    { mayBeGone = false, share }: Pick<WriteOptions, 'share'> & { mayBeGone?: boolean } = {},
   ): Promise<boolean> {
     const { client, layout } = this.access;
     const isDeclared = path.startsWith(layout.jobs);

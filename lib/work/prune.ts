@@ -6,12 +6,13 @@ import { declaredKeys } from '../group/placement';
 import { serverTimeMs } from '../group/server-time';
 import { JobRecord } from '../jobs/record/records';
 import { HandlerRecord } from '../jobs/stored/handler-record';
+import { DAY_MS } from '../support/clock';
 import { TaskRecord } from '../tasks/task';
 import { readInSlices, readRecords, type RecordZnode } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 import { deleteRecord, type Stored } from './footprint';
 
-const DEFAULT_AGE_MS = 30 * 86_400_000;
+const DEFAULT_AGE_MS = 30 * DAY_MS;
 
 interface Forgotten {
   readonly jobs: RecordZnode<JobRecord>[];

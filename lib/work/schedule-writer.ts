@@ -243,7 +243,7 @@ export class ScheduleWriter {
     const { request } = call;
     const { path } = node;
     const nowMs = this.local.timeOf(request.name);
-    const terms = { share: 'call', edited: request.name } as const;
+    const options = { share: 'call', edited: request.name } as const;
     call.isWritten = true;
     if (found === 'missing' || !found) {
       const data = dataFieldsOf(request.data);
@@ -259,7 +259,7 @@ export class ScheduleWriter {
         });
         created.otherBytes += path.length + weightOf(shard, Buffer.byteLength(text));
       }
-      return node.create(record, { ...terms, ...created });
+      return node.create(record, { ...options, ...created });
     }
     if (found.kind === 'newer') throw newerFormat(`Job ${quoted(request.name)}`);
 
@@ -286,7 +286,7 @@ export class ScheduleWriter {
     const writes = [...created.writes, ...unused.map(({ deletion }) => deletion)];
     const otherBytes = created.otherBytes - bytesOf(unused);
     return (
-      (await node.write(found, record, signal, { ...terms, writes, otherBytes })) !== undefined
+      (await node.write(found, record, signal, { ...options, writes, otherBytes })) !== undefined
     );
   }
 }

@@ -16,7 +16,7 @@ import {
 /** Only a client that has the connection itself is told of a deletion. */
 type Watcher = (isDeleted: boolean) => void;
 
-class ConnectionNews extends EventEmitter<{ change: [] }> {
+class SharedConnection extends EventEmitter<{ change: [] }> {
   readonly watchers = new Map<string, Set<Watcher>>();
   /** One wait for all who share a signal: thousands of listeners are slow to remove. */
   readonly waits = new Map<AbortSignal, Promise<unknown>>();
@@ -31,21 +31,21 @@ class ConnectionNews extends EventEmitter<{ change: [] }> {
 export class ZkClient {
   constructor(
     private readonly send: Send,
-    private readonly news = new ConnectionNews().setMaxListeners(0),
+    private readonly connection = new SharedConnection().setMaxListeners(0),
   ) {}
 
   get connected(): boolean {
-    return this.news.isConnected;
+    return this.connection.isConnected;
   }
 
   /** How many it has had, the present one included. */
   get connectionCount(): number {
-    return this.news.connectionCount;
+    return this.connection.connectionCount;
   }
 
   /** A client on the same connection, each of whose requests first waits for `turn`. */
   paced(turn: () => Promise<void>): ZkClient {
-    return new ZkClient((request) => turn().then(() => this.send(request)), this.news);
+    return new ZkClient((request) => turn().then(() => this.send(request)), this.connection);
   }
 
   /** A missing node sets no watch. */
@@ -106,10 +106,10 @@ export class ZkClient {
 
   /** Calls back when a watch on the path fires, and on each new connection, which has none. */
   onChange(path: string, listener: Watcher): Cancel {
-    const listeners = this.news.watchers.get(path) ?? new Set();
-    this.news.watchers.set(path, listeners.add(listener));
+    const listeners = this.connection.watchers.get(path) ?? new Set();
+    this.connection.watchers.set(path, listeners.add(listener));
     return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.news.watchers.delete(path);
+      if (listeners.delete(listener) && listeners.size === 0) this.connection.watchers.delete(path);
     };
   }
 
@@ -127,23 +127,25 @@ export class ZkClient {
   }
 
   notify(path: string, isDeleted = false): void {
-    for (const listener of this.news.watchers.get(path) ?? []) listener(isDeleted);
+    for (const listener of this.connection.watchers.get(path) ?? []) listener(isDeleted);
   }
 
   setConnected(connected: boolean): void {
-    this.news.isConnected = connected;
+    this.connection.isConnected = connected;
     if (!connected) return;
-    this.news.connectionCount++;
-    for (const path of this.news.watchers.keys()) this.notify(path);
-    this.news.emit('change');
+    this.connection.connectionCount++;
+    for (const path of this.connection.watchers.keys()) this.notify(path);
+    this.connection.emit('change');
   }
 
   private untilConnected(signal: AbortSignal): Promise<unknown> {
-    const { news } = this;
+    const { connection } = this;
     const wait =
-      news.waits.get(signal) ??
-      until([news], () => news.isConnected, { signal }).finally(() => news.waits.delete(signal));
-    news.waits.set(signal, wait);
+      connection.waits.get(signal) ??
+      until([connection], () => connection.isConnected, { signal }).finally(() =>
+        connection.waits.delete(signal),
+      );
+    connection.waits.set(signal, wait);
     return wait;
   }
 }

@@ -1,5 +1,6 @@
 import type { GenericSchema } from 'valibot';
 import type { Cancel } from '../support/clock';
+import type { Log } from '../support/log';
 import type { ZkClient } from './client';
 import {
   ANY_VERSION,
@@ -9,7 +10,7 @@ import {
   type Transaction,
   type Znode,
 } from './protocol';
-import { type Content, decode, encode } from './record';
+import { complaintAbout, type Content, decode, encode } from './record';
 
 /** A znode's text is kept only while it is no record, since thousands of these are held. */
 export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
@@ -40,6 +41,7 @@ export class RecordNode<T extends object> {
   private last: Reading<T> | undefined;
   private stale = true;
   private cancelWatch: Cancel | undefined;
+  private complaint: string | undefined;
 
   constructor(
     protected readonly client: ZkClient,
@@ -109,6 +111,13 @@ export class RecordNode<T extends object> {
       if (!record) return false;
       if (await this.write(reading, record, signal, along)) return true;
     }
+  }
+
+  /** Warns of content that cannot be used, once for as long as it stays so. */
+  complainOf(reading: Reading<T> | undefined, log: Log): void {
+    const complaint = reading && complaintAbout(this.path, reading);
+    if (complaint && complaint !== this.complaint) log.warn(complaint);
+    this.complaint = complaint;
   }
 
   forget(): void {

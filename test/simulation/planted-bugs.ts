@@ -178,7 +178,7 @@ export const IN_THE_SERVICES = {
   ],
   'a one-off that is forgotten after a day': [
     'jobs/stored/expiry.js',
-    'time < group.serverMs - DAY_MS',
+    'time < group.serverMs - clock_1.DAY_MS',
     'false',
     'a call takes effect once',
   ],

@@ -1,11 +1,10 @@
+import { HOUR_MS } from '../../support/clock';
 import { printable } from '../../support/text';
 import { milliseconds } from '../../support/validation';
 import { command } from '../command';
 import { examine } from '../examination';
 import { EXIT } from '../exit';
 import { coloured, table } from '../format';
-
-const HOUR_MS = 3_600_000;
 
 export const doctor = command({
   summary: 'check the servers, latency, session timeout, clock and access',

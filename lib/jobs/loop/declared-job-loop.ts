@@ -1,3 +1,4 @@
+import { DAY_MS } from '../../support/clock';
 import type { NextStep } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { nodeName } from '../../zookeeper/node-name';
@@ -15,7 +16,7 @@ import { checkOnOwner } from './ownership';
 import { AGAIN, type Wait } from './run-loop';
 
 /** A record this old is rewritten, so that `prune` can tell a rare job from a forgotten one. */
-const KEEP_FRESH_MS = 86_400_000;
+const KEEP_FRESH_MS = DAY_MS;
 
 /** The loop of a job that the code declares, whose record follows the code. */
 export class DeclaredJobLoop extends JobLoop {

@@ -123,8 +123,8 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
     const { job, context } = this;
     const { draft, schedule } = timeline;
     this.reached?.(draft.record.through);
-    const { spans: backlog, isPaused: isHeld } = job.backlog ?? {};
-    const moment = { nowMs, writtenAtMs: reading.stat.mtimeMs, backlog, isHeld };
+    const { spans: backlog, isPaused: isHandlerPaused } = job.backlog ?? {};
+    const moment = { nowMs, writtenAtMs: reading.stat.mtimeMs, backlog, isHandlerPaused };
     const attempt = plan(draft, job, schedule, moment);
     const backoffMs = attempt ? this.backoffMs(attempt, draft.record) : 0;
     const isDue = attempt !== undefined && backoffMs === 0;
@@ -137,7 +137,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
 
     noteWaiting(draft, backoffMs ? dueSpan(draft.record, job, schedule, nowMs) : undefined);
     if (draft.changed) return this.node.commit(reading, draft).then(() => AGAIN);
-    if (isHeld && !attempt) return IDLE;
+    if (isHandlerPaused && !attempt) return IDLE;
     const nextTickMs = schedule.next(Math.max(draft.record.through, nowMs)) - nowMs;
     return { for: isDue ? 'slot' : 'time', ms: Math.min(backoffMs || Infinity, nextTickMs) };
   }

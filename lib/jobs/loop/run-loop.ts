@@ -6,7 +6,6 @@
 import type { GenericSchema } from 'valibot';
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
-import { complaintAbout } from '../../zookeeper/record';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
@@ -17,7 +16,7 @@ import type { LiveRun } from '../run/live-run';
 import type { Overruns } from '../run/overruns';
 import { deathWaitMs, endAttempt, retryWaitMs, RUNNER_DIED } from '../run/retries';
 import { RunNode } from '../run/run-node';
-import type { Ticket } from '../run/slots';
+import type { SlotTicket } from '../run/slots';
 
 /** What a step ends in. With `ms`, the loop looks again by then. */
 export type Wait =
@@ -52,9 +51,8 @@ export abstract class RunLoop<T extends RunRecord> {
   readonly loop: SerialLoop;
   readonly node: RunNode<T>;
   abstract readonly job: Job;
-  private ticket: Ticket | undefined;
+  private ticket: SlotTicket | undefined;
   private waitsFor: Wait['for'] = 'nothing';
-  private complained: string | undefined;
 
   constructor(
     protected readonly context: JobContext,
@@ -76,9 +74,7 @@ export abstract class RunLoop<T extends RunRecord> {
   /** Undefined for a record in a newer format, which must be left alone, or for one that is gone. */
   async read(watch = false): Promise<Reading<T> | undefined> {
     const reading = await this.fetch(watch ? this.loop.wake : undefined);
-    const complaint = reading && complaintAbout(this.node.path, reading);
-    if (complaint && complaint !== this.complained) this.context.log.warn(complaint);
-    this.complained = complaint;
+    this.node.complainOf(reading, this.context.log);
     if (reading?.kind !== 'newer') return reading;
     return watch ? undefined : this.read(true);
   }

@@ -18,7 +18,7 @@ const COLUMNS = new Set([
   'error',
 ]);
 
-/** Of a row, as `rowOf` has them. */
+/** Of a row, as `packedRowOf` has them. */
 const OUTCOME = 1;
 const TEXT_COLUMNS = [OUTCOME, 3, 6, 7];
 
@@ -126,7 +126,7 @@ export function storedHistory(entries: Entry[], past?: Stored['past']): Stored {
   const kept = entries.filter(({ outcome }) => isKept(outcome));
   const plainCount = Math.max(kept.findIndex(isRun), 0) + 1;
   const texts = [...(past?.texts ?? [])];
-  const rows = kept.slice(plainCount).map((entry) => rowOf(entry, texts));
+  const rows = kept.slice(plainCount).map((entry) => packedRowOf(entry, texts));
   for (const row of rowsOf(past)) if (isKept(texts[row[OUTCOME]!])) rows.push(row);
   return {
     history: kept.slice(0, plainCount),
@@ -135,7 +135,7 @@ export function storedHistory(entries: Entry[], past?: Stored['past']): Stored {
 }
 
 /** It adds to `texts`. */
-function rowOf(entry: Entry, texts: string[]): Row {
+function packedRowOf(entry: Entry, texts: string[]): Row {
   const indexOf = (text: string | undefined): number | null =>
     text === undefined ? null : texts.push(text) - 1;
   const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;

@@ -71,7 +71,7 @@ function lean<T extends RunRecord>(record: T): T {
   return { ...record, ...storedHistory(kept), unfinished: undefined, forgotten };
 }
 
-export interface Terms extends Along {
+export interface WriteOptions extends Along {
   /** Set if the write is to be refused when there is no room for what it adds. */
   readonly share?: Share;
   /** What the other writes add, or free. */
@@ -93,7 +93,7 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
   /** False if the znode exists, or its folder did not. */
   async create(
     record: T,
-    { share, otherBytes = 0, edited, writes = [] }: Terms & { share: Share },
+    { share, otherBytes = 0, edited, writes = [] }: WriteOptions & { share: Share },
   ): Promise<boolean> {
     const { client, budget, path } = this;
     const data = encode(record);
@@ -119,20 +119,20 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     base: Reading<T>,
     record: T,
     signal: AbortSignal,
-    terms?: Terms,
+    options?: WriteOptions,
   ): Promise<Reading<T> | undefined> {
     const text = encode(record);
-    return !terms?.otherBytes && isPaidFor(base, record, Buffer.byteLength(text))
-      ? this.writeText(base, record, text, signal, terms)
-      : this.writeCharged(base, record, text, signal, terms);
+    return !options?.otherBytes && isPaidFor(base, record, Buffer.byteLength(text))
+      ? this.writeText(base, record, text, signal, options)
+      : this.writeCharged(base, record, text, signal, options);
   }
 
   override update(
     change: (reading: Reading<T>) => T | undefined,
     signal: AbortSignal,
-    terms?: Terms,
+    options?: WriteOptions,
   ): Promise<boolean> {
-    return super.update(change, signal, terms);
+    return super.update(change, signal, options);
   }
 
   private async writeCharged(
@@ -140,7 +140,7 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     wanted: T,
     wantedText: string,
     signal: AbortSignal,
-    terms?: Terms,
+    options?: WriteOptions,
   ): Promise<Reading<T> | undefined> {
     const { budget } = this;
     const before = weightOf(base.record, base.stat.dataBytes);
@@ -148,11 +148,11 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
       budget.isTight && Buffer.byteLength(wantedText) > Math.max(before, weightOf(wanted, 0));
     const record = isTooLong ? lean(wanted) : wanted;
     const text = isTooLong ? encode(record) : wantedText;
-    const added = weightOf(record, Buffer.byteLength(text)) - before + (terms?.otherBytes ?? 0);
+    const added = weightOf(record, Buffer.byteLength(text)) - before + (options?.otherBytes ?? 0);
     // What is freed counts only once it is.
     const paid = Math.max(added, 0);
-    await (terms?.share ? budget.spend(paid, terms.share) : budget.note(paid));
-    const stored = await this.writeText(base, record, text, signal, terms);
+    await (options?.share ? budget.spend(paid, options.share) : budget.note(paid));
+    const stored = await this.writeText(base, record, text, signal, options);
     budget.note((stored ? added : 0) - paid);
     return stored;
   }

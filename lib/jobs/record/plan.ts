@@ -99,8 +99,8 @@ export interface Moment {
   readonly writtenAtMs: number;
   /** Covers the ticks and the triggers that have waited for a slot of the job's handler. */
   readonly backlog?: readonly Span[];
-  /** That handler is paused, so only triggers run, and all else waits. */
-  readonly isHeld?: boolean;
+  /** Then only triggers run, and all else waits. */
+  readonly isHandlerPaused?: boolean;
 }
 
 type Now = Omit<Moment, 'writtenAtMs'>;
@@ -124,8 +124,8 @@ export function plan(
     if (!fits(attemptFor(unfit), job.shards)) dropTrigger(draft, unfit, 'missed', NO_PROGRESS);
   }
   const [trigger] = waitingTriggersOf(draft.record);
-  const isHeld = draft.record.paused || moment.isHeld || trigger?.attempt;
-  const tick = isHeld ? undefined : dueTick(draft, job, schedule, moment);
+  const takesNoTick = draft.record.paused || moment.isHandlerPaused || trigger?.attempt;
+  const tick = takesNoTick ? undefined : dueTick(draft, job, schedule, moment);
   if (trigger && (tick === undefined || trigger.at < tick)) return attemptFor(trigger);
   return tick === undefined ? undefined : servingTrigger(draft.record, { tick, attempt: 1 });
 }
@@ -272,7 +272,7 @@ function keptPending(
   if (pending.pinned && pending.pinned.handler !== handler) {
     draft.dropPending('cancelled', CHANGED);
   } else if (pending.trigger !== undefined) return pending;
-  else if (moment.isHeld) return undefined;
+  else if (moment.isHandlerPaused) return undefined;
   else if (pending.postponed) return paused ? undefined : pending;
   else if (pending.attempt > 1) {
     if (paused) draft.dropPending('skipped', 'paused');

@@ -33,9 +33,9 @@ export async function callHandler(
   const cancelTimeout = timeoutMs === undefined ? undefined : agenda.after(timeoutMs, timeOut);
 
   const isForMaster = placement === 'master' && run.shard === undefined;
-  const terms = { isForMaster, isHeld: (): boolean => claim.isHeld };
+  const runClaim = { isForMaster, isHeld: (): boolean => claim.isHeld };
   const callFrom = (index: number): Promise<unknown> =>
-    interceptors[index]?.(run, () => callFrom(index - 1), terms) ?? resultOf(handler, run);
+    interceptors[index]?.(run, () => callFrom(index - 1), runClaim) ?? resultOf(handler, run);
   let failure: { error: string; thrown: unknown } | undefined;
   try {
     await claim.perform({ kind: 'job', label: name, subject: run, onStuck }, () =>

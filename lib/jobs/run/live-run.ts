@@ -19,7 +19,7 @@ import { type Job, START_WITHIN_MS } from '../job';
 import { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
 import { historyOf } from '../record/history';
-import type { Terms } from '../record/job-node';
+import type { WriteOptions } from '../record/job-node';
 import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
 import { callHandler, type HandlerResult } from './call-handler';
 import { type Overruns, watchOverruns } from './overruns';
@@ -29,7 +29,7 @@ import type { RunNode } from './run-node';
 
 const STORE_RETRY_MS = 1000;
 
-export interface RunTerms {
+export interface RunOptions {
   readonly memory: { overruns?: Overruns };
   /** JSON, or what fetches it. */
   readonly data: string | undefined | (() => Promise<string | undefined>);
@@ -82,12 +82,14 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   /** Resolves when the handler has returned, or will not be called. If true, call `release` next. */
-  async run(base: Reading<T>, draft: Draft<T>, terms: RunTerms): Promise<boolean> {
+  async run(base: Reading<T>, draft: Draft<T>, options: RunOptions): Promise<boolean> {
     const { context, node, claim, job } = this;
     const sentAtMs = context.clock.monoMs();
     // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
     const data =
-      typeof terms.data === 'function' ? terms.data().catch((error: Error) => error) : terms.data;
+      typeof options.data === 'function'
+        ? options.data().catch((error: Error) => error)
+        : options.data;
     draft.set({ claim: this.mark } as Partial<T>);
     let stored: Reading<T> | undefined;
     try {
@@ -110,9 +112,9 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if ((hearing && !(await hearing)) || isHeldBack(job, this.mark)) return true;
     const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
     const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
-    if (!isWanted || !claim.isHeld || claim.reason || !terms.mayStart()) return true;
+    if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) return true;
     this.hasRun = true;
-    const stopWatch = watchOverruns(context, job, terms.memory, terms.onTick);
+    const stopWatch = watchOverruns(context, job, options.memory, options.onTick);
     job.backlog?.noteRun(this.mark.tick, base.record?.history[0]?.durationMs);
     this.result = await this.call(stored.stat.mzxid, json);
     job.backlog?.noteRun(this.mark.tick, this.result?.durationMs);
@@ -151,8 +153,8 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   /** Changes the record. False if the claim is no longer in it. */
-  edit(change: (draft: Draft<T>) => void, terms?: Terms): Promise<boolean> {
-    const store = (): Promise<boolean> => this.store(change, terms);
+  edit(change: (draft: Draft<T>) => void, options?: WriteOptions): Promise<boolean> {
+    const store = (): Promise<boolean> => this.store(change, options);
     const edited = this.editing?.then(store, store) ?? store();
     this.editing = edited;
     return edited;
@@ -278,16 +280,19 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   /** Gives the claim as it is stored. Undefined if it is no longer in the record. */
-  private async addToClaim(fields: Partial<RunMark>, terms?: Terms): Promise<RunMark | undefined> {
+  private async addToClaim(
+    fields: Partial<RunMark>,
+    options?: WriteOptions,
+  ): Promise<RunMark | undefined> {
     let claim: RunMark | undefined;
     const isStored = await this.edit((draft) => {
       claim = { ...draft.record.claim!, ...fields };
       draft.set({ claim } as Partial<T>);
-    }, terms);
+    }, options);
     return isStored ? claim : undefined;
   }
 
-  private async store(change: (draft: Draft<T>) => void, terms?: Terms): Promise<boolean> {
+  private async store(change: (draft: Draft<T>) => void, options?: WriteOptions): Promise<boolean> {
     const { node, context } = this;
     // Whatever the error, since nobody else removes the claim of a member that is alive.
     while (!context.closed.aborted) {
@@ -296,7 +301,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
         if (reading?.record?.claim?.id !== this.mark.id) return false;
         const draft = new Draft(reading.record);
         change(draft);
-        if (!draft.changed || (await node.commit(reading, draft, terms))) return true;
+        if (!draft.changed || (await node.commit(reading, draft, options))) return true;
       } catch (error) {
         if (error instanceof GroupFullError) throw error;
         context.onError(error);

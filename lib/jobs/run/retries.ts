@@ -22,7 +22,7 @@ const MIN_DELAY_MS = 100;
 const MAX_DEATH_WAIT_MS = 16 * MAX_BACKOFF_MS;
 
 /** What the end of an attempt says of the next. */
-export interface Ending extends Pick<HandlerResult, 'thrown' | 'delayMs'> {
+export interface AttemptEnd extends Pick<HandlerResult, 'thrown' | 'delayMs'> {
   readonly nowMs: number;
 }
 
@@ -31,7 +31,7 @@ export function endAttempt<T extends RunRecord>(
   draft: Draft<T>,
   job: Job,
   entry: Entry,
-  { nowMs, thrown, delayMs }: Ending,
+  { nowMs, thrown, delayMs }: AttemptEnd,
 ): void {
   const mark = draft.record.claim!;
   draft.set({ claim: undefined } as Partial<T>);

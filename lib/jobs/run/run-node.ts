@@ -3,7 +3,7 @@ import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { JobEvent, Shard } from '../job.types';
 import type { Draft } from '../record/draft';
-import { JobNode, type Terms } from '../record/job-node';
+import { JobNode, type WriteOptions } from '../record/job-node';
 import { type Entry, type RunRecord, toHistoryEntry } from '../record/records';
 
 /** The record of a job or a shard, as its runner has it. Whatever entry is stored in it is reported. */
@@ -34,8 +34,12 @@ export class RunNode<T extends RunRecord> extends JobNode<T> {
   }
 
   /** Undefined if the record had changed. */
-  commit(base: Reading<T>, draft: Draft<T>, terms?: Terms): Promise<Reading<T> | undefined> {
-    const writing = this.write(base, draft.record, this.context.closed, terms);
+  commit(
+    base: Reading<T>,
+    draft: Draft<T>,
+    options?: WriteOptions,
+  ): Promise<Reading<T> | undefined> {
+    const writing = this.write(base, draft.record, this.context.closed, options);
     if (draft.added.length === 0) return writing;
     return writing.then((stored) => {
       if (stored) for (const entry of draft.added) this.report(entry);

@@ -23,7 +23,7 @@ import { Timetable } from './timetable';
 /** An edit waits for this many at most. */
 const READ_IN_A_STEP = 2000;
 
-export class Entry {
+export class CatalogEntry {
   /** It is in one timetable at most, for this time. */
   atMs = 0;
   table: Timetable | undefined;
@@ -60,7 +60,7 @@ export class Entry {
 }
 
 export class Catalog {
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, CatalogEntry>();
   isOpen = false;
   private readonly loop: SerialLoop;
   private readonly edited = new Set<string>();
@@ -71,7 +71,7 @@ export class Catalog {
   constructor(
     private readonly context: JobContext,
     private readonly commands: CommandFollower,
-    private readonly onReading: (entry: Entry, reading: Reading<JobRecord>) => void,
+    private readonly onReading: (entry: CatalogEntry, reading: Reading<JobRecord>) => void,
   ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
     context.closed.addEventListener('abort', () => this.loop.stop());
@@ -113,8 +113,8 @@ export class Catalog {
     while ((await this.loop.stepped()) === 0);
   }
 
-  entryOf(segment: string): Entry {
-    const entry = this.entries.get(segment) ?? new Entry(this.count++, segment);
+  entryOf(segment: string): CatalogEntry {
+    const entry = this.entries.get(segment) ?? new CatalogEntry(this.count++, segment);
     this.entries.set(segment, entry);
     return entry;
   }
@@ -128,7 +128,7 @@ export class Catalog {
     this.onReading(entry, reading);
   }
 
-  private drop(entry: Entry): void {
+  private drop(entry: CatalogEntry): void {
     Timetable.remove(entry);
     if (!entry.loop && !entry.isStoring) this.entries.delete(entry.segment);
   }

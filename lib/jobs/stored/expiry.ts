@@ -5,6 +5,7 @@
  * the mark on `schedules` has passed it. So storing it again never runs it again.
  */
 import * as v from 'valibot';
+import { DAY_MS } from '../../support/clock';
 import type { Stat } from '../../zookeeper/protocol';
 import type { Reading } from '../../zookeeper/record-node';
 import { MAX_SPENT } from '../record/edits';
@@ -12,7 +13,6 @@ import { tryParse } from '../record/plan';
 import { type JobRecord, oneOffTimeOf, waitingTriggersOf } from '../record/records';
 
 const MINUTE_MS = 60_000;
-const DAY_MS = 1440 * MINUTE_MS;
 /** Versions start again in a new znode, so an old one stays until no late write can be on its way. */
 const REMOVED_FOR_MS = 10 * MINUTE_MS;
 

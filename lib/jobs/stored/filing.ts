@@ -14,7 +14,7 @@ import { checkOnOwner, isOwnedHere } from '../loop/ownership';
 import { nextWorkMs, tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
 import type { ScheduleSource } from '../time/schedule';
-import type { Catalog, Entry } from './catalog';
+import type { Catalog, CatalogEntry } from './catalog';
 import { expiresAtMs, isFinished } from './expiry';
 import { seedOf } from './handler';
 import type { Line } from './line';
@@ -28,7 +28,7 @@ export interface FilingHost {
   /** By the name of the handler. */
   readonly lines: ReadonlyMap<string | undefined, Line>;
   readonly expiring: Timetable;
-  open(entry: Entry): void;
+  open(entry: CatalogEntry): void;
 }
 
 export class Filing {
@@ -37,7 +37,7 @@ export class Filing {
   private readonly probing: SerialLoop;
   private readonly placing: SerialLoop;
   /** The entries whose owner may have changed. */
-  private unplaced: Iterator<Entry, undefined> | undefined;
+  private unplaced: Iterator<CatalogEntry, undefined> | undefined;
 
   constructor(
     private readonly context: JobContext,
@@ -60,7 +60,7 @@ export class Filing {
     if (entries.size > 0) this.placing.wake();
   }
 
-  file(entry: Entry, reading: Reading<JobRecord>): void {
+  file(entry: CatalogEntry, reading: Reading<JobRecord>): void {
     const { context, host } = this;
     const { record, stat } = reading;
     const line = host.lines.get(record?.handler);
@@ -88,7 +88,7 @@ export class Filing {
   }
 
   private fileActive(
-    entry: Entry,
+    entry: CatalogEntry,
     line: Line,
     reading: Reading<JobRecord>,
     record: JobRecord,
@@ -104,13 +104,13 @@ export class Filing {
     else line.add(entry, nextWorkMs(record, handler, schedule, time.nowMs()), reading);
   }
 
-  private fileForeign(entry: Entry): void {
+  private fileForeign(entry: CatalogEntry): void {
     const { leadership, time } = this.context;
     const schedule = leadership.isLeader && entry.source ? tryParse(entry.source) : undefined;
     this.foreign.put(entry, schedule?.next(time.nowMs()) ?? Infinity);
   }
 
-  private complainOf({ segment }: Entry, reading: Reading<JobRecord>): void {
+  private complainOf({ segment }: CatalogEntry, reading: Reading<JobRecord>): void {
     const { log, layout } = this.context;
     const path = `${layout.schedules}/${segment}`;
     if (reading.kind === 'newer') log.warn(complaintAbout(path, reading)!);

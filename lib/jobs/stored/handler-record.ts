@@ -13,10 +13,10 @@ import { decode } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 import { Watched, watchNode } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
-import { maxLatenessMs, ON_TIME_MS } from '../job';
+import { ON_TIME_MS } from '../job';
 import { Spans } from '../record/records';
 import { covers, joinSpans, type Span } from '../record/spans';
-import { type Handler, missedRuleOf } from './handler';
+import { type Handler, latenessOf } from './handler';
 
 const MAX_SPANS = 32;
 /** How far `line` may lag. */
@@ -138,7 +138,7 @@ export class Backlog {
     const nowMs = this.context.time.nowMs();
     this.pausedSinceMs = this.isPaused ? undefined : nowMs;
     // Whoever resumes it knows neither this clock, nor how late the handler's ticks may be.
-    this.note([(pausedSinceMs ?? nowMs) - maxLatenessMs(missedRuleOf(this.handler, false)), nowMs]);
+    this.note([(pausedSinceMs ?? nowMs) - latenessOf(this.handler, 'recurring'), nowMs]);
     this.onSwitch();
   }
 

@@ -13,7 +13,7 @@ export function seedOf({ placement, shards }: Handler, schedule: string): string
   return placement === 'spread' || shards ? keyOf(schedule, 'spread') : undefined;
 }
 
-export function missedRuleOf(
+function missedRuleOf(
   { missed, missedWithinMs }: Handler,
   isOneOff: boolean,
 ): Pick<Job, 'missed' | 'missedWithinMs'> {
@@ -21,6 +21,11 @@ export function missedRuleOf(
     missed: isOneOff && missed === 'skip' ? 'latest' : missed,
     missedWithinMs: missedWithinMs ?? (isOneOff ? Infinity : DEFAULT_MISSED_WITHIN_MS),
   };
+}
+
+/** How late a tick of the handler's schedules may start, if it has not had to wait. */
+export function latenessOf(handler: Handler, kind: 'recurring' | 'one-off'): number {
+  return maxLatenessMs(missedRuleOf(handler, kind === 'one-off'));
 }
 
 /** The job of one of the handler's schedules. */
@@ -37,7 +42,7 @@ export function jobOf(handler: Handler, name: string, schedule: Schedule): Job {
     zoneIsPinned: true,
     missed,
     missedWithinMs,
-    formerLatenessMs: isOneOff ? maxLatenessMs(missedRuleOf(handler, false)) : undefined,
+    formerLatenessMs: isOneOff ? latenessOf(handler, 'recurring') : undefined,
     retries,
     backoff: handler.backoff,
     timeoutMs,

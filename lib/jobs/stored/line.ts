@@ -7,11 +7,11 @@
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import { maxLatenessMs, ON_TIME_MS } from '../job';
+import { ON_TIME_MS } from '../job';
 import type { JobRecord } from '../record/records';
 import { outranksPause } from '../record/triggers';
-import type { Catalog, Entry } from './catalog';
-import { type Handler, missedRuleOf } from './handler';
+import type { Catalog, CatalogEntry } from './catalog';
+import { type Handler, latenessOf } from './handler';
 import { Timetable } from './timetable';
 
 /** Time enough to read the most that are read ahead. */
@@ -35,7 +35,7 @@ export interface LineHost {
   readonly catalog: Catalog;
   /** Of all lines. */
   readonly totals: Record<'read' | 'storing', number>;
-  open(entry: Entry, line: Line): void;
+  open(entry: CatalogEntry, line: Line): void;
 }
 
 export class Line {
@@ -67,11 +67,11 @@ export class Line {
     this.maxHeld = Math.min(HELD_PER_SLOT * handler.concurrency, MAX_HELD);
   }
 
-  has({ table }: Entry): boolean {
+  has({ table }: CatalogEntry): boolean {
     return table === this.soon || table === this.later || table === this.held;
   }
 
-  add(entry: Entry, dueMs: number, reading: Reading<JobRecord>): void {
+  add(entry: CatalogEntry, dueMs: number, reading: Reading<JobRecord>): void {
     const lateMs = this.context.time.nowMs() - dueMs;
     const isSoon = lateMs >= -LOOKAHEAD_MS && (entry.table === this.soon || this.readRoom > 0);
     (isSoon ? this.soon : this.later).put(entry, dueMs);
@@ -79,7 +79,7 @@ export class Line {
     entry.outranksPause = reading.record !== undefined && outranksPause(reading.record);
     if (lateMs < 0 || typeof entry.source?.time !== 'number' || this.loopRoom > 0) return;
     // A one-off may be in time for longer than the handler's other ticks.
-    const latenessMs = maxLatenessMs(missedRuleOf(this.handler, true));
+    const latenessMs = latenessOf(this.handler, 'one-off');
     if (lateMs <= latenessMs && latenessMs < Infinity) this.handler.backlog?.note([dueMs, dueMs]);
   }
 
@@ -93,7 +93,7 @@ export class Line {
   }
 
   private get latenessMs(): number {
-    return maxLatenessMs(missedRuleOf(this.handler, false));
+    return latenessOf(this.handler, 'recurring');
   }
 
   private get firstMs(): number {

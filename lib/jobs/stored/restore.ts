@@ -59,12 +59,12 @@ export function recordWith(
   }
   if (restored?.record.removed) return undefined;
   const defined = recordFor(request, data, base, nowMs);
-  const record = (restored && withProgress(defined ?? base!.record!, restored, nowMs)) ?? defined;
+  const record = (restored && caughtUpWith(defined ?? base!.record!, restored, nowMs)) ?? defined;
   return record && { record };
 }
 
 /** Undefined if the record is as far already. A pause that only the group has stays. */
-function withProgress(
+function caughtUpWith(
   record: JobRecord,
   { record: saved, isNewHere }: Restored,
   nowMs: number,

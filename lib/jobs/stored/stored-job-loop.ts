@@ -8,7 +8,7 @@ import { Draft } from '../record/draft';
 import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
 import { isSameSource, Schedule } from '../time/schedule';
-import type { Entry } from './catalog';
+import type { CatalogEntry } from './catalog';
 import { isFinished } from './expiry';
 import { type Handler, jobOf } from './handler';
 import type { Line } from './line';
@@ -44,7 +44,7 @@ export class StoredJobLoop extends JobLoop {
 
   constructor(
     context: JobContext,
-    readonly entry: Entry,
+    readonly entry: CatalogEntry,
     private readonly opener: LoopOpener,
   ) {
     super(context, NO_JOB, `${context.layout.schedules}/${entry.segment}`, entry.memory);

@@ -14,7 +14,7 @@ import type { Wait } from '../loop/run-loop';
 import type { JobRecord } from '../record/records';
 import type { LiveRun } from '../run/live-run';
 import { Slots } from '../run/slots';
-import { Catalog, type Entry } from './catalog';
+import { Catalog, type CatalogEntry } from './catalog';
 import { Filing, type FilingHost } from './filing';
 import type { Handler } from './handler';
 import { Backlog } from './handler-record';
@@ -34,7 +34,7 @@ export class StoredJobs
   readonly totals = { read: 0, storing: 0 };
   readonly lines = new Map<string | undefined, Line>();
   /** Those that have a loop. */
-  private readonly opened = new Set<Entry>();
+  private readonly opened = new Set<CatalogEntry>();
   private readonly filing: Filing;
   private hadOldMember = false;
   private isKeptOpen = false;
@@ -133,7 +133,7 @@ export class StoredJobs
     return entry.loop ?? this.open(entry);
   }
 
-  open(entry: Entry, line?: Line): StoredJobLoop {
+  open(entry: CatalogEntry, line?: Line): StoredJobLoop {
     const loop = (entry.loop = new StoredJobLoop(this.context, entry, this));
     Timetable.remove(entry);
     this.opened.add(entry);
@@ -164,7 +164,7 @@ export class StoredJobs
 
   /** Thousands wait here at once, so it holds on to nothing of the loop. */
   private release(
-    entry: Entry,
+    entry: CatalogEntry,
     node: RecordNode<JobRecord>,
     run: Pick<LiveRun, 'release'>,
     line?: Line,
@@ -179,7 +179,7 @@ export class StoredJobs
   }
 
   /** The record does not say how long a retry has yet to wait, nor that a pause holds a tick back. */
-  private refile(entry: Entry, node: RecordNode<JobRecord>, waitMs?: number): void {
+  private refile(entry: CatalogEntry, node: RecordNode<JobRecord>, waitMs?: number): void {
     const { catalog, context } = this;
     const { known } = node;
     node.forget();

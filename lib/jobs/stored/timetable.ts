@@ -1,9 +1,9 @@
 import BTree from 'sorted-btree';
-import type { Entry } from './catalog';
+import type { CatalogEntry } from './catalog';
 
 /** Any number of schedules, in the order of the time at which each has to be looked at. */
 export class Timetable {
-  private readonly tree = new BTree<Entry, undefined>(
+  private readonly tree = new BTree<CatalogEntry, undefined>(
     undefined,
     (a, b) => a.atMs - b.atMs || a.id - b.id,
   );
@@ -11,11 +11,11 @@ export class Timetable {
   constructor(
     /** Is called when there is a new first. */
     private readonly onEarlier: () => void,
-    private readonly onResize?: (entry: Entry, change: 1 | -1) => void,
+    private readonly onResize?: (entry: CatalogEntry, change: 1 | -1) => void,
   ) {}
 
   /** Its reading goes with its place. */
-  static remove(entry: Entry): void {
+  static remove(entry: CatalogEntry): void {
     const { table } = entry;
     entry.table = entry.held = undefined;
     table?.tree.delete(entry);
@@ -26,7 +26,7 @@ export class Timetable {
     return this.tree.size;
   }
 
-  get first(): Entry | undefined {
+  get first(): CatalogEntry | undefined {
     return this.tree.minKey();
   }
 
@@ -36,7 +36,7 @@ export class Timetable {
   }
 
   /** Takes it out of any other. */
-  put(entry: Entry, atMs: number): void {
+  put(entry: CatalogEntry, atMs: number): void {
     if (entry.table === this && entry.atMs === atMs) return;
     Timetable.remove(entry);
     if (atMs === Infinity) return;
@@ -66,8 +66,8 @@ export class Timetable {
   }
 
   /** Takes out the first ones up to that time. */
-  take(untilMs: number, maxCount: number): Entry[] {
-    const taken: Entry[] = [];
+  take(untilMs: number, maxCount: number): CatalogEntry[] {
+    const taken: CatalogEntry[] = [];
     while (taken.length < maxCount && this.size > 0 && this.firstMs <= untilMs) {
       const entry = this.first!;
       Timetable.remove(entry);

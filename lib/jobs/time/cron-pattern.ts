@@ -5,9 +5,9 @@
  */
 import { CronTime } from 'cron';
 import { CronExpressionParser } from 'cron-parser';
+import { DAY_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
 
-const DAY_MS = 86_400_000;
 /** From one 29 February to the next can be eight years. */
 const HORIZON_DAYS = 9 * 366;
 /** And from one fifth Monday of a February to the next, forty. */

@@ -4,6 +4,7 @@
  * matches local times, and they are turned into instants here. A job with fixed hours runs once in a
  * repeated hour, and right after the jump for a skipped one. Any other follows real time.
  */
+import { HOUR_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
 import { MAX_JOBS } from '../job';
 import { CronPattern } from './cron-pattern';
@@ -25,7 +26,7 @@ export function isSameSource(a: ScheduleSource, b: ScheduleSource): boolean {
 export const MIN_INTERVAL_MS = 1000;
 const INTERVAL = /^every (\d+) ms$/;
 /** No zone changes its offset by more. */
-const MAX_SHIFT_MS = 3 * 3_600_000;
+const MAX_SHIFT_MS = 3 * HOUR_MS;
 const MAX_GAPS = 3;
 const MAX_COUNTED = 100;
 

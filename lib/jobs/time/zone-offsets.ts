@@ -1,9 +1,10 @@
 /** A zone's offsets from UTC. Asking the system takes longer than all the rest of finding a tick. */
 import { Info, type Zone } from 'luxon';
+import { DAY_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
 
 /** No zone changes its offset twice within this time. */
-const STRIDE_MS = 5 * 86_400_000;
+const STRIDE_MS = 5 * DAY_MS;
 /** Nine years, which is as far as a tick can be away. */
 const MAX_STRIDES = 700;
 const MAX_ZONES = 1000;
