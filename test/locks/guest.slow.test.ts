@@ -20,7 +20,12 @@ test('an app that dies while it asks for 24,000 locks leaves a database that loa
     { timeoutMs: 120_000 },
   );
   const inspector = group.inspector();
+  const locks = `${group.root}/locks`;
+  const held = (await inspector.children(locks)).at(-1);
+  expect(await inspector.children(`${locks}/${held}`)).toHaveLength(1);
   replica.signal('SIGKILL');
+  // The entries are in the app's own session, whose end is the transaction that has to load.
+  await until(async () => (await inspector.children(`${locks}/${held}`)).length === 0);
   await until(async () => (await inspector.children(`${group.root}/members`)).length === 0);
   await server.kill();
   await server.start();
@@ -30,5 +35,5 @@ test('an app that dies while it asks for 24,000 locks leaves a database that loa
   // With no master in the group, whoever takes a lock clears away the empty znodes.
   const next = await group.add({ options: { autoJoin: false } });
   expect(await next.run(({ locks }) => locks.withLock('invoice', () => 'mine'))).toBe('mine');
-  await until(async () => (await inspector.children(`${group.root}/locks`)).length === 0);
+  await until(async () => (await inspector.children(locks)).length === 0);
 });
