@@ -17,6 +17,10 @@ export class PrintingProcess {
     process.on('exit', this.kill);
   }
 
+  get words(): string[] {
+    return this.lines.map(({ word }) => word);
+  }
+
   count(word: string): number {
     return this.lines.filter((line) => line.word === word).length;
   }
