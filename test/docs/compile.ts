@@ -26,7 +26,6 @@ export async function compileExamples(folder: string) {
     rootDir: '.',
     outDir: 'out',
     declaration: false,
-    noUnusedLocals: false,
     types,
   };
   writeFileSync(

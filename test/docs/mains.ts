@@ -5,7 +5,8 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { JobsService } from 'nestjs-zk-leader';
 const boot = (root: any) => NestFactory.createApplicationContext(root, { logger: ['error'] });
-const main = (work: () => Promise<void>) => void work();`;
+const main = (work: () => Promise<void>) => void work();
+void [Module, JobsService, boot];`;
 
 export const MAINS = {
   work: `${NEST}
