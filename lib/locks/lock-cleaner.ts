@@ -144,13 +144,13 @@ export class LockCleaner {
   private async sweep(): Promise<void> {
     const { link, clock, layout } = this.context;
     const names = (await link.client.children(layout.locks)) ?? [];
-    this.sweepAtMs = clock.monoMs() + SWEEP_MS;
     const deleteIfFree = async (name: string): Promise<void> => {
       const path = `${layout.locks}/${name}`;
       if ((await link.client.stat(path))?.childCount !== 0) return;
       await link.client.delete(path, ANY_VERSION).catch(ignoring('no-node', 'not-empty'));
     };
     await fewAtOnce(names, deleteIfFree);
+    this.sweepAtMs = clock.monoMs() + SWEEP_MS;
   }
 }
 

@@ -187,3 +187,24 @@ describe('a caller with a limit', () => {
     });
   });
 });
+
+test("a sweep of a dead app's locks that an outage cuts short goes on right after it", async ({
+  virtual,
+}) => {
+  const { ensemble } = virtual;
+  const locks = () => ensemble.read('children', '/zk-leader/sim/locks') ?? [];
+  const [dead, next] = await addMany(virtual, 2);
+  for (const index of range(200)) void dead.locks.withLock(`l${index}`, () => dead.sleep(Infinity));
+  await virtual.until(() => locks().length === 200);
+  dead.kill();
+  await virtual.pass(1000);
+  let left;
+  ensemble.onRequest = () => {
+    if (left !== undefined || locks().length > 150) return;
+    left = locks().length;
+    virtual.timeline.after(0, () => ensemble.outage(300));
+  };
+  await virtual.finish(next.locks.withLock('lock', () => {}));
+  await virtual.until(() => locks().length === 0, 5000);
+  expect(left).toBeGreaterThan(100);
+});
