@@ -165,13 +165,14 @@ export class Replica {
     const { claims, link, log } = this;
     this.phase = 'stopped';
     this.view.loop.stop();
-    this.jobs.stop();
+    const stopping = this.jobs.stop();
     this.collector.stop();
     this.tasks.follow();
     this.locks.stop('draining');
     const [unfinished] = await Promise.all([
       claims.drain(drainTimeoutMs, callers),
       this.leadership.leave(SHUTTING_DOWN),
+      stopping,
     ]);
     this.locks.stop('closed');
     this.jobs.warnOfUnregistered();

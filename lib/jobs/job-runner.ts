@@ -192,12 +192,12 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     this.wake('all');
   }
 
-  /** Starts nothing new. */
-  stop(): void {
+  /** Starts nothing new. Resolves once the next owner can know which ticks have waited. */
+  stop(): Promise<void> {
     this.isStopped = true;
     this.stopWatchingTime?.();
-    this.stored.stop();
     for (const loop of this.loops.values()) loop.stop();
+    return this.stored.stop();
   }
 
   /** Call at the end of a shutdown. */

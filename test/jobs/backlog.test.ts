@@ -1,4 +1,5 @@
 /** Ticks that wait: for a slot, for their own job, or for the end of a pause. */
+import { RetryAfterError } from 'nestjs-zk-leader';
 import { describe, expect } from 'vitest';
 import { range } from '../simulation/search';
 import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
@@ -44,6 +45,28 @@ describe('a tick that waits for a slot', () => {
       },
     );
   }
+
+  test('runs after a shutdown that came a moment after it fell due', async ({ virtual }) => {
+    const { names, config } = reports(100, { missedWithinMs: 10_000 });
+    const before = await virtual.add(config);
+    const dueMs = virtual.nowMs + MINUTE_MS;
+    // The last one falls due behind the others, and has no loop yet.
+    const calls = range(201).map((index) => {
+      const startAt = new Date(dueMs + (index < 200 ? 0 : 100));
+      return before.jobs.schedule(`r${index}`, {
+        handler: 'report',
+        everyMs: 9 * HOUR_MS,
+        startAt,
+      });
+    });
+    await virtual.finish(Promise.all(calls));
+    await virtual.pass(dueMs + 300 - virtual.nowMs);
+    await virtual.finish(before.close());
+    await virtual.pass(HOUR_MS);
+    await virtual.add(config);
+    await virtual.pass(MINUTE_MS);
+    expect(new Set(names()).size).toBe(201);
+  });
 
   test('is neither claimed nor missed meanwhile', async ({ virtual }) => {
     const { runs, config } = reports(2000, { concurrency: 2, missedWithinMs: 1000 });
@@ -272,3 +295,28 @@ test('a frequent job that kills its process waits ever longer, until a run survi
     .map((ms, index) => Math.round((ms - startsMs[index + 1]) / 10_000) * 10);
   expect(gaps).toEqual([60, 120, 0, 0]);
 });
+
+test.for([
+  ['its data', 'report', [1, 1]],
+  ['no other handler', 'other', [1]],
+])(
+  "a trigger's retry that goes ahead of a paused tick has %s",
+  async ([, handler, seen], { virtual }) => {
+    const runs: any[] = [];
+    const run = ({ data, scheduledAt }) => {
+      if (+scheduledAt % MINUTE_MS === 0) throw new RetryAfterError(HOUR_MS);
+      if (runs.push(data) === 1) throw new Error('on purpose');
+    };
+    const options = { retries: 1, backoff: { firstMs: 5000 }, run };
+    const app = await virtual.add({ handlers: { report: options, other: options } });
+    const timing = { cron: AT_00_01, timeZone: 'UTC' };
+    await store(app, 'r', { ...timing, data: 1 });
+    await virtual.pass(MINUTE_MS + 1000);
+    await app.call('pause', 'r');
+    await app.call('trigger', 'r');
+    await virtual.pass(1000);
+    await store(app, 'r', { ...timing, handler, data: 2 });
+    await virtual.pass(10_000);
+    expect(runs).toEqual(seen);
+  },
+);

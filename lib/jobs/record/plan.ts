@@ -120,8 +120,10 @@ export function plan(
   const pending = keptPending(draft, job, schedule, moment);
   if (pending) return servingTrigger(draft.record, pending);
 
-  for (const unfit of draft.record.requests ?? []) {
-    if (!fits(attemptFor(unfit), job.shards)) dropTrigger(draft, unfit, 'missed', NO_PROGRESS);
+  for (const request of draft.record.requests ?? []) {
+    if (isForOtherHandler(request, draft.record)) dropTrigger(draft, request, 'cancelled', CHANGED);
+    else if (!fits(attemptFor(request), job.shards))
+      dropTrigger(draft, request, 'missed', NO_PROGRESS);
   }
   const [trigger] = waitingTriggersOf(draft.record);
   const takesNoTick = draft.record.paused || moment.isHandlerPaused || trigger?.attempt;
@@ -260,6 +262,10 @@ function skipPaused(draft: Draft<JobRecord>, job: Job, schedule: Schedule, nowMs
   recordUnrun(draft, schedule, Math.min(job.enabledAtMs ?? -Infinity, nowMs), 'skipped', 'stopped');
 }
 
+function isForOtherHandler({ pinned }: Pick<Attempt, 'pinned'>, { handler }: JobRecord): boolean {
+  return pinned !== undefined && pinned.handler !== handler;
+}
+
 function keptPending(
   draft: Draft<JobRecord>,
   job: Job,
@@ -267,9 +273,9 @@ function keptPending(
   moment: Moment,
 ): Attempt | undefined {
   const { record } = draft;
-  const { pending, paused, handler } = record;
+  const { pending, paused } = record;
   if (!pending) return undefined;
-  if (pending.pinned && pending.pinned.handler !== handler) {
+  if (isForOtherHandler(pending, record)) {
     draft.dropPending('cancelled', CHANGED);
   } else if (pending.trigger !== undefined) return pending;
   else if (moment.isHandlerPaused) return undefined;

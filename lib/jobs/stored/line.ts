@@ -67,6 +67,13 @@ export class Line {
     this.maxHeld = Math.min(HELD_PER_SLOT * handler.concurrency, MAX_HELD);
   }
 
+  /** Resolves once all that has waited up to now is in the handler's record, or the write has failed. */
+  async stop(): Promise<void> {
+    this.loop.stop();
+    if (this.wait) this.noteSince(this.wait.sinceMs, this.context.time.nowMs());
+    await this.handler.backlog?.loop.idle();
+  }
+
   has({ table }: CatalogEntry): boolean {
     return table === this.soon || table === this.later || table === this.held;
   }
@@ -152,7 +159,7 @@ export class Line {
 
   /** All that is in time now is owed, whichever schedule it is a tick of. Gives when to call again. */
   private noteWait(isWaiting: boolean, nowMs: number): number {
-    const { handler, context } = this;
+    const { context } = this;
     if (!isWaiting || !context.client.connected || !context.isWorking()) {
       this.wait = undefined;
       return isWaiting ? NOTE_EVERY_MS : Infinity;
@@ -160,9 +167,13 @@ export class Line {
     const wait = (this.wait ??= { sinceMs: nowMs, notedAtMs: nowMs });
     if (Math.abs(nowMs - wait.notedAtMs) >= NOTE_EVERY_MS) {
       wait.notedAtMs = nowMs;
-      handler.backlog?.noteWaiter(nowMs);
-      handler.backlog?.note([wait.sinceMs - this.latenessMs, nowMs]);
+      this.noteSince(wait.sinceMs, nowMs);
     }
     return Math.max(wait.notedAtMs + NOTE_EVERY_MS - nowMs, 1);
+  }
+
+  private noteSince(sinceMs: number, nowMs: number): void {
+    this.handler.backlog?.noteWaiter(nowMs);
+    this.handler.backlog?.note([sinceMs - this.latenessMs, nowMs]);
   }
 }

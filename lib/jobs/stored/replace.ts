@@ -68,15 +68,23 @@ export function recordFor(
 /** Whether a tick that has begun would go on with another handler or other data. */
 export function needsPin(old: JobRecord, next: JobRecord): boolean {
   const isSame = (['handler', 'data', 'dataNode'] as const).every((key) => old[key] === next[key]);
-  return !isSame && [next.claim, next.pending].some((attempt) => attempt && !attempt.pinned);
+  const begun = [
+    next.claim,
+    next.pending,
+    ...(next.requests ?? []).filter(({ attempt }) => attempt),
+  ];
+  return !isSame && begun.some((attempt) => attempt && !attempt.pinned);
 }
 
 export function withPin(next: JobRecord, pinned: Attempt['pinned']): JobRecord {
-  const { claim, pending } = next;
+  const { claim, pending, requests } = next;
   return {
     ...next,
     claim: claim && { ...claim, pinned: claim.pinned ?? pinned },
     pending: pending && { ...pending, pinned: pending.pinned ?? pinned },
+    requests: requests?.map((each) =>
+      each.attempt ? { ...each, pinned: each.pinned ?? pinned } : each,
+    ),
   };
 }
 

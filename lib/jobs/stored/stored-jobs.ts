@@ -5,6 +5,7 @@
 import { EventEmitter } from 'node:events';
 import type { CommandFollower } from '../../group/commands';
 import { keyOf } from '../../group/placement';
+import { within } from '../../support/clock';
 import { quoted } from '../../support/text';
 import type { RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
@@ -21,6 +22,9 @@ import { Backlog } from './handler-record';
 import { Line, type LineHost } from './line';
 import { type LoopOpener, StoredJobLoop } from './stored-job-loop';
 import { Timetable } from './timetable';
+
+/** How long a shutdown waits for ZooKeeper to take note of the ticks that wait. */
+const LAST_NOTE_MS = 1000;
 
 /** `expiring` has a new first. */
 export class StoredJobs
@@ -79,11 +83,12 @@ export class StoredJobs
     for (const { handler } of this.lines.values()) handler.backlog!.loop.wake();
   }
 
-  stop(): void {
+  async stop(): Promise<void> {
     this.catalog.close();
     this.filing.stop();
-    for (const { loop } of this.lines.values()) loop.stop();
     for (const { loop } of this.opened) loop!.stop();
+    const noting = Promise.all([...this.lines.values()].map((line) => line.stop()));
+    await within(this.context.clock, LAST_NOTE_MS, noting);
   }
 
   /** Has the catalog stay open, also on a replica that runs no schedule. */
