@@ -1,5 +1,6 @@
 /** `retry`, and the causes by which it picks. */
 import { describe, expect } from 'vitest';
+import { ticksToRetry } from '#lib/jobs/record/reruns';
 import { originOf } from '#lib/support/errors';
 import { suffer } from '../simulation/faults';
 import { range } from '../simulation/search';
@@ -241,4 +242,17 @@ test('whatever is thrown has a short origin', () => {
     'object',
   ]);
   expect(Buffer.byteLength(originOf(long))).toBeLessThanOrEqual(100);
+});
+
+test('a row of missed ticks says nothing of a tick between its ends that has an entry', () => {
+  const row = { tick: 1000, lastTick: 3000, ticks: 2, outcome: 'missed' };
+  const schedule = { time: NEVER_DUE, zone: 'UTC' };
+  const retried = (...older) =>
+    ticksToRetry({ schedule, history: [row, ...older] } as any, { sinceMs: 0 });
+  const missed = { tick: 2000, lastTick: 2000, ticks: 1, outcome: 'missed' };
+  const redone = { ...missed, redone: [[2000, 2000]] };
+  expect(retried(missed)).toEqual([1000, 2000, 3000]);
+  expect(retried({ tick: 2000, outcome: 'succeeded' }, redone)).toEqual([1000, 3000]);
+  expect(retried(redone)).toEqual([1000, 3000]);
+  expect(retried({ tick: 2000, outcome: 'cancelled' }, missed)).toEqual([1000, 3000]);
 });

@@ -88,8 +88,14 @@ export function withEntry(stored: Stored, added: Entry): Stored {
 }
 
 /** Whether the tick is its own, or one of its row. */
-export function standsFor({ tick: first, lastTick = first }: Entry, tick: number): boolean {
+function standsFor({ tick: first, lastTick = first }: Entry, tick: number): boolean {
   return first <= tick && tick <= lastTick;
+}
+
+/** The newest for the tick. Its own go before any row, whose ends may span a tick of other times or a trigger. */
+export function entryFor(entries: readonly Entry[], tick: number): Entry | undefined {
+  const fitting = entries.filter((entry) => standsFor(entry, tick));
+  return fitting.find(({ lastTick }) => lastTick === undefined) ?? fitting[0];
 }
 
 function madeUpFor(entry: Entry, tick: number): Entry {

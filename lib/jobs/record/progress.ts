@@ -3,7 +3,7 @@
  *
  * Invariant: a tick that has left progress is in `unfinished`, or no later than `forgotten`.
  */
-import { findEntry, standsFor } from './history';
+import { entryFor, historyOf } from './history';
 import type { Progress, RunRecord } from './records';
 
 const MAX_KEPT = 8;
@@ -14,7 +14,7 @@ const MAX_KEPT_BYTES = 20_000;
 export function progressOf(record: RunRecord, tick: number): Progress | 'lost' | undefined {
   const kept = record.unfinished?.find((each) => each.tick === tick);
   if (kept || tick > (record.forgotten ?? -Infinity)) return kept;
-  const last = findEntry(record, (each) => standsFor(each, tick));
+  const last = entryFor(historyOf(record), tick);
   const hasNeverStarted = last?.lastTick !== undefined;
   return hasNeverStarted || last?.outcome === 'succeeded' ? undefined : 'lost';
 }

@@ -1,6 +1,6 @@
 /** Which of a job's ticks `retry` runs again. No I/O. */
 import { causeIdOf, hasGoneWrong } from './causes';
-import { historyOf, standsFor } from './history';
+import { entryFor, historyOf } from './history';
 import { tryParse } from './plan';
 import { attemptFor, type Entry, type JobRecord, waitingTriggersOf } from './records';
 import { covers } from './spans';
@@ -35,7 +35,7 @@ export function ticksToRetry(record: JobRecord, { sinceMs, cause }: RetryFilter)
       ? [Math.max(...begun, ...entries.map(({ tick, lastTick = tick }) => lastTick))]
       : entries.filter(isWanted).flatMap((entry) => ticksOf(record, entry, sinceMs));
   return undoneAmong(record, ticks).filter((tick) => {
-    const last = entries.find((entry) => standsFor(entry, tick));
+    const last = entryFor(entries, tick);
     return last !== undefined && isWanted(last);
   });
 }
@@ -45,11 +45,11 @@ export function undoneAmong(record: JobRecord, ticks: readonly number[]): number
   const attempts = [record.claim, record.pending, ...waitingTriggersOf(record).map(attemptFor)];
   const busy = new Set(attempts.map((attempt) => attempt?.tick));
   const entries = historyOf(record);
+  const results = entries.filter(({ outcome }) => outcome !== 'skipped');
   const isDone = (tick: number): boolean => {
-    const last = entries.find(
-      (entry) => standsFor(entry, tick) && (entry.outcome !== 'skipped' || entry.redone),
-    );
-    return last?.outcome === 'succeeded' || covers(last?.redone ?? [], tick);
+    const last = entryFor(results, tick);
+    const marked = last && last.lastTick === undefined ? [last] : entries;
+    return last?.outcome === 'succeeded' || marked.some(({ redone = [] }) => covers(redone, tick));
   };
   return [...new Set(ticks)]
     .filter((tick) => !busy.has(tick) && !isDone(tick))

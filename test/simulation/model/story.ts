@@ -129,6 +129,11 @@ export class Story {
     // One that has recurred stays for two minutes after a run, since its `startAt` could repeat that.
     const hasRecurred = calls.some(({ op, options }) => op === 'schedule' && !options.at);
     if (hasRecurred && this.runs.some(({ tick }) => tick >= from - 120_000 - SLACK_MS)) return true;
+    // A trigger from before the last call may still wait for a slot.
+    const waits =
+      this.runs.some((run) => run.tick <= to && run.to >= settledMs) ||
+      this.has('cancel unschedule', settledMs);
+    if (waits && this.has('trigger rerun', -Infinity, to)) return true;
     const isDone = (run) =>
       run.tick === +last.options?.at && run.outcome === 'succeeded' && run.to < from;
     const isAlone = calls.every((call) => call === last || call.to < last.from);
