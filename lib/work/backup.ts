@@ -4,7 +4,7 @@ import type { GroupAccess } from '../group/access';
 import { MAX_SHARDS } from '../jobs/job';
 import { tryParse } from '../jobs/record/plan';
 import { JobRecord, JSON_TEXT, ShardRecord } from '../jobs/record/records';
-import { SchedulesRecord } from '../jobs/stored/expiry';
+import { hasTicksToKeep, SchedulesRecord } from '../jobs/stored/expiry';
 import { HandlerRecord, storeHandler, switchHandler } from '../jobs/stored/handler-record';
 import { portable, type Shards } from '../jobs/stored/restore';
 import { MAX_JSON_BYTES } from '../support/json';
@@ -111,8 +111,8 @@ async function savedOf(
     const znode = await access.client.get(path);
     const { kind, record } = decode(JobRecord, znode?.data);
     if (kind === 'newer') throw newerFormat(`The znode ${path}`);
-    // What is left of a removed one keeps its one-offs from running again.
-    if (!znode || kind === 'empty' || (record?.removed && !record.spent)) return [];
+    if (!znode || kind === 'empty') return [];
+    if (record?.removed && !hasTicksToKeep(record, access.clock.wallMs())) return [];
     if (!record || znode.stat.mzxid === last?.stat.mzxid) return (listener.unreadable(segment), []);
     const children = await childrenOf(access, { path, stat: znode.stat, record });
     const data = record.data ?? children.find(({ name }) => name === record.dataNode)?.data;

@@ -1,5 +1,6 @@
 /** Schedules with a start and an end, on the virtual clock. */
 import { describe, expect } from 'vitest';
+import { Backups } from '../simulation/model/backups';
 import { DAY_MS, HOUR_MS, test } from '../support/virtual';
 
 async function syncing(virtual, options = {}) {
@@ -118,6 +119,21 @@ describe('a schedule with dates', () => {
       await storeOther();
     },
   );
+
+  test('that was just removed does not repeat its tick in another ensemble', async ({
+    virtual,
+  }) => {
+    const { app, ticks, store, config } = await syncing(virtual);
+    const timing = { everyMs: HOUR_MS, startAt: new Date(virtual.nowMs) };
+    await store(timing);
+    await virtual.pass(1000);
+    await app.call('unschedule', 'sync:1');
+    await virtual.finish(app.close());
+    await new Backups(virtual).move();
+    await store(timing, await virtual.add(config));
+    await virtual.pass(1000);
+    expect(ticks).toEqual([+timing.startAt]);
+  });
 
   test('is in the second format only while it needs that', async ({ virtual }) => {
     const { store } = await syncing(virtual);

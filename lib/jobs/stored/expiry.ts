@@ -62,6 +62,11 @@ function endOf(record: JobRecord | undefined): number {
   return Math.max(endAt ?? -Infinity, lastRecurrenceOf(record) ?? -Infinity) + 2 * ABOUT_NOW_MS;
 }
 
+/** Whether a removed schedule has ticks that storing it anew could repeat. */
+export function hasTicksToKeep(record: JobRecord, nowMs: number): boolean {
+  return record.spent !== undefined || endOf(record) > nowMs;
+}
+
 /** On the server's clock. Until then a one-off's history can be read. */
 export function expiresAtMs(record: JobRecord | undefined, { mtimeMs }: Stat): number {
   if (!isFinished(record)) return Infinity;

@@ -150,8 +150,12 @@ const FOR_RUNS: Rules = {
       new Set(handlers.filter(Boolean)).size > 1 ||
       story.has('cancel unschedule', run.from - SLACK_MS) ||
       story.faults(run.from, Infinity).length > 0;
+    // A call that asks for the tick itself takes the place of an attempt that a pause holds back.
     const isNext = (each) =>
-      each.tick === run.tick && each.shard === run.shard && each.attempt === run.attempt + 1;
+      each.tick === run.tick &&
+      each.shard === run.shard &&
+      (each.attempt === run.attempt + 1 ||
+        (each.from >= run.to && story.askers(each).reruns.some(({ op }) => op === 'rerun')));
     return run.outcome !== 'postponed' || mayBeEnded || story.runs.some(isNext);
   },
 
