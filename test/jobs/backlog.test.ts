@@ -245,6 +245,20 @@ test("under missed: 'all', the ticks behind a long run outlast its replica", asy
   expect(ticks).toEqual([10, 20, 30, 40]);
 });
 
+test('a one-off that was stored during a long run outlasts its replica', async ({ virtual }) => {
+  const { runs, config } = reports(HOUR_MS, { missedWithinMs: 10_000 });
+  const app = await virtual.add(config);
+  await store(app, 'r', { at: new Date(virtual.nowMs) });
+  await virtual.pass(1000);
+  const at = new Date(virtual.nowMs + 2000);
+  await store(app, 'r', { at });
+  await virtual.pass(MINUTE_MS);
+  app.kill('host');
+  await virtual.add(config);
+  await virtual.pass(MINUTE_MS);
+  expect(runs.slice(1).map(({ scheduledAt }) => scheduledAt)).toEqual([at]);
+});
+
 test('a trigger that has waited behind a long run outlasts its replica', async ({ virtual }) => {
   const seen = [];
   const run = ({ data }, app) => seen.push(data) === 1 && app.sleep(Infinity);

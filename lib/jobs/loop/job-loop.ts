@@ -202,8 +202,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
       memory: this.memory,
       data: dataFor(context, node.path, attempt, record),
       mayStart: () => this.isOwner() && !isTooLate(),
-      onTick: (tick) => {
-        if (!waitsForRun(record, job)) return;
+      onWait: (tick) => {
         void live.edit((next) => noteWaiting(next, [Math.min(moment.nowMs, tick), tick]));
       },
     });

@@ -20,9 +20,16 @@ import { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
 import { historyOf } from '../record/history';
 import type { WriteOptions } from '../record/job-node';
-import { type Attempt, attemptOf, entryOf, type RunMark, type RunRecord } from '../record/records';
+import {
+  type Attempt,
+  attemptOf,
+  entryOf,
+  type JobRecord,
+  type RunMark,
+  type RunRecord,
+} from '../record/records';
 import { callHandler, type HandlerResult } from './call-handler';
-import { type Overruns, watchOverruns } from './overruns';
+import { type Overruns, OverrunWatch } from './overruns';
 import { endAttempt, handBack, RUNNER_DIED } from './retries';
 import { Run } from './run';
 import type { RunNode } from './run-node';
@@ -35,8 +42,8 @@ export interface RunOptions {
   readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
-  /** Is told of each tick that falls due during the run. */
-  readonly onTick?: (tick: number) => void;
+  /** Is told of each tick that falls due during the run, and waits for its end. */
+  readonly onWait?: (tick: number) => void;
 }
 
 export function markOf(
@@ -62,6 +69,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   private readonly mark: RunMark;
   private readonly unlist: Cancel;
   private result: HandlerResult | undefined;
+  private overruns: OverrunWatch | undefined;
   /** The last of its edits, which are made in order. */
   private editing: Promise<unknown> | undefined;
   /** Set while the loop waits for the handler. It lets the loop go on without it. */
@@ -114,11 +122,12 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
     if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) return true;
     this.hasRun = true;
-    const stopWatch = watchOverruns(context, job, options.memory, options.onTick);
+    this.overruns = new OverrunWatch(context, job, options.memory, options.onWait);
     job.backlog?.noteRun(this.mark.tick, base.record?.history[0]?.durationMs);
     this.result = await this.call(stored.stat.mzxid, json);
     job.backlog?.noteRun(this.mark.tick, this.result?.durationMs);
-    stopWatch();
+    this.overruns.stop();
+    this.overruns = undefined;
     return this.result !== undefined;
   }
 
@@ -257,10 +266,11 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.context.claims.end(this.claim);
   }
 
-  /** Aborts the run if the record says that it is cancelled. */
+  /** Aborts the run if the record says that it is cancelled, and heeds any new times. */
   private follow(reading: Reading<T> | undefined): void {
     const { record } = reading ?? {};
     const { id, tick, attempt, trigger } = this.mark;
+    if (record && 'schedule' in record) this.overruns?.follow(record as RunRecord as JobRecord);
     const isForced =
       record &&
       record.claim?.id !== id &&

@@ -2,6 +2,9 @@ import type { Cancel } from '../../support/clock';
 import { quoted } from '../../support/text';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
+import { tryParse } from '../record/plan';
+import type { JobRecord } from '../record/records';
+import { isSameSource, type Schedule } from '../time/schedule';
 
 const FIRST_WARNING = 3;
 
@@ -12,36 +15,62 @@ export interface Overruns {
 }
 
 /**
- * Watches one run, until the function that it returns is called. It warns of runs that outlast their
- * ticks while they last, since the skips are recorded only after.
+ * Watches the ticks that fall due during one run. It warns of runs that outlast their ticks while they
+ * last, since the skips are recorded only after.
  */
-export function watchOverruns(
-  { agenda, timeOf, log }: JobContext,
-  job: Job,
-  memory: { overruns?: Overruns },
-  onTick?: (tick: number) => void,
-): Cancel {
-  const ticksBefore = memory.overruns?.ticks;
-  let cancel: Cancel | undefined;
-  const awaitTickAfter = (afterMs: number): void => {
-    const tick = job.schedule.next(afterMs);
+export class OverrunWatch {
+  private readonly startedAtMs: number;
+  private readonly ticksBefore: number | undefined;
+  private schedule: Schedule;
+  private cancel: Cancel | undefined;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly job: Job,
+    private readonly memory: { overruns?: Overruns },
+    /** Is told of each tick that waits for the run. */
+    private readonly onWait?: (tick: number) => void,
+  ) {
+    this.startedAtMs = context.timeOf(job.name);
+    this.ticksBefore = memory.overruns?.ticks;
+    this.schedule = job.schedule;
+    this.awaitTickAfter(this.startedAtMs);
+  }
+
+  /** A stored schedule may be given other times during its run. */
+  follow({ handler, schedule: source, through }: JobRecord): void {
+    if (handler === undefined || isSameSource(source, this.schedule.source)) return;
+    this.cancel?.();
+    this.schedule = tryParse(source) ?? this.schedule;
+    this.awaitTickAfter(
+      Math.max(through, this.startedAtMs - 1),
+      this.context.timeOf(this.job.name),
+    );
+  }
+
+  stop(): void {
+    this.cancel?.();
+    if (this.memory.overruns?.ticks === this.ticksBefore) this.memory.overruns = undefined;
+  }
+
+  private awaitTickAfter(afterMs: number, nowMs = afterMs): void {
+    const tick = this.schedule.next(afterMs);
     if (tick === Infinity) return;
-    cancel = agenda.after(tick - afterMs, () => {
-      const overruns = (memory.overruns ??= { ticks: 0, warnAt: FIRST_WARNING });
-      if (++overruns.ticks >= overruns.warnAt) {
-        overruns.warnAt *= 10;
-        const effect = job.missed === 'all' ? 'delayed' : 'skipped';
-        log.warn(
-          `Job ${quoted(job.name)} runs longer than its interval: ${overruns.ticks} ticks ${effect} so far. Run it less often, or set timeoutMs.`,
-        );
-      }
-      onTick?.(tick);
-      awaitTickAfter(tick);
+    this.cancel = this.context.agenda.after(Math.max(tick - nowMs, 0), () => {
+      const isOneOff = typeof this.schedule.source.time === 'number';
+      if (!isOneOff) this.count();
+      if (isOneOff || this.job.missed === 'all') this.onWait?.(tick);
+      this.awaitTickAfter(tick);
     });
-  };
-  awaitTickAfter(timeOf(job.name));
-  return () => {
-    cancel?.();
-    if (memory.overruns?.ticks === ticksBefore) memory.overruns = undefined;
-  };
+  }
+
+  private count(): void {
+    const { name, missed } = this.job;
+    const overruns = (this.memory.overruns ??= { ticks: 0, warnAt: FIRST_WARNING });
+    if (++overruns.ticks < overruns.warnAt) return;
+    overruns.warnAt *= 10;
+    this.context.log.warn(
+      `Job ${quoted(name)} runs longer than its interval: ${overruns.ticks} ticks ${missed === 'all' ? 'delayed' : 'skipped'} so far. Run it less often, or set timeoutMs.`,
+    );
+  }
 }
