@@ -6,6 +6,8 @@ import { DAY_MS, SHIFTY } from './script';
 
 /** Between two clocks, and from a write until its reader acts. */
 export const SLACK_MS = 300;
+/** A line takes this long to note a wait, unless it is shut down in good order. */
+const NOTE_MS = 500;
 const NOTHING = { op: 'none', from: -Infinity, to: -Infinity, result: 'ok' };
 
 export const overlaps = (span, from, to = from) => span.from <= to && from <= span.to;
@@ -90,7 +92,8 @@ export class Story {
 
   /** Whether a working replica was certainly there. */
   isAttended(time): boolean {
-    return !this.log.troubles.some((each) => overlaps(each, time - SLACK_MS, time + SLACK_MS));
+    const untilMs = ({ op }) => time + SLACK_MS + (op === 'deploy' ? 0 : NOTE_MS);
+    return !this.log.troubles.some((each) => overlaps(each, time - SLACK_MS, untilMs(each)));
   }
 
   mayBePaused(from, to = from): boolean {
