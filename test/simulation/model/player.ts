@@ -7,6 +7,7 @@ import { type VirtualApp, VirtualGroup } from '../virtual-group';
 import { Backups } from './backups';
 import { checkRules } from './rules';
 import { NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, POSTPONED_MS, RETRIES, SHIFTY } from './script';
+import { Story } from './story';
 
 const LIMITS = {
   'jobs/job': { MAX_SCHEDULES, MAX_IMPORTED: 3 * MAX_SCHEDULES },
@@ -155,6 +156,7 @@ export class Player {
       case 'crash':
         return this.crash(on, step);
       case 'night':
+        return this.deploy({ kind: this.kind, ...step, downMs: this.nightMs(step.downMs) });
       case 'deploy':
         return this.deploy({ kind: this.kind, ...step });
       default:
@@ -172,6 +174,15 @@ export class Player {
       this.call(on, { op: 'schedule', name, options, isImport: true }, load);
       if (paused) this.call(on, { op: 'pause', name, options }, load);
     }
+  }
+
+  /** All ticks of a handler's pause may be owed, and the rules would take hours over those of a day. */
+  private nightMs(downMs: number): number {
+    const story = new Story(this.log, '');
+    const mayBeHeld = ['strict', 'patient'].some((handler) =>
+      story.holds(handler, this.group.nowMs).some(({ op }) => op === 'hold'),
+    );
+    return mayBeHeld && this.script.options.missed === 'all' ? Math.min(downMs, 400_000) : downMs;
   }
 
   private optionsOf({ timing: { inMs, isDaily, everyMs, startInMs, endInMs }, handler, isLarge }) {
