@@ -286,8 +286,10 @@ const REFUSALS: Rules = {
     ),
   'is one too many': ({ from, to }, { log }) =>
     log.stories.filter((each) => each.mayTakePlace(from, to)).length >= MAX_SCHEDULES,
-  'is no longer known': (_, story) =>
-    story.isShifty || story.runs.filter(({ outcome }) => outcome !== 'succeeded').length > 4,
+  'is no longer known': ({ tick, to }, story) =>
+    story.isShifty ||
+    story.has('unschedule', tick, to) ||
+    story.runs.filter(({ outcome }) => outcome !== 'succeeded').length > 4,
   'triggers waiting already': (_, story) => story.calls('trigger rerun').length > 16,
   'not connected to ZooKeeper|shutting down|The app has shut down': ({ from, to }, { log }) =>
     log.troubles.some((each) => overlaps(each, from, to)),
