@@ -9,6 +9,14 @@ const LINGER_MS = 150;
 
 const kindOf = ({ count }) => (count ? 'partitions' : 'locks');
 
+/** Its signal keeps the first reason, which on waking from a freeze may be a shutdown. */
+function hasLostClaim({ member, signal }): boolean {
+  const isItsLostClaim = ({ isLost, work }) => isLost && work?.subject.signal === signal;
+  return (
+    /cut off|expired/.test(signal.reason?.message) || member.replica.claims.all.some(isItsLostClaim)
+  );
+}
+
 export class Extras {
   /** In half of the histories, since they double the time of one. */
   readonly isOn: boolean;
@@ -165,7 +173,7 @@ export class Extras {
         checker.fail('fencing', `${what} has ${fencingToken}`);
       for (const other of this.holders) {
         // A claim that is given up freely stands until its work has returned.
-        const isLost = /cut off|expired/.test(other.signal.reason?.message);
+        const isLost = other.signal.aborted && hasLostClaim(other);
         if (isLost || !other.app.isAlive || other.app.isPaused || other.isExcused) continue;
         if (other.what === what)
           checker.fail(count ? 'one runner for a partition' : 'one holder of a lock', what);
