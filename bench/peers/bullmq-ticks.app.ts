@@ -4,5 +4,7 @@ import { Queue, Worker } from 'bullmq';
 const [port, name] = process.argv.slice(2);
 const connection = { host: '127.0.0.1', port: Number(port) };
 
-void new Worker(name!, async ({ id }) => console.log(id!.split(':').at(-1)), { connection });
+void new Worker(name!, async ({ id }) => console.log(id!.split(':').at(-1)), {
+  connection,
+}).waitUntilReady();
 void new Queue(name!, { connection }).upsertJobScheduler('job', { pattern: '* * * * * *' });

@@ -122,8 +122,9 @@ export function plan(
 
   for (const request of draft.record.requests ?? []) {
     if (isForOtherHandler(request, draft.record)) dropTrigger(draft, request, 'cancelled', CHANGED);
-    else if (!fits(attemptFor(request), job.shards))
+    else if (!fits(attemptFor(request), job.shards)) {
       dropTrigger(draft, request, 'missed', NO_PROGRESS);
+    }
   }
   const [trigger] = waitingTriggersOf(draft.record);
   const takesNoTick = draft.record.paused || moment.isHandlerPaused || trigger?.attempt;
