@@ -147,7 +147,7 @@ test('one replica counts a large group for all, and none watches its schedules',
   const inspector = group.inspector();
   expect(await counted(first)).toBe(6000);
   const census = await until(() => inspector.json(`${group.root}/census`));
-  expect(first.source.client.news.watchers.size).toBeLessThan(20);
+  expect(first.source.client.connection.watchers.size).toBeLessThan(20);
 
   // So that it is still current, however slow this machine is.
   await inspector.put(`${group.root}/census`, { ...census, currentMs: 60_000 });
