@@ -1,9 +1,11 @@
-import type { LastFailure } from '../../work/last-failures';
 import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
+import { historyOf } from '../../jobs/record/history';
+import { shownEntries } from '../../jobs/record/shown-entries';
 import { formatDuration } from '../../support/duration';
 import { printable, quoted } from '../../support/text';
 import { integer } from '../../support/validation';
+import { type LastFailure, readLastFailures } from '../../work/last-failures';
 import { command } from '../command';
 import { EXIT } from '../exit';
 import { coloured, formatTime, table, zoneNote } from '../format';
@@ -21,11 +23,16 @@ export const history = command({
     },
   },
   async run({ target, operand: typed, flags, output }) {
-    const { session, job } = await openJob(target, typed);
-    const entries = await session.guard(session.admin.history(job, flags.shard));
+    const { session, job, path, record } = await openJob(target, typed);
+    const { access, admin } = session;
+    const entries = await session.persist(() =>
+      flags.shard === undefined
+        ? shownEntries(access, path!, historyOf(record!))
+        : admin.history(job, flags.shard),
+    );
     const failures: LastFailure[] =
       flags.shard === undefined && !output.isJson
-        ? await session.guard(session.admin.lastFailures(job))
+        ? await session.persist(() => readLastFailures(access, path!, record!))
         : entries.filter(({ stack }) => stack);
     output.print(entries, () => {
       if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];

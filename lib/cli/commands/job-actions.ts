@@ -1,11 +1,10 @@
 /** The same edits that `JobsService` makes. */
 import { readGroup } from '../../group/group';
-import type { JobRecord } from '../../jobs/record/records';
 import { outranksPause } from '../../jobs/record/triggers';
 import { takeCount } from '../../status/census';
 import { dueAtMs, placer } from '../../status/job-status';
 import { cancelText, RISK_OF_FORCE, switchText } from '../../work/effects';
-import { requireHandler } from '../../work/look-up';
+import { type Located, requireHandler } from '../../work/look-up';
 import { setHandlerPaused, setPaused } from '../../work/pause';
 import { counted, quoted } from '../../support/text';
 import { unquoted } from '../../support/validation';
@@ -16,11 +15,10 @@ import { named, toggle } from '../flags';
 import { openGroup, type OperatorSession } from '../session';
 import type { Target } from '../target';
 
-interface OpenJob {
+/** A task has neither path nor record. */
+interface OpenJob extends Partial<Located> {
   readonly session: OperatorSession;
   readonly job: string;
-  /** Undefined for a task. */
-  readonly record?: JobRecord;
   readonly owner?: string;
 }
 
@@ -34,9 +32,10 @@ export async function openJob(target: Target, typed: string, mayBeTask = false):
     const job = asTyped.kind ? typed : unquoted(typed);
     const { kind, stored, declared } = job === typed ? asTyped : await session.admin.lookUp(job);
     if (kind === 'task' && mayBeTask) return { session, job };
-    const record = (kind === 'declared' ? declared : stored)?.record;
-    if (!record) throw await session.unknownJob(job);
-    return { session, job, record, owner: placer(await readGroup(client, layout))(record).owner };
+    const located = kind === 'declared' ? declared : stored;
+    if (!located) throw await session.unknownJob(job);
+    const { owner } = placer(await readGroup(client, layout))(located.record);
+    return { session, job, owner, ...located };
   });
 }
 
