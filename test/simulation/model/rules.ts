@@ -155,7 +155,9 @@ const FOR_RUNS: Rules = {
       each.tick === run.tick &&
       each.shard === run.shard &&
       (each.attempt === run.attempt + 1 ||
-        (each.from >= run.to && story.askers(each).reruns.some(({ op }) => op === 'rerun')));
+        (each.from >= run.to &&
+          story.mayBePaused(run.from, each.from) &&
+          story.askers(each).reruns.some(({ op }) => op === 'rerun')));
     return run.outcome !== 'postponed' || mayBeEnded || story.runs.some(isNext);
   },
 
