@@ -39,9 +39,10 @@ test(
       await until(() =>
         group.replicas.every((each) => each.last('state')?.connection === 'connected'),
       );
-      // Locks are on the app's own connection, which this opens.
+      await next.reconnected();
+      // Locks are on the app's own connection, whose pings count from this last use.
       for (const holder of holders) {
-        await holder.run(({ jobs }) => jobs.replica.records.client.sync('/'));
+        await holder.reconnected();
         await sleep(SESSION_TIMEOUT_MS / 3 / HOLDERS);
       }
       // The silence is the input: longer than the pings of the client and the leader are apart.

@@ -145,6 +145,7 @@ describe.concurrent('a run', () => {
     await until(() => !master.isLeader);
     await letGo(master);
     await server.start();
+    await standby.reconnected();
     expect(await entryFor(standby, run)).toMatchObject({ outcome: 'succeeded' });
     expect(master.all('abort')).toEqual([]);
   });

@@ -51,6 +51,7 @@ describe.concurrent('in real processes,', () => {
     next.link.silence();
     await until(() => !next.isLeader);
     next.link.heal();
+    await next.reconnected();
     const list = () => next.run(({ jobs }) => jobs.list());
     await until(async () => (await list()).every(({ history }) => history.length > 0));
     expect(

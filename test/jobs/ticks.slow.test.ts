@@ -54,6 +54,7 @@ describe.concurrent('a tick', () => {
       master.signalHost('SIGCONT');
       master.link.heal();
       await until(() => !master.isLeader);
+      await successor.reconnected();
       for (const { outcome, scheduledAt } of await history(successor)) {
         if (outcome === 'interrupted') interrupted.add(ms(scheduledAt));
       }

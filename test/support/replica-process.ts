@@ -106,6 +106,18 @@ export class ReplicaProcess {
     return this.calls;
   }
 
+  /** Waits for the app's own connection, which comes back at another moment than the keeper's. */
+  reconnected() {
+    return until(() =>
+      this.run(({ jobs }) =>
+        jobs.replica.records.client.sync('/').then(
+          () => true,
+          () => false,
+        ),
+      ),
+    );
+  }
+
   /** Ends the session of a linked replica from outside, and waits until it has another. */
   async expireSession(inspector) {
     const keepersTicket = () => this.run(({ leader }) => leader.replica.link.ticket);
