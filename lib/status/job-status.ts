@@ -5,7 +5,7 @@ import { handlerKeys } from '../group/names';
 import { keyOf, Placement } from '../group/placement';
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
 import { findEntry, historyOf, isRun } from '../jobs/record/history';
-import { tryParse } from '../jobs/record/plan';
+import { tryParse } from '../jobs/time/schedule';
 import {
   type JobRecord,
   oneOffTimeOf,

@@ -2,7 +2,7 @@
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import { MAX_SHARDS } from '../jobs/job';
-import { tryParse } from '../jobs/record/plan';
+import { tryParse } from '../jobs/time/schedule';
 import { JobRecord, JSON_TEXT, ShardRecord } from '../jobs/record/records';
 import { hasTicksToKeep, SchedulesRecord } from '../jobs/stored/expiry';
 import { HandlerRecord, storeHandler, switchHandler } from '../jobs/stored/handler-record';

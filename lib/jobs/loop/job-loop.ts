@@ -17,14 +17,13 @@ import {
   plan,
   skipOverrun,
   take,
-  tryParse,
   waitsForRun,
 } from '../record/plan';
 import { type Attempt, JobRecord, waitingTriggersOf } from '../record/records';
 import type { HandlerResult } from '../run/call-handler';
 import { LiveRun } from '../run/live-run';
 import { dataFor } from '../stored/data';
-import type { Schedule } from '../time/schedule';
+import { type Schedule, tryParse } from '../time/schedule';
 import { isOwnedHere } from './ownership';
 import { AGAIN, IDLE, type LoopMemory, RunLoop, type Wait } from './run-loop';
 import { Shards } from './shards';

@@ -10,7 +10,8 @@ import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import { Draft } from '../record/draft';
 import { weightOf } from '../record/job-node';
-import { dueSpan, noteWaiting, skipOverrun, tryParse, waitsForRun } from '../record/plan';
+import { dueSpan, noteWaiting, skipOverrun, waitsForRun } from '../record/plan';
+import { tryParse } from '../time/schedule';
 import {
   type Attempt,
   attemptOf,

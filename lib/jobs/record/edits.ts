@@ -1,6 +1,6 @@
 /** What an operator's requests do to a record. Each gives undefined if there is nothing to do. No I/O. */
 import { Draft, recordUnrun } from './draft';
-import { tryParse } from './plan';
+import { tryParse } from '../time/schedule';
 import {
   type Attempt,
   entryOf,

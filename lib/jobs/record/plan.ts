@@ -16,7 +16,7 @@ import {
 } from './records';
 import { covers, joinSpans, type Span } from './spans';
 import { dropTrigger, fits, servingTrigger, takeOut } from './triggers';
-import { isSameSource, Schedule } from '../time/schedule';
+import { isSameSource, type Schedule, tryParse } from '../time/schedule';
 
 /** Clocks that differ by more are not merely skewed. */
 export const BROKEN_CLOCK_MS = 60_000;
@@ -82,15 +82,6 @@ function startSchedule(
   if (typeof time === 'number') return draft.set({ through: Math.min(time - 1, nowMs) });
   draft.set({ through: Math.max(draft.record.through, Math.min(declaredAtMs, nowMs)) });
   if (nowMs - declaredAtMs > ON_TIME_MS) recordUnrun(draft, schedule, nowMs, 'missed', CHANGED);
-}
-
-/** Another replica may know zones or syntax that this one does not. */
-export function tryParse(source: Schedule['source']): Schedule | undefined {
-  try {
-    return Schedule.of(source);
-  } catch {
-    return undefined;
-  }
 }
 
 export interface Moment {

@@ -1,7 +1,7 @@
 /** Which of a job's ticks `retry` runs again. No I/O. */
 import { causeIdOf, hasGoneWrong } from './causes';
 import { entryFor, historyOf } from './history';
-import { tryParse } from './plan';
+import { tryParse } from '../time/schedule';
 import { attemptFor, type Entry, type JobRecord, waitingTriggersOf } from './records';
 import { covers } from './spans';
 

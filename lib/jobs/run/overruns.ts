@@ -2,9 +2,8 @@ import type { Cancel } from '../../support/clock';
 import { quoted } from '../../support/text';
 import type { JobContext } from '../context';
 import type { Job } from '../job';
-import { tryParse } from '../record/plan';
 import type { JobRecord } from '../record/records';
-import { isSameSource, type Schedule } from '../time/schedule';
+import { isSameSource, type Schedule, tryParse } from '../time/schedule';
 
 const FIRST_WARNING = 3;
 

@@ -9,7 +9,7 @@ import { DAY_MS } from '../../support/clock';
 import type { Stat } from '../../zookeeper/protocol';
 import type { Reading } from '../../zookeeper/record-node';
 import { MAX_SPENT } from '../record/edits';
-import { tryParse } from '../record/plan';
+import { tryParse } from '../time/schedule';
 import { type JobRecord, oneOffTimeOf, waitingTriggersOf } from '../record/records';
 
 const MINUTE_MS = 60_000;

@@ -11,7 +11,7 @@ import { nodeName } from '../../zookeeper/node-name';
 import type { Reading } from '../../zookeeper/record-node';
 import { Draft, recordUnrun } from '../record/draft';
 import { JobNode } from '../record/job-node';
-import { tryParse } from '../record/plan';
+import { tryParse } from '../time/schedule';
 import { JobRecord, oneOffTimeOf } from '../record/records';
 import { isFinished } from './expiry';
 

@@ -2,20 +2,13 @@
 import { Draft, recordUnrun } from '../record/draft';
 import { spentOf } from '../record/edits';
 import { historyOf, isRun } from '../record/history';
-import {
-  adoptSchedule,
-  MAX_RANGES,
-  NOT_IN_TIME,
-  noteWaiting,
-  take,
-  tryParse,
-} from '../record/plan';
+import { adoptSchedule, MAX_RANGES, NOT_IN_TIME, noteWaiting, take } from '../record/plan';
 import { type Attempt, type JobRecord, oneOffTimeOf } from '../record/records';
 import { firstRecord } from '../record/registration';
 import { covers, joinSpans, type Span } from '../record/spans';
 import type { Reading } from '../../zookeeper/record-node';
 import { NEWEST_FORMAT } from '../../zookeeper/record';
-import { isSameSource, type Schedule } from '../time/schedule';
+import { isSameSource, type Schedule, tryParse } from '../time/schedule';
 import type { DataFields } from './data';
 import type { ScheduleRequest } from './define-schedule';
 import { ABOUT_NOW_MS, lastRecurrenceOf } from './expiry';

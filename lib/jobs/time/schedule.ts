@@ -143,3 +143,12 @@ export class Schedule {
     return backMs > 0 && this.offsets.at(tick - backMs) !== offsetMs;
   }
 }
+
+/** Another replica may know zones or syntax that this one does not. */
+export function tryParse(source: ScheduleSource): Schedule | undefined {
+  try {
+    return Schedule.of(source);
+  } catch {
+    return undefined;
+  }
+}
