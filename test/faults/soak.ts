@@ -53,7 +53,7 @@ export async function soak(group, server, { rounds, renewals, runs, expiries, jo
     jobs: [
       { name: 'job', copies: jobs, timed: true, options: { placement: 'spread', missed: 'all' } },
     ],
-    handlers: [{ name: 'stored', timed: Infinity, options: { placement: 'spread' } }],
+    handlers: [{ name: 'stored', options: { placement: 'spread' } }],
     tasks: [{ name: 'task', partitions: 8 }],
   });
   await replica.run(startChurn, jobs);

@@ -7,6 +7,7 @@ import { historyOf } from '#lib/jobs/record/history';
 import { adopt, dropStaleTriggers, plan, skipOverrun, take } from '#lib/jobs/record/plan';
 import { newJobRecord } from '#lib/jobs/record/records';
 import { register } from '#lib/jobs/record/registration';
+import { newTrigger, withTrigger } from '#lib/jobs/record/triggers';
 
 const START_MS = Date.UTC(2026, 0, 1);
 const minute = (count) => START_MS + count * 60_000;
@@ -76,6 +77,19 @@ test('a trigger runs while paused, and is missed after five minutes with no owne
   expect(rows(draft)).toEqual([]);
   dropStaleTriggers(draft, minute(6) + 1);
   expect([rows(draft), draft.record.triggers]).toEqual([[['missed', 1, 1]], undefined]);
+});
+
+test.for([
+  ['an expression', { time: '* * * * *' }, minute(1)],
+  ['an interval with a start', { time: 'every 60000 ms', startAt: START_MS + 7 }, minute(1) + 7],
+  ['a one-off', { time: minute(1) + 7 }, minute(1) + 7],
+] as const)('no trigger gets the time of a tick of %s', ([, source, tick]) => {
+  let record = newJobRecord(jobOf(), START_MS);
+  record = { ...record, schedule: { ...record.schedule, ...source } };
+  expect(newTrigger(record, 'a', tick, {}).at).toBe(tick + 1);
+  // Nor one that gives way to another trigger.
+  for (const id of ['a', 'b']) record = withTrigger(record, newTrigger(record, id, tick - 1, {}));
+  expect(record.requests.map(({ at }) => at - tick)).toEqual([-1, 1]);
 });
 
 test.for([

@@ -88,12 +88,11 @@ export class Checker {
       const last = this.tokens.get(lock) ?? 0;
       if (fencingToken <= last && !isExcused)
         this.fail('fencing', `${key} has ${fencingToken} after ${last}`);
-      // A trigger's time may happen to be a tick's.
       const triggers = this.jobs.get(job)?.triggers.get(tick)?.size ?? 0;
       const count = (this.starts.get(key) ?? 0) + 1;
       const isTick =
         tick % 1000 === 0 && scheduleOf(this.world.scenario, Number(job.at(-1))).has(tick);
-      if (count > triggers + Number(isTick)) this.fail('one start per tick', key);
+      if (count > (isTick ? 1 : triggers)) this.fail('one start per tick', key);
       const spared = this.shutdowns.get(`${lock} ${tick}`) ?? 0;
       if (attempt > this.world.scenario.jobs[job.at(-1)].retries + 1 + spared)
         this.fail('one start per tick', key);

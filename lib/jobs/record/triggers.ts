@@ -13,6 +13,7 @@ import {
   type Trigger,
   waitingTriggersOf,
 } from './records';
+import { tryParse } from '../time/schedule';
 
 const MAX_WAITING_TRIGGERS = 16;
 /** Of past ticks that bring nothing along, and so take little room. */
@@ -174,11 +175,12 @@ export function fits({ checkpoint, parts }: Progress, shards: number | undefined
   return (shards === undefined ? parts : checkpoint) === undefined;
 }
 
-/** A trigger's time is its tick, by which it is run again, so no two share one. */
+/** A trigger's time is its tick, by which it is run again, so it shares that with no other run. */
 function unusedTick(record: JobRecord, serverMs: number): number {
   const attempts = [record.claim, record.pending, ...waitingTriggersOf(record).map(attemptFor)];
   const used = new Set([...attempts, ...historyOf(record)].map((each) => each?.tick));
+  const schedule = tryParse(record.schedule);
   let tick = serverMs;
-  while (used.has(tick)) tick++;
+  while (used.has(tick) || schedule?.next(tick - 1) === tick) tick++;
   return tick;
 }
