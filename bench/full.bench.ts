@@ -2,6 +2,7 @@
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../scripts/wait';
 import { startEnsemble, type ZooKeeperServer } from '../scripts/zookeeper';
 import type { Group } from '../test/support/group';
@@ -11,6 +12,8 @@ import { type Suite, withGroup } from './suite';
 
 const COUNT = 100_000;
 const PERIOD_MS = 75_000;
+/** Time enough to store the schedules and to boot the replicas. */
+const LEAD_MS = 35_000;
 /** A tick's time, a schedule's number and a newline. */
 const LINE_BYTES = 21;
 
@@ -25,7 +28,8 @@ function setUp({ define, load }): void {
 }
 
 async function live(group: Group, servers: ZooKeeperServer[], file: string): Promise<string[][]> {
-  const firstMs = Math.ceil((Date.now() + 35_000) / PERIOD_MS) * PERIOD_MS;
+  const firstMs = Math.ceil((Date.now() + LEAD_MS) / PERIOD_MS) * PERIOD_MS;
+  await sleep(firstMs - LEAD_MS - Date.now());
   const scheduleOf = (): object => ({ time: `every ${PERIOD_MS} ms`, zone: 'UTC' });
   await seedSchedules(group, { handler: 'report', count: COUNT, fromMs: firstMs - 1, scheduleOf });
   const replicas = await group.addMany(3);

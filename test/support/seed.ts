@@ -1,5 +1,6 @@
 import { defineJob } from '#lib/jobs/define-job';
 import { HISTORY_LENGTH, storedHistory } from '#lib/jobs/record/history';
+import { BROKEN_CLOCK_MS } from '#lib/jobs/record/plan';
 import { newJobRecord } from '#lib/jobs/record/records';
 import { dataFieldsOf } from '#lib/jobs/stored/data';
 import { encode } from '#lib/zookeeper/record';
@@ -66,6 +67,11 @@ export function seedSchedules(
   group,
   { handler, count, fromMs, scheduleOf, dataBytes = 0, error = undefined as any, prefix = '' },
 ) {
+  if (fromMs > Date.now() + BROKEN_CLOCK_MS) {
+    throw new Error(
+      'A replica would put this "fromMs" down to a broken clock, and start from now.',
+    );
+  }
   const history = fullHistory(() => error);
   return seed(group, 'schedules', count, (index) => {
     const name = `${prefix || handler}-${index}`;
