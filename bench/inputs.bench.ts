@@ -31,7 +31,7 @@ async function storeSteadily({ jobs, sleep: wait }, { perSecond, seconds }): Pro
 /** The group is full of finished ones, so they have to make room. */
 function comingAndGoing(connect: string): Promise<string> {
   return withLargeGroup(connect, configFor({ count: 1 }), async (group) => {
-    const fromMs = Date.now() - 60_000;
+    const fromMs = Date.now() - 600_000;
     const scheduleOf = (index: number): object => ({ time: fromMs - 5 * index, zone: 'UTC' });
     await seedSchedules(group, { handler: 'report', count: 99_000, fromMs, scheduleOf });
     const [master, standby] = await group.addMany(2);

@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import { UnavailableError } from './support/call-errors';
 import { Claims, SHUTTING_DOWN } from './claims/claims';
 import type { MemberContext } from './claims/member-context';
 import type { GroupAccess } from './group/access';
@@ -17,6 +16,7 @@ import { KeeperLink } from './link/keeper-link';
 import { Leadership } from './link/leadership';
 import { type AppNetwork, RecordsLink } from './link/records-link';
 import { Locks } from './locks/locks';
+import { UnavailableError } from './support/call-errors';
 import type { Cancel, Clock } from './support/clock';
 import { messageOf } from './support/errors';
 import { type Log, onceInARow } from './support/log';
@@ -54,7 +54,7 @@ export class Replica {
   readonly locks: Locks;
   private readonly collector: Collector;
   private readonly closed = new AbortController();
-  /** On the keeper's connection, for the term and the tasks. */
+  /** On the keeper's connection, for the term and the tasks, and for runs while the app is cut off. */
   private readonly commands: CommandFollower;
   private readonly failing = new Map<object, FailingTask>();
   private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
@@ -80,8 +80,16 @@ export class Replica {
     const claims = (this.claims = new Claims(link, records, cache, layout, clock, settings.holder));
     const view = (this.view = new PlacementView(link, cache, layout, clock, onError));
     const { client, backgroundClient: bulkClient } = records;
-    const count = (): Promise<number> => countGroup(this.access);
-    const budget = new Budget({ client, layout, clock, closed, onError, count, log });
+    const count = (): Promise<number> => client.persist(() => countGroup(this.access), closed);
+    const budget = new Budget({
+      client: records.runClient,
+      layout,
+      clock,
+      closed,
+      onError,
+      count,
+      log,
+    });
     const context: MemberContext = {
       link,
       leadership,
@@ -114,10 +122,14 @@ export class Replica {
     );
     this.locks = new Locks(context);
 
-    const isConcerned = (): boolean => leadership.token !== undefined || this.tasks.loops.size > 0;
+    const isConcerned = (): boolean =>
+      leadership.token !== undefined || this.tasks.loops.size > 0 || records.isCutOff;
     this.commands = new CommandFollower(link.client, layout, clock, isConcerned, this.obey);
     leadership.on('change', this.commands.loop.wake);
-    records.on('cut off', () => this.publish());
+    records.on('cut off', () => {
+      this.publish();
+      this.commands.loop.wake();
+    });
   }
 
   /** Aborted once the keeper is closed. */
@@ -214,6 +226,7 @@ export class Replica {
 
   private readonly obey = ({ names, handover }: Command): void => {
     this.tasks.reload(names);
+    if (this.records.isCutOff) this.jobs.reload(names);
     if (handover !== undefined && handover === this.leadership.token) {
       void this.leadership.stepDown('an operator asked for a handover');
     }

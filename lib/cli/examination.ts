@@ -1,4 +1,6 @@
 /** The measurements of `doctor`. Its only writes are to a node that nobody watches. */
+import { hostname } from 'node:os';
+import { readGroup } from '../group/group';
 import { serverTimeMs } from '../group/server-time';
 import { readMembership } from '../status/group-status';
 import { messageOf } from '../support/errors';
@@ -8,6 +10,7 @@ import {
   type Finding,
   judgeAccess,
   judgeClock,
+  judgeConnections,
   judgeLatency,
   judgeMaster,
   judgeSession,
@@ -15,6 +18,8 @@ import {
 import { OperatorSession } from './session';
 import type { Target } from './target';
 
+/** The keeper's, the app's, and the one on which the keeper guards the locks of a blocked app. */
+const CONNECTIONS_OF_A_REPLICA = 3;
 const MAX_SAMPLES = 20;
 const MAX_SAMPLING_MS = 2000;
 
@@ -42,12 +47,36 @@ export async function examine(target: Target, leaseMs?: number): Promise<Finding
 
   findings.push(judgeSession(target.sessionTimeoutMs, ticket.value.timeoutMs));
   try {
+    findings.push(
+      await examineConnections(session, { ...target, servers: [target.servers[reached]!] }),
+    );
     await session.findGroup();
     return [...findings, ...(await examineGroup(session, target, leaseMs))];
   } catch (error) {
     const isLost = error instanceof CliError && error.kind === 'unreachable';
     return [...findings, failure(isLost ? 'server' : 'access', error)];
   }
+}
+
+/** The replicas on this host have their two connections already, and each may need one more. */
+async function examineConnections(session: OperatorSession, target: Target): Promise<Finding> {
+  const { client, layout } = session.access;
+  const { members } = await session.persist(() => readGroup(client, layout));
+  const replicas = members.filter(({ record }) => record.host === hostname()).length;
+  const needed = replicas > 0 ? replicas : CONNECTIONS_OF_A_REPLICA;
+  const others: OperatorSession[] = [];
+  let granted = 1;
+  try {
+    // One after another, since a server does not count connections that it has only just accepted.
+    for (; granted < needed; granted++) {
+      others.push(new OperatorSession(target));
+      await others.at(-1)!.open();
+    }
+  } catch (error) {
+    if (!(error instanceof CliError)) throw error;
+  }
+  await Promise.all(others.map((other) => other.close()));
+  return judgeConnections(needed, granted);
 }
 
 async function examineGroup(

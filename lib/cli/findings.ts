@@ -6,7 +6,7 @@ import { formatDuration } from '../support/duration';
 import { quoted } from '../support/text';
 
 export interface Finding {
-  readonly check: 'server' | 'session' | 'access' | 'latency' | 'clock' | 'master';
+  readonly check: 'server' | 'session' | 'connections' | 'access' | 'latency' | 'clock' | 'master';
   readonly result: 'ok' | 'warning' | 'failed';
   readonly detail: string;
   /** The figures behind `detail`. */
@@ -25,6 +25,15 @@ export function judgeSession(askedMs: number, grantedMs: number): Finding {
       ? ['maxSessionTimeout', 'a run that is cut off is aborted sooner']
       : ['minSessionTimeout', 'the job of a lost host waits longer'];
   const detail = `Asked for ${askedMs} ms, granted ${grantedMs} ms by the server's ${limit}: ${effect}.`;
+  return { ...finding, result: 'warning', detail };
+}
+
+export function judgeConnections(needed: number, granted: number): Finding {
+  const finding = { check: 'connections', measured: { needed, granted } } as const;
+  if (granted >= needed) {
+    return { ...finding, result: 'ok', detail: 'The server takes enough of them from this host.' };
+  }
+  const detail = `The server took ${granted} of ${needed} from this host. Allow three for each replica in maxClientCnxns, or a lock is lost while its holder's event loop is blocked.`;
   return { ...finding, result: 'warning', detail };
 }
 

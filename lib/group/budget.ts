@@ -161,7 +161,7 @@ export class Budget {
   /** What was added during the count may be in it already, and is added all the same. */
   private async recount(count: () => Promise<number>, bytesBefore: number): Promise<void> {
     const { client, layout, closed } = this.context;
-    const counted = await client.persist(count, closed);
+    const counted = await count();
     await new RecordNode(client, layout.usage, UsageRecord).update(({ record, stat }) => {
       if (!record) return undefined;
       const bytes =

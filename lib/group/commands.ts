@@ -3,6 +3,9 @@
  * `commands`, and writes the same text to `commands` itself, which members watch. Neither write has
  * a version to check, so callers never get in each other's way.
  *
+ * Where a quota leaves no room for a child, `commands` is only blanked, so that the edit which is to
+ * make room can still be made. Followers then read everything again.
+ *
  * Invariant: a follower is told of every edit, by its name or as one of "any". A command only names
  * a term or points at records, so it is safe to repeat.
  */
@@ -12,19 +15,19 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { Announcer } from '../zookeeper/batcher';
 import type { ZkClient } from '../zookeeper/client';
 import { MAX_COMMANDS } from '../zookeeper/limits';
-import { ANY_VERSION, type Stat, type Write, type Znode } from '../zookeeper/protocol';
+import { ANY_VERSION, ignoring, type Stat, type Write, type Znode } from '../zookeeper/protocol';
 import { decode, encode } from '../zookeeper/record';
 import { Watched, watchNode } from '../zookeeper/watched';
 import type { Layout } from './layout';
 
 const CommandRecord = v.looseObject({
-  /** 0.2.0 adds no child. It keeps its last writes here, each with the version that it made. */
-  edits: v.optional(v.array(v.looseObject({ version: v.number(), jobs: v.array(v.string()) }))),
+  /** The names of the work that was edited. */
+  edits: v.optional(v.array(v.looseObject({ jobs: v.array(v.string()) }))),
   /** The token of the term that is asked to end. */
   handover: v.optional(v.number()),
 });
 
-/** In place of the version, which is not known ahead. It makes 0.2.0 take the edit for a new one. */
+/** 0.3.0 reads no edit that lacks a version, and takes this one for the edit of a numbered child. */
 const NEWEST = 2 ** 31;
 /** The server's numbers end at twice this, so the znode is made anew before. */
 const LAST_NUMBER = 2 ** 30;
@@ -43,11 +46,6 @@ function commandWrites(layout: Layout, jobs: string[], handover?: number): Write
   ];
 }
 
-/** For a call that finds its edit made already. A caller with 0.2.0 may have died before its command. */
-export async function announce(client: ZkClient, name: string): Promise<void> {
-  await client.commit({ writes: [], edited: name });
-}
-
 /** Asks the master of that term to step down. */
 export async function announceHandover(
   client: ZkClient,
@@ -55,14 +53,20 @@ export async function announceHandover(
   term: number,
 ): Promise<void> {
   const announcer = announcerFor(client, layout);
+  const writes = commandWrites(layout, [], term);
   await announcer.prepare();
-  await announcer.written(await client.commit({ writes: commandWrites(layout, [], term) }));
+  const results = await client.commit({ writes }).catch(ignoring('quota'));
+  await (results ? announcer.written(results) : client.commit({ writes: writes.slice(1) }));
 }
 
 export function announcerFor(client: ZkClient, layout: Layout): Announcer {
   let trimming: Promise<void> | undefined;
   return {
     writesFor: (names) => commandWrites(layout, names),
+    writeWithoutRoom: async () => {
+      const length = (await client.stat(layout.commands))?.dataBytes ?? 0;
+      return { op: 'set', path: layout.commands, data: ' '.repeat(length), version: ANY_VERSION };
+    },
     prepare: () => client.ensure(layout.commands),
     written: ([, stat]) => {
       if ((stat as Stat).childCount <= MAX_COMMANDS * 1.125) return undefined;
@@ -129,26 +133,21 @@ export class CommandFollower {
 
   private async commandSince(last: Stat | undefined, head: Znode): Promise<Command> {
     const { stat } = head;
-    const { edits = [], handover } = decode(CommandRecord, head.data).record ?? {};
+    const { handover } = decode(CommandRecord, head.data).record ?? {};
     if (last?.czxid !== stat.czxid) return { names: undefined, handover };
     const count = stat.createdCount - last.createdCount;
-    const unnumbered = stat.version - last.version - count;
-    const older = edits.filter(({ version }) => last.version < version && version < NEWEST);
-    if (count > MAX_COMMANDS) return { names: undefined, handover };
+    const isNumbered = count === stat.version - last.version;
+    if (!isNumbered || count > MAX_COMMANDS) return { names: undefined, handover };
 
     const read = (_: unknown, index: number): Promise<Znode | undefined> =>
       this.client.get(
         `${this.layout.commands}/n${String(last.createdCount + index).padStart(10, '0')}`,
       );
-    const znodes =
-      count === 1 && unnumbered === 0
-        ? [head]
-        : await Promise.all(Array.from({ length: count }, read));
+    const znodes = count === 1 ? [head] : await Promise.all(Array.from({ length: count }, read));
     const records = znodes.map((znode) => decode(CommandRecord, znode?.data).record);
-    const isWhole = older.length === unnumbered && records.every(Boolean);
-    const all = [...older, ...records.flatMap((record) => record?.edits ?? [])];
+    const all = records.flatMap((record) => record?.edits ?? []);
     return {
-      names: isWhole ? all.flatMap(({ jobs }) => jobs) : undefined,
+      names: records.every(Boolean) ? all.flatMap(({ jobs }) => jobs) : undefined,
       handover: handover ?? records.findLast((record) => record?.handover)?.handover,
     };
   }

@@ -5,7 +5,7 @@ import { decodeOnce } from '../zookeeper/record';
 import type { WatchCache } from '../zookeeper/watch-cache';
 import { type Layout, sessionOf } from './layout';
 import { Placement } from './placement';
-import { isOld, type MasterRecord, MemberRecord } from './records';
+import { type MasterRecord, MemberRecord } from './records';
 
 /** A member's node may be recreated after its entry, and a watch on a missing one would leak. */
 const MISSING_RETRY_MS = 500;
@@ -22,8 +22,6 @@ export interface QueueSource {
 export class PlacementView extends EventEmitter<{ change: [keys: string[] | 'all'] }> {
   readonly loop: SerialLoop;
   readonly placement = new Placement();
-  /** Whether one of those that were read has a release that does not announce its splits. */
-  hasOldMember = false;
   private wanted: 'nobody' | 'master' | 'all' = 'nobody';
   private isComplete = false;
 
@@ -78,9 +76,8 @@ export class PlacementView extends EventEmitter<{ change: [keys: string[] | 'all
     );
     const changed = this.placement.update(new Map(members), master);
     const isComplete = wanted === 'all';
-    const hasOldMember = records.some((record) => record && isOld(record));
-    const isSame = isComplete === this.isComplete && hasOldMember === this.hasOldMember;
-    Object.assign(this, { isComplete, hasOldMember });
+    const isSame = isComplete === this.isComplete;
+    this.isComplete = isComplete;
     if (changed.length > 0 || !isSame) this.emit('change', isSame ? changed : 'all');
     return members.length < sessions.length ? MISSING_RETRY_MS : undefined;
   }

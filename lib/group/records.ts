@@ -22,7 +22,7 @@ export type MasterRecord = v.InferOutput<typeof MasterRecord>;
 const FailingTask = v.looseObject({ ...Failure.entries, name: v.string(), startedAt: v.number() });
 export type FailingTask = v.InferOutput<typeof FailingTask>;
 
-/** Raised by a release that takes requests which the one before would get wrong. */
+/** 0.3.0 refuses some calls while the group has a member below this level. */
 export const LEVEL = 3;
 
 export const MemberRecord = v.looseObject({
@@ -34,11 +34,6 @@ export const MemberRecord = v.looseObject({
   level: v.optional(v.number()),
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;
-
-/** Whether it has the release before this one. */
-export function isOld({ level = 0 }: MemberRecord): boolean {
-  return level < LEVEL;
-}
 
 /** The part of a member's record that changes: the work that it can do, and how that goes. */
 export type MemberOffer = Pick<MemberRecord, 'jobs' | 'failing'>;

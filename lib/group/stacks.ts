@@ -6,7 +6,6 @@
  * Each is kept in two forms: whole, and as its frames alone, for when there are too many whole ones.
  */
 import * as v from 'valibot';
-import type { Layout } from './layout';
 import type { Clock } from '../support/clock';
 import { FRAME, stackText, storedError } from '../support/errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
@@ -15,6 +14,7 @@ import { MAX_STACKS } from '../zookeeper/limits';
 import { shortHash } from '../zookeeper/node-name';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
 import { decode, encode } from '../zookeeper/record';
+import type { Layout } from './layout';
 
 /** The error's text belongs at `errorAt`. */
 const StackRecord = v.looseObject({ stack: v.string(), errorAt: v.optional(v.number()) });
@@ -67,6 +67,11 @@ class Shelf {
     return { name, stored };
   }
 
+  /** The next failure with that stack stores it again. */
+  forget(name: string): void {
+    this.known.delete(name);
+  }
+
   private async step(): Promise<NextStep> {
     const { client, folder } = this;
     const stacks = this.waiting.splice(0, CREATED_AT_ONCE);
@@ -112,7 +117,12 @@ export class Stacks {
   private readonly whole: Shelf;
   private readonly frames: Shelf;
 
-  constructor({ client, layout }: Place, clock: Clock, onError: (error: unknown) => void) {
+  constructor(
+    private readonly place: Place,
+    clock: Clock,
+    private readonly onError: (error: unknown) => void,
+  ) {
+    const { client, layout } = place;
     this.whole = new Shelf(client, layout.failures, clock, onError);
     this.frames = new Shelf(client, layout.frames, clock, onError);
   }
@@ -130,6 +140,22 @@ export class Stacks {
     for (const { stored } of forms) await stored;
     return forms.map(({ name }) => name).join('');
   }
+
+  /** For the failure of a schedule that has been removed meanwhile. It does not reject. */
+  async erase(names: string): Promise<void> {
+    this.whole.forget(names.slice(0, NAME_LENGTH));
+    await eraseStack(this.place, names).catch(this.onError);
+  }
+}
+
+/**
+ * Deletes the whole form, whose messages may quote a schedule's data. The frames have only places
+ * in the code. They stay, for the other jobs that have failed alike.
+ */
+export async function eraseStack({ client, layout }: Place, names: string): Promise<void> {
+  if (!BOTH_NAMES.test(names)) return;
+  const path = `${layout.failures}/${names.slice(0, NAME_LENGTH)}`;
+  await client.delete(path, ANY_VERSION).catch(ignoring('no-node'));
 }
 
 /** `names` is what `keep` gave for that error. Undefined if the stack has had to make room. */

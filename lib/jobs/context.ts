@@ -1,7 +1,7 @@
 import type { MemberContext } from '../claims/member-context';
-import type { ZkClient } from '../zookeeper/client';
 import type { Roster } from '../support/roster';
 import type { NextStep, SerialLoop } from '../support/serial-loop';
+import type { ZkClient } from '../zookeeper/client';
 import type { JobEvent, JobRun } from './job.types';
 import type { Agenda } from './time/agenda';
 import type { JobTime, TimeOf, WaitOf } from './time/job-time';
@@ -30,6 +30,8 @@ export interface RunHandle {
 export interface JobContext extends MemberContext {
   /** That of `records`. */
   readonly client: ZkClient;
+  /** Likewise. */
+  readonly runClient: ZkClient;
   readonly time: JobTime;
   readonly timeOf: TimeOf;
   readonly waitOf: WaitOf;

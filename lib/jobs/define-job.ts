@@ -1,10 +1,10 @@
 import { isDate } from 'node:util/types';
 import { DateTime, FixedOffsetZone, Info, SystemZone } from 'luxon';
 import * as v from 'valibot';
-import { type Backoff, DEFAULT_BACKOFF } from '../support/backoff';
-import { InvalidRequestError } from '../support/call-errors';
 import { announcedName } from '../group/names';
 import { keyOf } from '../group/placement';
+import { type Backoff, DEFAULT_BACKOFF } from '../support/backoff';
+import { InvalidRequestError } from '../support/call-errors';
 import { MAX_TIMER_MS } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { printable } from '../support/text';
@@ -27,6 +27,9 @@ import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
 export const MAX_CRON_LENGTH = 1000;
 export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, MAX_WAIT_MS);
+
+/** An item of a cron expression that is an `H`, alone or with a range, a step or a position. */
+const RANDOM_VALUE = /(^|[ ,])h(?![a-z])/;
 
 /** In place of a cron expression. */
 export class Interval {
@@ -177,7 +180,9 @@ export function scheduleOf(
       throw new Error(`the limit is ${MAX_CRON_LENGTH} characters`);
     }
     const zone = pinned ?? (typeof time === 'number' ? 'UTC' : hostZone());
+    if (RANDOM_VALUE.test(String(time))) throw new Error('H, for a random value, is not supported');
     const schedule = Schedule.of({ time, zone });
+    if (schedule.everyMs! > MAX_WAIT_MS) throw new Error('an interval has 366 days at most');
     return { schedule, zoneIsPinned: pinned !== undefined || typeof time === 'number' };
   } catch (error) {
     const isZoneKnown = pinned === undefined || Info.normalizeZone(pinned).isValid;

@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
-import { InvalidRequestError, LimitError } from '../support/call-errors';
 import type { MemberContext } from '../claims/member-context';
 import { CommandFollower } from '../group/commands';
 import { keyOf } from '../group/placement';
+import { InvalidRequestError, LimitError } from '../support/call-errors';
 import type { Cancel } from '../support/clock';
 import { Roster } from '../support/roster';
 import { SerialLoop } from '../support/serial-loop';
@@ -35,13 +35,15 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
   constructor(member: MemberContext, jobClock?: JobClock) {
     super();
     const { link, records, leadership, view, clock, layout, log, onError } = member;
-    const { client, pacer } = records;
+    const { client, runClient, pacer } = records;
     const agenda = new Agenda(clock);
     const time = new JobTime(clock);
     this.timeOf = jobClock?.nowMs ?? (() => time.nowMs());
     this.context = {
       ...member,
       client,
+      runClient,
+      isWorking: () => member.isWorking() && !records.isCutOff,
       time,
       timeOf: this.timeOf,
       waitOf: jobClock?.waitMs ?? ((_, ms): number => ms),
@@ -66,6 +68,11 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     member.closed.addEventListener('abort', () => this.commands.loop.stop());
     this.stored = new StoredJobs(this.context, this.commands);
     leadership.on('change', () => this.wake('all'));
+    records.on('cut off', () => {
+      // The commands of the last seconds have not come through.
+      for (const run of this.context.liveRuns) run.reload();
+      this.wake('all');
+    });
     view.on('change', (keys) => this.wake(keys));
     let { session } = link.view;
     link.on('change', () => {

@@ -9,8 +9,6 @@ export const MAX_JOBS = 10_000;
 export const MAX_SCHEDULES = 100_000;
 /** Replicas that store at once can pass that limit, and their backup has to fit too. */
 export const MAX_IMPORTED = 110_000;
-/** While the group has a member with 0.2.0, which keeps a loop for each. */
-export const MAX_SCHEDULES_BESIDE_OLD = 10_000;
 export const MAX_SHARDS = 256;
 /** Of an interval, a lateness, and the wait for a further attempt. */
 export const MAX_WAIT_MS = 366 * DAY_MS;

@@ -1,7 +1,28 @@
 import { isDate } from 'node:util/types';
 import { InvalidRequestError } from '../support/call-errors';
+import { causesOf, propertyOf } from '../support/errors';
 import { show } from '../support/validation';
 import { MAX_WAIT_MS } from './job';
+
+/** Marks both errors. Unlike `instanceof`, it is the same in each copy of this package. */
+const KIND = Symbol.for('nestjs-zk-leader.retry');
+
+/** What a handler asks of its next attempt: that there is none, or that it comes after a wait. */
+export type RetryWish = 'never' | { readonly delayMs: number };
+
+/** The wish of what was thrown, or else of the nearest of its causes that has one. */
+export function retryWishOf(thrown: unknown): RetryWish | undefined {
+  for (const error of causesOf(thrown)) {
+    // A copy of an earlier release has no mark.
+    const kind = propertyOf(error, KIND) ?? propertyOf(error, 'name');
+    const delayMs = propertyOf(error, 'delayMs');
+    if (kind === 'NonRetryableError') return 'never';
+    if (kind === 'RetryAfterError' && typeof delayMs === 'number' && delayMs <= MAX_WAIT_MS) {
+      return { delayMs };
+    }
+  }
+  return undefined;
+}
 
 /**
  * Thrown by a handler, it fails the tick with no further attempt.
@@ -38,3 +59,6 @@ export class RetryAfterError extends Error {
     this.delayMs = waitMs;
   }
 }
+
+Object.defineProperty(NonRetryableError.prototype, KIND, { value: 'NonRetryableError' });
+Object.defineProperty(RetryAfterError.prototype, KIND, { value: 'RetryAfterError' });

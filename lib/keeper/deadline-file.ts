@@ -1,6 +1,9 @@
 /**
  * The keeper's newest deadlines, in a nameless file that it shares with its app. An app whose loop
  * is blocked reads no messages, but it can read this, and so knows that its term is still alive.
+ *
+ * One byte behind them goes the other way, and says whether the app holds a lock. That changes twice
+ * for each lock, and a message would cost far more than this write.
  */
 import { randomUUID } from 'node:crypto';
 import { openSync, readSync, unlinkSync, writeSync } from 'node:fs';
@@ -12,6 +15,7 @@ import type { Deadlines } from './messages';
 const SIZE = 512;
 const CHECKSUM_BYTES = 4;
 const MAX_READS = 3;
+const [HOLDING, NOT_HOLDING] = ['1', '0'];
 
 /** Undefined if no folder is writable. */
 export function openDeadlineFile(): number | undefined {
@@ -49,4 +53,18 @@ export function readDeadlines(descriptor: number): Deadlines {
     if (block.readUInt32BE() === crc32(content)) return JSON.parse(content.toString()) as Deadlines;
   }
   return {};
+}
+
+export function writeHolding(descriptor: number, isHolding: boolean): void {
+  try {
+    writeSync(descriptor, isHolding ? HOLDING : NOT_HOLDING, SIZE);
+  } catch {
+    // Only the first write needs room on the disk, and without it the app counts as a holder.
+  }
+}
+
+export function readHolding(descriptor: number): boolean {
+  const byte = Buffer.alloc(1);
+  readSync(descriptor, byte, 0, 1, SIZE);
+  return byte.toString() !== NOT_HOLDING;
 }

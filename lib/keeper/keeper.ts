@@ -10,7 +10,7 @@ import { type Cancel, type Clock, within } from '../support/clock';
 import { messageOf } from '../support/errors';
 import { onceInARow } from '../support/log';
 import type { Client } from '../zookeeper/choose-client';
-import { type GroupSession, groupSession } from '../zookeeper/group-session';
+import { groupSession, type GroupSession } from '../zookeeper/group-session';
 import { hasCode, ZkError } from '../zookeeper/protocol';
 import { Heartbeat } from './heartbeat';
 import type { Deadlines, KeeperSettings, Start, ToApp, ToKeeper } from './messages';
@@ -23,6 +23,8 @@ export interface KeeperHost {
   post(message: ToApp): void;
   /** Leaves them where the app can read them at any moment. */
   share(deadlines: Deadlines): void;
+  /** Whether the app holds a lock right now. True if that cannot be known. */
+  isAppHolding(): boolean;
   exit(): void;
 }
 
@@ -88,9 +90,12 @@ class Keeper {
       host.post({ type: 'alive', until });
       this.share({ session: { id, until } });
     });
-    this.guard = new SessionGuard(network, settings, this.context, (deadline) => {
-      host.post({ type: 'guarded', deadline });
-      this.share({ appSession: deadline });
+    this.guard = new SessionGuard(network, settings, this.context, {
+      isAppHolding: () => host.isAppHolding(),
+      proved: (deadline) => {
+        host.post({ type: 'guarded', deadline });
+        this.share({ appSession: deadline });
+      },
     });
     this.followSession();
     this.zookeeper.session.open();
@@ -235,6 +240,7 @@ class Keeper {
     if (died) await within(context.clock, context.settings.leaseMs, settled);
     this.halt();
     await Promise.all([ending, this.zookeeper.session.close()]);
+    this.share({ isClosed: true });
     this.host.exit();
   }
 }

@@ -1,7 +1,7 @@
 /** The keeper's process. It lives exactly as long as its app, and hears only from it. */
 import { systemClock } from '../support/clock';
 import { chooseClient } from '../zookeeper/choose-client';
-import { writeDeadlines } from './deadline-file';
+import { readHolding, writeDeadlines } from './deadline-file';
 import { serveApp } from './keeper';
 import type { Greeting, ToApp, ToKeeper } from './messages';
 import { Outbox } from './outbox';
@@ -33,6 +33,7 @@ const receive = serveApp({
   random: Math.random,
   post,
   share: (deadlines) => deadlineFile && writeDeadlines(Number(deadlineFile), deadlines),
+  isAppHolding: () => !deadlineFile || readHolding(Number(deadlineFile)),
   exit: () => process.exit(0),
 });
 process.on('message', (batch: ToKeeper[]) => {

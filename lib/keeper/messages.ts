@@ -95,11 +95,15 @@ export interface Deadlines {
   readonly term?: Pick<Term, 'token' | 'until'>;
   readonly session?: SessionDeadline;
   readonly appSession?: SessionDeadline;
+  /** The keeper has given up all that it could, and is about to exit. */
+  readonly isClosed?: boolean;
 }
 
 export interface KeeperHandle {
   /** Read at once, ahead of the messages that are waiting. */
   peek(): Deadlines;
+  /** Leaves word of whether the app holds a lock, where the keeper can read it at any moment. */
+  setHolding(isHolding: boolean): void;
   send(message: ToKeeper): void;
   kill(): void;
 }

@@ -3,13 +3,6 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Intent, Term } from '../election/context';
 import type { GroupView } from '../election/election';
 import type { MemberOffer } from '../group/records';
-import type { Cancel, Clock, Instant } from '../support/clock';
-import type { Log } from '../support/log';
-import { printable } from '../support/text';
-import { ZkClient } from '../zookeeper/client';
-import type { SessionTicket } from '../zookeeper/protocol';
-import { Window } from '../zookeeper/window';
-import type { ConnectionState } from './connection-state';
 import type {
   Deadlines,
   Guarded,
@@ -19,6 +12,13 @@ import type {
   ToApp,
   ToKeeper,
 } from '../keeper/messages';
+import type { Cancel, Clock, Instant } from '../support/clock';
+import type { Log } from '../support/log';
+import { printable } from '../support/text';
+import { ZkClient } from '../zookeeper/client';
+import type { SessionTicket } from '../zookeeper/protocol';
+import { Window } from '../zookeeper/window';
+import type { ConnectionState } from './connection-state';
 import { RemoteCalls } from './remote-calls';
 import { Supervisor } from './supervisor';
 
@@ -123,6 +123,11 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   guard(guarded: Guarded): void {
     this.guarded = guarded;
     this.supervisor.send({ type: 'guard', ...guarded });
+  }
+
+  /** The keeper guards the app's own session only while the app holds a lock. */
+  setHolding(isHolding: boolean): void {
+    this.supervisor.setHolding(isHolding);
   }
 
   /** Has another member removed from the queue unless it answers. */

@@ -1,12 +1,12 @@
-import { layoutOf } from '../group/layout';
 import type { LeaseRecord } from '../election/lease-record';
+import { layoutOf } from '../group/layout';
+import { serveApp } from '../keeper/keeper';
+import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 import { type Clock, type Instant, soon } from '../support/clock';
 import { ZkClient } from '../zookeeper/client';
 import { MemoryServer } from '../zookeeper/memory/memory-server';
 import { ANY_VERSION, type Connector } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
-import { serveApp } from '../keeper/keeper';
-import type { Launcher, ToApp, ToKeeper } from '../keeper/messages';
 
 /** Runs the keeper in this process, on a ZooKeeper of its own in memory: a group of one. */
 export function inMemory(
@@ -29,6 +29,7 @@ function memoryLauncher(connector: Connector, clock: Clock, root: string): Launc
       post: (message) => soon(() => listener.message(withoutWallClock(message))),
       // In the app's own loop, no deadline can be newer than its message.
       share: () => {},
+      isAppHolding: () => true,
       exit: () => listener.exited('closed'),
     });
     return {
@@ -38,6 +39,7 @@ function memoryLauncher(connector: Connector, clock: Clock, root: string): Launc
         void ready.then(() => receive(withoutLeaps(sent)));
       },
       peek: () => ({}),
+      setHolding: () => {},
       kill: () => {},
     };
   };

@@ -7,13 +7,17 @@ import Denque from 'denque';
 import { type Clock, soon } from '../support/clock';
 import type { Batcher } from '../zookeeper/batcher';
 
-/** In order of urgency: what is due, the outcomes of runs, and what people ask for. */
-const LANES = ['due', 'outcome', 'background'] as const;
-export type Lane = (typeof LANES)[number];
+/** What is due goes before what people ask for. */
+export type Lane = 'due' | 'background';
 
 const SLICE = 200;
+/**
+ * No step begins while this many calls wait for an answer. An outcome is such a call, and needs no
+ * turn here, so this and one slice bound the outcomes of short runs that a crash can lose.
+ */
+const MAX_PENDING = 800;
 const BURST_CALLS = 48;
-/** Work that has waited this long takes turns with the lanes ahead of it. */
+/** Background work that has waited this long takes turns with what is due. */
 const PATIENCE_MS = 2000;
 
 /**
@@ -29,7 +33,7 @@ class Waiter {
 }
 
 export class Pacer {
-  private readonly queues = LANES.map(() => new Denque<Waiter>());
+  private readonly queues = { due: new Denque<Waiter>(), background: new Denque<Waiter>() };
   private size = 0;
   private begun = 0;
   private isBurst = false;
@@ -44,7 +48,7 @@ export class Pacer {
 
   /** `steps` is how much of a slice it takes. */
   enqueue(lane: Lane, begin: () => void, steps = 1): void {
-    this.queues[LANES.indexOf(lane)]!.push(new Waiter(begin, this.clock.monoMs(), steps));
+    this.queues[lane].push(new Waiter(begin, this.clock.monoMs(), steps));
     this.size++;
     this.poke();
   }
@@ -83,19 +87,18 @@ export class Pacer {
 
   /** The tail of a burst is still in flight when the last of it has begun. */
   private get isBusy(): boolean {
-    return this.queues[0]!.length > 0 || this.calls.pending.writes > BURST_CALLS;
+    return this.queues.due.length > 0 || this.calls.pending.writes > BURST_CALLS;
   }
 
   private nextQueue(nowMs: number): Denque<Waiter> | undefined {
-    const { queues } = this;
+    const { due, background } = this.queues;
     const { reads, writes, single } = this.calls.pending;
-    // Little is sent ahead of what may fall due next. A listing does not keep the outcomes waiting.
-    const mayBegin = [true, writes <= SLICE, reads + writes + single <= 2 * SLICE];
-    const turn = this.begun++ % LANES.length;
-    const waitedMs = nowMs - (queues[turn]!.peekFront()?.sinceMs ?? Infinity);
-    if (waitedMs > PATIENCE_MS && mayBegin[turn]) return queues[turn];
-    const first = queues.findIndex(({ length }) => length > 0);
-    this.isBurst ||= first === 0;
-    return first === 0 || (!this.isBurst && mayBegin[first]) ? queues[first] : undefined;
+    // Little is sent ahead of what may fall due next.
+    const isQuiet = reads + writes + single <= 2 * SLICE;
+    const waitedMs = nowMs - (background.peekFront()?.sinceMs ?? Infinity);
+    if (waitedMs > PATIENCE_MS && isQuiet && this.begun++ % 2 === 0) return background;
+    if (due.length === 0) return isQuiet && !this.isBurst ? background : undefined;
+    this.isBurst = true;
+    return reads + writes < MAX_PENDING ? due : undefined;
   }
 }

@@ -1,14 +1,14 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { closeSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { soon, systemClock } from '../support/clock';
-import { messageOf } from '../support/errors';
-import { printable } from '../support/text';
-import { openDeadlineFile, readDeadlines } from '../keeper/deadline-file';
-import { checkRuntime, keeperCommand } from './keeper-command';
+import { openDeadlineFile, readDeadlines, writeHolding } from '../keeper/deadline-file';
 import type { Greeting, KeeperSettings, Launcher, ToApp, ToKeeper } from '../keeper/messages';
 import { Outbox } from '../keeper/outbox';
 import { KEEPER_SOURCE } from '../keeper/source';
+import { soon, systemClock } from '../support/clock';
+import { messageOf } from '../support/errors';
+import { printable } from '../support/text';
+import { checkRuntime, keeperCommand } from './keeper-command';
 
 // Taken now, so that a test's fake timers do not hold up the channel.
 const nextTick = process.nextTick.bind(process);
@@ -50,6 +50,9 @@ export function processLauncher(settings: KeeperSettings): Launcher {
       send: (message) =>
         outbox.post(message, message.type === 'call' || message.type === 'running'),
       peek: () => (state === 'trusted' && file !== undefined ? readDeadlines(file) : {}),
+      setHolding: (isHolding) => {
+        if (state !== 'gone' && file !== undefined) writeHolding(file, isHolding);
+      },
       kill: () => void child?.kill('SIGKILL'),
     };
   };

@@ -22,6 +22,7 @@ import type { Send, SessionTicket } from '../zookeeper/protocol';
 import { Session } from '../zookeeper/session';
 import { type KeeperLink, UNREACHABLE_WARNING_MS } from './keeper-link';
 import { Pacer } from './pacer';
+import { RunClient } from './run-client';
 
 /** By then a lock's entry has usually been made, which proves as much as a heartbeat. */
 const FIRST_WRITE_MS = 20;
@@ -45,7 +46,9 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
   readonly pacer: Pacer;
   /** Its requests give way to all others. */
   readonly backgroundClient: ZkClient;
-  /** For a while it has had no connection although the keeper has, so no job can run here. */
+  /** It goes through the keeper while this link is cut off. */
+  readonly runClient: RunClient;
+  /** For a while it has had no connection although the keeper has, so no job can start here. */
   isCutOff = false;
   private readonly session: Session;
   private readonly heartbeat: Heartbeat;
@@ -81,6 +84,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     };
     const { client, batcher } = recordsClient(session, send, { clock, layout, ...settings });
     this.client = client;
+    this.runClient = new RunClient(client, keeper.client, () => this.isCutOff);
     this.pacer = new Pacer(clock, batcher);
     batcher.onRoom = this.pacer.poke;
     this.backgroundClient = client.paced(() => this.pacer.turn('background'));
@@ -99,7 +103,12 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     for (const event of ['connected', 'disconnected'] as const) {
       session.on(event, () => this.emit('change'));
     }
-    for (const link of [this, keeper] as EventEmitter[]) link.on('change', () => this.check());
+    for (const link of [this, keeper] as EventEmitter[]) {
+      link.on('change', () => {
+        this.check();
+        this.runClient.followConnections();
+      });
+    }
   }
 
   /** Until it is known to have expired. */
@@ -183,7 +192,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
       if (clock.monoMs() > lateAtMs) return this.cutOffIn(leftMs);
       if (leftMs > CHECK_MS) return this.cutOffIn(leftMs - CHECK_MS);
       this.log.warn(
-        `The keeper reaches ZooKeeper, but the app does not (${this.lastFailure}). Its jobs and locks are left to other replicas. Each replica needs two connections; see maxClientCnxns.`,
+        `The keeper reaches ZooKeeper, but the app does not (${this.lastFailure}). Its jobs and locks are left to other replicas. Each replica needs three connections; see maxClientCnxns.`,
       );
       this.setCutOff(true);
     });
@@ -192,6 +201,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
   private setCutOff(isCutOff: boolean): void {
     this.isCutOff = isCutOff;
     if (this.aliveUntilMs !== undefined) this.guardUntil(this.aliveUntilMs);
+    this.runClient.followConnections();
     this.emit('cut off');
   }
 }

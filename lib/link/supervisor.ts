@@ -1,6 +1,5 @@
-import type { Cancel, Clock } from '../support/clock';
-import { within } from '../support/clock';
 import type { Deadlines, KeeperHandle, Launcher, ToApp, ToKeeper } from '../keeper/messages';
+import { type Cancel, type Clock, within } from '../support/clock';
 
 export interface Supervised {
   /** What a new keeper has to be told. */
@@ -26,6 +25,7 @@ export class Supervisor {
   /** Counted in pulses, so that the time for which the app was blocked or frozen is left out. */
   private patienceMs = 0;
   private restartDelayMs = 0;
+  private isHolding = false;
   /** Keepers in a row that have not answered a pulse. */
   private falseStarts = 0;
   /** Set once closing. */
@@ -56,6 +56,7 @@ export class Supervisor {
       },
     });
     this.handle = handle;
+    handle.setHolding(this.isHolding);
     this.falseStarts++;
     this.patienceMs = SLOW_START_MS;
     for (const message of this.owner.briefing()) handle.send(message);
@@ -64,6 +65,11 @@ export class Supervisor {
 
   send(message: ToKeeper): void {
     this.handle?.send(message);
+  }
+
+  setHolding(isHolding: boolean): void {
+    if (isHolding !== this.isHolding) this.handle?.setHolding(isHolding);
+    this.isHolding = isHolding;
   }
 
   peek(): Deadlines {

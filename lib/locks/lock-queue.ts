@@ -5,8 +5,8 @@
  * Invariant: a caller is let in only while the session is proven to be alive, and when no other here
  * holds the lock in that session.
  */
-import { UnavailableError } from '../support/call-errors';
 import type { MemberContext } from '../claims/member-context';
+import { UnavailableError } from '../support/call-errors';
 import type { Cancel } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
@@ -41,6 +41,8 @@ export interface QueueHost {
   readonly cleaner: LockCleaner;
   /** Wakes every queue. */
   readonly wake: () => void;
+  /** A caller of the queue has been let in, or its turn is over. */
+  setHeld(queue: LockQueue, isHeld: boolean): void;
   /** The queue has no more use. */
   drop(queue: LockQueue): void;
 }
@@ -99,7 +101,7 @@ export class LockQueue implements LineOwner {
 
   /** The next caller here need not wait for the promise. */
   release(ticket: Ticket): Promise<void> {
-    if (this.holder === ticket) this.holder = undefined;
+    if (this.holder === ticket) this.setHolder(undefined);
     return this.moveOn(this.host.cleaner.remove(this.parent, ticket));
   }
 
@@ -131,11 +133,17 @@ export class LockQueue implements LineOwner {
   follow(): void {
     if (this.line && this.line.session !== this.context.records.sessionId) {
       this.line.stop();
-      this.line = this.holder = undefined;
+      this.line = undefined;
+      this.setHolder(undefined);
       if (this.size === 0) void this.moveOn();
     }
     this.judge();
     this.wake();
+  }
+
+  private setHolder(ticket: Ticket | undefined): void {
+    this.holder = ticket;
+    this.host.setHeld(this, ticket !== undefined);
   }
 
   /** Turns away those whose time is up, once it is known why. */
@@ -218,7 +226,8 @@ export class LockQueue implements LineOwner {
       line.take(ticket);
       const { sinceMs: askedAtMs, resolve } = this.takeOut(0);
       this.turn = { askedAtMs, takenAtMs: this.context.clock.monoMs() };
-      resolve((this.holder = ticket));
+      this.setHolder(ticket);
+      resolve(ticket);
     }
     this.judge();
     return ticket || line.size === 0 ? undefined : line.look()?.then(() => 0);

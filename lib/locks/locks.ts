@@ -1,10 +1,10 @@
 /** Fair locks. A holder's entry is its claim: it stands for as long as its session does. */
-import { isAbort } from '../support/errors';
-import { LimitError, UnavailableError } from '../support/call-errors';
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { entryBytes } from '../group/lock-entries';
+import { LimitError, UnavailableError } from '../support/call-errors';
 import type { Cancel } from '../support/clock';
+import { isAbort } from '../support/errors';
 import { quoted } from '../support/text';
 import { MAX_CALLER_BYTES } from '../zookeeper/limits';
 import { nodeName } from '../zookeeper/node-name';
@@ -21,6 +21,7 @@ export class Locks implements QueueHost {
   readonly cleaner: LockCleaner;
   /** By the name of the lock. */
   private readonly queues = new Map<string, LockQueue>();
+  private readonly held = new Set<LockQueue>();
   private phase: 'open' | 'draining' | 'closed' = 'open';
   /** Of the entries that the callers have, or are about to make. */
   private bytes = 0;
@@ -89,6 +90,12 @@ export class Locks implements QueueHost {
   readonly wake = (): void => {
     for (const queue of this.queues.values()) queue.wake();
   };
+
+  setHeld(queue: LockQueue, isHeld: boolean): void {
+    if (isHeld) this.held.add(queue);
+    else this.held.delete(queue);
+    this.context.link.setHolding(this.held.size > 0);
+  }
 
   drop(queue: LockQueue): void {
     if (this.queues.get(queue.name) === queue) this.queues.delete(queue.name);

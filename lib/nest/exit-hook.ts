@@ -1,24 +1,28 @@
 import type { Replica } from '../replica';
-import type { Cancel } from '../support/clock';
+import { type Cancel, systemClock } from '../support/clock';
 
-/** Enough for the keeper's write. If it is not, the lease lapses by itself. */
-const RELEASE_MS = 50;
+/** Enough for some ten round trips to a distant ensemble. After that, the sessions expire by themselves. */
+const MAX_WAIT_MS = 2000;
+const POLL_MS = 2;
 
 /** One listener for all apps of the process, since Node warns of more than ten. */
 const replicas = new Set<Replica>();
 
 function onExit(): void {
-  const holdsSomething = [...replicas].some(
-    ({ leadership, claims }) => leadership.isLeader || claims.size > 0,
-  );
   for (const { leadership, link } of replicas) {
     leadership.abandon();
     link.announceDeath();
   }
-  if (holdsSomething) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RELEASE_MS);
+  const isClosing = ({ link }: Replica): boolean =>
+    link.client.connected && !link.deadlines.isClosed;
+  const untilMs = systemClock.monoMs() + MAX_WAIT_MS;
+  const neverSet = new Int32Array(new SharedArrayBuffer(4));
+  while ([...replicas].some(isClosing) && systemClock.monoMs() < untilMs) {
+    Atomics.wait(neverSet, 0, 0, POLL_MS);
+  }
 }
 
-/** In a container the keeper dies with the app, so the app gives it a moment to release first. */
+/** In a container the keeper dies with the app, so the app waits until the keeper has released all. */
 export function releaseOnExit(replica: Replica): Cancel {
   if (replicas.size === 0) process.on('exit', onExit);
   replicas.add(replica);

@@ -1,6 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
-import { JobExplorer } from './job.explorer';
 import { sessionOf } from '../group/layout';
 import type { Settings } from '../options';
 import { Replica } from '../replica';
@@ -15,6 +14,7 @@ import { releaseOnExit } from './exit-hook';
 import { Gate } from './gate';
 import { HookOrder } from './hook-order';
 import { JobRegistry } from './job-registry';
+import { JobExplorer } from './job.explorer';
 import { SETTINGS } from './tokens';
 import { WatchMode } from './watch-mode';
 
@@ -59,7 +59,8 @@ export class Lifecycle {
     this.declare();
     replica.open();
     this.order.whenBootstrapped(() => this.bootstrap());
-    this.cleanups.push(releaseOnExit(replica), () => this.registry.close());
+    if (!settings.standalone) this.cleanups.push(releaseOnExit(replica));
+    this.cleanups.push(() => this.registry.close());
 
     const problems = await Promise.all([this.awaitVerdict(), this.checkServer()]);
     const problem = problems.find((each) => each !== undefined);

@@ -6,7 +6,9 @@
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import type { GroupReader } from '../group/group';
+import { JobRecord } from '../jobs/record/records';
 import { within } from '../support/clock';
+import { nodeName } from '../zookeeper/node-name';
 import { ANY_VERSION, hasCode, ignoring } from '../zookeeper/protocol';
 import { decode, encode } from '../zookeeper/record';
 import { type JobScan, scanJobs, type Taker } from './job-scan';
@@ -137,5 +139,13 @@ export class Census {
     if (Buffer.byteLength(data) > MAX_SHARED_BYTES) return;
     const stat = await client.set(layout.census, data, ANY_VERSION).catch(ignoring('no-node'));
     if (!stat) await client.create(layout.census, data);
+    // `unschedule` deletes a count that may quote the schedule's error, but this one came later.
+    const jobs = count.tallies.flatMap(({ causes }) => causes.map(({ job }) => job));
+    const znodes = await Promise.all(
+      jobs.map((job) => client.get(`${layout.schedules}/${nodeName(job)}`)),
+    );
+    if (znodes.some((znode) => decode(JobRecord, znode?.data).record?.removed)) {
+      await client.delete(layout.census, ANY_VERSION);
+    }
   }
 }

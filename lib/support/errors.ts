@@ -39,7 +39,7 @@ function fitted(text: string, maxLength: number, maxBytes: number): string {
 /** The stacks of the same errors, in 8 KB. Other properties are left out: they may hold secrets. */
 export function stackText(thrown: unknown): string {
   const parts = unfold(thrown).map(({ error, relation }) => {
-    const [message, stack] = [messageOf(error), messageOf(read(error, 'stack') ?? '')];
+    const [message, stack] = [messageOf(error), messageOf(propertyOf(error, 'stack') ?? '')];
     const whole = stack.includes(message) ? stack : `${message}\n${stack}`.trim();
     return relation === undefined ? whole : `${relation}: ${whole}`;
   });
@@ -52,8 +52,10 @@ export function stackText(thrown: unknown): string {
  */
 export function originOf(thrown: unknown): string {
   const className =
-    thrown === undefined || thrown === null ? undefined : read(read(thrown, 'constructor'), 'name');
-  const [stack, message] = [read(thrown, 'stack'), messageOf(thrown)];
+    thrown === undefined || thrown === null
+      ? undefined
+      : propertyOf(propertyOf(thrown, 'constructor'), 'name');
+  const [stack, message] = [propertyOf(thrown, 'stack'), messageOf(thrown)];
   // A message may quote another stack.
   const lines = typeof stack === 'string' ? stack.replace(message, '').split('\n') : [];
   const frame = lines.find((line) => FRAME.test(line))?.trim();
@@ -65,18 +67,27 @@ export function originOf(thrown: unknown): string {
 }
 
 export function isAbort(thrown: unknown): boolean {
-  return read(thrown, 'name') === 'AbortError';
+  return propertyOf(thrown, 'name') === 'AbortError';
 }
 
 /** The line, and then the error itself, as Nest's scheduler gives it to the logger. */
 export function logFailure(log: Log, line: string, thrown: unknown): void {
   log.error(line);
-  if (typeof read(thrown, 'stack') !== 'string') return;
+  if (typeof propertyOf(thrown, 'stack') !== 'string') return;
   // A logger prints an error's text as it is, so one that could steer a terminal goes escaped.
   const lines = stackText(thrown).split(/\r?\n/);
   const escaped = lines.map((each) => each.split('\t').map(printable).join('\t'));
   const isPlain = escaped.every((each, index) => each === lines[index]);
   log.error(isPlain ? (thrown as Error) : escaped.join('\n'));
+}
+
+/** What was thrown, its `cause`, the cause of that, and so on. */
+export function causesOf(thrown: unknown): unknown[] {
+  const chain: unknown[] = [];
+  for (let error = thrown; error && chain.length < MAX_NESTED; error = propertyOf(error, 'cause')) {
+    chain.push(error);
+  }
+  return chain;
 }
 
 interface Nested {
@@ -89,7 +100,7 @@ function unfold(thrown: unknown): Nested[] {
   const visit = (error: unknown, relation?: Nested['relation']): void => {
     if (found.length >= MAX_NESTED || found.some((each) => each.error === error)) return;
     found.push({ error, relation });
-    const [members, cause] = [read(error, 'errors'), read(error, 'cause')];
+    const [members, cause] = [propertyOf(error, 'errors'), propertyOf(error, 'cause')];
     for (const member of Array.isArray(members) ? members.slice(0, MAX_NESTED) : []) {
       visit(member, 'Among them');
     }
@@ -100,7 +111,7 @@ function unfold(thrown: unknown): Nested[] {
 }
 
 /** Anything can be thrown, even an object whose getters throw. */
-function read(thrown: unknown, property: string): unknown {
+export function propertyOf(thrown: unknown, property: string | symbol): unknown {
   try {
     return Reflect.get(Object(thrown) as object, property);
   } catch {
@@ -109,7 +120,7 @@ function read(thrown: unknown, property: string): unknown {
 }
 
 export function messageOf(thrown: unknown): string {
-  const message = read(thrown, 'message') ?? thrown;
+  const message = propertyOf(thrown, 'message') ?? thrown;
   if (typeof message === 'string') return message;
   try {
     return inspect(thrown, { depth: 1 });

@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { unknownAmong } from '../support/call-errors';
 import { isUnfinished, outranksPause } from '../jobs/record/triggers';
 import { type Schedule, tryParse } from '../jobs/time/schedule';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
+import { unknownAmong } from '../support/call-errors';
 import { sleep } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { until } from '../support/wait';
@@ -105,19 +105,23 @@ export class ZkLeaderTester {
 
   /** Waits for what the job has due already, such as a trigger or a schedule whose `at` is past. */
   async settle(name: string): Promise<void> {
-    const { jobs, clock } = this.replica;
+    const { jobs, clock, link } = this.replica;
     const { time, network } = this.override;
     const release = clock.hold();
     this.postponed.delete(name);
     time.held.delete(name);
+    const settled = new AbortController();
+    // An outcome cannot be stored during an outage.
+    const outage = until([link], () => network.isDown, settled);
     try {
       do {
         await this.quiet();
         if (network.isDown) return;
-        await jobs.settle(name);
+        await Promise.race([jobs.settle(name), outage]);
         await sleep(clock, 1);
       } while (this.leader.isLeader && !time.held.has(name) && (await this.find(name)).hasWork);
     } finally {
+      settled.abort();
       release();
     }
   }

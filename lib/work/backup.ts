@@ -2,19 +2,19 @@
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import { MAX_SHARDS } from '../jobs/job';
-import { tryParse } from '../jobs/time/schedule';
+import { removed } from '../jobs/record/edits';
 import { JobRecord, JSON_TEXT, ShardRecord } from '../jobs/record/records';
 import { hasTicksToKeep, SchedulesRecord } from '../jobs/stored/expiry';
 import { HandlerRecord, storeHandler, switchHandler } from '../jobs/stored/handler-record';
 import { portable, type Shards } from '../jobs/stored/restore';
+import { tryParse } from '../jobs/time/schedule';
 import { MAX_JSON_BYTES } from '../support/json';
 import { NAME } from '../support/validation';
 import type { Znode } from '../zookeeper/protocol';
 import { readRecords } from '../zookeeper/read-records';
 import { decode, newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
-import { childrenOf } from './footprint';
-import { refuseOldPause } from './old-members';
+import { childrenOf, isShard } from './footprint';
 import type { ScheduleWriter } from './schedule-writer';
 
 const READ_AT_ONCE = 500;
@@ -114,17 +114,25 @@ async function savedOf(
     if (!znode || kind === 'empty') return [];
     if (record?.removed && !hasTicksToKeep(record, access.clock.wallMs())) return [];
     if (!record || znode.stat.mzxid === last?.stat.mzxid) return (listener.unreadable(segment), []);
+    if (record.removed) return [{ type: 'schedule', ...portable(withoutPast(record), []) }];
+
     const children = await childrenOf(access, { path, stat: znode.stat, record });
     const data = record.data ?? children.find(({ name }) => name === record.dataNode)?.data;
     last = znode;
     // Its data has just been replaced, or is lost.
     if (record.dataNode !== undefined && !v.is(JSON_TEXT, data)) continue;
     const shards = children.flatMap(({ name, data: text }): Shards => {
-      const shard = /^\d+$/.test(name) ? decode(ShardRecord, text).record : undefined;
+      const shard = isShard(name) ? decode(ShardRecord, text).record : undefined;
       return shard ? [[Number(name), shard]] : [];
     });
     return [{ type: 'schedule', ...portable(record, shards), data }];
   }
+}
+
+/** For a removed schedule, of which an earlier release has left the data in place. */
+function withoutPast(record: JobRecord): JobRecord {
+  const rest = { ...record, claim: undefined };
+  return removed(rest) ?? rest;
 }
 
 /** The first member makes `queue`, and nobody writes it, so its zxid and time are this group's alone. */
@@ -164,11 +172,13 @@ export class Importer {
     const { access } = this;
     await storeHandler(access, { name, waited }, signal);
     if (pausedAt === undefined || !this.isNewHere) return;
-    await refuseOldPause(access, name);
     await switchHandler(access, name, { isPaused: true, serverMs: pausedAt }, signal);
   }
 
-  addSchedule({ record, shards, data }: SavedSchedule): Promise<void> {
+  addSchedule(saved: SavedSchedule): Promise<void> {
+    const { record, shards, data }: Omit<SavedSchedule, 'type'> = saved.record.removed
+      ? { record: withoutPast(saved.record) }
+      : saved;
     const { name, handler, schedule } = record;
     return this.writer.store({
       name,

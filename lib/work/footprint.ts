@@ -22,6 +22,11 @@ export interface Child {
   readonly deletion: Write;
 }
 
+/** Whether the child of that name is the record of a shard. */
+export function isShard(name: string): boolean {
+  return /^\d+$/.test(name);
+}
+
 /** Of a job or a stored schedule: its shards, its data, and what earlier releases kept there. */
 export async function childrenOf(
   { client }: GroupAccess,
@@ -36,9 +41,7 @@ export async function childrenOf(
       data,
       stat: { dataBytes, version },
     } = znode;
-    const bytes = /^\d+$/.test(name)
-      ? weightOf(decode(ShardRecord, data).record, dataBytes)
-      : dataBytes;
+    const bytes = isShard(name) ? weightOf(decode(ShardRecord, data).record, dataBytes) : dataBytes;
     return [
       {
         name,

@@ -4,29 +4,15 @@
  */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { InvalidRequestError, UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
-import { announce } from '../group/commands';
 import { serverTimeMs } from '../group/server-time';
-import { sleep } from '../support/clock';
-import { quoted } from '../support/text';
-import { until } from '../support/wait';
-import { type Content, decode, newerFormat } from '../zookeeper/record';
-import { RecordNode } from '../zookeeper/record-node';
 import { ON_TIME_MS, START_WITHIN_MS } from '../jobs/job';
 import type { JobHistoryEntry } from '../jobs/job.types';
-import {
-  type Cancellation,
-  cancelled,
-  cancelledPart,
-  isMeant,
-  removed,
-  removedPart,
-} from '../jobs/record/edits';
+import { type Cancellation, cancelled, cancelledPart, isMeant } from '../jobs/record/edits';
 import { historyOf } from '../jobs/record/history';
 import { JobNode, type WriteOptions } from '../jobs/record/job-node';
-import { shownEntries } from '../jobs/record/shown-entries';
 import { JobRecord, type RunMark, type RunRecord, ShardRecord } from '../jobs/record/records';
+import { shownEntries } from '../jobs/record/shown-entries';
 import {
   hasLapsed,
   hasTrigger,
@@ -37,9 +23,15 @@ import {
   twinOf,
   withTrigger,
 } from '../jobs/record/triggers';
+import { InvalidRequestError, UnknownJobError } from '../support/call-errors';
+import { sleep } from '../support/clock';
+import { quoted } from '../support/text';
+import { until } from '../support/wait';
+import { type Content, decode, newerFormat } from '../zookeeper/record';
+import { RecordNode } from '../zookeeper/record-node';
 import { type LastFailure, readLastFailures, readTaskFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
-import { refuseOldShards } from './old-members';
+import { removeSchedule } from './removal';
 
 /** What the caller's own replica knows. */
 export interface LocalJobs {
@@ -99,8 +91,6 @@ export class JobAdmin {
     let twin: string | undefined;
     await retryBriefly(this.access, async (signal) => {
       const found = await this.require(name);
-      const isPartial = tick !== undefined && !request.fresh && found.record.shards !== undefined;
-      if (isPartial) await refuseOldShards(this.access, found.record);
       await this.edit(
         name,
         found,
@@ -211,9 +201,9 @@ export class JobAdmin {
 
   /** True if there was such a schedule. Once it has resolved, no run of the schedule starts. */
   unschedule(name: string): Promise<boolean> {
-    const { clock } = this.access;
+    const { access } = this;
     let found: Located | undefined;
-    return retryBriefly(this.access, async (signal) => {
+    return retryBriefly(access, async (signal) => {
       const { stored, declared, removed: rest } = await this.lookUp(name);
       if (!found && !stored && declared) {
         throw new InvalidRequestError(
@@ -221,26 +211,16 @@ export class JobAdmin {
           `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
         );
       }
-      // Whoever has just removed it may still be waiting for its runner.
-      found ??= stored ?? (rest?.record.claim && rest);
+      // Whoever has removed it may have died halfway, or may still be waiting for its runner.
+      found ??= stored ?? rest;
       if (!found) return false;
+      const claims = await removeSchedule(access, name, found.path, signal);
 
-      let last = found.record;
-      const marks: (RunMark | undefined)[] = [];
-      await this.edit(name, found, signal, (record) => removed((last = record)), {
-        mayBeGone: true,
-      });
-      const { serial, shards = last.shards ?? 0 } = last.claim?.deal ?? {};
-      if (serial === undefined) marks.push(last.claim);
-      await this.editParts(name, found.path, shards, signal, (record) => {
-        marks.push(record?.claim);
-        return removedPart(record, serial);
-      });
       // A runner that has yet to hear of this may still call the handler, but only for so long.
-      const waits = marks.map((mark) =>
-        !mark || this.local?.hasStarted(mark.id) ? 0 : (mark.startWithinMs ?? START_WITHIN_MS),
+      const waits = claims.map(({ id, startWithinMs = START_WITHIN_MS }) =>
+        this.local?.hasStarted(id) ? 0 : startWithinMs,
       );
-      if (waits.some(Boolean)) await sleep(clock, Math.max(...waits) * START_MARGIN);
+      if (waits.some(Boolean)) await sleep(access.clock, Math.max(...waits) * START_MARGIN);
       return !found.record.removed;
     });
   }
@@ -255,7 +235,7 @@ export class JobAdmin {
     { path }: Located,
     signal: AbortSignal,
     change: Change,
-    { mayBeGone = false, share }: Pick<WriteOptions, 'share'> & { mayBeGone?: boolean } = {},
+    { share }: Pick<WriteOptions, 'share'> = {},
   ): Promise<boolean> {
     const { client, layout } = this.access;
     const isDeclared = path.startsWith(layout.jobs);
@@ -265,14 +245,11 @@ export class JobAdmin {
       if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
       // Not the record that was just read: if it is gone, its claim must not come back.
       const current = record ?? (isDeclared ? this.local?.firstRecord(name) : undefined);
-      if (current && (!current.removed || mayBeGone)) return change(current, serverMs);
-      if (mayBeGone) return undefined;
+      if (current && !current.removed) return change(current, serverMs);
       throw new UnknownJobError(name);
     };
     if (!found && !isDeclared) return Boolean(apply({ kind: 'empty' }));
-    const isChanged = await node.update(apply, signal, { edited: name, share });
-    if (!isChanged) await announce(client, name);
-    return isChanged;
+    return node.update(apply, signal, { edited: name, share });
   }
 
   private async editParts(

@@ -1,7 +1,7 @@
-import { UnknownJobError } from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { serverTimeMs } from '../group/server-time';
 import { switchHandler } from '../jobs/stored/handler-record';
+import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
@@ -9,7 +9,6 @@ import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import type { JobAdmin } from './job-admin';
 import { requireHandler } from './look-up';
-import { refuseOldPause } from './old-members';
 
 export interface Steering {
   readonly access: GroupAccess;
@@ -40,7 +39,6 @@ export function setHandlerPaused(
 ): Promise<boolean> {
   return retryBriefly(access, async (signal) => {
     await requireHandler(access, name);
-    if (isPaused) await refuseOldPause(access, name);
     const serverMs = await serverTimeMs(access.client, access.layout);
     return switchHandler(access, name, { isPaused, serverMs }, signal);
   });

@@ -7,7 +7,6 @@ import { ticksToRetry } from '../jobs/record/reruns';
 import { hasTrigger, newTrigger, withTrigger } from '../jobs/record/triggers';
 import { InvalidRequestError, LimitError, UnknownJobError } from '../support/call-errors';
 import { typed } from '../support/validation';
-import { refuseOldShards } from './old-members';
 import type { Steering } from './pause';
 
 const EDITED_AT_ONCE = 500;
@@ -59,7 +58,6 @@ export async function retryJob(
   };
   await retryBriefly(access, async (signal) => {
     const found = await admin.require(name);
-    if (found.record.shards !== undefined) await refuseOldShards(access, found.record);
     await admin.edit(name, found, signal, change, { share: 'call' });
   });
   return count;

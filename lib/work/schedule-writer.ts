@@ -3,34 +3,27 @@
  * look at the members and its count of the schedules.
  */
 import Denque from 'denque';
-import {
-  InvalidRequestError,
-  LimitError,
-  UnavailableError,
-  UnknownJobError,
-} from '../support/call-errors';
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { GroupFullError } from '../group/budget';
-import { announce } from '../group/commands';
 import { announcedKeys, readGroup } from '../group/group';
 import { handlerKeys, taskKeys } from '../group/names';
 import { declaredKeys } from '../group/placement';
-import { isOld } from '../group/records';
 import { serverTimeMs } from '../group/server-time';
+import { MAX_IMPORTED, MAX_SCHEDULES } from '../jobs/job';
+import { JobNode, weightOf } from '../jobs/record/job-node';
+import { JobRecord } from '../jobs/record/records';
+import { DATA_PREFIX, type DataFields, dataFieldsOf } from '../jobs/stored/data';
+import type { ScheduleRequest } from '../jobs/stored/define-schedule';
+import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
+import { needsPin, withPin } from '../jobs/stored/replace';
+import { recordWith } from '../jobs/stored/restore';
+import { InvalidRequestError, LimitError, UnknownJobError } from '../support/call-errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
 import { decode, encode, newerFormat } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
-import { MAX_IMPORTED, MAX_SCHEDULES, MAX_SCHEDULES_BESIDE_OLD } from '../jobs/job';
-import { JobNode, weightOf } from '../jobs/record/job-node';
-import { JobRecord } from '../jobs/record/records';
-import { DATA_PREFIX, dataFieldsOf, type DataFields } from '../jobs/stored/data';
-import type { ScheduleRequest } from '../jobs/stored/define-schedule';
-import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
-import { needsPin, withPin } from '../jobs/stored/replace';
-import { recordWith } from '../jobs/stored/restore';
 import type { Collector } from './collector';
 import { bytesOf, childrenOf } from './footprint';
 
@@ -149,15 +142,8 @@ export class ScheduleWriter {
       return !problem || refuse(item, problem);
     });
 
-    const oldSessions = group.members.flatMap(({ record, session }) =>
-      isOld(record) ? session : [],
-    );
-    const hasOld = oldSessions.length > 0;
     const isImport = items.every(({ call }) => call.request.restored);
-    const limit = Math.min(
-      isImport ? MAX_IMPORTED : MAX_SCHEDULES,
-      hasOld ? MAX_SCHEDULES_BESIDE_OLD : Infinity,
-    );
+    const limit = isImport ? MAX_IMPORTED : MAX_SCHEDULES;
     if (survey.count > limit * NEARLY_FULL) this.collector?.prepare();
 
     while (items.length > 0) {
@@ -171,13 +157,12 @@ export class ScheduleWriter {
       );
       const outcomes = new Map(
         await Promise.all(
-          admitted.map(
-            async (item) => [item, await this.attempt(item, oldSessions, signal)] as const,
-          ),
+          admitted.map(async (item) => [item, await this.attempt(item, signal)] as const),
         ),
       );
       for (const outcome of outcomes.values()) if (hasCode(outcome, 'disconnected')) throw outcome;
-      const isUnpaid = (item: Item): boolean => outcomes.get(item) instanceof GroupFullError;
+      const isUnpaid = (item: Item): boolean =>
+        outcomes.get(item) instanceof GroupFullError || hasCode(outcomes.get(item), 'quota');
       items = items.filter((item) => {
         const outcome = outcomes.get(item) ?? 'not stored';
         return (
@@ -200,12 +185,8 @@ export class ScheduleWriter {
   }
 
   /** Gives any error, so that all writes of a round have ended before one is dealt with. */
-  private attempt(
-    item: Item,
-    oldSessions: string[],
-    signal: AbortSignal,
-  ): Promise<'stored' | 'not stored' | Error> {
-    const writing = this.write(item, oldSessions, signal);
+  private attempt(item: Item, signal: AbortSignal): Promise<'stored' | 'not stored' | Error> {
+    const writing = this.write(item, signal);
     item.found = undefined;
     return writing.then(
       (isStored) => (isStored ? 'stored' : 'not stored'),
@@ -235,11 +216,7 @@ export class ScheduleWriter {
   }
 
   /** False if the znode is not as it was found. */
-  private async write(
-    { call, node, found }: Item,
-    oldSessions: string[],
-    signal: AbortSignal,
-  ): Promise<boolean> {
+  private async write({ call, node, found }: Item, signal: AbortSignal): Promise<boolean> {
     const { request } = call;
     const { path } = node;
     const nowMs = this.local.timeOf(request.name);
@@ -268,14 +245,7 @@ export class ScheduleWriter {
     const oldData = children.find(({ name }) => name === old?.dataNode);
     const data = dataFieldsOf(request.data, oldData && old);
     let record = recordWith(request, data, found, nowMs)?.record;
-    if (!record) return announce(this.access.client, request.name).then(() => true);
-    const { claim } = old ?? {};
-    const mayRunOnOld = oldSessions.some((session) => claim?.deal ?? claim?.session === session);
-    if (mayRunOnOld && record.v !== old?.v && request.schedule.isExtended) {
-      throw new UnavailableError(
-        `Schedule ${quoted(request.name)} is running on a replica whose older nestjs-zk-leader could not read it any more. Try again after that run, or after the deploy.`,
-      );
-    }
+    if (!record) return true;
     if (old && needsPin(old, record) && (oldData || old.dataNode === undefined)) {
       record = withPin(record, { handler: old.handler, data: oldData?.data ?? old.data });
     }
@@ -303,9 +273,8 @@ function creationOf(
 }
 
 function tooMany({ name }: ScheduleRequest, limit: number): Error {
-  const until = limit < MAX_SCHEDULES ? ', until no replica has nestjs-zk-leader 0.2.0' : '';
   return new LimitError(
-    `Schedule ${quoted(name)} is one too many: the limit is ${limit} stored schedules${until}.`,
+    `Schedule ${quoted(name)} is one too many: the limit is ${limit} stored schedules.`,
   );
 }
 

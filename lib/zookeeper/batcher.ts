@@ -30,6 +30,8 @@ const WINDOW_SHARE = 1 / 4;
 /** Tells the group of edits, by writes that go into the same `multi`. */
 export interface Announcer {
   writesFor(names: string[]): Write[];
+  /** Takes their place where a quota refuses them. It adds no znode, and changes no length. */
+  writeWithoutRoom(): Promise<Write>;
   /** Makes the nodes that those writes have found missing. */
   prepare(): Promise<void>;
   /** Is given their results. The callers wait for it, and it does not reject. */
@@ -41,6 +43,8 @@ interface Call {
   readonly bytes: number;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
+  /** Set once a quota has refused the usual announcement of its batch. */
+  readonly announcement?: Write;
 }
 
 type Kind = 'reads' | 'writes' | 'single';
@@ -163,7 +167,11 @@ export class Batcher {
     }));
     const starts = transactions.map((each) => writes.push(...each.writes) - each.writes.length);
     const end = writes.length;
-    if (names.length > 0) writes.push(...this.announcer.writesFor(names));
+    const { announcer } = this;
+    const { announcement } = calls[0]!;
+    if (names.length > 0) {
+      writes.push(...(announcement ? [announcement] : announcer.writesFor(names)));
+    }
 
     let results: unknown[];
     try {
@@ -172,11 +180,7 @@ export class Batcher {
     } catch (error) {
       const { index } = error as ZkError;
       if (index === undefined || hasCode(error, 'disconnected')) throw error;
-      if (index >= end) {
-        if (!hasCode(error, 'no-node')) throw error;
-        await this.announcer.prepare();
-        return this.sendAgain(calls);
-      }
+      if (index >= end) return this.sendAgain(await this.afterFailedAnnouncement(calls, error));
       const failed =
         index < guards.length
           ? transactions.findIndex(({ guard }) => guard === guards[index])
@@ -187,7 +191,7 @@ export class Batcher {
       const first = [...calls.slice(0, failed), ...calls.slice(failed + 1, middle)];
       return this.sendAgain(first, calls.slice(middle));
     }
-    const tidying = names.length > 0 && this.announcer.written(results.slice(end));
+    const tidying = names.length > 0 && !announcement && announcer.written(results.slice(end));
     if (tidying) await tidying;
     for (const [index, { request, resolve }] of calls.entries()) {
       const start = starts[index]!;
@@ -195,6 +199,21 @@ export class Batcher {
         request.op === 'set' ? results[start] : results.slice(start, starts[index + 1] ?? end),
       );
     }
+  }
+
+  /** Gives the calls to send again. Those that announce nothing, such as claims, are always among them. */
+  private async afterFailedAnnouncement(calls: Call[], error: unknown): Promise<Call[]> {
+    if (hasCode(error, 'quota') && !calls[0]!.announcement) {
+      const announcement = await this.announcer.writeWithoutRoom();
+      return calls.map((call) => ({ ...call, announcement }));
+    }
+    const failure = hasCode(error, 'no-node')
+      ? await this.announcer.prepare().catch((refusal: unknown) => refusal)
+      : error;
+    if (failure === undefined) return calls;
+    const isEdit = ({ request }: Call): boolean => transactionOf(request).edited !== undefined;
+    for (const { reject } of calls.filter(isEdit)) reject(failure);
+    return calls.filter((call) => !isEdit(call));
   }
 
   private sendAgain(...batches: Call[][]): void {

@@ -30,7 +30,7 @@ class SharedConnection extends EventEmitter<{ change: [] }> {
  */
 export class ZkClient {
   constructor(
-    private readonly send: Send,
+    readonly send: Send,
     private readonly connection = new SharedConnection().setMaxListeners(0),
   ) {}
 

@@ -3,7 +3,7 @@
  * the side, with no session and no credentials, and later failures are reported with the answer.
  */
 import { sleep, systemClock as clock } from '../support/clock';
-import { type ConnectParameters, type Connector, type Ending, formatAddress } from './protocol';
+import { type Connector, type ConnectParameters, type Ending, formatAddress } from './protocol';
 import type { Resolver } from './resolver';
 import { dial, refusalOf } from './socket/dial';
 
@@ -51,7 +51,7 @@ async function diagnose(
   // socket would be given.
   await sleep(clock, 1);
   const address = await resolver.latest(server.host);
-  const { text, error } = await askStatus(parameters, address);
+  const { text, error, isTls, isHungUp } = await askStatus(parameters, address);
   if (text.includes('READ-ONLY mode')) {
     return ['broken', 'it is read-only, since its ensemble has no quorum. Start the other servers'];
   }
@@ -61,11 +61,19 @@ async function diagnose(
   if (text.startsWith('HTTP/')) {
     return ['refused', 'it is an HTTP server. Connect to the clientPort of ZooKeeper'];
   }
-  if (error?.syscall === 'connect') return ['broken', error.message];
+  // A server that hangs up at once may do so before the connection is reported as made.
+  const isReset = error?.code === 'EPIPE' || error?.code === 'ECONNRESET';
+  if (error?.syscall === 'connect' && !isReset) return ['broken', error.message];
   if (text !== '') return undefined;
 
   const other = await askStatus({ ...parameters, tls: tls ? undefined : {} }, address);
   if (!tls && other.isTls) return ['refused', 'that port wants TLS. Set "tls" (ZK_TLS)'];
+  if (other.text === '' && !other.isTls && !isTls && isHungUp) {
+    return [
+      'broken',
+      'it hangs up without an answer, as a server does to an address that is over its maxClientCnxns',
+    ];
+  }
   if (!tls || !/zookeeper/i.test(other.text)) return undefined;
   return ['refused', 'that port has no TLS. Connect to its secureClientPort, or unset "tls"'];
 }
@@ -73,13 +81,18 @@ async function diagnose(
 interface Answer {
   text: string;
   isTls: boolean;
+  /** False if it was this end that gave up. */
+  isHungUp: boolean;
   error?: NodeJS.ErrnoException;
 }
 
 async function askStatus({ server, tls }: ConnectParameters, address: string): Promise<Answer> {
   const socket = await dial(server, address, tls);
-  const answer: Answer = { text: '', isTls: false };
-  const cancel = clock.after(PROBE_TIMEOUT_MS, () => socket.destroy());
+  const answer: Answer = { text: '', isTls: false, isHungUp: true };
+  const cancel = clock.after(PROBE_TIMEOUT_MS, () => {
+    answer.isHungUp = false;
+    socket.destroy();
+  });
   socket.on('secureConnect', () => (answer.isTls = true));
   socket.on('error', (error) => {
     answer.error = error;

@@ -73,6 +73,7 @@ export type ZkErrorCode =
   | 'not-empty'
   | 'no-auth'
   | 'refused'
+  | 'quota'
   | 'local-session'
   | 'throttled'
   | 'too-large'
@@ -87,6 +88,7 @@ const EXPLANATIONS: Record<ZkErrorCode, string> = {
   'no-auth':
     'access denied. Set "auth" (ZK_AUTH) or "sasl" (ZK_SASL) to the user:password that the group was created with',
   refused: 'the server refused the request; see its log',
+  quota: 'the hard limit of a quota is reached. Remove schedules, or have the quota raised',
   'local-session':
     'the server gives local sessions, which can have no ephemeral znode. Set localSessionsUpgradingEnabled=true on it',
   throttled: 'the server is overloaded, and is turning requests away',

@@ -146,6 +146,11 @@ export class RecordNode<T extends object> {
       return undefined;
     } catch (error) {
       this.forget();
+      const freedBytes = base.stat.dataBytes - Buffer.byteLength(text);
+      if (hasCode(error, 'quota') && freedBytes > 0) {
+        // Over its quota of bytes, a server refuses each change of length, also to a shorter one.
+        return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, along);
+      }
       if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
       const current = await client.persist(async () => {
         // The write may still be on its way. Using up its version shuts it out.
@@ -156,7 +161,7 @@ export class RecordNode<T extends object> {
         await client.sync(path);
         return this.find();
       }, signal);
-      if (!current?.record || encode(current.record) !== text) return undefined;
+      if (!current?.record || encode(current.record) !== text.trimEnd()) return undefined;
       return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
     }
   }

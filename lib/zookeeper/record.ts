@@ -3,7 +3,7 @@ import { UnavailableError } from '../support/call-errors';
 import type { Znode } from './protocol';
 
 const FIRST_FORMAT = 1;
-/** Only a stored schedule that 0.2.0 would misread has it. */
+/** Only a stored schedule with dates, `L`, `#` or `?` has it. */
 export const NEWEST_FORMAT = 2;
 const Json = v.pipe(v.string(), v.parseJson());
 const decoded = new WeakMap<Znode, unknown>();

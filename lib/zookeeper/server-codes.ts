@@ -20,7 +20,7 @@ const DEFINITE: Partial<Record<number, ZkErrorCode>> = {
   [-111]: 'not-empty',
   [-114]: 'refused', // invalid ACL
   [-120]: 'local-session',
-  [-125]: 'refused', // quota
+  [-125]: 'quota',
   [-127]: 'throttled',
 };
 const SESSION_EXPIRED = -112;

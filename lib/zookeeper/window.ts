@@ -8,6 +8,11 @@ import type { Request } from './protocol';
 const MIN_BYTES = 8 * 1024;
 const FIRST_BYTES = 64 * 1024;
 const MAX_BYTES = 512 * 1024;
+/**
+ * A link may narrow at any moment, and all that is in flight then has to cross it before a renewal
+ * can. At 0.5 MB/s, this many bytes for each millisecond of the lease take a quarter of the lease.
+ */
+const MAX_BYTES_PER_LEASE_MS = 128;
 /** The share of a lease that requests may spend in line. */
 const DELAY_SHARE = 1 / 16;
 /** A request's headers, and those of its reply. */
@@ -16,6 +21,8 @@ const OVERHEAD_BYTES = 200;
 /** A request that has yet to be answered. */
 export interface Flight {
   readonly bytes: number;
+  /** All that was in flight when it was sent, itself included. */
+  readonly bytesAhead: number;
   readonly sentAtMs: number;
 }
 
@@ -24,7 +31,6 @@ export class Window {
   /** What a read is expected to bring: it follows large replies at once, and small ones slowly. */
   private readBytes = 2048;
   private bytesInFlight = 0;
-  private shrunkAtMs = 0;
   private quickestMs = Infinity;
 
   constructor(
@@ -49,21 +55,21 @@ export class Window {
 
   enter(bytes: number): Flight {
     this.bytesInFlight += bytes;
-    return { bytes, sentAtMs: this.clock.monoMs() };
+    return { bytes, bytesAhead: this.bytesInFlight, sentAtMs: this.clock.monoMs() };
   }
 
-  /** The window doubles in a round trip while it is in use and nothing waits, and halves if not. */
+  /** The window doubles in a round trip while it is in use and nothing waits, and else shrinks to what the delay allows. */
   answered(flight: Flight): void {
     const allowedMs = this.leaseMs * DELAY_SHARE;
     const { bytes, sentAtMs } = flight;
     const nowMs = this.clock.monoMs();
     this.quickestMs = Math.min(this.quickestMs, nowMs - sentAtMs);
     const delayMs = nowMs - sentAtMs - this.quickestMs;
-    if (delayMs > allowedMs && sentAtMs > this.shrunkAtMs) {
-      this.bytes = Math.max(this.bytes / 2, MIN_BYTES);
-      this.shrunkAtMs = nowMs;
+    if (delayMs > allowedMs) {
+      const fittingBytes = (flight.bytesAhead * allowedMs) / delayMs;
+      this.bytes = Math.max(Math.min(this.bytes, fittingBytes), MIN_BYTES);
     } else if (delayMs < allowedMs / 2 && this.bytesInFlight > this.bytes / 2) {
-      this.bytes = Math.min(this.bytes + bytes, MAX_BYTES);
+      this.bytes = Math.min(this.bytes + bytes, MAX_BYTES, this.leaseMs * MAX_BYTES_PER_LEASE_MS);
     }
     this.bytesInFlight -= bytes;
   }

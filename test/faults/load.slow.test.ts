@@ -57,6 +57,24 @@ test('failing jobs and a listing on a narrow link end no term', async ({ group, 
   expect(master.all('state').filter(({ connection }) => connection !== 'connected')).toEqual([]);
 });
 
+test('a link that narrows at once under failing jobs ends no term', async ({ group, expect }) => {
+  const job = { name: 'job', copies: 600, timed: true, added: true, error: LONG_ERROR };
+  await seedHistories(group, { ...job, cron: '* * * * * *' }, (age) =>
+    `${age % 2}${LONG_ERROR}`.slice(0, 300),
+  );
+  const [master] = await group.addMany(1, { ...many, jobs: [job], linked: { delayMs: 10 } });
+  const { link } = master;
+  for (let round = 0; round < 2; round++) {
+    const ticks = master.all('tick').length;
+    link.bytesPerSecond = Infinity;
+    await until(() => master.all('tick').length >= ticks + 3);
+    link.bytesPerSecond = 500_000;
+    link.requests = [];
+    await until(() => link.requests.reduce((sum, { bytes }) => sum + bytes, 0) > 2e6);
+  }
+  expect(master.all('role')).toMatchObject([{ isLeader: true }]);
+});
+
 test('10,000 failing jobs with full histories run, and list, in a 256 MB heap', async ({
   group,
   expect,

@@ -1,5 +1,7 @@
-/** This code and 0.2.0 in one group, as in a deploy and its rollback. */
+/** This code and 0.3.0 in one group, as in a deploy and its rollback. */
 import { execFile } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import fc from 'fast-check';
@@ -8,8 +10,8 @@ import { Schedule } from '#lib/jobs/time/schedule';
 import { anyExpression, change, expression, nearby } from '../jobs/expressions';
 import { cli } from '../operate/cli';
 import { runningOf } from '../support/history';
+import { Group } from '../support/group';
 import { buildReleased } from '../support/released';
-import { seedSchedules } from '../support/seed';
 import { test, until } from '../support/test';
 
 const library = buildReleased();
@@ -21,7 +23,7 @@ const expectNoComplaint = (group, expect) =>
     /unreadable|newer format/,
   );
 
-describe.runIf(library).concurrent('beside 0.2.0', () => {
+describe.runIf(library).concurrent('beside 0.3.0', () => {
   test('all kinds of work go there and back, and no tick or entry is lost or doubled', async ({
     group,
     expect,
@@ -78,35 +80,6 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expectNoComplaint(group, expect);
   });
 
-  test('a schedule with dates or new syntax is left alone by it, and runs on time here', async ({
-    group,
-    expect,
-  }) => {
-    const config = { handlers: [{ name: 'report' }] };
-    const [old] = await group.addMany(1, { ...config, library });
-    const [next] = await group.addMany(1, config);
-    const startAt = Date.now() + 1234;
-    const timings = {
-      phased: { everyMs: 1000, startAt: new Date(startAt) },
-      ended: { everyMs: 1000, endAt: new Date(0) },
-      later: { cron: '* * * * * *', startAt: '2099-01-01T00:00Z' },
-      last: { cron: '* * * L 2 ?', startAt: '2099-01-01T00:00Z' },
-      plain: { everyMs: 1000 },
-    };
-    for (const entry of Object.entries(timings))
-      await next.run(
-        ({ jobs }, [name, timing]) => jobs.schedule(name, { handler: 'report', ...timing }),
-        entry,
-      );
-    await until(() => old.all('start', 'plain').length >= 3);
-    old.signal('SIGKILL');
-    await until(() => next.all('start', 'phased').length >= 2);
-    const namesOf = (replica) => new Set(replica.all('start').map(({ job }) => job));
-    expect(namesOf(old)).toEqual(new Set(['plain']));
-    expect([...namesOf(next)].filter((name) => name !== 'plain')).toEqual(['phased']);
-    expect(next.all('start', 'phased').filter(({ tick }) => (tick - startAt) % 1000)).toEqual([]);
-  });
-
   test("each obeys the other's triggers, pauses and cancels", async ({ group, expect }) => {
     const jobsOf = (side) => [{ name: side, cron: YEARLY, holds: true }];
     const old = await group.add({ library, jobs: jobsOf('old') });
@@ -133,10 +106,7 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expectNoComplaint(group, expect);
   });
 
-  test('what it would get wrong is refused, and what is new in a record does not trouble it', async ({
-    group,
-    expect,
-  }) => {
+  test('it carries on with a tick that has failed here', async ({ group, expect }) => {
     const setUp = ({ define, MasterCron, report }) => {
       define('whole', [MasterCron('0 0 1 1 *', { name: 'whole' })], async (run) => {
         report('seen', { checkpoint: run.lastCheckpoint, data: run.data });
@@ -156,9 +126,10 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
 
     const [old] = await group.addMany(1, { setUp, library });
     await fresh.run(({ leader }) => leader.leave());
-    await expect(fresh.run(runOnce, ['split', { scheduledAt: split.scheduledAt }])).rejects.toThrow(
-      'is also on a replica whose older nestjs-zk-leader would run every shard again',
-    );
+    expect(await fresh.run(runOnce, ['split', { scheduledAt: split.scheduledAt }])).toMatchObject({
+      error: 'shard 1: no',
+      replica: 'r1',
+    });
     expect(await fresh.run(runOnce, ['whole', { scheduledAt: whole.scheduledAt }])).toMatchObject({
       outcome: 'succeeded',
       replica: 'r1',
@@ -191,34 +162,7 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     expectNoComplaint(group, expect);
   });
 
-  test('the 10,001st schedule is refused until it has left', async ({ group, expect }) => {
-    const scheduleOf = () => ({ time: YEARLY, zone: 'UTC' });
-    const [fresh] = await group.addMany(1, { handlers: [{ name: 'report' }] });
-    const [old] = await group.addMany(1, { library });
-    await seedSchedules(group, {
-      handler: 'report',
-      count: 10_000,
-      fromMs: Date.now(),
-      scheduleOf,
-    });
-    const store = () =>
-      fresh.run(({ jobs }, cron) => jobs.schedule('more', { handler: 'report', cron }), YEARLY);
-    await expect(store()).rejects.toThrow(
-      'the limit is 10000 stored schedules, until no replica has nestjs-zk-leader 0.2.0',
-    );
-    old.signal('SIGKILL');
-    await until(() =>
-      store().then(
-        () => true,
-        () => false,
-      ),
-    );
-  });
-
-  test("a handler's pause is refused until it has left, and it runs what a retry asks for", async ({
-    group,
-    expect,
-  }) => {
+  test("it runs what a retry asks for, and heeds a handler's pause", async ({ group, expect }) => {
     const handlers = [{ name: 'report', error: 'no ledger', timed: 1 }];
     const [old] = await group.addMany(1, { library, handlers });
     const [fresh] = await group.addMany(1, { handlers });
@@ -229,15 +173,17 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
       { replica: 'r0', triggered: true },
       { replica: 'r0' },
     ]);
-    expect((await cli(group, ['status'])).out).toMatch(/^\w{7} +report +1 +failed\n.*no ledger/m);
+    expect((await cli(group, ['status'])).out).toMatch(
+      /^\w{7} +report +1 +Error at .*\n.*no ledger/m,
+    );
 
-    const pause = () => cli(group, ['pause', '--handler', 'report', '--yes']);
-    expect(await pause()).toMatchObject({
-      code: 1,
-      err: expect.stringContaining('would not heed its pause'),
+    expect((await cli(group, ['pause', '--handler', 'report', '--yes'])).code).toBe(0);
+    await fresh.run(({ jobs }) => jobs.schedule('b', { handler: 'report', at: new Date() }));
+    await fresh.run(async ({ jobs }) => (await jobs.trigger('a')).ended());
+    expect(await old.run(({ jobs }) => jobs.get('b'))).toMatchObject({
+      state: 'paused',
+      history: [],
     });
-    old.signal('SIGKILL');
-    await until(async () => (await pause()).code === 0);
     expectNoComplaint(group, expect);
   });
 
@@ -265,6 +211,43 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
     await until(() => old.isLeader);
   });
 
+  test('the data that its unschedule has left is in no backup, and a second call erases it', async ({
+    group,
+    expect,
+    onTestFinished,
+  }) => {
+    const config = { handlers: [{ name: 'report' }] };
+    const [old] = await group.addMany(1, { ...config, library });
+    const [fresh] = await group.addMany(1, config);
+    await old.run(({ jobs }) =>
+      jobs.schedule('job', { handler: 'report', at: new Date(), data: 'ada@example.com' }),
+    );
+    await until(() => old.last('end'));
+    await old.run(({ jobs }) => jobs.unschedule('job'));
+    const inspector = group.inspector();
+    const recordIn = async ({ root }) => (await inspector.get(`${root}/schedules/job`)).data;
+    expect(await recordIn(group)).toMatch('ada@');
+    expect((await cli(group, ['export'])).out).not.toMatch('ada@');
+
+    const other = new Group(group.connect);
+    const file = join(tmpdir(), `${other.name}.jsonl`);
+    onTestFinished(() => rmSync(file));
+    const args = [
+      join(library, 'cli/main.js'),
+      'export',
+      '-c',
+      group.connect,
+      '--name',
+      group.name,
+    ];
+    writeFileSync(file, (await run(process.execPath, args)).stdout);
+    expect((await cli(other, ['import', file])).code).toBe(0);
+    expect(await recordIn(other)).not.toMatch('ada@');
+
+    expect(await fresh.run(({ jobs }) => jobs.unschedule('job'))).toBe(false);
+    expect(await recordIn(group)).not.toMatch('ada@');
+  });
+
   test('a retry that it takes over keeps its record whole', async ({ group, expect }) => {
     const config = { handlers: [{ name: 'report', options: { retries: 2 } }], shutdownHooks: true };
     const [fresh] = await group.addMany(1, { ...config, options: { drainTimeoutMs: 0 } });
@@ -285,7 +268,7 @@ describe.runIf(library).concurrent('beside 0.2.0', () => {
 });
 
 test.runIf(library)(
-  'every expression that 0.2.0 takes has the ticks of 0.2.0, in any zone',
+  'every expression that 0.3.0 takes has the ticks of 0.3.0, in any zone',
   ({ expect }) => {
     const released = require(join(library, 'jobs/time/schedule.js')).Schedule;
     const zones = fc.constantFrom(

@@ -115,7 +115,7 @@ describe('a schedule with dates', () => {
       expect(ticks.filter((tick) => tick === +timing.startAt)).toHaveLength(1);
 
       await app.call('unschedule', 'sync:1');
-      await virtual.pass(130_000);
+      await virtual.pass(end === 'removed' ? 130_000 : 600_000);
       await storeOther();
     },
   );

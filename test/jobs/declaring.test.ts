@@ -79,3 +79,17 @@ describe('in SchedulerRegistry', () => {
     expect(logs.join()).toMatch('JobsService.trigger()');
   });
 });
+
+test.for([
+  ['0 9 * * H#2', 'H'],
+  ['0 9 * * mon#1,h(1-5)#2', 'H'],
+  ['0 9 * * H/7#2', 'H'],
+  ['every 99999999999999999999 ms', '366 days'],
+  ['every 31622400001 ms', '366 days'],
+])('the expression "%s" is refused, for %s', async ([cron, cause], { boot, expect }) => {
+  const { jobs } = await boot({ zk: standalone });
+  const refusal = new RegExp(`is not valid \\(.*${cause}`);
+  expect(() => jobs.add('job', cron, () => {})).toThrow(refusal);
+  await expect(jobs.schedule('job', { handler: 'any', cron })).rejects.toThrow(refusal);
+  jobs.add('job', '0 9 * * THU#2', () => {});
+});

@@ -109,7 +109,12 @@ test('a long listing over a slow link makes no tick late', async ({ virtual }) =
 test.for(range(13, 1))(
   'a replica that freezes %i steps into a split does not bring its schedule back',
   async (steps, { virtual }) => {
-    onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+    onTestFinished(
+      virtual.limit({
+        'jobs/job': { MAX_SCHEDULES: 1 },
+        'jobs/stored/expiry': { REMEMBERED_FOR_MS: 0 },
+      }),
+    );
     const { config, runs } = reports({ shards: 2 });
     const [master, frozen] = [await virtual.add(config), await virtual.add(config)];
     virtual.ensemble.onWrite = ({ data }) => {

@@ -11,8 +11,14 @@ function reminders(options = {}, work = (_run, _app): unknown => {}) {
   return { runs, config: { handlers: { remind: { ...options, run } } } };
 }
 const optionsOf = (atMs, data?) => ({ handler: 'remind', at: new Date(atMs), data });
+/** One-offs then make room at once, as they otherwise do after ten minutes. */
 const limitTo = (virtual, MAX_SCHEDULES) =>
-  onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES } }));
+  onTestFinished(
+    virtual.limit({
+      'jobs/job': { MAX_SCHEDULES },
+      'jobs/stored/expiry': { REMEMBERED_FOR_MS: 0 },
+    }),
+  );
 
 describe('a one-off never runs twice:', () => {
   test('when more than fit are stored at each boot, or a day later', async ({ virtual }) => {
@@ -278,3 +284,30 @@ test.for([-5000, 60_000])(
     expect(runs.filter(({ scheduledAt }) => +scheduledAt === tick)).toHaveLength(1);
   },
 );
+
+test.for([
+  { what: 'bytes', limits: { 'zookeeper/limits': { TIGHT_BYTES: 1 } }, refusals: 0 },
+  { what: 'places', limits: { 'jobs/job': { MAX_SCHEDULES: 60 } }, refusals: 40 },
+])('now is never too old in a group that is short of $what', async (each, { virtual }) => {
+  onTestFinished(virtual.limit(each.limits));
+  const { runs, config } = reminders();
+  const app = await virtual.add(config);
+  const options = optionsOf(virtual.nowMs);
+  const refusals = [];
+  for (const index of range(100))
+    await app.call('schedule', `r${index}`, options).catch(({ name }) => refusals.push(name));
+  await virtual.pass(1000);
+  expect(refusals).toEqual(Array(each.refusals).fill('LimitError'));
+  expect(runs).toHaveLength(100 - each.refusals);
+});
+
+test('a one-off makes room ten minutes after its time, and no sooner', async ({ virtual }) => {
+  onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+  const app = await virtual.add(reminders().config);
+  const store = (name) => app.call('schedule', name, optionsOf(virtual.nowMs));
+  await store('first');
+  await virtual.pass(599_000);
+  await expect(store('second')).rejects.toThrow('one too many');
+  await virtual.pass(2000);
+  await store('second');
+});

@@ -1,6 +1,9 @@
 /** What a handler can say of its next attempt, on the virtual clock. */
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { InvalidRequestError, NonRetryableError, RetryAfterError } from 'nestjs-zk-leader';
 import { describe, expect } from 'vitest';
+import { plant } from '../simulation/search';
 import { MINUTE_MS, test } from '../support/virtual';
 
 /** Each attempt at "a" throws the next of `errors`. */
@@ -34,6 +37,48 @@ test('NonRetryableError fails the tick with no further attempt', async ({ virtua
     state: 'failing',
     lastRun: { error: 'closed: 410' },
   });
+});
+
+/** The errors of a second copy of the package. */
+function secondCopy() {
+  const dist = plant([[], [], []]);
+  const errors = require(join(dist, 'jobs/retry.errors.js'));
+  rmSync(dist, { recursive: true });
+  return errors;
+}
+
+test.for<[string, (name: string, argument) => unknown]>([
+  ['from a second copy of the package', (name, argument) => new (secondCopy()[name])(argument)],
+  [
+    'as a subclass from a second copy',
+    (name, argument) =>
+      new (
+        class extends secondCopy()[name] {
+          name = 'Own';
+        } as any
+      )(argument),
+  ],
+  [
+    "as the cause of another error's cause",
+    (name, argument) => {
+      const cause = new { NonRetryableError, RetryAfterError }[name](argument);
+      return new Error('outer', { cause: new Error('inner', { cause }) });
+    },
+  ],
+])('both errors are heeded %s', async ([, make], { virtual }) => {
+  const errors = [make('RetryAfterError', 30_000), make('NonRetryableError', 'closed')];
+  const { app, store, gaps } = await sending(virtual, errors, { retries: 5 });
+  await store('a');
+  await virtual.pass(MINUTE_MS);
+  expect([await outcomesOf(app), gaps()]).toEqual([['postponed', 'failed'], [30]]);
+});
+
+test('of the two in one chain of causes, the outer is heeded', async ({ virtual }) => {
+  const error = new NonRetryableError('enough', { cause: new RetryAfterError(1000) });
+  const { app, store } = await sending(virtual, [error], { retries: 5 });
+  await store('a');
+  await virtual.pass(MINUTE_MS);
+  expect(await outcomesOf(app)).toEqual(['failed']);
 });
 
 describe('a backoff', () => {

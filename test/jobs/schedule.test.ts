@@ -180,6 +180,14 @@ test.for([
   expect(() => Schedule.of({ time, zone: 'UTC' })).toThrow();
 });
 
+test('an H that is stored already is the same weekday each time that it is read', () => {
+  // The spellings differ, so that each is parsed by itself.
+  const ticks = ['h#2', 'H#2', 'h#02', 'H#02', 'h#002', 'H#002'].map((weekday) =>
+    Schedule.of({ time: `0 9 * * ${weekday}`, zone: 'UTC' }).next(Date.UTC(2027, 0)),
+  );
+  expect(new Set(ticks).size).toBe(1);
+});
+
 test('dates bound the ticks, both inclusive, and an interval counts from its start', () => {
   const time = fc.constantFrom('*/7 * * * * *', 'every 1000 ms', 'every 7001 ms');
   const offset = fc.oneof(

@@ -238,6 +238,7 @@ describe.concurrent('doctor', () => {
       'server warning',
       'server ok',
       'session ok',
+      'connections ok',
       'access ok',
       'latency ok',
       'clock ok',

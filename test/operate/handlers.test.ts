@@ -1,5 +1,5 @@
 /** Stored schedules by their handler, on the command line and in the health check. */
-import { OnJob } from 'nestjs-zk-leader';
+import { JobsService, OnJob } from 'nestjs-zk-leader';
 import { ZkLeaderHealthIndicator, ZkLeaderHealthModule } from 'nestjs-zk-leader/health';
 import { ZkLeaderTester, ZkLeaderTestingModule } from 'nestjs-zk-leader/testing';
 import { describe } from 'vitest';
@@ -154,5 +154,29 @@ test('one replica counts a large group for all, and none watches its schedules',
   link.requests = [];
   expect(await counted(second)).toBe(6000);
   expect(link.requests.filter(({ text }) => text.includes('/schedules'))).toEqual([]);
+  await inspector.deleteSchedules(group.root);
+});
+
+test('the shared count does not go on quoting the error of a schedule that is removed', async ({
+  group,
+  web,
+  expect,
+}) => {
+  const seed = (fields) =>
+    seedSchedules(group, {
+      handler: 'report',
+      fromMs: Date.now(),
+      scheduleOf: () => ({ time: RARELY, zone: 'UTC' }),
+      ...fields,
+    });
+  await seed({ count: 5001 });
+  await seed({ count: 1, prefix: 'ada', error: 'no mailbox for ada@example.com' });
+  const { app } = await web({ zk: { autoJoin: false, leaseMs: 20_000 } });
+  const inspector = group.inspector();
+  const census = async () => (await inspector.get(`${group.root}/census`))?.data ?? '';
+  await app.get(LocalGroup).feed.read(60_000);
+  expect(await until(census)).toMatch('ada@');
+  await app.get(JobsService).unschedule('ada-0');
+  expect(await census()).not.toMatch('ada@');
   await inspector.deleteSchedules(group.root);
 });

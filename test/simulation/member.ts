@@ -138,6 +138,7 @@ export class Member {
     const end = checker.started(this, app, run);
     // Short once the faults are over, so that a backlog can be seen to clear.
     const workMs = timeline.now < scenario.calmFromMs ? job.workMs : 0;
+    this.world.runs(this, workMs);
     if (job.retries > 0) checker.checkpointing(run);
     if (workMs > 0) {
       await new Promise((resolve) => {
@@ -167,6 +168,7 @@ export class Member {
       toApp.push(() => app.deliver(() => listener.exited('killed')));
     };
     let deadlines = {};
+    let isHolding = true;
     const guarded = new Set<string>();
     const connector = (parameters, events) => {
       const route = guarded.has(parameters.resume?.id) ? this.guardRoute : this.route;
@@ -174,6 +176,7 @@ export class Member {
     };
     const receive = library.serveApp({
       share: (newest) => (deadlines = newest),
+      isAppHolding: () => isHolding,
       chooseClient: () => ({ connector, label: 'sim' }),
       clock: keeper.clock,
       random: timeline.random,
@@ -191,6 +194,6 @@ export class Member {
       app.isAlive = false;
       send({ type: 'close', died: true });
     };
-    return { send, kill, peek: () => deadlines };
+    return { send, kill, peek: () => deadlines, setHolding: (value) => (isHolding = value) };
   }
 }

@@ -83,6 +83,15 @@ export const IN_THE_PROTOCOL = {
     'attempt: attempt + 1, checkpoint: undefined',
     'checkpoints last',
   ],
+  'a claim that only a connection which is cut can remove': [
+    'link/run-client.js',
+    [
+      'isCutOff() ? sendThrough(keeper, request) : own.send(request)',
+      'this.isCutOff() ? this.keeper',
+    ],
+    ['own.send(request)', 'false ? this.keeper'],
+    'jobs carry on',
+  ],
   'ticks passed over without a record': [
     'jobs/record/draft.js',
     'draft.add({ ...row',
@@ -136,7 +145,7 @@ export const IN_THE_SERVICES = {
   ],
   'commands that are missed in a row': [
     'group/commands.js',
-    'count === 1 && unnumbered === 0',
+    'count === 1',
     'true',
     'a one-off runs|a trigger runs|waiting is not lateness',
   ],

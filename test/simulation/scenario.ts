@@ -76,6 +76,14 @@ const followerDeath = fault('follower', {
   heldMs: fc.oneof(fc.constant(0), between(0, 1500)),
 });
 
+/** One connection of the next replica to start a run is cut during that run, and never comes back. */
+const severance = fault('sever', {
+  connection: fc.constantFrom('app', 'app', 'keeper'),
+  /** How long it waits for a run. */
+  durationMs: fc.constant(2000),
+  percentOfRun: between(0, 100),
+});
+
 const replica = fc.record({
   leaseMs: fc.constantFrom(2000, 2000, 1000, 3000),
   /** In parts per thousand. Two clocks differ by less than MAX_CLOCK_DRIFT. */
@@ -110,9 +118,13 @@ const drafts = fc.record({
     { weight: 3, arbitrary: fc.constant([]) },
     { weight: 1, arbitrary: fc.tuple(followerDeath) },
   ),
+  severances: fc.oneof(
+    { weight: 4, arbitrary: fc.constant([]) },
+    { weight: 1, arbitrary: fc.tuple(severance) },
+  ),
 });
 
-export const scenarios = drafts.map(({ deaths, ...scenario }) => ({
+export const scenarios = drafts.map(({ deaths, severances, ...scenario }) => ({
   ...scenario,
-  faults: [...scenario.faults, ...deaths],
+  faults: [...scenario.faults, ...deaths, ...(scenario.replicas.length > 1 ? severances : [])],
 }));

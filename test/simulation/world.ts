@@ -23,6 +23,8 @@ export class World {
   private readonly clockFaults = new Map();
   /** The longest wait that a job has logged, after its replicas died twice in a row. */
   private heldMs = 0;
+  /** The member that has lost a connection for good. The jobs have to carry on without it. */
+  private severed: Member | undefined;
   private readonly pausedJobs = new Set<string>();
 
   constructor(
@@ -67,7 +69,7 @@ export class World {
     }
     for (const fault of scenario.faults) {
       if (fault.kind === 'follower') this.extras.visit(fault);
-      else timeline.at(fault.atMs, () => this.inject(fault));
+      else if (fault.kind !== 'sever') timeline.at(fault.atMs, () => this.inject(fault));
     }
     // Faults that wait for a step or a write come a little after their time, and runs go on.
     const longestMs = Math.max(...scenario.jobs.map(({ workMs }) => workMs), 2000);
@@ -81,6 +83,19 @@ export class World {
     }
     checker.checkEnd();
     return checker.totals;
+  }
+
+  /** Is told of each run as it starts. */
+  runs(member: Member, workMs: number) {
+    const { timeline, scenario } = this;
+    const fault = scenario.faults.find(({ kind }) => kind === 'sever');
+    const isDue = fault?.atMs <= timeline.now && timeline.now < fault.atMs + fault.durationMs / 2;
+    if (!isDue || this.severed) return;
+    this.severed = member;
+    timeline.after((Math.min(workMs, fault.durationMs / 2) * fault.percentOfRun) / 100, () => {
+      this.trace(`FAULT on ${member.id}: ${JSON.stringify(fault)}`);
+      suffer(this, member, { kind: 'cut', connection: fault.connection, durationMs: 1e9 });
+    });
   }
 
   targetOf({ target }): Member {
@@ -160,7 +175,8 @@ export class World {
   private keepResumed(job: string) {
     const parent = isStored(this.scenario, Number(job.at(-1))) ? 'schedules' : 'jobs';
     const data = this.ensemble.read('get', `${ROOT_PATH}/${parent}/${job}`)?.data;
-    const { app, replica } = this.members.find((member) => member.app?.isAlive) ?? {};
+    const { app, replica } =
+      this.members.find((member) => member.app?.isAlive && member !== this.severed) ?? {};
     if (data && JSON.parse(data).paused)
       app?.deliver(() => void this.library.setPaused(replica, job, false).catch(() => {}));
     this.timeline.after(500, () => this.keepResumed(job));

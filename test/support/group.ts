@@ -20,7 +20,7 @@ export class Group {
   ) {}
 
   /** With `linked`, the replica reaches ZooKeeper through a `link` of its own, with those fields. */
-  async add({ env, execArgv, ...own }: any = {}): Promise<ReplicaProcess> {
+  async add({ env, execArgv, wrapper, ...own }: any = {}): Promise<ReplicaProcess> {
     const { linked, ...config } = { ...this.defaults, ...own };
     const link = linked && (await new Link(Number(this.connect.split(':')[1])).open());
     if (link) Object.assign(link, linked);
@@ -32,7 +32,7 @@ export class Group {
       ...this.defaults.options,
       ...own.options,
     };
-    const replica = new ReplicaProcess(id, { ...config, options }, { env, execArgv });
+    const replica = new ReplicaProcess(id, { ...config, options }, { env, execArgv, wrapper });
     this.replicas.push(replica);
     if (link) this.links.push((replica.link = link));
     return replica.ready();

@@ -22,11 +22,12 @@ export class Link {
   answerWith;
   /** Added to each round trip. */
   delayMs = 0;
-  /** In each direction. */
+  /** In each direction, for all its connections together. */
   bytesPerSecond = Infinity;
   /** How many connections it lets through at once. */
   maxConnections = Infinity;
   private isSilent = false;
+  private readonly freeAtMs = { up: 0, down: 0 };
   private onRequest;
   private readonly sockets = new Set<any>();
   private readonly server = createServer({ noDelay: true }, (client) => this.relay(client));
@@ -73,15 +74,15 @@ export class Link {
   }
 
   /** One direction of the link. */
-  private shaped(deliver) {
-    let freeAtMs = 0;
+  private shaped(direction: 'up' | 'down', deliver) {
     let last: Promise<void> | undefined;
     return (chunk: Buffer) => {
       if (!last && this.delayMs === 0 && this.bytesPerSecond === Infinity) return deliver(chunk);
       for (let at = 0; at < chunk.length; at += PACKET_BYTES) {
         const packet = chunk.subarray(at, at + PACKET_BYTES);
-        freeAtMs =
-          Math.max(freeAtMs, performance.now()) + (1000 * packet.length) / this.bytesPerSecond;
+        const fromMs = Math.max(this.freeAtMs[direction], performance.now());
+        const freeAtMs = fromMs + (1000 * packet.length) / this.bytesPerSecond;
+        this.freeAtMs[direction] = freeAtMs;
         const arrival = sleep(Math.max(freeAtMs + this.delayMs / 2 - performance.now(), 0));
         last = Promise.all([last, arrival]).then(() => deliver(packet));
       }
@@ -96,7 +97,7 @@ export class Link {
     let frames = 0;
     const failures = new Map();
     let isOpaque;
-    const toServer = this.shaped((chunk) => {
+    const toServer = this.shaped('up', (chunk) => {
       // ZooKeeper's handshake opens with a small length. TLS and Redis pass unread.
       isOpaque ??= chunk[0] !== 0;
       if (isOpaque) return void server.write(chunk);
@@ -137,7 +138,7 @@ export class Link {
       client.unshift(chunk);
       onRequest();
     });
-    const toClient = this.shaped((chunk) => {
+    const toClient = this.shaped('down', (chunk) => {
       for (const [xid, code] of failures) {
         // An error's frame has only a length of 16, the xid, a zxid and the code.
         const at = chunk.indexOf(frameOf([xid, 0n, 0]).subarray(0, 8));

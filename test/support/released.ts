@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from './paths';
 
-const COMMIT = 'fcef96f';
+const COMMIT = '5f567a1';
 
 /** Gives its `dist`, or undefined in a checkout without that history. In CI, that is an error. */
 export function buildReleased(): string | undefined {

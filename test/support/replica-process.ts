@@ -40,14 +40,16 @@ export class ReplicaProcess {
   constructor(
     readonly id: string,
     config,
-    { env = {}, execArgv = [] } = {},
+    /** `wrapper` is a command that starts Node.js. */
+    { env = {}, execArgv = [], wrapper = [] as string[] } = {},
   ) {
     // In a process group of its own, which its keeper shares.
     const json = JSON.stringify({ ...config, setUp: config.setUp?.toString() });
     this.child = fork(join(ROOT, 'build/test/fixtures/replica.js'), [json], {
       detached: true,
       silent: true,
-      execArgv,
+      execPath: wrapper[0] ?? process.execPath,
+      execArgv: wrapper[0] ? [...wrapper.slice(1), process.execPath, ...execArgv] : execArgv,
       env: { ...process.env, ...env },
     });
     this.child.on('message', (event) => this.events.push({ ...event, replica: id }));

@@ -9,7 +9,7 @@ import { coloured, table } from '../format';
 export const doctor = command({
   summary: 'check the servers, latency, session timeout, clock and access',
   details:
-    'Checks each server, access to the group, the session timeout that is granted, the latency\nof writes against the lease, the clock, and that the master renews. Run it where the app runs.',
+    'Checks each server, access to the group, the session timeout and the connections that are\ngranted, the latency of writes against the lease, the clock, and that the master renews.\nRun it where the app runs.',
   flags: {
     'lease-ms': {
       help: "the leaseMs to judge by (default: the master's, or 2000)",

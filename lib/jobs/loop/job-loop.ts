@@ -197,7 +197,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
         backlog: moment.backlog,
       });
     const live = new LiveRun(context, node, job, session, attempt, afterRun);
-    const hasClaim = await live.run(reading, draft, {
+    await live.run(reading, draft, {
       memory: this.memory,
       data: dataFor(context, node.path, attempt, record),
       mayStart: () => this.isOwner() && !isTooLate(),
@@ -206,7 +206,7 @@ export abstract class JobLoop extends RunLoop<JobRecord> {
       },
     });
     if (live.hasRun) this.reached?.(through);
-    return hasClaim ? { for: 'outcome', run: live } : AGAIN;
+    return AGAIN;
   }
 }
 

@@ -12,7 +12,6 @@ import type { Job } from '../job';
 import { Draft } from '../record/draft';
 import { isRun } from '../record/history';
 import { type Attempt, entryOf, type RunRecord } from '../record/records';
-import type { LiveRun } from '../run/live-run';
 import type { Overruns } from '../run/overruns';
 import { deathWaitMs, endAttempt, retryWaitMs, RUNNER_DIED } from '../run/retries';
 import { RunNode } from '../run/run-node';
@@ -27,8 +26,6 @@ export type Wait =
   | { readonly for: 'slot'; readonly ms?: number }
   /** The keeper's word that the session is alive. */
   | { readonly for: 'session' }
-  /** The write that ends its run. */
-  | { readonly for: 'outcome'; readonly run: Pick<LiveRun, 'release'> }
   /** The end of a run that is not this loop's. */
   | { readonly for: 'runner' }
   /** The parts of the tick that it has split. */
@@ -52,7 +49,6 @@ export abstract class RunLoop<T extends RunRecord> {
   readonly node: RunNode<T>;
   abstract readonly job: Job;
   private ticket: SlotTicket | undefined;
-  private waitsFor: Wait['for'] = 'nothing';
 
   constructor(
     protected readonly context: JobContext,
@@ -93,12 +89,6 @@ export abstract class RunLoop<T extends RunRecord> {
   }
 
   protected rest(wait: Wait): NextStep {
-    if (wait.for === 'outcome') {
-      wait.run.release(() => {
-        this.waitsFor = 'nothing';
-        this.loop.wake();
-      });
-    }
     if (wait.for === 'nothing') return 0;
     return 'ms' in wait && wait.ms !== Infinity ? wait.ms : undefined;
   }
@@ -162,7 +152,6 @@ export abstract class RunLoop<T extends RunRecord> {
   }
 
   private async step(): Promise<NextStep> {
-    if (this.waitsFor === 'outcome') return undefined;
     let wait: Wait | undefined;
     try {
       wait = await this.advance();
@@ -170,7 +159,6 @@ export abstract class RunLoop<T extends RunRecord> {
       // Whatever else a step comes to, a slot that was kept for this loop has to pass on.
       if (wait?.for !== 'slot') this.leaveSlot();
     }
-    this.waitsFor = wait.for;
     return this.rest(wait);
   }
 }

@@ -6,8 +6,8 @@
  */
 import { announcedName } from '../../group/names';
 import type { JobContext } from '../context';
-import { Draft } from '../record/draft';
 import type { Job } from '../job';
+import { Draft } from '../record/draft';
 import { CHANGED, NO_PROGRESS } from '../record/plan';
 import { progressOf, withProgress } from '../record/progress';
 import { type Attempt, ShardRecord } from '../record/records';
@@ -33,7 +33,7 @@ export interface SplitSource {
   job(): Job;
   /** The open split, if this part of it is this replica's. */
   splitFor(index: number): Split | undefined;
-  /** Asks ZooKeeper. */
+  /** Asks ZooKeeper whether the split still stands as it was read. */
   isOpen(split: Split): Promise<boolean>;
 }
 
@@ -95,12 +95,12 @@ export class ShardLoop extends RunLoop<ShardRecord> {
       if (!this.takeSlot(attempt.tick)) return { for: 'slot' };
       if (!context.claims.ofMember.mayBegin(this.loop.wake)) return { for: 'session' };
       const live = new LiveRun(context, node, job, session, attempt);
-      const hasClaim = await live.run(reading, draft, {
+      await live.run(reading, draft, {
         memory: this.memory,
         data: dataFor(context, this.jobPath, split.attempt, split.source),
         mayStart: () => source.splitFor(index)?.serial === serial,
       });
-      return hasClaim ? { for: 'outcome', run: live } : AGAIN;
+      return AGAIN;
     }
     await node.commit(reading, draft);
     return AGAIN;

@@ -11,7 +11,6 @@ import type { JobContext } from '../context';
 import { Draft } from '../record/draft';
 import { weightOf } from '../record/job-node';
 import { dueSpan, noteWaiting, skipOverrun, waitsForRun } from '../record/plan';
-import { tryParse } from '../time/schedule';
 import {
   type Attempt,
   attemptOf,
@@ -23,6 +22,7 @@ import {
 import { hasEnded, summarize } from '../record/shard-summary';
 import { endTick } from '../record/triggers';
 import { markOf } from '../run/live-run';
+import { tryParse } from '../time/schedule';
 import { AGAIN, type RunLoop, type Wait } from './run-loop';
 import { ShardLoop, type Split } from './shard-loop';
 
@@ -204,7 +204,10 @@ export class Shards {
       this.loops.get(index) ??
       new ShardLoop(this.context, this.owner.node.path, index, {
         job: () => this.owner.job,
-        isOpen: async ({ serial }) => splitOf(await this.owner.node.peek())?.serial === serial,
+        isOpen: async ({ serial, hasChanged }) => {
+          const stored = splitOf(await this.owner.node.peek());
+          return stored?.serial === serial && stored.hasChanged === hasChanged;
+        },
         splitFor: () => {
           const { open } = this;
           if (!open || index >= open.shards || open.done.includes(index)) return undefined;

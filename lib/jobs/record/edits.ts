@@ -1,11 +1,13 @@
 /** What an operator's requests do to a record. Each gives undefined if there is nothing to do. No I/O. */
-import { Draft, recordUnrun } from './draft';
+import { encode } from '../../zookeeper/record';
 import { tryParse } from '../time/schedule';
+import { Draft, recordUnrun } from './draft';
 import {
   type Attempt,
   entryOf,
   type JobRecord,
   oneOffTimeOf,
+  type RunMark,
   type RunRecord,
   type ShardRecord,
   waitingTriggersOf,
@@ -14,6 +16,8 @@ import { covers } from './spans';
 import { dropTrigger, endTick, isUnderWay } from './triggers';
 
 export const CANCELLED = 'it was cancelled';
+/** The name of a child that never exists. */
+const ERASED_DATA = 'data-erased';
 export const MAX_SPENT = 16;
 
 const NO_PAST = { history: [], past: undefined, unfinished: undefined, forgotten: undefined };
@@ -59,20 +63,39 @@ export function cancelledPart(
   return draft.changed ? draft.record : undefined;
 }
 
-/** What is left keeps the name's next life from overlapping a run, or from repeating a tick. */
+/**
+ * What is left keeps the name's next life from overlapping a run, or from repeating a tick. It has
+ * no data, checkpoint or history. Undefined if the record is like that already.
+ */
 export function removed(record: JobRecord): JobRecord | undefined {
-  if (record.removed) return undefined;
-  const claim = record.claim && { ...record.claim, orphaned: true };
-  const waiting = { pending: undefined, triggers: undefined, requests: undefined };
-  return { ...record, ...waiting, ...NO_PAST, claim, spent: spentOf(record), removed: true };
+  const { claim, dataNode } = record;
+  const next = {
+    ...record,
+    ...NO_PAST,
+    pending: undefined,
+    triggers: undefined,
+    requests: undefined,
+    since: undefined,
+    data: undefined,
+    // A runner that has yet to fetch the data must find it missing, and not take it for none.
+    dataNode: claim && dataNode && ERASED_DATA,
+    claim: claim && orphaned(claim),
+    spent: spentOf(record),
+    removed: true,
+  };
+  return encode(next) === encode(record) ? undefined : next;
 }
 
 /** For the shard of a schedule that is removed. It does not take up the split `serial` any more. */
 export function removedPart(record: ShardRecord | undefined, serial = 0): ShardRecord | undefined {
   if (!record && serial === 0) return undefined;
-  const claim = record?.claim && { ...record.claim, orphaned: true };
+  const claim = record?.claim && orphaned(record.claim);
   const last = Math.max(record?.serial ?? 0, serial);
   return { ...record, ...NO_PAST, claim, pending: undefined, serial: last };
+}
+
+function orphaned(claim: RunMark): RunMark {
+  return { ...claim, data: undefined, checkpoint: undefined, pinned: undefined, orphaned: true };
 }
 
 /** The times at which the schedule has run as a one-off, its present one included. */

@@ -106,8 +106,8 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
       });
       return true;
     } catch (error) {
+      if (!hasCode(error, 'disconnected')) budget.note(-bytes);
       if (!hasCode(error, 'exists', 'no-node')) throw error;
-      budget.note(-bytes);
       if (error.code === 'no-node') await client.ensure(posix.dirname(path));
       return false;
     } finally {
@@ -152,7 +152,12 @@ export class JobNode<T extends RunRecord> extends RecordNode<T> {
     // What is freed counts only once it is.
     const paid = Math.max(added, 0);
     await (options?.share ? budget.spend(paid, options.share) : budget.note(paid));
-    const stored = await this.writeText(base, record, text, signal, options);
+    const stored = await this.writeText(base, record, text, signal, options).catch(
+      (error: unknown) => {
+        if (!hasCode(error, 'disconnected')) budget.note(-paid);
+        throw error;
+      },
+    );
     budget.note((stored ? added : 0) - paid);
     return stored;
   }

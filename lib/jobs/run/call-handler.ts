@@ -6,7 +6,7 @@ import type { JobContext } from '../context';
 import type { Job } from '../job';
 import type { JobRun } from '../job.types';
 import { CANCELLED } from '../record/edits';
-import { RetryAfterError } from '../retry.errors';
+import { retryWishOf } from '../retry.errors';
 
 export interface HandlerResult {
   readonly outcome: 'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed';
@@ -48,12 +48,13 @@ export async function callHandler(
 
   const durationMs = Math.floor(clock.monoMs() - startedMonoMs);
   const { reason } = claim;
-  if (failure?.thrown instanceof RetryAfterError) {
-    const { error, thrown } = failure;
+  const wish = failure && retryWishOf(failure.thrown);
+  if (failure && typeof wish === 'object') {
+    const { error } = failure;
     // A shutdown or an outage during the run makes the wish no less true.
     const isOverruled = reason?.message === CANCELLED || reason?.name === 'TimeoutError';
     if (!isOverruled) {
-      return { outcome: 'postponed', startedAt, durationMs, error, delayMs: thrown.delayMs };
+      return { outcome: 'postponed', startedAt, durationMs, error, delayMs: wish.delayMs };
     }
     failure = undefined;
   }

@@ -6,9 +6,9 @@
  * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
  * operator's force.
  */
-import { UnavailableError } from '../../support/call-errors';
 import type { Claim } from '../../claims/claim';
 import { GroupFullError } from '../../group/budget';
+import { UnavailableError } from '../../support/call-errors';
 import { type Cancel, sleep } from '../../support/clock';
 import { smallJson } from '../../support/json';
 import { quoted } from '../../support/text';
@@ -28,6 +28,7 @@ import {
   type RunMark,
   type RunRecord,
 } from '../record/records';
+import { DataErasedError } from '../stored/data';
 import { callHandler, type HandlerResult } from './call-handler';
 import { type Overruns, OverrunWatch } from './overruns';
 import { endAttempt, handBack, RUNNER_DIED } from './retries';
@@ -89,8 +90,17 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.unlist = context.liveRuns.add(this);
   }
 
-  /** Resolves when the handler has returned, or will not be called. If true, call `release` next. */
-  async run(base: Reading<T>, draft: Draft<T>, options: RunOptions): Promise<boolean> {
+  /** Resolves once the outcome is stored, so that its caller keeps the slot until then. */
+  async run(base: Reading<T>, draft: Draft<T>, options: RunOptions): Promise<void> {
+    if (await this.claimAndCall(base, draft, options)) await this.storeOutcome();
+  }
+
+  /** True if this replica's claim is left in the record. */
+  private async claimAndCall(
+    base: Reading<T>,
+    draft: Draft<T>,
+    options: RunOptions,
+  ): Promise<boolean> {
     const { context, node, claim, job } = this;
     const sentAtMs = context.clock.monoMs();
     // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
@@ -112,6 +122,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.follow(stored);
 
     const json = typeof data === 'object' ? await data : data;
+    if (json instanceof DataErasedError) return true;
     // The server tells of an earlier pause before it confirms the claim.
     const hearing = job.backlog?.refresh()?.then(
       () => true,
@@ -129,18 +140,6 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.overruns.stop();
     this.overruns = undefined;
     return this.result !== undefined;
-  }
-
-  /**
-   * Puts the outcome in the claim's place, or hands the claim back for whoever owns the job now. Ticks
-   * that are due go first, unless a death meanwhile would have this run repeated, or its next attempt lost.
-   */
-  release(onStored: () => void, isUrgent = false): void {
-    const store = (): void => void this.storeOutcome().then(onStored);
-    const isLast = this.result && this.job.retries === 0 && this.result.outcome !== 'postponed';
-    if (isLast && !isUrgent) {
-      this.context.records.pacer.enqueue('outcome', store);
-    } else store();
   }
 
   /** The record was edited from outside. */
@@ -227,11 +226,16 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if (!claim.work) {
       throw new UnavailableError(`${subject} was not stored, since the run has ended.`);
     }
+    // A removed schedule has no further attempt, and nothing of it is to be stored any more.
+    const keep = (draft: Draft<T>): void => {
+      const mark = draft.record.claim!;
+      if (!mark.orphaned) draft.set({ claim: { ...mark, checkpoint } } as Partial<T>);
+    };
     const settled = new AbortController();
     const lost = until([context.claims], () => claim.isLost, settled).then(() => false);
     const isStored =
       !claim.isLost &&
-      (await Promise.race([this.addToClaim({ checkpoint }, { share: 'work' }), lost]).finally(() =>
+      (await Promise.race([this.edit(keep, { share: 'work' }), lost]).finally(() =>
         settled.abort(),
       ));
     if (!isStored) {
@@ -241,13 +245,16 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     }
   }
 
+  /** Puts the outcome in the claim's place, or hands the claim back for whoever owns the job now. */
   private async storeOutcome(): Promise<void> {
     const { context, job, result } = this;
     const hasStack = result?.outcome === 'failed' && 'thrown' in result;
     const stack = hasStack
       ? await context.stacks.keep(result.error ?? '', result.thrown)
       : undefined;
+    let isOrphaned = false;
     await this.edit((draft) => {
+      isOrphaned = Boolean(draft.record.claim!.orphaned);
       if (!result) return handBack(draft);
       endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result), {
         nowMs: result.startedAt + result.durationMs,
@@ -258,6 +265,7 @@ export class LiveRun<T extends RunRecord = RunRecord> {
       draft.added.shift();
       this.afterRun?.(draft, job, result);
     });
+    if (stack && isOrphaned) await context.stacks.erase(stack);
     this.end();
   }
 
@@ -290,15 +298,12 @@ export class LiveRun<T extends RunRecord = RunRecord> {
   }
 
   /** Gives the claim as it is stored. Undefined if it is no longer in the record. */
-  private async addToClaim(
-    fields: Partial<RunMark>,
-    options?: WriteOptions,
-  ): Promise<RunMark | undefined> {
+  private async addToClaim(fields: Partial<RunMark>): Promise<RunMark | undefined> {
     let claim: RunMark | undefined;
     const isStored = await this.edit((draft) => {
       claim = { ...draft.record.claim!, ...fields };
       draft.set({ claim } as Partial<T>);
-    }, options);
+    });
     return isStored ? claim : undefined;
   }
 

@@ -1,5 +1,5 @@
-import { backoffMs, MAX_BACKOFF_MS } from '../../support/backoff';
 import { SHUTTING_DOWN } from '../../claims/claims';
+import { backoffMs, MAX_BACKOFF_MS } from '../../support/backoff';
 import type { Job } from '../job';
 import type { Draft } from '../record/draft';
 import { CANCELLED } from '../record/edits';
@@ -13,7 +13,7 @@ import {
   type RunRecord,
 } from '../record/records';
 import { endTick } from '../record/triggers';
-import { NonRetryableError } from '../retry.errors';
+import { retryWishOf } from '../retry.errors';
 import type { HandlerResult } from './call-handler';
 
 export const RUNNER_DIED = 'its runner died or was cut off';
@@ -39,7 +39,7 @@ export function endAttempt<T extends RunRecord>(
   if (mark.orphaned) return void draft.added.push(entry);
   const { attempt, spared = 0, cancelled } = mark;
   const { outcome } = entry;
-  const mayGoOn = outcome !== 'succeeded' && !cancelled && !(thrown instanceof NonRetryableError);
+  const mayGoOn = outcome !== 'succeeded' && !cancelled && retryWishOf(thrown) !== 'never';
   if (!mayGoOn) {
     const isCut = cancelled && (outcome === 'interrupted' || outcome === 'postponed');
     draft.add(isCut ? { ...entry, outcome: 'cancelled' } : entry);

@@ -19,7 +19,7 @@ export class RunNode<T extends RunRecord> extends JobNode<T> {
     schema: GenericSchema<unknown, T>,
     public job: string,
   ) {
-    super(context, path, schema);
+    super({ client: context.runClient, budget: context.budget }, path, schema);
   }
 
   /** As it is after any lost connection. Undefined if it is missing. */

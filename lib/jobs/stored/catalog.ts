@@ -42,8 +42,6 @@ export class CatalogEntry {
   /** Whether this replica was its owner at the last reading, and has been since. */
   isOwned = false;
   loop: StoredJobLoop | undefined;
-  /** Its loop has closed, and the outcome of its run has yet to be stored. */
-  isStoring = false;
   memory: LoopMemory | undefined;
 
   constructor(
@@ -130,7 +128,7 @@ export class Catalog {
 
   private drop(entry: CatalogEntry): void {
     Timetable.remove(entry);
-    if (!entry.loop && !entry.isStoring) this.entries.delete(entry.segment);
+    if (!entry.loop) this.entries.delete(entry.segment);
   }
 
   private async step(): Promise<NextStep> {

@@ -11,6 +11,9 @@ export const DATA_PREFIX = 'data-';
 
 export type DataFields = Pick<JobRecord, 'data' | 'dataNode'>;
 
+/** The schedule was removed between the claim of a run and the reading of its data. */
+export class DataErasedError extends Error {}
+
 /** The fields for this data, which are the record's own if it has the same. */
 export function dataFieldsOf(json: string | undefined, record?: JobRecord): DataFields {
   if (json === undefined || json.length <= MAX_INLINE_LENGTH) {
@@ -27,7 +30,7 @@ export function dataFieldsOf(json: string | undefined, record?: JobRecord): Data
 
 /** An attempt's JSON, or what fetches it. `source` is the record from which it was claimed. */
 export function dataFor(
-  { client, closed }: JobContext,
+  { runClient: client, closed }: JobContext,
   path: string,
   { data, pinned }: Attempt,
   source: DataFields,
@@ -50,6 +53,10 @@ export async function readData(
   // Parsed here, so that a znode which something else wrote fails the run.
   if (znode) return JSON.stringify(JSON.parse(znode.data));
   const { record } = decode(JobRecord, (await client.get(path))?.data);
+  if (whose === 'claim' && (record?.removed || record?.claim?.orphaned)) {
+    throw new DataErasedError();
+  }
+  if (record?.removed) return undefined;
   if (whose === 'claim' && record?.claim?.pinned) return record.claim.pinned.data;
   if (record && record.dataNode !== dataNode) return readData(client, path, record, whose);
   throw new Error("The znode with the schedule's data is gone. Store the schedule again.");

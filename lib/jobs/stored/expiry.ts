@@ -9,13 +9,15 @@ import { DAY_MS } from '../../support/clock';
 import type { Stat } from '../../zookeeper/protocol';
 import type { Reading } from '../../zookeeper/record-node';
 import { MAX_SPENT } from '../record/edits';
-import { tryParse } from '../time/schedule';
 import { type JobRecord, oneOffTimeOf, waitingTriggersOf } from '../record/records';
+import { tryParse } from '../time/schedule';
 
 const MINUTE_MS = 60_000;
 /** Versions start again in a new znode, so an old one stays until no late write can be on its way. */
 const REMOVED_FOR_MS = 10 * MINUTE_MS;
 
+/** A one-off makes no room within this time of its tick, so that "now" is never too old to be stored. */
+export const REMEMBERED_FOR_MS = 10 * MINUTE_MS;
 /** A `startAt` that is no further past gives a first run at once. */
 export const ABOUT_NOW_MS = MINUTE_MS;
 
@@ -95,5 +97,5 @@ export function clearableAtMs({ kind, record, stat }: Reading<JobRecord>): numbe
   if (kind === 'empty') return expiresAtMs(undefined, stat);
   const mayEnd =
     record && (record.removed ?? oneOffTimeOf(record) ?? record.schedule.endAt) !== undefined;
-  return mayEnd ? Math.max(lastTimeOf(record), endOf(record)) : Infinity;
+  return mayEnd ? Math.max(lastTimeOf(record) + REMEMBERED_FOR_MS, endOf(record)) : Infinity;
 }

@@ -2,8 +2,7 @@
  * Puts each schedule of the catalog where it has to wait: in its handler's line if this replica owns
  * it, among those to be cleared away if it has finished, or else among those of other replicas.
  *
- * Invariant: an owned schedule has a loop or an outcome to store, or is in line for a time no later
- * than its next work.
+ * Invariant: an owned schedule has a loop, or is in line for a time no later than its next work.
  */
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
@@ -80,7 +79,7 @@ export class Filing {
     entry.isOwned = handler !== undefined && isOwnedHere(context, handler, entry.seed);
     if ((entry.loop?.node.known?.stat.mzxid ?? Infinity) < stat.mzxid) entry.loop?.reload();
     Timetable.remove(entry);
-    if (entry.loop || entry.isStoring || host.lines.size === 0 || !context.isWorking()) return;
+    if (entry.loop || host.lines.size === 0 || !context.isWorking()) return;
 
     if (!record && reading.kind !== 'empty') this.complainOf(entry, reading);
     else if (record && line && !isOver) this.fileActive(entry, line, reading, record);
@@ -93,9 +92,9 @@ export class Filing {
     reading: Reading<JobRecord>,
     record: JobRecord,
   ): void {
-    const { view, time, log } = this.context;
+    const { time, log } = this.context;
     const { handler } = line;
-    const mayShare = handler.shards !== undefined && (record.claim?.deal || view.hasOldMember);
+    const mayShare = handler.shards !== undefined && record.claim?.deal;
     if (!entry.isOwned && !mayShare) return this.fileForeign(entry);
     const schedule = tryParse(record.schedule);
     if (!schedule) {
@@ -129,7 +128,7 @@ export class Filing {
       if (isOwned) continue;
       entry.isOwned = false;
       const isFiled = entry.table === this.foreign && context.leadership.isLeader;
-      if (!entry.loop && !entry.isStoring && !isFiled) this.fileForeign(entry);
+      if (!entry.loop && !isFiled) this.fileForeign(entry);
     }
     return 1;
   }

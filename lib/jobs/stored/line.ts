@@ -16,7 +16,7 @@ import { Timetable } from './timetable';
 
 /** Time enough to read the most that are read ahead. */
 const LOOKAHEAD_MS = 3000;
-/** Of all lines together: records that are read ahead, and likewise outcomes that wait. */
+/** Of all lines together: the records that are read ahead. */
 export const MAX_HELD = 10_000;
 const HELD_PER_SLOT = 50;
 /** Loops beyond the slots, in a line that has stood still this long. Not all work needs a slot. */
@@ -28,13 +28,10 @@ const MOVED_IN_A_STEP = 200;
 const RELEASED_IN_A_STEP = 5000;
 const NOTE_EVERY_MS = ON_TIME_MS / 2;
 
-/** A schedule that has left the line works until its run has ended, and then stores the outcome. */
-type Phase = 'working' | 'storing';
-
 export interface LineHost {
   readonly catalog: Catalog;
   /** Of all lines. */
-  readonly totals: Record<'read' | 'storing', number>;
+  readonly totals: { read: number };
   open(entry: CatalogEntry, line: Line): void;
 }
 
@@ -45,10 +42,9 @@ export class Line {
   private readonly soon: Timetable;
   /** They are due, and wait for the end of the handler's pause. */
   private readonly held: Timetable;
-  private readonly loops: Record<Phase, number> = { working: 0, storing: 0 };
+  /** How many of its schedules have a loop. */
+  private working = 0;
   private readonly maxHeld: number;
-  /** More are due than it holds. It then holds few, which costs far less to collect as garbage. */
-  isFlooded = false;
   private movedAtMs = -Infinity;
   private wait: { readonly sinceMs: number; notedAtMs: number } | undefined;
 
@@ -90,12 +86,11 @@ export class Line {
     if (lateMs <= latenessMs && latenessMs < Infinity) this.handler.backlog?.note([dueMs, dueMs]);
   }
 
-  /** One of its schedules has begun a phase, or ended it. */
-  count(phase: Phase, change: 1 | -1): void {
-    this.loops[phase] += change;
-    if (phase === 'storing') this.host.totals.storing += change;
+  /** One of its schedules has been given a loop, or needs it no more. */
+  count(change: 1 | -1): void {
+    this.working += change;
     if (change > 0) return;
-    if (phase === 'working') this.movedAtMs = this.context.clock.monoMs();
+    this.movedAtMs = this.context.clock.monoMs();
     if (this.firstMs < Infinity) this.loop.wake();
   }
 
@@ -116,10 +111,9 @@ export class Line {
 
   private get loopRoom(): number {
     const { concurrency, shards } = this.handler;
-    const { working, storing } = this.loops;
+    const { working } = this;
     // A split takes no slot here. Its parts do, on all replicas.
     if (shards !== undefined) return concurrency + Math.ceil(this.maxHeld / shards) - working;
-    if (this.isFlooded && storing > concurrency + SPARE_LOOPS) return 0;
     const isStill = this.context.clock.monoMs() - this.movedAtMs >= STANDSTILL_MS;
     return concurrency + (isStill ? SPARE_LOOPS : 0) - working;
   }
@@ -132,8 +126,6 @@ export class Line {
       for (const entry of held.take(Infinity, RELEASED_IN_A_STEP)) later.put(entry, entry.atMs);
       return 0;
     }
-    this.isFlooded ||= !this.wait && later.hasOver(2 * this.maxHeld, nowMs);
-    this.isFlooded ||= this.loops.storing >= this.maxHeld || host.totals.storing >= MAX_HELD;
     let room = Math.min(this.loopRoom, MOVED_IN_A_STEP);
     while (room-- > 0 && this.firstMs <= nowMs) {
       const entry = (soon.firstMs <= later.firstMs ? soon : later).first!;
@@ -145,7 +137,6 @@ export class Line {
     if (unread.length > 0) host.catalog.reread(unread.map(({ segment }) => segment));
 
     const isWaiting = this.firstMs <= nowMs;
-    this.isFlooded &&= isWaiting;
     const noteInMs = this.noteWait(
       isWaiting || (host.catalog.isScanning && this.latenessMs < LONGEST_SCAN_MS),
       nowMs,

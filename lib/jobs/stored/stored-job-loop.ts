@@ -79,13 +79,11 @@ export class StoredJobLoop extends JobLoop {
     const { context, job } = this;
     const mayShare = context.isWorking() && job.shards !== undefined;
     const isSplit = this.node.known?.record?.claim?.deal !== undefined;
-    if (!mayShare || !(isSplit || context.view.hasOldMember)) return IDLE;
+    if (!mayShare || !isSplit) return IDLE;
     const reading = await this.read(true);
     this.follow(reading?.record);
     this.shards.follow(reading);
-    return reading && (reading.record?.claim?.deal || context.view.hasOldMember)
-      ? { for: 'share' }
-      : IDLE;
+    return reading?.record?.claim?.deal ? { for: 'share' } : IDLE;
   }
 
   private advanceFrom(reading: Reading<JobRecord> | undefined): Promise<Wait> {

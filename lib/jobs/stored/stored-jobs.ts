@@ -1,6 +1,6 @@
 /**
  * Runs the stored schedules that this replica owns. Each waits in its handler's line as a name and a
- * time, and has a loop only from when a slot is free until its handler has returned.
+ * time, and has a loop only from when a slot is free until its outcome is stored.
  */
 import { EventEmitter } from 'node:events';
 import type { CommandFollower } from '../../group/commands';
@@ -13,7 +13,6 @@ import { MAX_JOBS } from '../job';
 import { isOwnedHere } from '../loop/ownership';
 import type { Wait } from '../loop/run-loop';
 import type { JobRecord } from '../record/records';
-import type { LiveRun } from '../run/live-run';
 import { Slots } from '../run/slots';
 import { Catalog, type CatalogEntry } from './catalog';
 import { Filing, type FilingHost } from './filing';
@@ -35,12 +34,11 @@ export class StoredJobs
   readonly keys = new Set<string>();
   /** The finished schedules that this replica is to clear away, by the server's clock. */
   readonly expiring = new Timetable(() => this.emit('expiring'));
-  readonly totals = { read: 0, storing: 0 };
+  readonly totals = { read: 0 };
   readonly lines = new Map<string | undefined, Line>();
   /** Those that have a loop. */
   private readonly opened = new Set<CatalogEntry>();
   private readonly filing: Filing;
-  private hadOldMember = false;
   private isKeptOpen = false;
 
   constructor(
@@ -106,9 +104,6 @@ export class StoredJobs
       isOwnedHere(context, handler);
     const lines = context.isWorking() ? [...this.lines.values()].filter(mayRun) : [];
     if (lines.some(({ handler }) => handler.shards)) context.view.want('all');
-    // Those of 0.2.0 send no command for a split, and may die between an edit and its command.
-    if (this.hadOldMember !== context.view.hasOldMember) catalog.reread();
-    this.hadOldMember = context.view.hasOldMember;
     if (lines.length > 0 || this.isKeptOpen) catalog.open();
     else catalog.close();
     this.filing.placeAll();
@@ -143,44 +138,26 @@ export class StoredJobs
     Timetable.remove(entry);
     this.opened.add(entry);
     loop.line = line;
-    line?.count('working', 1);
+    line?.count(1);
     loop.loop.wake();
     return loop;
   }
 
   onRest(loop: StoredJobLoop, wait: Wait): 'closed' | 'open' {
     const { entry, memory, node, line } = loop;
-    const isIdle = (wait.for === 'change' || wait.for === 'time') && !loop.loop.isWoken;
-    const isOver = isIdle || wait.for === 'outcome';
+    const isOver = (wait.for === 'change' || wait.for === 'time') && !loop.loop.isWoken;
     // The line must not stand still behind what other replicas do.
     if (isOver || wait.for === 'share' || wait.for === 'runner') {
       loop.line = undefined;
-      line?.count('working', -1);
+      line?.count(-1);
     }
     if (!isOver) return 'open';
     loop.stop();
     this.opened.delete(entry);
     entry.loop = undefined;
     entry.memory = (memory.overruns ?? memory.backoff) && memory;
-    if (wait.for === 'outcome') this.release(entry, node, wait.run, line);
-    else this.refile(entry, node, wait.for === 'time' ? wait.ms : undefined);
+    this.refile(entry, node, wait.for === 'time' ? wait.ms : undefined);
     return 'closed';
-  }
-
-  /** Thousands wait here at once, so it holds on to nothing of the loop. */
-  private release(
-    entry: CatalogEntry,
-    node: RecordNode<JobRecord>,
-    run: Pick<LiveRun, 'release'>,
-    line?: Line,
-  ): void {
-    entry.isStoring = true;
-    line?.count('storing', 1);
-    run.release(() => {
-      entry.isStoring = false;
-      line?.count('storing', -1);
-      this.refile(entry, node);
-    }, line?.isFlooded);
   }
 
   /** The record does not say how long a retry has yet to wait, nor that a pause holds a tick back. */

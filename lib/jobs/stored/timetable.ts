@@ -47,16 +47,6 @@ export class Timetable {
     this.onResize?.(entry, 1);
   }
 
-  /** Whether more than so many are due by then. */
-  hasOver(count: number, untilMs: number): boolean {
-    let seen = 0;
-    if (this.size <= count) return false;
-    for (const { atMs } of this.tree.keys()) {
-      if (atMs > untilMs || ++seen > count) break;
-    }
-    return seen > count;
-  }
-
   clear(): void {
     for (const entry of this.tree.keysArray()) {
       entry.table = entry.held = undefined;

@@ -55,12 +55,15 @@ interface Position {
   readonly nth: number | 'last';
 }
 
+/** No new schedule may have an `H`. For one that is stored, all processes have to draw alike. */
+const SAME_DRAW = { hashSeed: 'nestjs-zk-leader' };
+
 const positions = new Memo<string, Position>(1000);
 
 function positionOf(item: string, index: number): Position {
   return positions.get(`${index} ${item}`, () => {
     const text = RANGES.map((_, each) => (each === index ? item.toUpperCase() : '*')).join(' ');
-    const { dayOfMonth, dayOfWeek } = CronExpressionParser.parse(text).fields;
+    const { dayOfMonth, dayOfWeek } = CronExpressionParser.parse(text, SAME_DRAW).fields;
     const values = (index === DAYS ? dayOfMonth : dayOfWeek).values.map(String);
     if (index === DAYS && values.join() === 'L') return { nth: 'last' };
     const weekdays = new Set(values.map((value) => Number.parseInt(value) % 7));

@@ -66,7 +66,7 @@ export class Schedule {
     }
   }
 
-  /** Whether it has dates or syntax that `cron` and 0.2.0 lack. */
+  /** Whether it has dates or syntax that `cron` lacks. */
   get isExtended(): boolean {
     return this.whole !== undefined || this.cron?.isExtended === true;
   }

@@ -7,7 +7,7 @@ const QUIET_MS = 9000;
 
 export class Backups {
   /** Those of the last export. */
-  private items: any[] = [];
+  items: any[] = [];
   private readonly backup;
 
   constructor(private readonly group: VirtualGroup) {

@@ -6,11 +6,20 @@ import { suffer } from '../faults';
 import { type VirtualApp, VirtualGroup } from '../virtual-group';
 import { Backups } from './backups';
 import { checkRules } from './rules';
-import { NAMES, MAX_SCHEDULES, MISSED_WITHIN_MS, POSTPONED_MS, RETRIES, SHIFTY } from './script';
+import {
+  NAMES,
+  MAX_SCHEDULES,
+  MISSED_WITHIN_MS,
+  POSTPONED_MS,
+  REMEMBERED_FOR_MS,
+  RETRIES,
+  SHIFTY,
+} from './script';
 import { Story } from './story';
 
 const LIMITS = {
   'jobs/job': { MAX_SCHEDULES, MAX_IMPORTED: 3 * MAX_SCHEDULES },
+  'jobs/stored/expiry': { REMEMBERED_FOR_MS },
   'zookeeper/limits': {
     SERVER_MAX_BYTES: 12_000,
     MAX_CALLER_BYTES: 3000,

@@ -5,7 +5,14 @@
  */
 import { Violation } from '../checker';
 import { EPOCH_MS } from '../timeline';
-import { DAY_MS, MAX_SCHEDULES, MISSED_WITHIN_MS, POSTPONED_MS, SHIFTY } from './script';
+import {
+  DAY_MS,
+  MAX_SCHEDULES,
+  MISSED_WITHIN_MS,
+  POSTPONED_MS,
+  REMEMBERED_FOR_MS,
+  SHIFTY,
+} from './script';
 import { hasTick, isOk, nextTick, overlaps, SLACK_MS, Story } from './story';
 
 type Rules = Record<string, (subject: any, story: Story) => unknown>;
@@ -284,7 +291,7 @@ const REFUSALS: Rules = {
       (each) =>
         each.from <= to &&
         each.result !== 'refused' &&
-        overlaps({ from: at, to }, each.options?.at),
+        overlaps({ from: at, to: to - REMEMBERED_FOR_MS }, each.options?.at),
     ),
   'is one too many': ({ from, to }, { log }) =>
     log.stories.filter((each) => each.mayTakePlace(from, to)).length >= MAX_SCHEDULES,

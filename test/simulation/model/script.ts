@@ -6,6 +6,8 @@ export const DAY_MS = 86_400_000;
 export const MAX_SCHEDULES = 5;
 /** That of the handler `strict`. Under `patient`, a one-off runs however late. */
 export const MISSED_WITHIN_MS = 2000;
+/** In place of the ten minutes for which a one-off makes no room. */
+export const REMEMBERED_FOR_MS = 2000;
 export const RETRIES = 1;
 export const POSTPONED_MS = 2500;
 /** Deploys make it a task, a declared job or neither. It may be a stored schedule's too. */

@@ -2,7 +2,7 @@
  * All that a user could know of one name. A call takes effect at some moment from its `from` to its
  * `to`. One that is `open` may take none, and one that is `refused` takes none.
  */
-import { DAY_MS, SHIFTY } from './script';
+import { DAY_MS, REMEMBERED_FOR_MS, SHIFTY } from './script';
 
 /** Between two clocks, and from a write until its reader acts. */
 export const SLACK_MS = 300;
@@ -129,6 +129,8 @@ export class Story {
     const calls = this.all.filter((call) => call.from <= to && call.op !== 'history');
     const [last, settledMs] = [calls.at(-1), from - 1400];
     if (!this.has('schedule', -Infinity, to)) return false;
+    const isRecent = ({ options }) => options?.at > from - REMEMBERED_FOR_MS - SLACK_MS;
+    if (calls.some(isRecent)) return true;
     // One that has recurred stays for two minutes after a run, since its `startAt` could repeat that.
     const hasRecurred = calls.some(({ op, options }) => op === 'schedule' && !options.at);
     if (hasRecurred && this.runs.some(({ tick }) => tick >= from - 120_000 - SLACK_MS)) return true;
