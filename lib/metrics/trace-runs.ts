@@ -1,6 +1,6 @@
 import { type Span, SpanStatusCode, type Tracer } from '@opentelemetry/api';
 import type { RunInterceptor } from '../jobs/context';
-import { RetryAfterError } from '../jobs/retry.errors';
+import { retryWishOf } from '../jobs/retry.errors';
 import { errorText } from '../support/errors';
 import { printable, shortened } from '../support/text';
 import { ofJob } from './attributes';
@@ -24,7 +24,7 @@ export function traceRuns(tracer: Tracer, group: string): RunInterceptor {
         if (signal.aborted) fail(span, signal.reason);
         return result;
       } catch (error) {
-        if (!(error instanceof RetryAfterError)) fail(span, error);
+        if (typeof retryWishOf(error) !== 'object') fail(span, error);
         throw error;
       } finally {
         span.end();
