@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import { until } from '../scripts/wait';
+import { tickOf } from './peers/bullmq-tick';
 import { installPeers, startRedis } from './peers/install';
 import { PrintingProcess } from './peers/printing-process';
 import { printTable } from './report';
@@ -72,9 +73,7 @@ async function bullMq(port: number, hasSpare: boolean): Promise<string> {
     killFirst: () => started[0]!.kill(),
     ranTicks: () => started.flatMap(({ words }) => words.map(Number)),
     recordedTicks: async () =>
-      (await queue.getJobs(['failed', 'active', 'waiting', 'delayed'])).map(({ id }) =>
-        Number(id!.split(':').at(-1)),
-      ),
+      (await queue.getJobs(['failed', 'active', 'waiting', 'delayed'])).map(tickOf),
   };
   try {
     return await play(workers, hasSpare);

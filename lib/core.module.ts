@@ -1,26 +1,25 @@
 import { Global, Logger, Module, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
-import { JobExplorer } from './nest/job.explorer';
 import { JobsService } from './jobs.service';
 import type { JobClock } from './jobs/time/job-time';
+import { LeaderService } from './leader.service';
 import { inMemory } from './link/memory-launcher';
 import { processLauncher } from './link/process-launcher';
-import { LeaderService } from './leader.service';
 import { LockService } from './lock.service';
+import { Gate } from './nest/gate';
+import { HookOrder } from './nest/hook-order';
+import { JobRegistry } from './nest/job-registry';
+import { JobExplorer } from './nest/job.explorer';
+import { Lifecycle } from './nest/lifecycle';
+import { OPTIONS, OVERRIDE, SETTINGS } from './nest/tokens';
 import { resolveSettings, type Settings } from './options';
 import { Replica } from './replica';
 import { systemClock as clock } from './support/clock';
 import { LOG_CONTEXT } from './support/log';
 import type { ZkLeaderOptions } from './zk-leader.options';
+import { socketClient } from './zookeeper/choose-client';
 import type { MemoryServer } from './zookeeper/memory/memory-server';
 import type { Connector } from './zookeeper/protocol';
-import { Resolver } from './zookeeper/resolver';
-import { socketConnector } from './zookeeper/socket/socket-connector';
-import { Gate } from './nest/gate';
-import { HookOrder } from './nest/hook-order';
-import { JobRegistry } from './nest/job-registry';
-import { Lifecycle } from './nest/lifecycle';
-import { OPTIONS, OVERRIDE, SETTINGS } from './nest/tokens';
 
 export interface Override {
   readonly options: ZkLeaderOptions;
@@ -53,7 +52,7 @@ const override = { token: OVERRIDE, optional: true };
       provide: Replica,
       inject: [SETTINGS, override],
       useFactory: ({ aroundRun: _aroundRun, ...settings }: Settings, test?: Override): Replica => {
-        const connector = socketConnector(new Resolver(Math.random), { isUnref: true });
+        const { connector } = socketClient(settings, { isUnref: true });
         const links = settings.standalone
           ? inMemory(clock, settings.root, test?.network.connectorOf)
           : { launcher: processLauncher(settings), connector };

@@ -3,7 +3,7 @@ import { type Observable, Subject } from 'rxjs';
 import * as v from 'valibot';
 import type { CronTime, MasterCronOptions } from './decorators/master-cron.decorator';
 import { defineJob } from './jobs/define-job';
-import { JOB_STATES, MAX_SHARDS } from './jobs/job';
+import { JOB_STATES } from './jobs/job';
 import type {
   JobEvent,
   JobHandler,
@@ -16,6 +16,7 @@ import type {
   TriggeredRun,
   TriggerOptions,
 } from './jobs/job.types';
+import { MAX_SHARDS } from './jobs/limits';
 import { DATE, defineSchedule } from './jobs/stored/define-schedule';
 import { JobRegistry } from './nest/job-registry';
 import { Lifecycle } from './nest/lifecycle';

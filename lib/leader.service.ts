@@ -2,9 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { Inject, Injectable } from '@nestjs/common';
 import { BehaviorSubject, distinctUntilChanged, map, type Observable } from 'rxjs';
 import * as v from 'valibot';
-import { parseOptions, SIGNAL } from './support/validation';
-import { serveCall } from './work/calls';
-import { InvalidRequestError } from './support/call-errors';
 import { retryBriefly } from './group/access';
 import { readGroup } from './group/group';
 import type { Member } from './group/member';
@@ -16,7 +13,10 @@ import { TermTask } from './nest/term-task';
 import { SETTINGS } from './nest/tokens';
 import type { Settings } from './options';
 import { Replica } from './replica';
+import { InvalidRequestError } from './support/call-errors';
+import { parseOptions, SIGNAL } from './support/validation';
 import { until } from './support/wait';
+import { serveCall } from './work/calls';
 import type { LeaderTerm } from './zk-leader.options';
 
 const WAIT_FIELDS = {

@@ -1,13 +1,13 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { InvalidRequestError, UnavailableError } from './support/call-errors';
 import type { HeldLock, LockOptions } from './locks/lock.types';
 import { currentActivities, perform } from './nest/activity';
 import { Gate } from './nest/gate';
 import { Replica } from './replica';
+import { InvalidRequestError, UnavailableError } from './support/call-errors';
 import { MAX_TIMER_MS } from './support/clock';
 import { resultOf } from './support/results';
-import { checkName, milliseconds, parseOptions, SIGNAL, show } from './support/validation';
+import { checkName, milliseconds, parseOptions, show, SIGNAL } from './support/validation';
 
 const FIELDS = { waitMs: milliseconds(0, MAX_TIMER_MS), signal: SIGNAL };
 

@@ -4,10 +4,10 @@ import * as v from 'valibot';
 import type { KeeperSettings } from './keeper/messages';
 import { HOUR_MS, MAX_TIMER_MS } from './support/clock';
 import { choice, flag, milliseconds, parseOptions, text, typed } from './support/validation';
+import type { AroundRun, ZkLeaderOptions } from './zk-leader.options';
 import { ConnectString } from './zookeeper/connect-string';
 import { nodeName } from './zookeeper/node-name';
 import { resolveTls } from './zookeeper/tls-options';
-import type { AroundRun, ZkLeaderOptions } from './zk-leader.options';
 
 export interface Settings extends Omit<KeeperSettings, 'aroundRun'> {
   readonly name: string;

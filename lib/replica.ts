@@ -9,7 +9,7 @@ import { PlacementView } from './group/placement-view';
 import type { FailingTask } from './group/records';
 import { Stacks } from './group/stacks';
 import { JobRunner } from './jobs/job-runner';
-import { Namesake } from './jobs/stored/namesake';
+import { Namesake } from './jobs/namesake';
 import type { JobClock } from './jobs/time/job-time';
 import type { KeeperSettings, Launcher } from './keeper/messages';
 import { KeeperLink } from './link/keeper-link';
@@ -177,14 +177,13 @@ export class Replica {
     const { claims, link, log } = this;
     this.phase = 'stopped';
     this.view.loop.stop();
-    const stopping = this.jobs.stop();
+    this.jobs.stop();
     this.collector.stop();
     this.tasks.follow();
     this.locks.stop('draining');
     const [unfinished] = await Promise.all([
       claims.drain(drainTimeoutMs, callers),
       this.leadership.leave(SHUTTING_DOWN),
-      stopping,
     ]);
     this.locks.stop('closed');
     this.jobs.warnOfUnregistered();

@@ -32,10 +32,14 @@ export class Claim implements ClaimMark {
   reason: DOMException | undefined;
   /** It was aborted because its session may have ended. */
   isLost = false;
+  /** The user's code has read the signal or has been refused something, so an abort may have cut it short. */
+  isTold = false;
   /** Set while the user's code has not returned. */
   work: Work | undefined;
   private controller: AbortController | undefined;
   private cancelStuck: Cancel | undefined;
+  /** It was aborted by nothing but the loss of its session. */
+  private isMerelyLost = false;
 
   constructor(
     private readonly owner: ClaimOwner,
@@ -50,22 +54,39 @@ export class Claim implements ClaimMark {
 
   /** Made when it is first asked for, since that costs as much as the rest of a short run. */
   get signal(): AbortSignal {
+    this.isTold = true;
     this.controller ??= new AbortController();
     if (this.reason) this.controller.abort(this.reason);
     return this.controller.signal;
   }
 
   abort(message: string, name = 'AbortError'): void {
-    if (this.reason) return;
+    if (this.reason && !this.isUndisturbed) return;
     const { work } = this;
     this.reason = new DOMException(message, name);
+    this.isMerelyLost = false;
+    this.cancelStuck?.();
     if (work) {
       this.cancelStuck = this.owner.clock.after(STUCK_AFTER_MS, () => {
+        if (this.isUndisturbed) return;
         work.isStuck = true;
         work.onStuck?.(message);
       });
     }
     this.controller?.abort(this.reason);
+  }
+
+  /** Its session may have ended. */
+  lose(message: string): void {
+    this.isLost = true;
+    if (this.reason) return;
+    this.abort(message);
+    this.isMerelyLost = true;
+  }
+
+  /** A run that knows nothing of its loss goes on to its end, and may yet succeed, be cancelled or time out. */
+  private get isUndisturbed(): boolean {
+    return this.isMerelyLost && !this.isTold && this.work?.kind === 'job';
   }
 
   /** Calls the user's code at once, as work that a shutdown waits for. */

@@ -110,10 +110,7 @@ export class Lifeline {
   }
 
   private abortAll(reason: string): void {
-    for (const claim of this.claims) {
-      claim.isLost = true;
-      claim.abort(reason);
-    }
+    for (const claim of this.claims) claim.lose(reason);
     this.onLost();
   }
 }

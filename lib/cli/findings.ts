@@ -1,6 +1,6 @@
 /** What `doctor` makes of its measurements. No I/O. */
-import { ON_TIME_MS } from '../jobs/job';
-import { BROKEN_CLOCK_MS } from '../jobs/record/plan';
+import { BROKEN_CLOCK_MS } from '../jobs/limits';
+import { ON_TIME_MS } from '../jobs/state/record';
 import type { MasterStatus } from '../status/group-status';
 import { formatDuration } from '../support/duration';
 import { quoted } from '../support/text';

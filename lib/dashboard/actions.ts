@@ -1,6 +1,6 @@
 import { ForbiddenException, Inject, Injectable } from '@nestjs/common';
 import * as v from 'valibot';
-import { undoneAmong } from '../jobs/record/reruns';
+import { undoneAmong } from '../jobs/state/reruns';
 import { findRetries } from '../status/retry-search';
 import { LocalGroup } from '../status/status.module';
 import { quoted } from '../support/text';

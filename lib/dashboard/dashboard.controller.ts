@@ -10,7 +10,7 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import * as v from 'valibot';
-import { ticksOf, undoneAmong } from '../jobs/record/reruns';
+import { ticksOfRow, undoneAmong } from '../jobs/state/reruns';
 import { LocalGroup } from '../status/status.module';
 import { Actions, MAX_TICKS, RowSchema } from './actions';
 import type { DashboardSettings } from './dashboard.options';
@@ -73,7 +73,9 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
       const found = this.group.replica.admin.require(row.job);
       await reply(
         response,
-        found.then(({ record }) => undoneAmong(record, ticksOf(record, row)).slice(0, MAX_TICKS)),
+        found.then(({ record }) =>
+          undoneAmong(record, ticksOfRow(record, row)).slice(0, MAX_TICKS),
+        ),
       );
     }
 

@@ -2,8 +2,8 @@
 import BTree from 'sorted-btree';
 import * as v from 'valibot';
 import type { JobState } from '../jobs/job.types';
-import { causeIdOf } from '../jobs/record/causes';
-import type { JobRecord } from '../jobs/record/records';
+import { causeIdOf } from '../jobs/state/entry';
+import type { JobRecord } from '../jobs/state/record';
 import type { JobReport, Verdict } from '../status/job-report';
 import { ScopedTaker } from '../status/job-selection';
 import type { Paging, View } from './update';
@@ -51,7 +51,7 @@ export class PageSelection extends ScopedTaker {
     return { names: this.names.keysArray().slice(first), page, lastPage, first, matching, counts };
   }
 
-  offer({ name, handler }: JobRecord, verdictOf: () => Verdict): void {
+  offer({ name, definition: { handler } }: JobRecord, verdictOf: () => Verdict): void {
     const { state, failure } = verdictOf();
     const { cause } = this.view;
     if (cause !== undefined && (!failure || causeIdOf(failure) !== cause)) return;

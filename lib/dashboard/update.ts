@@ -1,6 +1,6 @@
 /** What the server tells the page. Types only: both sides import it. */
-import type { Membership } from '../status/group-status';
 import type { JobState } from '../jobs/job.types';
+import type { Membership } from '../status/group-status';
 import type { HandlerReport } from '../status/handler-report';
 import type { JobReport } from '../status/job-report';
 import type { LockStatus } from '../status/lock-report';

@@ -1,6 +1,6 @@
 import type { JobOptions } from '../jobs/job.types';
-import { choice, parseOptions } from '../support/validation';
 import { gateMethod } from '../nest/gated-method';
+import { choice, parseOptions } from '../support/validation';
 
 export interface OnlyOnMasterOptions extends JobOptions {
   /** What a call that does not pass comes to, whoever makes it: `NotMasterError`, or `undefined`. */

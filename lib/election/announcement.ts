@@ -1,10 +1,10 @@
 /** Tells every member who the master is, with one write a term. It informs; it grants nothing. */
+import { MasterRecord } from '../group/records';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ignoring, type Znode } from '../zookeeper/protocol';
 import { complaintAbout, decode, encode } from '../zookeeper/record';
 import { Watched, watchNode } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { MasterRecord } from '../group/records';
 
 export class Announcement {
   readonly loop: SerialLoop;

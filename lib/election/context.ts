@@ -1,7 +1,7 @@
-import type { Clock, Instant } from '../support/clock';
-import type { ZkClient } from '../zookeeper/client';
 import type { Layout } from '../group/layout';
 import type { Member } from '../group/member';
+import type { Clock, Instant } from '../support/clock';
+import type { ZkClient } from '../zookeeper/client';
 
 export interface ElectionSettings {
   /** Random per app; the same for each of its keepers. */

@@ -1,9 +1,9 @@
+import type { MasterRecord } from '../group/records';
 import { Announcement } from './announcement';
 import type { ElectionContext, Term } from './context';
 import { Lease } from './lease';
 import { Presence } from './presence';
 import { Queue } from './queue';
-import type { MasterRecord } from '../group/records';
 
 /** The group as one member sees it. */
 export interface GroupView {

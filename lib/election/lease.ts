@@ -11,8 +11,8 @@ import { quoted } from '../support/text';
 import { ANY_VERSION, ignoring, type Stat } from '../zookeeper/protocol';
 import { complaintAbout, type Content, decode, encode } from '../zookeeper/record';
 import type { ElectionContext, Term } from './context';
-import type { Queue } from './queue';
 import { LeaseRecord } from './lease-record';
+import type { Queue } from './queue';
 
 export const MAX_CLOCK_DRIFT = 0.02;
 const RENEWALS_PER_LEASE = 4;

@@ -1,10 +1,10 @@
 /** A member's ephemeral node: what it tells the others, and the lock of every run that it claims. */
+import { LEVEL, type MemberOffer, type MemberRecord } from '../group/records';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
 import { encode } from '../zookeeper/record';
 import { Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { LEVEL, type MemberOffer, type MemberRecord } from '../group/records';
 
 interface Node {
   readonly session: string;

@@ -2,12 +2,12 @@
  * The queue says who tries the lease next, and who is there to take jobs. Safety never depends on
  * it, so any member may remove one that seems gone: if it is alive, it lines up again.
  */
+import { entryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
 import { watchChildren, Watched } from '../zookeeper/watched';
 import type { ElectionContext } from './context';
-import { entryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
 
 const PROBE = '?';
 

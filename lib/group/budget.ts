@@ -26,19 +26,19 @@ type UsageRecord = v.InferOutput<typeof UsageRecord>;
 const MAX_AHEAD_BYTES = 128 * 1024;
 
 /** Who asks: someone's call, or a job or task, for which some room is kept beyond. */
-export type Share = 'call' | 'work';
+export type Payer = 'call' | 'work';
 
 export class GroupFullError extends LimitError {
-  constructor(share: Share) {
+  constructor(payer: Payer) {
     super(
-      `The group is full: the limit is ${limitOf(share) / 1e6} MB of records and data in ZooKeeper. Remove schedules, or keep their data in your own database.`,
+      `The group is full: the limit is ${limitOf(payer) / 1e6} MB of records and data in ZooKeeper. Remove schedules, or keep their data in your own database.`,
     );
   }
 }
 
 interface Bid {
   readonly bytes: number;
-  readonly share: Share;
+  readonly payer: Payer;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
 }
@@ -86,11 +86,11 @@ export class Budget {
   }
 
   /** Call before they are written. It rejects if there is no room. */
-  spend(bytes: number, share: Share): Promise<void> {
-    const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(share);
+  spend(bytes: number, payer: Payer): Promise<void> {
+    const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(payer);
     if (bytes <= 0 || isPaid) return Promise.resolve(this.note(bytes));
     return new Promise((resolve, reject) => {
-      this.bids.push({ bytes, share, resolve, reject });
+      this.bids.push({ bytes, payer, resolve, reject });
       this.loop.wake();
     });
   }
@@ -135,7 +135,7 @@ export class Budget {
     let bytes = Math.max(record.bytes - creditBytes, 0);
     const granted = new Set<Bid>();
     for (const bid of bids) {
-      if (bytes + bid.bytes > limitOf(bid.share)) continue;
+      if (bytes + bid.bytes > limitOf(bid.payer)) continue;
       granted.add(bid);
       bytes += bid.bytes;
       this.usedBytes += bid.bytes;
@@ -152,7 +152,7 @@ export class Budget {
     this.creditBytes += aheadBytes;
     for (const bid of bids) {
       if (granted.has(bid)) bid.resolve();
-      else bid.reject(new GroupFullError(bid.share));
+      else bid.reject(new GroupFullError(bid.payer));
     }
     if (isCounting) this.recount(context.count, next.bytes).catch(context.onError);
     return true;
@@ -172,6 +172,6 @@ export class Budget {
   }
 }
 
-function limitOf(share: Share): number {
-  return share === 'call' ? CALLS_BYTES : WORK_BYTES;
+function limitOf(payer: Payer): number {
+  return payer === 'call' ? CALLS_BYTES : WORK_BYTES;
 }

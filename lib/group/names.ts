@@ -42,20 +42,17 @@ export function isLive(
   return own.some((key) => keys.has(key));
 }
 
-/** What a member has wins over a leftover record. Then a stored schedule does: it came first. */
+/** A stored schedule that has not finished has its name. Otherwise what a member has wins over a leftover record. */
 export function kindOf(name: string, records: RecordsOfName, keys: Set<string>): Kind | undefined {
+  if (records.handler !== undefined) return 'stored';
   const kinds: Kind[] = ['stored', 'declared', 'task'];
   return (
-    kinds.find((kind) => isLive(kind, name, records.handler, keys)) ??
-    kinds.find((kind) => records[kind])
+    kinds.find((kind) => isLive(kind, name, undefined, keys)) ?? kinds.find((kind) => records[kind])
   );
 }
 
 /** For the log and the status. `other` is what the code declares. */
-export function conflictText(other: 'declared' | 'task', storedRuns: boolean): string {
+export function conflictText(other: 'declared' | 'task'): string {
   const noun = other === 'task' ? 'task' : 'declared job';
-  const runs = storedRuns
-    ? 'the schedule runs'
-    : `the ${noun} runs, as no replica has the schedule's handler`;
-  return `A stored schedule and a ${noun} have this name, and only ${runs}. Unschedule the one, or rename the other.`;
+  return `A stored schedule and a ${noun} have this name, and only the schedule runs. Unschedule the one, or rename the other.`;
 }

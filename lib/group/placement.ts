@@ -1,4 +1,5 @@
 /** Who owns what, as a function of the group alone, so that all members come to one answer. */
+import { Memo } from '../support/memo';
 import { shortHash } from '../zookeeper/node-name';
 
 const KEY_LENGTH = 8;
@@ -106,4 +107,11 @@ function mix(bits: number): number {
   const once = Math.imul(bits ^ (bits >>> 16), 0x9e3779b1);
   const twice = Math.imul(once ^ (once >>> 15), 0x9e3779b1);
   return twice ^ (twice >>> 16);
+}
+
+const shardsKeys = new Memo<string, string>(1000);
+
+/** The members that share the shards of a job announce this. */
+export function shardsKeyOf(name: string, shards: number): string {
+  return shardsKeys.get(`${shards} ${name}`, () => keyOf(name, `${shards} shards`));
 }

@@ -82,8 +82,9 @@ class Shelf {
         count !== undefined && count >= MAX_STACKS
           ? await this.makeRoom()
           : MAX_STACKS - (count ?? 0);
+      // If the group's znodes are deleted meanwhile, so is the record that names the stack.
       const create = ({ name, data }: { name: string; data: string }): Promise<unknown> =>
-        client.create(`${folder}/${name}`, data).catch(ignoring('exists'));
+        client.create(`${folder}/${name}`, data).catch(ignoring('exists', 'no-node'));
       await Promise.all(stacks.slice(0, room).map(create));
       return this.waiting.length > 0 ? 0 : undefined;
     } catch (error) {

@@ -20,9 +20,9 @@ import {
   typed,
   unquoted,
 } from '../support/validation';
-import { DEFAULT_MISSED_WITHIN_MS, type Job, MAX_JOBS, MAX_SHARDS, MAX_WAIT_MS } from './job';
+import type { Handler, Job } from './job';
 import type { JobHandler } from './job.types';
-import type { Handler } from './stored/handler';
+import { MAX_JOBS, MAX_SHARDS, MAX_WAIT_MS } from './limits';
 import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
 
 export const MAX_CRON_LENGTH = 1000;
@@ -75,10 +75,11 @@ export function defineJob(
   }
   const job: Job = {
     name: given.name,
+    announcedAs: given.name,
     key: keyOf(given.name, given.placement ?? 'master'),
     ...scheduleOf(subject, cronTime, given),
     missed: given.missed ?? 'latest',
-    missedWithinMs: given.missedWithinMs ?? DEFAULT_MISSED_WITHIN_MS,
+    missedWithinMs: given.missedWithinMs,
     retries: given.retries ?? 0,
     backoff: backoffOf(subject, given.backoff),
     timeoutMs: given.timeoutMs,
@@ -118,7 +119,6 @@ export function defineHandler(
     placement,
     concurrency,
     handler,
-    enabled: true,
   };
 }
 

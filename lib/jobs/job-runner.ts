@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { MemberContext } from '../claims/member-context';
 import { CommandFollower } from '../group/commands';
-import { keyOf } from '../group/placement';
+import { keyOf, shardsKeyOf } from '../group/placement';
 import { InvalidRequestError, LimitError } from '../support/call-errors';
 import type { Cancel } from '../support/clock';
 import { Roster } from '../support/roster';
@@ -9,25 +9,26 @@ import { SerialLoop } from '../support/serial-loop';
 import { listed, quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import type { JobContext, RunHandle, RunInterceptor } from './context';
-import { type Job, MAX_JOBS } from './job';
+import { DeclaredJob } from './declared-job';
+import type { Job } from './job';
 import type { JobEvent } from './job.types';
-import { DeclaredJobLoop } from './loop/declared-job-loop';
-import { BROKEN_CLOCK_MS } from './record/plan';
-import type { JobRecord } from './record/records';
+import { BROKEN_CLOCK_MS, MAX_JOBS } from './limits';
 import { logEvent } from './run/job-log';
-import { StoredJobs } from './stored/stored-jobs';
+import { Overruns } from './run/overruns';
+import type { JobRecord } from './state/record';
+import { Scheduler } from './stored/scheduler';
 import { Agenda } from './time/agenda';
-import { type JobClock, JobTime, type TimeOf } from './time/job-time';
+import { type JobClock, JobTime } from './time/job-time';
 
-/** The jobs of one replica. A change wakes only the loops that it concerns. */
+/** The jobs of one replica. A change wakes only the jobs that it concerns. */
 export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added': [] }> {
   readonly interceptors: RunInterceptor[] = [];
-  private readonly loops = new Map<string, DeclaredJobLoop>();
-  /** The loop behind each key that this replica announces. */
-  private readonly byKey = new Map<string, DeclaredJobLoop>();
-  readonly stored: StoredJobs;
+  private readonly declared = new Map<string, DeclaredJob>();
+  /** The job behind each key that this replica announces. */
+  private readonly byKey = new Map<string, DeclaredJob>();
+  readonly stored: Scheduler;
   private readonly context: JobContext;
-  readonly timeOf: TimeOf;
+  readonly time: JobClock;
   private readonly commands: CommandFollower;
   private stopWatchingTime: Cancel | undefined;
   private isStopped = false;
@@ -37,23 +38,21 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     const { link, records, leadership, view, clock, layout, log, onError } = member;
     const { client, runClient, pacer } = records;
     const agenda = new Agenda(clock);
-    const time = new JobTime(clock);
-    this.timeOf = jobClock?.nowMs ?? (() => time.nowMs());
+    const hostTime = new JobTime(clock);
+    this.time = jobClock ?? hostTime;
     this.context = {
       ...member,
       client,
       runClient,
       isWorking: () => member.isWorking() && !records.isCutOff,
-      time,
-      timeOf: this.timeOf,
-      waitOf: jobClock?.waitMs ?? ((_, ms): number => ms),
+      hostTime,
+      time: this.time,
+      overruns: new Overruns(agenda, log),
       agenda,
       interceptors: this.interceptors,
       liveRuns: new Roster(),
-      loopOf: (step, owner) =>
-        new SerialLoop(agenda, step, onError, (begin) =>
-          pacer.enqueue(owner?.isUrgent === false ? 'background' : 'due', begin),
-        ),
+      loopOf: (step, laneOf) =>
+        new SerialLoop(agenda, step, onError, (begin) => pacer.enqueue(laneOf?.() ?? 'due', begin)),
       recordAdded: () => this.emit('record added'),
       emit: (event) => {
         logEvent(log, event);
@@ -61,12 +60,12 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
       },
     };
     const isConcerned = (): boolean =>
-      this.loops.size + this.context.liveRuns.size > 0 || this.stored.catalog.isOpen;
+      this.declared.size + this.context.liveRuns.size > 0 || this.stored.catalog.isOpen;
     this.commands = new CommandFollower(client, layout, clock, isConcerned, ({ names }) =>
       this.reload(names),
     );
     member.closed.addEventListener('abort', () => this.commands.loop.stop());
-    this.stored = new StoredJobs(this.context, this.commands);
+    this.stored = new Scheduler(this.context, this.commands);
     leadership.on('change', () => this.wake('all'));
     records.on('cut off', () => {
       // The commands of the last seconds have not come through.
@@ -86,7 +85,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
   }
 
   get jobs(): Job[] {
-    return [...this.loops.values()].map(({ job }) => job);
+    return [...this.declared.values()].map(({ job }) => job);
   }
 
   /** Tells the group which jobs this replica can run. */
@@ -102,19 +101,19 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
 
   /** Whether this replica declares jobs or handlers. */
   get hasWork(): boolean {
-    return this.loops.size > 0 || this.stored.hasHandlers;
+    return this.declared.size > 0 || this.stored.hasHandlers;
   }
 
   /** A job that is declared here. */
   find(name: string): Job | undefined {
-    return this.loops.get(name)?.job;
+    return this.declared.get(name)?.job;
   }
 
   /** Whether this replica could run the declared job, or else the schedules of that handler. */
   canRun({ name, handler }: { name: string; handler?: string }): boolean {
-    return (
-      (handler === undefined ? this.find(name) : this.stored.handlerOf(handler))?.enabled === true
-    );
+    return handler === undefined
+      ? this.find(name)?.enabled === true
+      : this.stored.handlerOf(handler) !== undefined;
   }
 
   /** Whether this replica has called the handler under that claim. */
@@ -129,7 +128,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
 
   /** The record of a job, for when ZooKeeper has none yet. */
   firstRecord(name: string): JobRecord | undefined {
-    return this.loops.get(name)?.firstRecord;
+    return this.declared.get(name)?.firstRecord;
   }
 
   add(job: Job): void {
@@ -139,40 +138,40 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     if (this.find(job.name)) {
       throw new InvalidRequestError('name', `A job named ${quoted(job.name)} exists already.`);
     }
-    if (this.loops.size >= MAX_JOBS) {
+    if (this.declared.size >= MAX_JOBS) {
       throw new LimitError(
         `Job ${quoted(job.name)} is one too many: the limit is ${MAX_JOBS} jobs.`,
       );
     }
-    const loop = new DeclaredJobLoop(this.context, job);
-    this.loops.set(job.name, loop);
-    this.announce(loop, true);
+    const declared = new DeclaredJob(this.context, job);
+    this.declared.set(job.name, declared);
+    this.announce(declared, true);
     if (!this.context.isWorking()) return;
     this.commands.loop.wake();
-    loop.loop.wake();
+    declared.wake();
   }
 
   update(job: Job): void {
-    const loop = this.loops.get(job.name);
-    if (!loop) return;
-    this.announce(loop, false);
-    loop.update(job);
-    this.announce(loop, true);
+    const declared = this.declared.get(job.name);
+    if (!declared) return;
+    this.announce(declared, false);
+    declared.update(job);
+    this.announce(declared, true);
   }
 
   /** A run under way finishes. */
   remove(name: string): void {
-    const loop = this.loops.get(name);
-    if (!loop) return;
-    loop.stop();
-    this.loops.delete(name);
-    this.announce(loop, false);
+    const declared = this.declared.get(name);
+    if (!declared) return;
+    declared.stop();
+    this.declared.delete(name);
+    this.announce(declared, false);
   }
 
   /** Has these jobs, or every job, read the record again. */
   reload(names?: readonly string[]): void {
     const named = new Set(names);
-    for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
+    for (const name of names ?? this.declared.keys()) this.declared.get(name)?.reload();
     this.stored.reload(names?.map(nodeName));
     for (const run of this.context.liveRuns) if (!names || named.has(run.job.name)) run.reload();
   }
@@ -180,17 +179,17 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
   /** Has the job look at the time, and resolves once it has nothing left to do. */
   async settle(name: string): Promise<void> {
     const { stored, context } = this;
-    const mayBeStored = stored.catalog.isOpen && !this.loops.has(name);
+    const mayBeStored = stored.catalog.isOpen && !this.declared.has(name);
     await (mayBeStored ? stored.catalog : this.commands).catchUp();
-    const loop =
-      mayBeStored && context.isWorking() ? stored.loopOf(nodeName(name)) : this.loops.get(name);
-    loop?.loop.wake();
-    await loop?.idle();
+    const declared =
+      mayBeStored && context.isWorking() ? stored.jobOf(nodeName(name)) : this.declared.get(name);
+    declared?.wake();
+    await declared?.idle();
   }
 
   start(): void {
-    this.stopWatchingTime ??= this.context.time.onJump((byMs) => {
-      // The times in the lines may have been worked out on a clock that was wrong.
+    this.stopWatchingTime ??= this.context.hostTime.onJump((byMs) => {
+      // The times in the queues may have been worked out on a clock that was wrong.
       if (Math.abs(byMs) > BROKEN_CLOCK_MS / 2) this.stored.reload();
       this.wake('all');
     });
@@ -199,17 +198,17 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     this.wake('all');
   }
 
-  /** Starts nothing new. Resolves once the next owner can know which ticks have waited. */
-  stop(): Promise<void> {
+  /** Starts nothing new. */
+  stop(): void {
     this.isStopped = true;
     this.stopWatchingTime?.();
-    for (const loop of this.loops.values()) loop.stop();
-    return this.stored.stop();
+    for (const declared of this.declared.values()) declared.stop();
+    this.stored.stop();
   }
 
   /** Call at the end of a shutdown. */
   warnOfUnregistered(): void {
-    const unheard = [...this.loops.values()].filter((loop) => loop.hasUnregisteredTick);
+    const unheard = [...this.declared.values()].filter((declared) => declared.hasUnregisteredTick);
     if (unheard.length === 0) return;
     const names = listed(unheard.map(({ job }) => job.name));
     this.context.log.warn(
@@ -217,20 +216,20 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     );
   }
 
-  private announce(loop: DeclaredJobLoop, isOn: boolean): void {
-    const { name, key, enabled, shards } = loop.job;
+  private announce(declared: DeclaredJob, isOn: boolean): void {
+    const { name, key, enabled, shards } = declared.job;
     const keys = [enabled ? key : keyOf(name, 'disabled')];
-    if (enabled && shards !== undefined) keys.push(keyOf(name, `${shards} shards`));
+    if (enabled && shards !== undefined) keys.push(shardsKeyOf(name, shards));
     for (const each of keys) {
-      if (isOn) this.byKey.set(each, loop);
+      if (isOn) this.byKey.set(each, declared);
       else this.byKey.delete(each);
     }
     this.context.keysChanged();
   }
 
   private wake(keys: string[] | 'all'): void {
-    const loops = keys === 'all' ? this.loops.values() : keys.map((key) => this.byKey.get(key));
-    for (const each of loops) each?.loop.wake();
+    const jobs = keys === 'all' ? this.declared.values() : keys.map((key) => this.byKey.get(key));
+    for (const each of jobs) each?.wake();
     if (keys === 'all' || keys.some((key) => this.stored.keys.has(key))) this.stored.follow();
   }
 }

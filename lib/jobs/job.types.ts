@@ -18,8 +18,10 @@ export interface JobRun<out Data = unknown, out Checkpoint = unknown> {
   readonly job: string;
   /** The tick that this run is for, however late it starts. A retry keeps it. */
   readonly scheduledAt: Date;
-  /** 1, and one more for each retry. */
+  /** 1, and one more for each further attempt, also after one that was postponed or moved by a deploy. */
   readonly attempt: number;
+  /** How many retries the tick still has if this attempt fails. */
+  readonly retriesLeft: number;
   /** Aborted on a timeout, by `cancel`, at the end of a shutdown's drain, and before the lock can pass on. */
   readonly signal: AbortSignal;
   /** Larger than that of any earlier run of this job or shard. */
@@ -100,9 +102,9 @@ export type JobHandler = (run: JobRun) => unknown;
 export interface JobOptions {
   /** The job's identity across replicas and deploys. Default: `Class.method`. */
   name?: string;
-  /** Ticks that nobody ran: run the newest (the default), each in order, or none. */
+  /** Of the ticks that wait: run the newest (the default), those of the last day in order, or none that is late. */
   missed?: 'latest' | 'all' | 'skip';
-  /** How old a missed tick may be and still run. Default: 300000. */
+  /** A deadline: how late the first attempt at a tick may start, whatever it has waited for. Default: none. */
   missedWithinMs?: number;
   /** Further attempts after a throw or a dead runner. Default: 0. */
   retries?: number;
@@ -119,7 +121,7 @@ export interface JobOptions {
 export type JobOutcome =
   'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed' | 'skipped' | 'missed';
 
-/** The first of these that applies. `waiting`: it is postponed, or in a line for a slot that moves. */
+/** The first of these that applies. `waiting`: it is postponed, or waits for a slot. */
 export type JobState =
   'stuck' | 'paused' | 'unowned' | 'overdue' | 'failing' | 'running' | 'waiting' | 'ok';
 

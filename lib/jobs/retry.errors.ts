@@ -2,7 +2,7 @@ import { isDate } from 'node:util/types';
 import { InvalidRequestError } from '../support/call-errors';
 import { causesOf, propertyOf } from '../support/errors';
 import { show } from '../support/validation';
-import { MAX_WAIT_MS } from './job';
+import { MAX_WAIT_MS } from './limits';
 
 /** Marks both errors. Unlike `instanceof`, it is the same in each copy of this package. */
 const KIND = Symbol.for('nestjs-zk-leader.retry');

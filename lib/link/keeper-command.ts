@@ -1,7 +1,7 @@
 /** How this runtime starts a keeper, and whether it can. */
 import type { SpawnOptions } from 'node:child_process';
-import { findBinding } from '../zookeeper/native/binding';
 import type { KeeperSettings } from '../keeper/messages';
+import { findBinding } from '../zookeeper/native/binding';
 
 /** The keeper holds on to little; these keep it small. */
 const SMALL_FLAGS = ['--max-semi-space-size=4', '--v8-pool-size=1'];

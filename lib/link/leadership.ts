@@ -9,13 +9,13 @@ import type { Term } from '../election/context';
 import { sessionOf } from '../group/layout';
 import type { Member } from '../group/member';
 import { toMember } from '../group/records';
+import type { KeeperSettings } from '../keeper/messages';
 import type { Clock, Instant } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import type { Log } from '../support/log';
 import { quoted } from '../support/text';
 import { until } from '../support/wait';
 import type { KeeperLink } from './keeper-link';
-import type { KeeperSettings } from '../keeper/messages';
 
 interface LeadershipEvents {
   /** `token` has changed, or `isLeader` is true again after a clock's jump. */

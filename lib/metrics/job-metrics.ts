@@ -1,7 +1,7 @@
 import type { Attributes, Meter } from '@opentelemetry/api';
 import type { GroupStatus } from '../status/group-status';
 import type { HandlerReport } from '../status/handler-report';
-import type { JobReport } from '../status/job-report';
+import { DEFAULT_TOLERANCE, type JobReport } from '../status/job-report';
 import type { LocalGroup } from '../status/status.module';
 import type { Cancel } from '../support/clock';
 import { ofHandler, ofJob } from './attributes';
@@ -50,7 +50,11 @@ const HANDLER_GAUGES: Gauge<HandlerReport>[] = [
   ...(['failing', 'overdue', 'stuck', 'unowned'] as const).map((state): Gauge<HandlerReport> => ({
     name: `zk_leader.handler.${state}`,
     description: `Those that are ${state}.`,
-    value: ({ states, paused }) => (paused && state !== 'stuck' ? 0 : (states[state] ?? 0)),
+    value: (handler) => {
+      if (handler.paused && state !== 'stuck') return 0;
+      const standsStill = (handler.standstillMs ?? 0) > DEFAULT_TOLERANCE.overdueMs;
+      return state === 'overdue' && standsStill ? handler.backlog : (handler.states[state] ?? 0);
+    },
   })),
   {
     name: 'zk_leader.handler.waiting',

@@ -9,7 +9,7 @@ const MAX_MESSAGE_LENGTH = 1000;
 
 /** Makes each run a trace, whose span is active in the handler. */
 export function traceRuns(tracer: Tracer, group: string): RunInterceptor {
-  return ({ job, scheduledAt, attempt, fencingToken, shard, signal }, next) => {
+  return ({ job, scheduledAt, attempt, fencingToken, shard }, next, claim) => {
     const attributes = {
       ...ofJob(group, job),
       'zk_leader.scheduled_at': scheduledAt.toISOString(),
@@ -20,8 +20,8 @@ export function traceRuns(tracer: Tracer, group: string): RunInterceptor {
     return tracer.startActiveSpan(printable(job), { root: true, attributes }, async (span) => {
       try {
         const result = await next();
-        // A handler that heeds its signal returns early, which is no success.
-        if (signal.aborted) fail(span, signal.reason);
+        const abort = claim.cutShortBy();
+        if (abort) fail(span, abort);
         return result;
       } catch (error) {
         if (typeof retryWishOf(error) !== 'object') fail(span, error);

@@ -6,7 +6,7 @@
  */
 import { EventEmitter } from 'node:events';
 import { Logger } from '@nestjs/common';
-import type { RunClaim } from '../jobs/context';
+import type { HeldClaim } from '../jobs/context';
 import type { Leadership } from '../link/leadership';
 import { type Log, LOG_CONTEXT } from '../support/log';
 import { followResult } from '../support/results';
@@ -85,7 +85,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
   /** Calls a job's handler. The run fails if any of its gated calls was refused. */
   async run(
     run: RunActivity['run'],
-    claim: RunClaim,
+    claim: Pick<HeldClaim, 'isForMaster' | 'isHeld'>,
     handle: () => Promise<unknown>,
   ): Promise<void> {
     const mayPass = (): boolean => claim.isForMaster && claim.isHeld();

@@ -1,8 +1,8 @@
 import { isAsyncFunction } from 'node:util/types';
 import { Inject } from '@nestjs/common';
 import type { JobOptions } from '../jobs/job.types';
-import { Gate, type GatedMethod } from './gate';
 import { type Declaration, declare, ownDeclaration, takeCron } from './declarations';
+import { Gate, type GatedMethod } from './gate';
 import { firstParameterOf } from './run-parameter';
 import type { CronDeclaration } from './scheduler-internals';
 

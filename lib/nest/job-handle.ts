@@ -21,6 +21,7 @@ function cronTimeOf({ schedule }: Job): CronTime {
 /** What `SchedulerRegistry` holds for a job: a `CronJob` that has no timer and calls no handler. */
 export class JobHandle extends CronJob {
   private hasCallbacks?: boolean;
+  private wasStopped?: boolean;
 
   constructor(
     public job: Job,
@@ -53,10 +54,16 @@ export class JobHandle extends CronJob {
   }
 
   override start(): void {
-    if (!this.isActive) this.change({ enabled: true, enabledAtMs: Date.now() });
+    if (this.isActive) return;
+    this.change({
+      enabled: true,
+      startsLater: false,
+      restartedAtMs: this.wasStopped ? Date.now() : undefined,
+    });
   }
 
   override stop(): undefined {
+    this.wasStopped ||= this.isActive;
     this.change({ enabled: false });
   }
 

@@ -1,9 +1,9 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { SchedulerRegistry } from '@nestjs/schedule';
-import { InvalidRequestError } from '../support/call-errors';
 import type { Job } from '../jobs/job';
 import { Replica } from '../replica';
+import { InvalidRequestError } from '../support/call-errors';
 import { type Cancel, soon } from '../support/clock';
 import { quoted } from '../support/text';
 import { JobHandle } from './job-handle';

@@ -1,15 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { defineHandler, defineJob } from '../jobs/define-job';
-import type { Job } from '../jobs/job';
-import type { Handler } from '../jobs/stored/handler';
-import { defineTask, type Task } from '../tasks/task';
-import { Gate } from './gate';
-import { checkCronMetadata } from './scheduler-internals';
+import type { Handler, Job } from '../jobs/job';
 import { Replica } from '../replica';
 import { quoted } from '../support/text';
+import { defineTask, type Task } from '../tasks/task';
 import { type Declaration, declarationsOf, finishDeclarations } from './declarations';
+import { Gate } from './gate';
 import { attachGate, GATE } from './gated-method';
+import { checkCronMetadata } from './scheduler-internals';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 

@@ -6,7 +6,7 @@
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import type { GroupReader } from '../group/group';
-import { JobRecord } from '../jobs/record/records';
+import { JOB_CODEC } from '../jobs/store/codec';
 import { within } from '../support/clock';
 import { nodeName } from '../zookeeper/node-name';
 import { ANY_VERSION, hasCode, ignoring } from '../zookeeper/protocol';
@@ -144,7 +144,7 @@ export class Census {
     const znodes = await Promise.all(
       jobs.map((job) => client.get(`${layout.schedules}/${nodeName(job)}`)),
     );
-    if (znodes.some((znode) => decode(JobRecord, znode?.data).record?.removed)) {
+    if (znodes.some((znode) => decode(JOB_CODEC, znode?.data).record?.isRemoved)) {
       await client.delete(layout.census, ANY_VERSION);
     }
   }

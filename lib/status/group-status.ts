@@ -78,7 +78,7 @@ export async function statusOf(
   const work = shownWork(snapshot);
   const describer = new JobDescriber(work, nowMs);
   const records = work.jobs.filter(
-    (job) => job.handler === undefined || work.conflicts.has(job.name),
+    (job) => job.definition.handler === undefined || work.conflicts.has(job.name),
   );
   const jobs = await mapInSlices(clock, records, (record) =>
     describer.report(record, work.conflicts),

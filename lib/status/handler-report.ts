@@ -3,6 +3,7 @@ import { announcedKeys } from '../group/group';
 import { isLive } from '../group/names';
 import type { JobState } from '../jobs/job.types';
 import { byName } from '../support/text';
+import { DEFAULT_TOLERANCE } from './job-report';
 import type { WorkSnapshot } from './snapshot';
 import { emptyTally, type Tally } from './tally';
 
@@ -29,7 +30,10 @@ export function reportOnHandlers(
   const reportOn = (name: string): HandlerReport => {
     const tally = counted.get(name) ?? emptyTally(name);
     const paused = pausedNames.has(name);
-    const worst = WORST_FIRST.find((state) => tally.states[state]) ?? 'ok';
+    const isOverdue = (tally.standstillMs ?? 0) > DEFAULT_TOLERANCE.overdueMs;
+    const worst =
+      WORST_FIRST.find((state) => tally.states[state] || (state === 'overdue' && isOverdue)) ??
+      'ok';
     const own = paused ? 'paused' : isLive('stored', name, name, keys) ? undefined : 'unowned';
     return { ...tally, state: worst === 'stuck' ? worst : (own ?? worst), paused };
   };

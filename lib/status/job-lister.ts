@@ -1,7 +1,7 @@
 /** Serves `get` and `list`. The lists that are asked for together share one scan. */
 import { type GroupAccess, retryBriefly } from '../group/access';
 import type { JobListOptions, JobStatus } from '../jobs/job.types';
-import type { JobRecord } from '../jobs/record/records';
+import type { JobRecord } from '../jobs/state/record';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';

@@ -1,7 +1,9 @@
 /** The verdict on a job. No I/O. */
 import type { JobHistoryEntry, JobState, JobStatus } from '../jobs/job.types';
-import { countsAsResult, failuresInARow, findEntry, historyOf } from '../jobs/record/history';
-import { type Entry, type JobRecord, type RunRecord, toHistoryEntry } from '../jobs/record/records';
+import { type Entry, toHistoryEntry } from '../jobs/state/entry';
+import { countsAsResult, failuresInARow, findEntry } from '../jobs/state/history';
+import { historyOf } from '../jobs/state/packed-history';
+import type { JobRecord } from '../jobs/state/record';
 import { formatDuration } from '../support/duration';
 import { printable, quoted } from '../support/text';
 
@@ -12,7 +14,7 @@ export interface JobReport extends JobStatus {
   readonly lastFailure?: JobHistoryEntry;
   /** When the last successful run ended. */
   readonly lastSuccessAt?: Date;
-  /** How long the oldest tick that is due has waited. In a line: how long that has stood still. */
+  /** How long the oldest tick that is due has waited. 0 while it waits for a slot. */
   readonly overdueMs: number;
   /** What is wrong, in words. For a failing job, the error of `lastFailure` follows it. */
   readonly trouble?: string;
@@ -26,8 +28,8 @@ export interface Circumstances {
   readonly dueMs: number;
   /** Whether any member can run the job. */
   readonly isRunnable: boolean;
-  /** Set if it is in line for a slot: how long that has stood still. */
-  readonly standstillMs?: number;
+  /** Whether it is a stored schedule whose work is due, and so waits for a slot of its handler. */
+  readonly isQueued: boolean;
   readonly isHandlerPaused?: boolean;
 }
 
@@ -45,33 +47,30 @@ export interface Verdict extends Pick<JobReport, 'state' | 'failures' | 'overdue
   /** The newest of the `failures`. */
   readonly failure?: Entry;
   readonly dueMs: number;
+  readonly isQueued: boolean;
 }
 
-type Judged = RunRecord & Pick<JobRecord, 'paused'>;
-
 export function verdictOn(
-  record: Judged,
-  { nowMs, dueMs, isRunnable, standstillMs, isHandlerPaused }: Circumstances,
+  record: JobRecord,
+  { nowMs, dueMs, isRunnable, isQueued, isHandlerPaused }: Circumstances,
 ): Verdict {
-  const { claim, pending, paused } = record;
+  const { run, owed, pausedAt } = record;
   const failures = failuresInARow(record) - Number(isMadeUpFor(record));
-  const overdueMs = isHandlerPaused
-    ? 0
-    : Math.min(Math.max(nowMs - dueMs, 0), standstillMs ?? Infinity);
+  const overdueMs = isHandlerPaused || isQueued ? 0 : Math.max(nowMs - dueMs, 0);
   const stateOf = (): JobState => {
-    if (claim?.stuck) return 'stuck';
-    if (paused || isHandlerPaused) return 'paused';
-    if (!isRunnable && !claim) return 'unowned';
-    const isMoving = pending !== undefined && record.history[0]?.moved === true;
-    const idle = standstillMs === undefined && !pending?.postponed ? 'ok' : 'waiting';
-    return problemOf({ failures, overdueMs }) ?? (claim || isMoving ? 'running' : idle);
+    if (run?.isStuck) return 'stuck';
+    if (pausedAt !== undefined || isHandlerPaused) return 'paused';
+    if (!isRunnable && !run) return 'unowned';
+    const isMoving = owed.length > 0 && record.history[0]?.moved === true;
+    const idle = isQueued || owed.some(({ wait }) => wait?.isPostponed) ? 'waiting' : 'ok';
+    return problemOf({ failures, overdueMs }) ?? (run || isMoving ? 'running' : idle);
   };
   const failure = failures === 0 ? undefined : newestFailureOf(record);
-  return { state: stateOf(), failures, failure, overdueMs, dueMs };
+  return { state: stateOf(), failures, failure, overdueMs, dueMs, isQueued };
 }
 
 /** What the status adds to `list()`. */
-export function detailsOf(record: Judged, verdict: Verdict): Omit<JobReport, keyof JobStatus> {
+export function detailsOf(record: JobRecord, verdict: Verdict): Omit<JobReport, keyof JobStatus> {
   const { failures, failure, overdueMs } = verdict;
   const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
   return {
@@ -92,12 +91,12 @@ export function problemOf(
 }
 
 /** After a gap the older ticks are recorded as missed, and the run under way makes up for them. */
-function isMadeUpFor(record: RunRecord): boolean {
-  return record.claim !== undefined && findEntry(record, countsAsResult)?.outcome === 'missed';
+function isMadeUpFor(record: JobRecord): boolean {
+  return record.run !== undefined && findEntry(record, countsAsResult)?.outcome === 'missed';
 }
 
 function wordsFor(
-  { claim }: RunRecord,
+  { run }: JobRecord,
   { state, failures, failure, overdueMs }: Verdict,
 ): string | undefined {
   if (state === 'unowned') {
@@ -107,14 +106,14 @@ function wordsFor(
     return 'its run was aborted, and has not returned. Restart the replica that runs it, or cancel it by force.';
   }
   if (state === 'overdue') {
-    const cause = claim ? `, behind a run on ${quoted(claim.replica)}` : '';
+    const cause = run ? `, behind a run on ${quoted(run.replica)}` : '';
     return `a tick has waited for ${formatDuration(overdueMs)}${cause}.`;
   }
   if (state !== 'failing' || !failure) return undefined;
   return `${printable(failure.outcome)}${failures > 1 ? ` (${failures} in a row)` : ''}:`;
 }
 
-function newestFailureOf(record: RunRecord): Entry | undefined {
+function newestFailureOf(record: JobRecord): Entry | undefined {
   return isMadeUpFor(record)
     ? historyOf(record).filter(countsAsResult)[1]
     : findEntry(record, countsAsResult);

@@ -1,15 +1,15 @@
 /** One pass over a group's records, in bounded memory, for any number of takers. */
-import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import { type GroupReader, readGroup } from '../group/group';
-import { JobRecord } from '../jobs/record/records';
-import { HandlerRecord } from '../jobs/stored/handler-record';
+import type { JobStatus } from '../jobs/job.types';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
+import { HandlerRecord } from '../jobs/store/handler-record';
 import { mapInSlices } from '../support/clock';
 import { readInSlices, readRecords } from '../zookeeper/read-records';
-import { decode, UNCHECKED } from '../zookeeper/record';
+import { decode } from '../zookeeper/record';
 import type { JobReport, Verdict } from './job-report';
 import { JobDescriber } from './job-status';
-import type { JobStatus } from '../jobs/job.types';
 import { readNamesakes, withData } from './namesakes';
 import { shownWork } from './shown-work';
 import type { WorkSnapshot } from './snapshot';
@@ -23,13 +23,15 @@ export type Segments = Record<'jobs' | 'schedules' | 'tasks', string[]>;
 export type FirstRecords = ReadonlyMap<string, () => JobRecord | undefined>;
 type Surroundings = Pick<WorkSnapshot, 'group' | 'handlers'>;
 
+export type Named = Pick<Skimmed, 'name' | 'handler'>;
+
 /** Keeps what it needs of the records that go by. */
 export interface Taker {
   readonly wantsDeclared: boolean;
   /** Whether the znode of that name can hold a job that it wants. */
   mayWant(segment: string): boolean;
   /** All that can be told from the job's name and handler. */
-  fits(job: Pick<JobRecord, 'name' | 'handler'>): boolean;
+  fits(job: Named): boolean;
   /** For a record that fits. */
   offer(record: JobRecord, verdictOf: () => Verdict): void;
 }
@@ -107,16 +109,16 @@ export class JobScan {
 
     await readInSlices(bulkClient, layout.jobs, jobs, (names, znodes) => {
       for (const [index, znode] of znodes.entries()) {
-        this.offer(decode(JobRecord, znode?.data).record ?? firsts.get(names[index]!)?.());
+        this.offerRecord(decode(JOB_CODEC, znode?.data).record ?? firsts.get(names[index]!)?.());
       }
     });
     await readInSlices(bulkClient, layout.schedules, schedules, (_, znodes) => {
-      for (const znode of znodes) this.offer(decode<JobRecord>(UNCHECKED, znode?.data).record);
+      for (const znode of znodes) this.offer(skim(znode?.data));
     });
     const offerShown = async (segment: string): Promise<void> => {
       const found = await readNamesakes(this.access, segment, firsts.get(segment)?.());
       const work = shownWork({ ...found, ...this.surroundings });
-      for (const record of work.jobs) this.offer(record);
+      for (const record of work.jobs) this.offerRecord(record);
       for (const [name, conflict] of work.conflicts) this.conflicts.set(name, conflict);
     };
     await Promise.all([...shared].filter(this.mayWant).map(offerShown));
@@ -134,7 +136,9 @@ export class JobScan {
   private async describe<T>(records: JobRecord[], map: (record: JobRecord) => T): Promise<T[]> {
     const { wholes } = this;
     const { bulkClient: client, layout, clock } = this.access;
-    const lacking = records.filter((each) => each.dataNode !== undefined && !wholes.has(each));
+    const lacking = records.filter(
+      (each) => each.definition.dataNode !== undefined && !wholes.has(each),
+    );
     const complete = async (record: JobRecord): Promise<unknown> =>
       wholes.set(record, await withData({ client, layout }, record));
     while (lacking.length > 0) await Promise.all(lacking.splice(-DATA_AT_ONCE).map(complete));
@@ -144,16 +148,20 @@ export class JobScan {
   private readonly mayWant = (segment: string): boolean =>
     this.takers.some((taker) => taker.mayWant(segment));
 
+  private offerRecord(record: JobRecord | undefined): void {
+    if (record) {
+      this.offer({ name: record.name, handler: record.definition.handler, read: () => record });
+    }
+  }
+
   /** A record is checked, and judged, only once some taker may want it. */
-  private offer(record: JobRecord | undefined): void {
-    if (typeof record?.name !== 'string' || record.removed) return;
-    let isSound: boolean | undefined;
+  private offer(job: Skimmed | undefined): void {
+    const takers = job ? this.takers.filter((taker) => taker.fits(job)) : [];
+    const record = takers.length > 0 ? job!.read() : undefined;
+    if (!record) return;
     let verdict: Verdict | undefined;
-    const verdictOf = (): Verdict => (verdict ??= this.describer.verdict(record));
-    for (const taker of this.takers) {
-      if (taker.fits(record) && (isSound ??= v.is(JobRecord, record))) {
-        taker.offer(record, verdictOf);
-      }
+    for (const taker of takers) {
+      taker.offer(record, () => (verdict ??= this.describer.verdict(record)));
     }
   }
 }

@@ -1,10 +1,10 @@
 /** Takers that pick jobs by handler and by the start of their name. No I/O. */
 import type { JobListOptions } from '../jobs/job.types';
-import type { JobRecord } from '../jobs/record/records';
+import type { JobRecord } from '../jobs/state/record';
 import { byName } from '../support/text';
 import { segmentFilter } from '../zookeeper/node-name';
 import type { Verdict } from './job-report';
-import type { Taker } from './job-scan';
+import type { Named, Taker } from './job-scan';
 
 export type Scope = Pick<JobListOptions, 'handler' | 'prefix'>;
 
@@ -17,7 +17,7 @@ export abstract class ScopedTaker implements Taker {
     this.mayWant = segmentFilter(scope.prefix ?? '');
   }
 
-  fits({ name, handler }: Pick<JobRecord, 'name' | 'handler'>): boolean {
+  fits({ name, handler }: Named): boolean {
     const { scope } = this;
     return (this.wantsDeclared || handler === scope.handler) && name.startsWith(scope.prefix ?? '');
   }
@@ -48,7 +48,7 @@ export class JobSelection extends ScopedTaker {
     return this.kept.toSorted(byName).slice(0, this.options.limit);
   }
 
-  override fits(job: Pick<JobRecord, 'name' | 'handler'>): boolean {
+  override fits(job: Named): boolean {
     if (this.lastName !== undefined && job.name > this.lastName) return false;
     return super.fits(job) && job.name > (this.options.after ?? '');
   }

@@ -4,15 +4,13 @@ import { sessionOf } from '../group/layout';
 import { handlerKeys } from '../group/names';
 import { keyOf, Placement } from '../group/placement';
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
-import { findEntry, historyOf, isRun } from '../jobs/record/history';
-import { tryParse } from '../jobs/time/schedule';
-import {
-  type JobRecord,
-  oneOffTimeOf,
-  toHistoryEntry,
-  waitingTriggersOf,
-} from '../jobs/record/records';
-import { type HandlerRecord, LINE_GRAIN_MS } from '../jobs/stored/handler-record';
+import { isRun, toHistoryEntry } from '../jobs/state/entry';
+import { findEntry } from '../jobs/state/history';
+import { next, waitingAttemptsOf } from '../jobs/state/next';
+import { historyOf } from '../jobs/state/packed-history';
+import { isPlainTick, type JobRecord, ON_TIME_MS, ticksOf } from '../jobs/state/record';
+import { isWaitingTrigger } from '../jobs/state/triggers';
+import type { HandlerRecord } from '../jobs/store/handler-record';
 import { fromJson } from '../support/json';
 import { detailsOf, type JobReport, type Verdict, verdictOn } from './job-report';
 import type { WorkSnapshot } from './snapshot';
@@ -35,13 +33,13 @@ export class JobDescriber {
 
   verdict(record: JobRecord): Verdict {
     const { nowMs } = this;
-    const dueMs = record.paused ? Infinity : dueAtMs(record, nowMs);
+    const dueMs = record.pausedAt !== undefined ? Infinity : dueAtMs(record, nowMs);
     const { isRunnable } = this.placeOf(record);
     return verdictOn(record, {
       nowMs,
       dueMs,
       isRunnable,
-      standstillMs: this.standstillMs(record, dueMs),
+      isQueued: isRunnable && this.isQueued(record),
       isHandlerPaused: this.isHandlerPaused(record),
     });
   }
@@ -58,23 +56,25 @@ export class JobDescriber {
     { state, dueMs } = this.verdict(record),
   ): JobStatus {
     const { nowMs } = this;
-    const { name, claim, pending, shards, paused = false } = record;
-    const { time, zone, startAt, endAt } = record.schedule;
+    const { name, run, owed, definition } = record;
+    const { times, handler, data, shards } = definition;
+    const { time, zone, startAt, endAt } = times;
+    const paused = record.pausedAt !== undefined;
     const { placement, owner } = this.placeOf(record);
     const conflict = conflicts?.get(name);
-    const isHeldUp = pending?.notBefore !== undefined && pending.notBefore > nowMs;
+    const notBefore = waitingAttemptsOf(record, nowMs)[0]?.wait?.notBefore ?? -Infinity;
     const nextMs =
       paused || this.isHandlerPaused(record)
         ? undefined
-        : isHeldUp
-          ? pending.notBefore
-          : tryParse(record.schedule)?.next(nowMs);
+        : notBefore > nowMs
+          ? notBefore
+          : ticksOf(record).next(nowMs);
     const lastRun = findEntry(record, isRun);
     let history: JobHistoryEntry[] | undefined;
     return {
       name,
       state,
-      ...(record.handler !== undefined && { handler: record.handler, data: fromJson(record.data) }),
+      ...(handler !== undefined && { handler, data: fromJson(data) }),
       schedule: typeof time === 'string' ? time : new Date(time).toISOString(),
       timeZone: zone,
       ...(startAt !== undefined && { startAt: new Date(startAt) }),
@@ -86,17 +86,17 @@ export class JobDescriber {
       owner,
       nextRunAt: nextMs !== undefined && nextMs < Infinity ? new Date(nextMs) : undefined,
       dueSince: dueMs <= nowMs ? new Date(dueMs) : undefined,
-      running: claim && {
-        scheduledAt: new Date(claim.tick),
-        attempt: claim.attempt,
-        replica: claim.replica,
-        startedAt: new Date(claim.startedAt),
-        ...(claim.stuck && { stuck: true }),
-        ...(claim.checkpoint !== undefined && { checkpoint: fromJson(claim.checkpoint) }),
+      running: run && {
+        scheduledAt: new Date(run.attempt.tick),
+        attempt: run.attempt.number,
+        replica: run.replica,
+        startedAt: new Date(run.startedAt),
+        ...(run.isStuck && { stuck: true }),
+        ...(run.attempt.checkpoint !== undefined && {
+          checkpoint: fromJson(run.attempt.checkpoint),
+        }),
       },
-      waitingTriggers: waitingTriggersOf(record).flatMap(({ at, attempt }) =>
-        attempt ? [] : [new Date(at)],
-      ),
+      waitingTriggers: owed.filter(isWaitingTrigger).map(({ dueAt }) => new Date(dueAt)),
       lastRun: lastRun && toHistoryEntry(lastRun),
       get history(): JobHistoryEntry[] {
         return (history ??= historyOf(record).map(toHistoryEntry));
@@ -104,27 +104,23 @@ export class JobDescriber {
     };
   }
 
-  private isHandlerPaused({ handler }: JobRecord): boolean {
+  private isHandlerPaused({ definition: { handler } }: JobRecord): boolean {
     return this.handlers.get(handler)?.pausedAt !== undefined;
   }
 
-  /** A run may take as long as the longest before it. Undefined unless it is in line for a slot. */
-  private standstillMs(record: JobRecord, dueMs: number): number | undefined {
-    const line = record.claim ? undefined : this.handlers.get(record.handler)?.line;
-    if (!line) return undefined;
-    const sinceMs = dueMs <= this.nowMs ? dueMs : (waitingTriggersOf(record)[0]?.at ?? Infinity);
-    if (sinceMs > line.until + LINE_GRAIN_MS) return undefined;
-    return Math.max(this.nowMs - Math.max(line.movesBy, sinceMs), 0);
+  private isQueued(record: JobRecord): boolean {
+    if (record.definition.handler === undefined) return false;
+    return 'start' in next(record, this.isHandlerPaused(record), this.nowMs - ON_TIME_MS);
   }
 }
 
-/** The oldest tick that has been neither started nor recorded. None is due behind a long wait. */
+/** The oldest tick that has been neither started nor recorded. None is due behind the wait for a further attempt. */
 export function dueAtMs(record: JobRecord, nowMs: number): number {
-  const { through, pending, resumedAt = -Infinity } = record;
-  if (pending?.notBefore !== undefined) return pending.notBefore;
-  if (pending?.attempt === 1 && pending.trigger === undefined) return pending.tick;
-  const afterMs = oneOffTimeOf(record) === undefined ? Math.max(through, resumedAt) : through;
-  return tryParse(record.schedule)?.next(Math.min(afterMs, nowMs)) ?? Infinity;
+  const attempts = waitingAttemptsOf(record, nowMs);
+  const nextTick = ticksOf(record).next(Math.min(record.through, nowMs));
+  return (
+    attempts[0]?.wait?.notBefore ?? Math.min(attempts.find(isPlainTick)?.tick ?? Infinity, nextTick)
+  );
 }
 
 export interface Place extends Pick<JobStatus, 'placement' | 'owner'> {
@@ -157,11 +153,12 @@ export function placer({ members, master }: Group): (record: JobRecord) => Place
   };
 
   return (record) => {
-    const { name, handler } = record;
+    const { name, definition } = record;
+    const { handler } = definition;
     const shared =
       handler === undefined ? undefined : (handlers.get(handler) ?? placeHandler(handler));
     if (typeof shared === 'object') return shared;
-    const placement = shared || record.placement === 'spread' ? 'spread' : 'master';
+    const placement = shared || definition.placement === 'spread' ? 'spread' : 'master';
     const key = keys.get(record) ?? keyOf(name, placement);
     keys.set(record, key);
     return placeOf(shared ?? key, placement, key);

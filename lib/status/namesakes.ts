@@ -1,6 +1,7 @@
 import type { GroupAccess } from '../group/access';
-import { JobRecord } from '../jobs/record/records';
-import { readData } from '../jobs/stored/data';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC } from '../jobs/store/codec';
+import { readData } from '../jobs/store/data';
 import { TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
 import { ZkError } from '../zookeeper/protocol';
@@ -26,11 +27,11 @@ export async function readNamesakes(
       client.get(each),
     ),
   );
-  const [stored, declared] = znodes.map((znode) => decode(JobRecord, znode?.data));
+  const [stored, declared] = znodes.map((znode) => decode(JOB_CODEC, znode?.data));
   const { record } = decode(TaskRecord, task?.data);
   return {
     jobs: [stored!.record, declared!.record ?? first].flatMap((job) =>
-      job && !job.removed ? job : [],
+      job && !job.isRemoved ? job : [],
     ),
     tasks: task && record ? [{ path, stat: task.stat, record }] : [],
     hasNewer: stored!.kind === 'newer' || declared!.kind === 'newer',
@@ -39,11 +40,11 @@ export async function readNamesakes(
 
 /** With its whole data in `data`. Data that is lost is left out; its runs fail, and say so. */
 export async function withData({ client, layout }: Reader, record: JobRecord): Promise<JobRecord> {
-  if (record.dataNode === undefined) return record;
+  if (record.definition.dataNode === undefined) return record;
   const path = `${layout.schedules}/${nodeName(record.name)}`;
-  const data = await readData(client, path, record, 'latest').catch((error: unknown) => {
+  const data = await readData(client, path, record.definition, 'latest').catch((error: unknown) => {
     if (error instanceof ZkError) throw error;
     return undefined;
   });
-  return { ...record, data };
+  return { ...record, definition: { ...record.definition, data } };
 }

@@ -1,8 +1,8 @@
 /** Jobs by name. Each takes a few requests, however large the group is. */
 import type { GroupAccess } from '../group/access';
 import { type Group, readGroup } from '../group/group';
-import type { JobRecord } from '../jobs/record/records';
-import { HandlerRecord } from '../jobs/stored/handler-record';
+import type { JobRecord } from '../jobs/state/record';
+import { HandlerRecord } from '../jobs/store/handler-record';
 import { quoted } from '../support/text';
 import { nodeName } from '../zookeeper/node-name';
 import { decode, newerFormat } from '../zookeeper/record';
@@ -49,7 +49,7 @@ async function complete(access: GroupAccess, group: Group, all: Namesakes[]): Pr
   const shown = all
     .map((found) => shownWork({ ...found, group, handlers: [] }))
     .filter(({ jobs }) => jobs.length > 0);
-  const names = new Set(shown.flatMap(({ jobs }) => jobs[0]!.handler ?? []));
+  const names = new Set(shown.flatMap(({ jobs }) => jobs[0]!.definition.handler ?? []));
   const [znodes, records] = await Promise.all([
     Promise.all([...names].map((name) => client.get(`${layout.handlers}/${nodeName(name)}`))),
     Promise.all(shown.map(({ jobs }) => withData(access, jobs[0]!))),

@@ -1,5 +1,5 @@
 import { type GroupAccess, retryBriefly } from '../group/access';
-import type { JobRecord } from '../jobs/record/records';
+import type { JobRecord } from '../jobs/state/record';
 import { requireHandler } from '../work/look-up';
 import type { TickChoice } from '../work/retry';
 import { scanJobs } from './job-scan';

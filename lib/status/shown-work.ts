@@ -1,8 +1,8 @@
 /** Of the records that share a name, those that are shown. No I/O. */
 import { announcedKeys } from '../group/group';
-import { conflictText, type Kind, isLive, kindOf } from '../group/names';
-import type { JobRecord } from '../jobs/record/records';
-import { activeHandlerOf } from '../jobs/stored/expiry';
+import { conflictText, isLive, type Kind, kindOf } from '../group/names';
+import { activeHandlerOf } from '../jobs/state/expiry';
+import type { JobRecord } from '../jobs/state/record';
 import type { WorkSnapshot } from './snapshot';
 
 export interface ShownWork extends WorkSnapshot {
@@ -11,7 +11,7 @@ export interface ShownWork extends WorkSnapshot {
 }
 
 export function shownWork({ group, jobs, tasks, handlers }: WorkSnapshot): ShownWork {
-  const kindOfJob = ({ handler }: JobRecord): Kind =>
+  const kindOfJob = ({ definition: { handler } }: JobRecord): Kind =>
     handler === undefined ? 'declared' : 'stored';
   const declared = new Set(jobs.flatMap((job) => (kindOfJob(job) === 'declared' ? job.name : [])));
   const taskNames = new Set(tasks.map(({ record }) => record.name));
@@ -38,9 +38,9 @@ export function shownWork({ group, jobs, tasks, handlers }: WorkSnapshot): Shown
     );
     // In a deploy that makes a job of a task, each runs on the replicas that have it.
     if (handler === undefined) shown.set(name, [kind, ...inCode]);
-    else shown.set(name, kind === 'task' ? [kind, 'stored'] : [kind]);
+    else shown.set(name, [kind]);
     if (handler !== undefined && inCode[0]) {
-      conflicts.set(name, conflictText(inCode[0], kind === 'stored'));
+      conflicts.set(name, conflictText(inCode[0]));
     }
   }
   const isShown = (name: string, kind: Kind): boolean => shown.get(name)?.includes(kind) ?? true;

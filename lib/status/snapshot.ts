@@ -1,7 +1,8 @@
 import { type Group, type GroupReader, readGroup } from '../group/group';
 import type { Layout } from '../group/layout';
-import { JobRecord } from '../jobs/record/records';
-import { HandlerRecord } from '../jobs/stored/handler-record';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC } from '../jobs/store/codec';
+import { HandlerRecord } from '../jobs/store/handler-record';
 import { TaskRecord } from '../tasks/task';
 import { readRecords, type RecordZnode } from '../zookeeper/read-records';
 
@@ -25,9 +26,9 @@ export async function readWork(
   const [tasks, handlers, ...folders] = await Promise.all([
     readRecords(reader, layout.tasks, TaskRecord),
     readRecords(reader, layout.handlers, HandlerRecord),
-    readRecords(reader, layout.jobs, JobRecord),
-    readRecords(some, layout.schedules, JobRecord),
+    readRecords(reader, layout.jobs, JOB_CODEC),
+    readRecords(some, layout.schedules, JOB_CODEC),
   ]);
-  const jobs = folders.flat().flatMap(({ record }) => (record.removed ? [] : [record]));
+  const jobs = folders.flat().flatMap(({ record }) => (record.isRemoved ? [] : [record]));
   return { group, jobs, tasks, handlers: handlers.map(({ record }) => record) };
 }

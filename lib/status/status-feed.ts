@@ -1,7 +1,7 @@
 import { type GroupReader, readGroup } from '../group/group';
 import { type Cancel, within } from '../support/clock';
-import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { messageOf } from '../support/errors';
+import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { hasCode } from '../zookeeper/protocol';
 import { WatchCache } from '../zookeeper/watch-cache';
 import { Census } from './census';

@@ -1,11 +1,13 @@
 /** The stored schedules of each handler, counted in a size that does not grow with them. No I/O. */
 import * as v from 'valibot';
 import { JOB_STATES } from '../jobs/job';
-import { causeIdOf, causeOf } from '../jobs/record/causes';
-import { type Entry, type JobRecord, waitingTriggersOf } from '../jobs/record/records';
+import { causeIdOf, causeOf, type Entry, isRun } from '../jobs/state/entry';
+import { findEntry } from '../jobs/state/history';
+import type { JobRecord } from '../jobs/state/record';
+import { isWaitingTrigger } from '../jobs/state/triggers';
 import { MAX_LISTED } from '../support/text';
 import type { Verdict } from './job-report';
-import type { Taker } from './job-scan';
+import type { Named, Taker } from './job-scan';
 
 const MAX_COUNTED_CAUSES = 1000;
 const MAX_SHOWN_CAUSES = 10;
@@ -38,6 +40,11 @@ export const Tally = v.object({
   backlog: v.number(),
   /** How long the oldest of those has waited. */
   oldestWaitMs: v.number(),
+  /**
+   * For how long none of those has started, beyond the time that the longest of the schedules' last
+   * runs took. That is the handler's own `overdueMs`.
+   */
+  standstillMs: v.optional(v.number()),
   /** The most frequent, of the schedules whose last tick went wrong and that are not paused themselves. */
   causes: v.array(Cause),
   /** How many more have gone wrong, for other causes. */
@@ -59,8 +66,15 @@ class Counter {
   /** For each ranking, the highest first. */
   private readonly ranked = RANKINGS.map((): Example[] => []);
   private failed = 0;
+  /** Of the work that waits for a slot: when the oldest fell due. */
+  private queuedSinceMs = Infinity;
+  private lastStartMs = -Infinity;
+  private longestRunMs = 0;
 
-  constructor(name: string) {
+  constructor(
+    name: string,
+    private readonly nowMs: number,
+  ) {
     this.totals = emptyTally(name);
   }
 
@@ -70,21 +84,27 @@ class Counter {
       .slice(0, MAX_SHOWN_CAUSES);
     const otherFailures = causes.reduce((left, { count }) => left - count, this.failed);
     const worst = new Map(this.ranked.flat().map((each) => [each.name, each]));
-    return { ...this.totals, causes, otherFailures, worst: [...worst.values()] };
+    const movedAtMs = Math.max(this.lastStartMs + this.longestRunMs, this.queuedSinceMs);
+    const standstillMs = Math.max(this.nowMs - movedAtMs, 0);
+    return { ...this.totals, standstillMs, causes, otherFailures, worst: [...worst.values()] };
   }
 
-  add(record: JobRecord, verdict: Verdict, nowMs: number): void {
-    const { totals } = this;
+  add(record: JobRecord, verdict: Verdict): void {
+    const { totals, nowMs } = this;
     const { state, failure, dueMs } = verdict;
     totals.schedules++;
     totals.states[state] = (totals.states[state] ?? 0) + 1;
     // What waits behind a run of its own is not the handler's backlog.
-    const sinceMs = record.claim
+    const sinceMs = record.run
       ? Infinity
-      : Math.min(dueMs, waitingTriggersOf(record)[0]?.at ?? Infinity);
+      : Math.min(dueMs, record.owed.find(isWaitingTrigger)?.dueAt ?? Infinity);
+    const lastRun = findEntry(record, isRun);
+    if (verdict.isQueued) this.queuedSinceMs = Math.min(this.queuedSinceMs, sinceMs);
+    this.lastStartMs = Math.max(this.lastStartMs, (record.run ?? lastRun)?.startedAt ?? -Infinity);
+    this.longestRunMs = Math.max(this.longestRunMs, lastRun?.durationMs ?? 0);
     if (sinceMs <= nowMs || state === 'waiting') totals.backlog++;
     totals.oldestWaitMs = Math.max(totals.oldestWaitMs, nowMs - sinceMs);
-    if (failure && !record.paused) this.addFailure(record.name, failure);
+    if (failure && record.pausedAt === undefined) this.addFailure(record.name, failure);
     if (state !== 'paused' && (state === 'stuck' || failure || verdict.overdueMs > 0)) {
       this.rank(record.name, verdict);
     }
@@ -143,14 +163,14 @@ export class Tallier implements Taker {
     return true;
   }
 
-  fits({ handler }: Pick<JobRecord, 'handler'>): boolean {
+  fits({ handler }: Named): boolean {
     return handler !== undefined;
   }
 
   offer(record: JobRecord, verdictOf: () => Verdict): void {
-    const handler = record.handler!;
-    const counter = this.counters.get(handler) ?? new Counter(handler);
+    const handler = record.definition.handler!;
+    const counter = this.counters.get(handler) ?? new Counter(handler, this.nowMs);
     this.counters.set(handler, counter);
-    counter.add(record, verdictOf(), this.nowMs);
+    counter.add(record, verdictOf());
   }
 }

@@ -1,7 +1,7 @@
 /** The verdict on each singleton task, and the `whileLeader` tasks that fail. No I/O. */
 import { announcedKeys, type Group, type GroupMember } from '../group/group';
-import { byName } from '../support/text';
 import { taskKey } from '../group/names';
+import { byName } from '../support/text';
 import type { TaskRecord } from '../tasks/task';
 import type { RecordZnode } from '../zookeeper/read-records';
 

@@ -2,7 +2,7 @@
 import { counted, quoted } from '../support/text';
 import type { GroupStatus } from './group-status';
 import type { HandlerReport } from './handler-report';
-import { DEFAULT_TOLERANCE, type JobReport, type Tolerance, problemOf } from './job-report';
+import { DEFAULT_TOLERANCE, type JobReport, problemOf, type Tolerance } from './job-report';
 import type { TaskReport } from './task-report';
 
 export const PROBLEMS = ['stuck', 'overdue', 'failing', 'idle', 'conflicting', 'unknown'] as const;
@@ -81,7 +81,7 @@ export function summaryOf(status: GroupStatus): string[] {
 }
 
 function troublesOfHandler(handler: HandlerReport, tolerance: Tolerance): Trouble[] {
-  const { name, paused, states, schedules, worst } = handler;
+  const { name, paused, states, schedules, worst, backlog, standstillMs = 0 } = handler;
   const isDefault =
     tolerance.failures === DEFAULT_TOLERANCE.failures &&
     tolerance.overdueMs === DEFAULT_TOLERANCE.overdueMs;
@@ -89,6 +89,11 @@ function troublesOfHandler(handler: HandlerReport, tolerance: Tolerance): Troubl
     const examples = worst
       .filter((each) => problemOfJob({ ...each, paused }, tolerance) === problem)
       .map((each) => each.name);
+    // When no slot comes free, all the schedules that wait for one are overdue together.
+    const standsStill = problem === 'overdue' && !paused && standstillMs > tolerance.overdueMs;
+    if (standsStill) {
+      return [{ problem, kind: 'handler', name, examples, count: backlog, schedules }];
+    }
     const count = isDefault && (!paused || problem === 'stuck') ? states[problem] : undefined;
     return examples.length > 0 || count
       ? [{ problem, kind: 'handler', name, examples, count, schedules }]

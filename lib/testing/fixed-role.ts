@@ -1,5 +1,5 @@
-import { attachGate } from '../nest/gated-method';
 import { Gate } from '../nest/gate';
+import { attachGate } from '../nest/gated-method';
 
 /**
  * For a unit test with no Nest app: the object's gated methods run, as on the master.

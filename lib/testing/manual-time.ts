@@ -11,7 +11,9 @@ export class ManualTime implements JobClock {
     return this.times.get(job)!;
   };
 
-  readonly waitMs = (job: string): number => (this.held.has(job) ? Infinity : 0);
+  waitedUntilMs(job: string): number {
+    return this.held.has(job) ? -Infinity : Infinity;
+  }
 
   set(job: string, nowMs: number): void {
     this.times.set(job, nowMs);

@@ -1,8 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { JobEvent, JobHistoryEntry } from '../jobs/job.types';
-import { isUnfinished, outranksPause } from '../jobs/record/triggers';
-import { type Schedule, tryParse } from '../jobs/time/schedule';
+import type { Schedule } from '../jobs/time/schedule';
 import { LeaderService } from '../leader.service';
 import { OVERRIDE } from '../nest/tokens';
 import { Replica } from '../replica';
@@ -186,12 +185,17 @@ export class ZkLeaderTester {
     const { jobs, admin } = this.replica;
     const { kind, stored, declared } = await admin.lookUp(name);
     const record = (kind === 'stored' ? stored : declared)?.record;
-    const canRun = record !== undefined && jobs.canRun(record);
-    const schedule = jobs.find(name)?.schedule ?? (canRun ? tryParse(record.schedule) : undefined);
-    const isHandlerPaused = jobs.stored.handlerOf(record?.handler)?.backlog?.isPaused;
+    const handler = record?.definition.handler;
+    if (!record || !jobs.canRun({ name, handler })) {
+      return { schedule: jobs.find(name)?.schedule, hasWork: false };
+    }
+    const isPaused =
+      record.pausedAt !== undefined || jobs.stored.handlerOf(handler)?.handlerState.pause.isPaused;
     return {
-      schedule,
-      hasWork: canRun && (isHandlerPaused ? outranksPause : isUnfinished)(record),
+      schedule: jobs.find(name)?.schedule ?? record.definition.schedule,
+      hasWork:
+        record.run !== undefined ||
+        record.owed.some(({ trigger }) => trigger !== undefined || !isPaused),
     };
   }
 

@@ -5,17 +5,13 @@
 import type { MemberContext } from '../claims/member-context';
 import type { GroupAccess } from '../group/access';
 import { serverTimeMs } from '../group/server-time';
-import { MAX_JOBS, MAX_SCHEDULES } from '../jobs/job';
 import type { JobRunner } from '../jobs/job-runner';
-import { JobRecord } from '../jobs/record/records';
-import type { CatalogEntry } from '../jobs/stored/catalog';
-import {
-  clearableAtMs,
-  expiresAtMs,
-  isFinished,
-  lastTimeOf,
-  SchedulesRecord,
-} from '../jobs/stored/expiry';
+import { MAX_JOBS, MAX_SCHEDULES } from '../jobs/limits';
+import { clearableAtMs, expiresAtMs, isFinished, lastTimeOf } from '../jobs/state/expiry';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC } from '../jobs/store/codec';
+import { SchedulesRecord } from '../jobs/store/schedules-record';
+import type { CatalogEntry } from '../jobs/stored/catalog-entry';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { newerFormat } from '../zookeeper/record';
@@ -125,10 +121,10 @@ export class Collector {
       const serverMs = due.length > 0 ? await serverTimeMs(client, layout) : 0;
       const expire = async (schedule: ReadSchedule): Promise<void> => {
         const { entry, record, stat } = schedule;
-        const atMs = schedule.text ? Infinity : expiresAtMs(record, stat);
+        const atMs = schedule.text ? Infinity : expiresAtMs(record, stat.mtimeMs);
         if (atMs <= serverMs) return this.clear(schedule);
         // It has been edited since, or this host's clock is ahead. An edit files it anew.
-        const isStill = atMs < Infinity && !entry.table && !entry.loop;
+        const isStill = atMs < Infinity && !entry.table && !entry.job;
         if (isStill) expiring.put(entry, Math.max(atMs, clock.wallMs() + SKEW_WAIT_MS));
       };
       await Promise.all((await this.read(due)).map(expire));
@@ -143,7 +139,7 @@ export class Collector {
     const { client, layout } = this.access;
     const schedules = entries.map(async (entry): Promise<ReadSchedule[]> => {
       const path = `${layout.schedules}/${entry.segment}`;
-      const reading = await new RecordNode(client, path, JobRecord).find();
+      const reading = await new RecordNode(client, path, JOB_CODEC).find();
       if (!reading) this.jobs.stored.catalog.reread([entry.segment]);
       return reading ? [{ ...reading, entry, path }] : [];
     });
@@ -166,7 +162,7 @@ export class Collector {
     const doomed = (await findForgotten(this.access)).jobs
       .toSorted(
         (a, b) =>
-          Number(a.record.paused ?? false) - Number(b.record.paused ?? false) ||
+          Number(a.record.pausedAt !== undefined) - Number(b.record.pausedAt !== undefined) ||
           a.stat.mzxid - b.stat.mzxid,
       )
       .slice(0, count - RECORDS_AFTER_SWEEP);

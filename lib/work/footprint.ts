@@ -1,9 +1,10 @@
 /** What a record and its children take of the group's budget, and how they are deleted. */
 import { posix } from 'node:path';
 import type { GroupAccess } from '../group/access';
-import { weightOf } from '../jobs/record/job-node';
-import { JobRecord, ShardRecord } from '../jobs/record/records';
-import { HANDLER_BYTES } from '../jobs/stored/handler-record';
+import { BLANK_SHARD, type JobRecord } from '../jobs/state/record';
+import { JOB_CODEC, SHARD_CODEC } from '../jobs/store/codec';
+import { HANDLER_BYTES } from '../jobs/store/handler-record';
+import { weightOf } from '../jobs/store/job-node';
 import { ignoring, type Stat, type Write } from '../zookeeper/protocol';
 import { readInSlices } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
@@ -41,7 +42,7 @@ export async function childrenOf(
       data,
       stat: { dataBytes, version },
     } = znode;
-    const bytes = isShard(name) ? weightOf(decode(ShardRecord, data).record, dataBytes) : dataBytes;
+    const bytes = isShard(name) ? weightOf(decode(SHARD_CODEC, data).record, dataBytes) : dataBytes;
     return [
       {
         name,
@@ -51,7 +52,7 @@ export async function childrenOf(
       },
     ];
   };
-  const { dataNode } = (record ?? {}) as Partial<JobRecord>;
+  const { dataNode } = (record as Partial<JobRecord> | undefined)?.definition ?? {};
   const onlyData = stat.childCount === 1 && dataNode !== undefined ? await read(dataNode) : [];
   if (onlyData.length > 0) return onlyData;
   return (await Promise.all(((await client.children(path)) ?? []).map(read))).flat();
@@ -95,7 +96,7 @@ export async function countGroup(access: GroupAccess): Promise<number> {
           const stored = {
             path: `${folder}/${names[index]}`,
             stat: znode.stat,
-            record: decode(JobRecord, znode.data).record,
+            record: decode(JOB_CODEC, znode.data).record,
           };
           return (
             ownBytes(access, stored) + bytesOf(await childrenOf({ ...access, client }, stored))
@@ -113,4 +114,13 @@ function ownBytes({ layout }: GroupAccess, { path, stat, record }: Stored): numb
   if (folder === layout.tasks) return stat.dataBytes;
   if (folder === layout.handlers) return HANDLER_BYTES;
   return path.length + weightOf(record as JobRecord | undefined, stat.dataBytes);
+}
+
+/** A shard that has no record yet is a blank one. */
+export async function readShardOf(
+  { client }: GroupAccess,
+  jobPath: string,
+  index: number,
+): Promise<JobRecord> {
+  return decode(SHARD_CODEC, (await client.get(`${jobPath}/${index}`))?.data).record ?? BLANK_SHARD;
 }

@@ -5,45 +5,49 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { type GroupAccess, retryBriefly } from '../group/access';
+import type { Payer } from '../group/budget';
 import { serverTimeMs } from '../group/server-time';
-import { ON_TIME_MS, START_WITHIN_MS } from '../jobs/job';
 import type { JobHistoryEntry } from '../jobs/job.types';
-import { type Cancellation, cancelled, cancelledPart, isMeant } from '../jobs/record/edits';
-import { historyOf } from '../jobs/record/history';
-import { JobNode, type WriteOptions } from '../jobs/record/job-node';
-import { JobRecord, type RunMark, type RunRecord, ShardRecord } from '../jobs/record/records';
-import { shownEntries } from '../jobs/record/shown-entries';
+import { START_WITHIN_MS } from '../jobs/limits';
+import { findEntry } from '../jobs/state/history';
+import { historyOf } from '../jobs/state/packed-history';
 import {
-  hasLapsed,
+  type Attempt,
+  attemptsOf,
+  BLANK_SHARD,
   hasTrigger,
   isUnderWay,
-  newTrigger,
-  renewed,
-  type TriggerRequest,
-  twinOf,
-  withTrigger,
-} from '../jobs/record/triggers';
+  type JobRecord,
+  ON_TIME_MS,
+} from '../jobs/state/record';
+import { step } from '../jobs/state/step';
+import { type TriggerRequest, twinOf } from '../jobs/state/triggers';
+import { SHARD_CODEC } from '../jobs/store/codec';
+import { JobNode } from '../jobs/store/job-node';
+import { shownEntries } from '../jobs/store/shown-entries';
+import type { JobClock } from '../jobs/time/job-time';
 import { InvalidRequestError, UnknownJobError } from '../support/call-errors';
 import { sleep } from '../support/clock';
 import { quoted } from '../support/text';
 import { until } from '../support/wait';
-import { type Content, decode, newerFormat } from '../zookeeper/record';
-import { RecordNode } from '../zookeeper/record-node';
+import { type Content, newerFormat } from '../zookeeper/record';
+import { readShardOf } from './footprint';
 import { type LastFailure, readLastFailures, readTaskFailures } from './last-failures';
 import { type Found, type Located, lookUp } from './look-up';
 import { removeSchedule } from './removal';
 
 /** What the caller's own replica knows. */
 export interface LocalJobs {
+  readonly time: JobClock;
   /** Of a job whose owner may not have written it yet. */
   firstRecord(name: string): JobRecord | undefined;
-  timeOf(name: string): number;
   hasStarted(claimId: string): boolean;
 }
 
 export type Cancelled = 'cancelled' | 'stuck' | 'nothing';
 
-type Change = (record: JobRecord, serverMs: number) => JobRecord | undefined;
+/** Gives the very same record if there is nothing to change. */
+type Change = (record: JobRecord, serverMs: number) => JobRecord;
 
 /** For clocks that tick at different rates. */
 const START_MARGIN = 1.05;
@@ -55,19 +59,18 @@ export class JobAdmin {
   ) {}
 
   history(name: string, shard?: number): Promise<JobHistoryEntry[]> {
-    const { client } = this.access;
-    return retryBriefly(this.access, async () => {
+    const { access } = this;
+    return retryBriefly(access, async () => {
       const { path, record } = await this.require(name);
-      const present = (stored: RunRecord = { history: [] }): Promise<JobHistoryEntry[]> =>
-        shownEntries(this.access, path, historyOf(stored), shard);
-      if (shard === undefined) return present(record);
-      if (!Number.isInteger(shard) || shard < 0 || shard >= (record.shards ?? 0)) {
+      if (shard === undefined) return shownEntries(access, path, historyOf(record));
+      const { shards } = record.definition;
+      if (!Number.isInteger(shard) || shard < 0 || shard >= (shards ?? 0)) {
         throw new InvalidRequestError(
           'shard',
-          `Job ${quoted(name)} has ${record.shards ?? 'no'} shards: none is ${shard}.`,
+          `Job ${quoted(name)} has ${shards ?? 'no'} shards: none is ${shard}.`,
         );
       }
-      return present(decode(ShardRecord, (await client.get(`${path}/${shard}`))?.data).record);
+      return shownEntries(access, path, historyOf(await readShardOf(access, path, shard)), shard);
     });
   }
 
@@ -86,35 +89,24 @@ export class JobAdmin {
 
   /** Gives the trigger's id, or that of one which waits for the same. */
   async trigger(name: string, request: TriggerRequest = {}): Promise<string> {
-    const id = randomUUID().slice(-12);
-    const { tick } = request;
-    let twin: string | undefined;
-    await retryBriefly(this.access, async (signal) => {
-      const found = await this.require(name);
-      await this.edit(
-        name,
-        found,
-        signal,
-        (record, serverMs) => {
-          if (twin === undefined || hasLapsed(record, twin)) {
-            twin = hasTrigger(record, id) ? id : twinOf(record, request);
-          }
-          if (twin !== undefined) return twin === id ? undefined : renewed(record, twin, serverMs);
-          if (
-            tick !== undefined &&
-            tick > Math.max(serverMs, record.through, this.access.clock.wallMs())
-          ) {
-            throw new InvalidRequestError(
-              'scheduledAt',
-              `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
-            );
-          }
-          return withTrigger(record, newTrigger(record, id, serverMs, request));
-        },
-        { share: 'call' },
-      );
-    });
-    return twin ?? id;
+    const ownId = randomUUID().slice(-12);
+    let id = ownId;
+    const change: Change = (record, serverMs) => {
+      // The write has landed, and its reply was lost.
+      if (hasTrigger(record, id)) return record;
+      if (request.tick! > Math.max(serverMs, record.through, this.access.clock.wallMs())) {
+        throw new InvalidRequestError(
+          'scheduledAt',
+          `Job ${quoted(name)}: "scheduledAt" is in the future. For a later run, store a schedule with "at".`,
+        );
+      }
+      id = twinOf(record, request)?.trigger ?? ownId;
+      return step(record, { type: 'ask', id, ...request }, serverMs);
+    };
+    await retryBriefly(this.access, async (signal) =>
+      this.edit(name, await this.require(name), signal, change, 'call'),
+    );
+    return id;
   }
 
   /** The entry of the trigger's last attempt, once there will be no other. */
@@ -122,17 +114,16 @@ export class JobAdmin {
     const { client, clock } = this.access;
     const changes = new EventEmitter();
     const release = clock.hold();
-    let node: RecordNode<JobRecord> | undefined;
+    let node: JobNode | undefined;
     try {
       const path = (await client.persist(() => this.locate(name), signal))?.path;
-      const watched = (node =
-        path === undefined ? undefined : new RecordNode(client, path, JobRecord));
+      const watched = (node = path === undefined ? undefined : new JobNode(this.access, path));
       while (watched && !signal.aborted) {
         const record = (
           await client.persist(() => watched.find(() => changes.emit('change')), signal)
         )?.record;
         if (!record || !isUnderWay(record, id)) {
-          const entry = record && historyOf(record).find(({ trigger }) => trigger === id);
+          const entry = record && findEntry(record, ({ trigger }) => trigger === id);
           if (!entry) break;
           return (await shownEntries(this.access, watched.path, [entry]))[0]!;
         }
@@ -154,14 +145,9 @@ export class JobAdmin {
     isPaused: boolean,
     signal: AbortSignal,
   ): Promise<boolean> {
-    const change: Change = (record, serverMs) => {
-      if (Boolean(record.paused) === isPaused) return undefined;
-      if (!isPaused) return { ...record, paused: undefined, resumedAt: serverMs };
-      // The ticks of an earlier pause may have yet to be recorded.
-      const pausedAt =
-        record.resumedAt === undefined ? Math.min(this.nowMs(name), serverMs) : record.pausedAt;
-      return { ...record, paused: true, pausedAt };
-    };
+    // Neither clock alone may put the end of a pause into the future, whose ticks it would skip.
+    const change: Change = (record, serverMs) =>
+      step(record, { type: isPaused ? 'pause' : 'resume' }, Math.min(this.nowMs(name), serverMs));
     let isChanged = false;
     for (const job of [stored, declared]) {
       if (job && (await this.edit(name, job, signal, change))) isChanged = true;
@@ -172,30 +158,25 @@ export class JobAdmin {
   /** `stuck`: its run was aborted long ago, and only force would end it. */
   cancel(name: string, force = false): Promise<Cancelled> {
     const calledAtMs = this.nowMs(name);
+    const mode = force ? 'force' : 'abort';
     let found: Located | undefined;
-    let split: RunMark | undefined;
     let hasAny = false;
     return retryBriefly(this.access, async (signal) => {
       // Read once, so that a repeat after a lost connection does not cancel a later run.
       const job = (found ??= await this.require(name));
+      let cancelled = job.record;
       await this.edit(name, job, signal, (record, serverMs) => {
         // A caller whose clock is ahead must not cancel ticks that are yet to come.
         const dueMs = Math.min(calledAtMs, serverMs + ON_TIME_MS);
-        const meant: Cancellation = { found: job.record, dueMs, force };
-        split = record.claim?.deal && isMeant(record.claim, meant) ? record.claim : undefined;
-        const next = cancelled(record, meant);
-        hasAny ||= next !== undefined || record.claim !== undefined;
-        return next;
+        const run = record.run && wasOwed(record.run.attempt, job.record, dueMs) ? mode : 'keep';
+        cancelled = step(record, { type: 'cancel', dueMs, run }, serverMs);
+        hasAny ||= cancelled !== record || record.run !== undefined;
+        return cancelled;
       });
-      const result = job.record.claim?.stuck && !force ? 'stuck' : hasAny ? 'cancelled' : 'nothing';
-      if (!split?.deal) return result;
-      const [attempt, { serial, shards }] = [split, split.deal];
-      await this.editParts(name, job.path, shards, signal, (record, index) =>
-        attempt.parts?.done.includes(index)
-          ? undefined
-          : cancelledPart(record, serial, attempt, force),
-      );
-      return result;
+      if (cancelled.run?.split && cancelled.run.isCancelled) {
+        await this.cancelShards(job.path, cancelled, mode, signal);
+      }
+      return job.record.run?.isStuck && !force ? 'stuck' : hasAny ? 'cancelled' : 'nothing';
     });
   }
 
@@ -204,7 +185,7 @@ export class JobAdmin {
     const { access } = this;
     let found: Located | undefined;
     return retryBriefly(access, async (signal) => {
-      const { stored, declared, removed: rest } = await this.lookUp(name);
+      const { stored, declared, removed } = await this.lookUp(name);
       if (!found && !stored && declared) {
         throw new InvalidRequestError(
           'name',
@@ -212,68 +193,41 @@ export class JobAdmin {
         );
       }
       // Whoever has removed it may have died halfway, or may still be waiting for its runner.
-      found ??= stored ?? rest;
+      found ??= stored ?? removed;
       if (!found) return false;
-      const claims = await removeSchedule(access, name, found.path, signal);
+      const runs = await removeSchedule(access, name, found.path, signal);
 
       // A runner that has yet to hear of this may still call the handler, but only for so long.
-      const waits = claims.map(({ id, startWithinMs = START_WITHIN_MS }) =>
+      const waits = runs.map(({ id, startWithinMs = START_WITHIN_MS }) =>
         this.local?.hasStarted(id) ? 0 : startWithinMs,
       );
       if (waits.some(Boolean)) await sleep(access.clock, Math.max(...waits) * START_MARGIN);
-      return !found.record.removed;
+      return !found.record.isRemoved;
     });
   }
 
-  private nowMs(name: string): number {
-    return this.local?.timeOf(name) ?? this.access.clock.wallMs();
-  }
-
-  /** False if there was nothing to change. */
+  /** False if there was nothing to change. With a `payer`, it is refused if the group has no room for it. */
   async edit(
     name: string,
     { path }: Located,
     signal: AbortSignal,
     change: Change,
-    { share }: Pick<WriteOptions, 'share'> = {},
+    payer?: Payer,
   ): Promise<boolean> {
     const { client, layout } = this.access;
     const isDeclared = path.startsWith(layout.jobs);
-    const node = new JobNode(this.access, path, JobRecord);
+    const node = new JobNode(this.access, path);
     const [serverMs, found] = await Promise.all([serverTimeMs(client, layout), node.find()]);
+    if (!found && !isDeclared) throw new UnknownJobError(name);
     const apply = ({ kind, record }: Content<JobRecord>): JobRecord | undefined => {
       if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
-      // Not the record that was just read: if it is gone, its claim must not come back.
+      // Not the record that was looked up before: if that is gone, its claim must not come back.
       const current = record ?? (isDeclared ? this.local?.firstRecord(name) : undefined);
-      if (current && !current.removed) return change(current, serverMs);
-      throw new UnknownJobError(name);
+      if (!current || current.isRemoved) throw new UnknownJobError(name);
+      const changed = change(current, serverMs);
+      return changed === current ? undefined : changed;
     };
-    if (!found && !isDeclared) return Boolean(apply({ kind: 'empty' }));
-    return node.update(apply, signal, { edited: name, share });
-  }
-
-  private async editParts(
-    name: string,
-    path: string,
-    shards: number,
-    signal: AbortSignal,
-    change: (record: ShardRecord | undefined, index: number) => ShardRecord | undefined,
-  ): Promise<void> {
-    const edits = Array.from({ length: shards }, async (_, index) => {
-      const node = new JobNode(this.access, `${path}/${index}`, ShardRecord);
-      if (!(await node.find()) && !change(undefined, index)) return;
-      await node.update(
-        ({ kind, record }) => (kind === 'newer' ? undefined : change(record, index)),
-        signal,
-        { edited: name },
-      );
-    });
-    await Promise.all(edits);
-  }
-
-  private async locate(name: string): Promise<Located | undefined> {
-    const found = await this.lookUp(name);
-    return found.kind === 'stored' || found.kind === 'declared' ? found[found.kind] : undefined;
+    return node.update(apply, signal, { edited: name, payer });
   }
 
   async require(name: string): Promise<Located> {
@@ -281,4 +235,49 @@ export class JobAdmin {
     if (!found) throw new UnknownJobError(name);
     return found;
   }
+
+  private nowMs(name: string): number {
+    return this.local?.time.nowMs(name) ?? this.access.clock.wallMs();
+  }
+
+  /** A shard that has yet to take up the split does so now, to be cancelled. */
+  private async cancelShards(
+    path: string,
+    job: JobRecord,
+    run: 'abort' | 'force',
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { split, attempt } = job.run!;
+    const change = ({ kind, record = BLANK_SHARD }: Content<JobRecord>): JobRecord | undefined => {
+      if (kind === 'newer' || record.splitSerial > split!.serial) return undefined;
+      const cancelled = step(
+        step(record, { type: 'assign', job }, 0),
+        { type: 'cancel', dueMs: 0, run },
+        0,
+      );
+      return cancelled === record ? undefined : cancelled;
+    };
+    const indices = Array.from({ length: split!.shards }, (_, index) => index);
+    await Promise.all(
+      indices
+        .filter((index) => !attempt.parts?.done.includes(index))
+        .map((index) =>
+          new JobNode(this.access, `${path}/${index}`, SHARD_CODEC).update(change, signal, {
+            edited: job.name,
+          }),
+        ),
+    );
+  }
+
+  private async locate(name: string): Promise<Located | undefined> {
+    const found = await this.lookUp(name);
+    return found.kind === 'stored' || found.kind === 'declared' ? found[found.kind] : undefined;
+  }
+}
+
+/** Whether the attempt ran or waited when the record was as `then`. It may have started since. */
+function wasOwed({ tick, trigger }: Attempt, then: JobRecord, dueMs: number): boolean {
+  return (
+    (trigger === undefined && tick <= dueMs) || attemptsOf(then).some((each) => each.tick === tick)
+  );
 }

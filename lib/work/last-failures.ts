@@ -1,12 +1,14 @@
 import type { GroupAccess } from '../group/access';
 import { readStack } from '../group/stacks';
+import type { JobHistoryEntry } from '../jobs/job.types';
+import type { Entry } from '../jobs/state/entry';
+import { findEntry } from '../jobs/state/history';
+import type { JobRecord } from '../jobs/state/record';
+import { shownEntries } from '../jobs/store/shown-entries';
 import { TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
 import { decode } from '../zookeeper/record';
-import type { JobHistoryEntry } from '../jobs/job.types';
-import { findEntry } from '../jobs/record/history';
-import { shownEntries } from '../jobs/record/shown-entries';
-import { type Entry, type JobRecord, ShardRecord } from '../jobs/record/records';
+import { readShardOf } from './footprint';
 
 export interface LastFailure extends Partial<JobHistoryEntry> {
   readonly shard?: number;
@@ -24,14 +26,17 @@ export async function readLastFailures(
   const present = (entry: Entry, shard?: number): Promise<JobHistoryEntry[]> =>
     shownEntries(access, path, [entry], shard);
   const readPart = async (_: unknown, shard: number): Promise<LastFailure[]> => {
-    const part = decode(ShardRecord, (await access.client.get(`${path}/${shard}`))?.data).record;
-    const entry =
-      part &&
-      findEntry(part, ({ tick, trigger }) => tick === last.tick && trigger === last.trigger);
+    const part = await readShardOf(access, path, shard);
+    const entry = findEntry(
+      part,
+      ({ tick, trigger }) => tick === last.tick && trigger === last.trigger,
+    );
     if (!entry || entry.outcome === 'succeeded') return [];
     return (await present(entry, shard)).map((shown) => ({ shard, ...shown }));
   };
-  const parts = (await Promise.all(Array.from({ length: record.shards ?? 0 }, readPart))).flat();
+  const parts = (
+    await Promise.all(Array.from({ length: record.definition.shards ?? 0 }, readPart))
+  ).flat();
   return parts.length > 0 ? parts : present(last);
 }
 

@@ -2,12 +2,13 @@
 import type { GroupAccess } from '../group/access';
 import { announcedKeys, readGroup } from '../group/group';
 import { isLive, type Kind, kindOf } from '../group/names';
-import { nodeName } from '../zookeeper/node-name';
+import { activeHandlerOf } from '../jobs/state/expiry';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC } from '../jobs/store/codec';
 import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
+import { nodeName } from '../zookeeper/node-name';
 import { decode, newerFormat } from '../zookeeper/record';
-import { JobRecord } from '../jobs/record/records';
-import { activeHandlerOf } from '../jobs/stored/expiry';
 
 export interface Located {
   readonly path: string;
@@ -38,7 +39,7 @@ export async function lookUp(
   const segment = nodeName(name);
   const locate = async (parent: string, first?: JobRecord): Promise<Located | undefined> => {
     const path = `${parent}/${segment}`;
-    const { kind, record = first } = decode(JobRecord, (await client.get(path))?.data);
+    const { kind, record = first } = decode(JOB_CODEC, (await client.get(path))?.data);
     if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
     return record && { path, record };
   };
@@ -49,7 +50,7 @@ export async function lookUp(
     client.stat(`${layout.tasks}/${segment}`),
   ]);
   const hasTask = Boolean(task ?? local.hasTask);
-  const [stored, removed] = schedule?.record.removed ? [undefined, schedule] : [schedule];
+  const [stored, removed] = schedule?.record.isRemoved ? [undefined, schedule] : [schedule];
   const found = { stored, declared, removed, hasTask };
   if (!declared && !hasTask) return { ...found, kind: stored && 'stored' };
   if (!stored && local.firstRecord) return { ...found, kind: 'declared' };

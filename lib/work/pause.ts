@@ -1,6 +1,6 @@
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { serverTimeMs } from '../group/server-time';
-import { switchHandler } from '../jobs/stored/handler-record';
+import { editHandler, type HandlerRecord } from '../jobs/store/handler-record';
 import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
@@ -40,7 +40,11 @@ export function setHandlerPaused(
   return retryBriefly(access, async (signal) => {
     await requireHandler(access, name);
     const serverMs = await serverTimeMs(access.client, access.layout);
-    return switchHandler(access, name, { isPaused, serverMs }, signal);
+    const change = (record: HandlerRecord): HandlerRecord => ({
+      ...record,
+      pausedAt: isPaused ? (record.pausedAt ?? serverMs) : undefined,
+    });
+    return editHandler(access, name, change, signal);
   });
 }
 

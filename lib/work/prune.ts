@@ -4,12 +4,12 @@ import { announcedKeys, readGroup } from '../group/group';
 import { handlerKeys, taskKeys } from '../group/names';
 import { declaredKeys } from '../group/placement';
 import { serverTimeMs } from '../group/server-time';
-import { JobRecord } from '../jobs/record/records';
-import { HandlerRecord } from '../jobs/stored/handler-record';
+import type { JobRecord } from '../jobs/state/record';
+import { JOB_CODEC, skim } from '../jobs/store/codec';
+import { HandlerRecord } from '../jobs/store/handler-record';
 import { DAY_MS } from '../support/clock';
 import { TaskRecord } from '../tasks/task';
 import { readInSlices, readRecords, type RecordZnode } from '../zookeeper/read-records';
-import { decode } from '../zookeeper/record';
 import { deleteRecord, type Stored } from './footprint';
 
 const DEFAULT_AGE_MS = 30 * DAY_MS;
@@ -27,7 +27,7 @@ export async function findForgotten({
 }: GroupAccess): Promise<Forgotten> {
   await client.sync(layout.root);
   const [jobs, tasks, handlers] = await Promise.all([
-    readRecords(client, layout.jobs, JobRecord),
+    readRecords(client, layout.jobs, JOB_CODEC),
     readRecords(client, layout.tasks, TaskRecord),
     readRecords(client, layout.handlers, HandlerRecord),
   ]);
@@ -38,7 +38,7 @@ export async function findForgotten({
   const isKnown = (own: string[], marks: ({ session: string } | undefined)[] = []): boolean =>
     marks.some((mark) => mark && sessions.has(mark.session)) || own.some((key) => keys.has(key));
   return {
-    jobs: jobs.filter(({ record }) => !isKnown(declaredKeys(record.name), [record.claim])),
+    jobs: jobs.filter(({ record }) => !isKnown(declaredKeys(record.name), [record.run])),
     tasks: tasks.filter(
       ({ record }) => !isKnown(taskKeys(record.name), Object.values(record.claims)),
     ),
@@ -75,8 +75,7 @@ async function withoutSchedules(
   const named = new Set<string | undefined>();
   await readInSlices(client, layout.schedules, names ?? [], (_, znodes) => {
     for (const znode of znodes) {
-      const { record } = decode(JobRecord, znode?.data);
-      if (!record?.removed) named.add(record?.handler);
+      named.add(skim(znode?.data)?.handler);
     }
   });
   return handlers.filter(({ record }) => !named.has(record.name));

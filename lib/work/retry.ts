@@ -2,9 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
 import { retryBriefly } from '../group/access';
-import type { JobRecord } from '../jobs/record/records';
-import { ticksToRetry } from '../jobs/record/reruns';
-import { hasTrigger, newTrigger, withTrigger } from '../jobs/record/triggers';
+import { hasTrigger, type JobRecord } from '../jobs/state/record';
+import { ticksToRetry } from '../jobs/state/reruns';
+import { step } from '../jobs/state/step';
 import { InvalidRequestError, LimitError, UnknownJobError } from '../support/call-errors';
 import { typed } from '../support/validation';
 import type { Steering } from './pause';
@@ -44,21 +44,19 @@ export async function retryJob(
 ): Promise<number> {
   const call = randomUUID().slice(-10);
   let count = 0;
-  const change = (record: JobRecord, serverMs: number): JobRecord | undefined => {
+  const change = (record: JobRecord, serverMs: number): JobRecord => {
     // The write has landed, and its reply was lost.
-    if (count > 0 && hasTrigger(record, `${call}-${count - 1}`)) return undefined;
+    if (count > 0 && hasTrigger(record, `${call}-${count - 1}`)) return record;
     const ticks = choose(record);
     count = ticks.length;
-    if (count === 0) return undefined;
     return ticks.reduce(
-      (next, tick, index) =>
-        withTrigger(next, newTrigger(next, `${call}-${index}`, serverMs, { tick })),
+      (next, tick, index) => step(next, { type: 'ask', id: `${call}-${index}`, tick }, serverMs),
       record,
     );
   };
   await retryBriefly(access, async (signal) => {
     const found = await admin.require(name);
-    await admin.edit(name, found, signal, change, { share: 'call' });
+    await admin.edit(name, found, signal, change, 'call');
   });
   return count;
 }

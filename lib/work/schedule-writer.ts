@@ -9,14 +9,16 @@ import { announcedKeys, readGroup } from '../group/group';
 import { handlerKeys, taskKeys } from '../group/names';
 import { declaredKeys } from '../group/placement';
 import { serverTimeMs } from '../group/server-time';
-import { MAX_IMPORTED, MAX_SCHEDULES } from '../jobs/job';
-import { JobNode, weightOf } from '../jobs/record/job-node';
-import { JobRecord } from '../jobs/record/records';
-import { DATA_PREFIX, type DataFields, dataFieldsOf } from '../jobs/stored/data';
+import { MAX_IMPORTED, MAX_SCHEDULES } from '../jobs/limits';
+import { mayHaveRun } from '../jobs/state/expiry';
+import { blankRecord, type JobRecord } from '../jobs/state/record';
+import { type JobChange, step } from '../jobs/state/step';
+import { shardToJson } from '../jobs/store/codec';
+import { DATA_PREFIX, dataFieldsOf } from '../jobs/store/data';
+import { JobNode, weightOf } from '../jobs/store/job-node';
+import { SchedulesRecord } from '../jobs/store/schedules-record';
 import type { ScheduleRequest } from '../jobs/stored/define-schedule';
-import { mayHaveRun, SchedulesRecord } from '../jobs/stored/expiry';
-import { needsPin, withPin } from '../jobs/stored/replace';
-import { recordWith } from '../jobs/stored/restore';
+import type { JobClock } from '../jobs/time/job-time';
 import { InvalidRequestError, LimitError, UnknownJobError } from '../support/call-errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
@@ -41,7 +43,7 @@ interface Call {
 
 interface Item {
   readonly call: Call;
-  readonly node: JobNode<JobRecord>;
+  readonly node: JobNode;
   /** Undefined while it has yet to be read, and 'missing' if it takes a new place. */
   found?: Reading<JobRecord> | 'missing';
 }
@@ -56,7 +58,7 @@ interface Survey {
 export interface LocalSchedules {
   /** The keys of this replica, which the group may not have heard of yet. */
   announces(key: string): boolean;
-  timeOf(name: string): number;
+  readonly time: JobClock;
 }
 
 export class ScheduleWriter {
@@ -124,7 +126,7 @@ export class ScheduleWriter {
     };
     let items = [...batch.values()].map((call): Item => {
       const path = `${layout.schedules}/${nodeName(call.request.name)}`;
-      return { call, node: new JobNode(this.access, path, JobRecord) };
+      return { call, node: new JobNode(this.access, path) };
     });
     // Finished schedules give way before the histories of the others do.
     if (budget.isTight) await this.collector?.makeRoom(batch.size, signal);
@@ -157,7 +159,7 @@ export class ScheduleWriter {
       );
       const outcomes = new Map(
         await Promise.all(
-          admitted.map(async (item) => [item, await this.attempt(item, signal)] as const),
+          admitted.map(async (item) => [item, await this.attempt(item, survey, signal)] as const),
         ),
       );
       for (const outcome of outcomes.values()) if (hasCode(outcome, 'disconnected')) throw outcome;
@@ -185,8 +187,12 @@ export class ScheduleWriter {
   }
 
   /** Gives any error, so that all writes of a round have ended before one is dealt with. */
-  private attempt(item: Item, signal: AbortSignal): Promise<'stored' | 'not stored' | Error> {
-    const writing = this.write(item, signal);
+  private attempt(
+    item: Item,
+    survey: Survey,
+    signal: AbortSignal,
+  ): Promise<'stored' | 'not stored' | Error> {
+    const writing = this.write(item, survey, signal);
     item.found = undefined;
     return writing.then(
       (isStored) => (isStored ? 'stored' : 'not stored'),
@@ -202,11 +208,8 @@ export class ScheduleWriter {
       item.node.forget();
       item.found = (await item.node.find()) ?? 'missing';
     });
-    const hasOneOffs = items.some(
-      ({ call }) => typeof call.request.schedule.source.time === 'number',
-    );
     const [serverMs, parent] = await Promise.all([
-      hasOneOffs ? serverTimeMs(client, layout) : 0,
+      serverTimeMs(client, layout),
       client.get(layout.schedules),
       ...finds,
     ]);
@@ -216,60 +219,62 @@ export class ScheduleWriter {
   }
 
   /** False if the znode is not as it was found. */
-  private async write({ call, node, found }: Item, signal: AbortSignal): Promise<boolean> {
+  private async write(
+    { call, node, found }: Item,
+    { serverMs }: Survey,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const { request } = call;
+    const { name, restored: backup } = request;
     const { path } = node;
-    const nowMs = this.local.timeOf(request.name);
-    const options = { share: 'call', edited: request.name } as const;
-    call.isWritten = true;
-    if (found === 'missing' || !found) {
-      const data = dataFieldsOf(request.data);
-      const { record, shards = [] } = recordWith(request, data, undefined, nowMs)!;
-      const created = creationOf(path, data, request);
-      for (const [index, shard] of shards) {
-        const text = encode(shard);
-        created.writes.push({
-          op: 'create',
-          path: `${path}/${index}`,
-          mode: 'persistent',
-          data: text,
-        });
-        created.otherBytes += path.length + weightOf(shard, Buffer.byteLength(text));
-      }
-      return node.create(record, { ...options, ...created });
-    }
-    if (found.kind === 'newer') throw newerFormat(`Job ${quoted(request.name)}`);
+    const base = found === 'missing' ? undefined : found;
+    if (base?.kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
+    const old = base?.record ?? blankRecord(name);
+    const children = base ? await childrenOf(this.access, { path, ...base }) : [];
+    const oldData = children.find((child) => child.name === old.definition.dataNode);
+    const data = dataFieldsOf(request.data, oldData && old.definition);
 
-    const old = found.record;
-    const children = await childrenOf(this.access, { path, ...found });
-    const oldData = children.find(({ name }) => name === old?.dataNode);
-    const data = dataFieldsOf(request.data, oldData && old);
-    let record = recordWith(request, data, found, nowMs)?.record;
-    if (!record) return true;
-    if (old && needsPin(old, record) && (oldData || old.dataNode === undefined)) {
-      record = withPin(record, { handler: old.handler, data: oldData?.data ?? old.data });
+    const { placement, shards } = (old.isRemoved && backup ? backup.record : old).definition;
+    const { schedule, zoneIsPinned, handler } = request;
+    const times = { ...schedule.source, zoneIsPinned };
+    const change = {
+      definition: { times, schedule, placement, shards, handler, ...data },
+      formerData: oldData?.data,
+    };
+    const event: JobChange = backup
+      ? { type: 'import', ...change, backup, isMissing: !base }
+      : { type: 'define', ...change };
+    const record = step(old, event, this.local.time.nowMs(name, serverMs));
+    if (record === old) return true;
+
+    const added: [name: string, text: string, bytes: number][] = [];
+    if (data.dataNode !== undefined && data.dataNode !== oldData?.name) {
+      added.push([data.dataNode, request.data!, Buffer.byteLength(request.data!)]);
     }
-    const created = creationOf(path, data.dataNode === oldData?.name ? {} : data, request);
+    for (const [index, shard] of (!base && backup?.isNewHere && backup.shards) || []) {
+      const text = encode(shardToJson(shard));
+      added.push([String(index), text, weightOf(shard, Buffer.byteLength(text))]);
+    }
     const unused = children.filter(
-      ({ name }) => name.startsWith(DATA_PREFIX) && name !== data.dataNode,
+      (child) => child.name.startsWith(DATA_PREFIX) && child.name !== data.dataNode,
     );
-    const writes = [...created.writes, ...unused.map(({ deletion }) => deletion)];
-    const otherBytes = created.otherBytes - bytesOf(unused);
-    return (
-      (await node.write(found, record, signal, { ...options, writes, otherBytes })) !== undefined
-    );
+    const writes = [
+      ...added.map(([child, text]): Write => ({
+        op: 'create',
+        path: `${path}/${child}`,
+        mode: 'persistent',
+        data: text,
+      })),
+      ...unused.map(({ deletion }) => deletion),
+    ];
+    const otherBytes =
+      added.reduce((sum, [, , bytes]) => sum + path.length + bytes, 0) - bytesOf(unused);
+    const options = { payer: 'call', edited: name, writes, otherBytes } as const;
+    call.isWritten = true;
+    return base
+      ? (await node.write(base, record, signal, options)) !== undefined
+      : node.create(record, options);
   }
-}
-
-/** The write for data that has a znode of its own. */
-function creationOf(
-  path: string,
-  { dataNode }: DataFields,
-  { data = '' }: ScheduleRequest,
-): { writes: Write[]; otherBytes: number } {
-  if (dataNode === undefined) return { writes: [], otherBytes: 0 };
-  const write: Write = { op: 'create', path: `${path}/${dataNode}`, mode: 'persistent', data };
-  return { writes: [write], otherBytes: path.length + Buffer.byteLength(data) };
 }
 
 function tooMany({ name }: ScheduleRequest, limit: number): Error {

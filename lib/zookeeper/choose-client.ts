@@ -34,8 +34,8 @@ export function chooseClient(settings: ClientSettings, bindingPath: string | und
 }
 
 /** The one that has batches. */
-export function socketClient({ tls, sasl }: Security): Client {
+export function socketClient({ tls, sasl }: Security, options?: { isUnref: boolean }): Client {
   const resolver = new Resolver(Math.random);
   const label = ['socket client', tls && 'TLS', sasl && 'SASL'].filter(Boolean).join(', ');
-  return { connector: diagnosing(socketConnector(resolver), resolver), label };
+  return { connector: diagnosing(socketConnector(resolver, options), resolver), label };
 }

@@ -1,7 +1,6 @@
-import type { GenericSchema } from 'valibot';
 import type { ZkClient } from './client';
 import type { Stat, Znode } from './protocol';
-import { decodeOnce } from './record';
+import { decodeOnce, type Format } from './record';
 
 const READ_AT_ONCE = 100;
 const READERS = 8;
@@ -16,7 +15,7 @@ export interface RecordZnode<T> {
 export async function readRecords<T>(
   reader: Pick<ZkClient, 'get' | 'children'>,
   parent: string,
-  schema: GenericSchema<unknown, T>,
+  schema: Format<T>,
 ): Promise<RecordZnode<T>[]> {
   const found: RecordZnode<T>[] = [];
   await readInSlices(reader, parent, (await reader.children(parent)) ?? [], (names, znodes) => {

@@ -1,4 +1,3 @@
-import type { GenericSchema } from 'valibot';
 import type { Cancel } from '../support/clock';
 import type { Log } from '../support/log';
 import type { ZkClient } from './client';
@@ -10,7 +9,7 @@ import {
   type Transaction,
   type Znode,
 } from './protocol';
-import { complaintAbout, type Content, decode, encode } from './record';
+import { complaintAbout, type Content, decode, encode, type Format } from './record';
 
 /** A znode's text is kept only while it is no record, since thousands of these are held. */
 export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
@@ -28,8 +27,8 @@ class ZnodeReading<T> {
   ) {}
 }
 
-export function readingOf<T>(schema: GenericSchema<unknown, T>, { data, stat }: Znode): Reading<T> {
-  const { kind, record } = decode(schema, data);
+export function readingOf<T>(format: Format<T>, { data, stat }: Znode): Reading<T> {
+  const { kind, record } = decode(format, data);
   return new ZnodeReading(kind, record, stat, record ? undefined : data) as Reading<T>;
 }
 
@@ -46,7 +45,7 @@ export class RecordNode<T extends object> {
   constructor(
     protected readonly client: ZkClient,
     readonly path: string,
-    readonly schema: GenericSchema<unknown, T>,
+    readonly format: Format<T>,
   ) {}
 
   /** Takes a reading that was made elsewhere. */
@@ -82,7 +81,7 @@ export class RecordNode<T extends object> {
     this.stale = false;
     this.last = undefined;
     const znode = await this.client.get(this.path, this.cancelWatch !== undefined || !!onChange);
-    return znode && (this.last = readingOf(this.schema, znode));
+    return znode && (this.last = readingOf(this.format, znode));
   }
 
   /**
@@ -96,7 +95,7 @@ export class RecordNode<T extends object> {
     signal: AbortSignal,
     along?: Along,
   ): Promise<Reading<T> | undefined> {
-    return this.writeText(base, record, encode(record), signal, along);
+    return this.writeText(base, record, this.textOf(record), signal, along);
   }
 
   /** Applies `change` to the current content until it is stored or gives undefined. False for the latter. */
@@ -131,6 +130,10 @@ export class RecordNode<T extends object> {
     this.cancelWatch = undefined;
   }
 
+  protected textOf(record: T): string {
+    return encode('write' in this.format ? this.format.write(record) : record);
+  }
+
   protected async writeText(
     base: Reading<T>,
     record: T,
@@ -155,13 +158,13 @@ export class RecordNode<T extends object> {
       const current = await client.persist(async () => {
         // The write may still be on its way. Using up its version shuts it out.
         if (error.code === 'disconnected') {
-          const old = base.record ? encode(base.record) : (base.text ?? '');
+          const old = base.record ? this.textOf(base.record) : (base.text ?? '');
           await this.replace(base.stat, old, signal).catch(ignoring('bad-version', 'no-node'));
         }
         await client.sync(path);
         return this.find();
       }, signal);
-      if (!current?.record || encode(current.record) !== text.trimEnd()) return undefined;
+      if (!current?.record || this.textOf(current.record) !== text.trimEnd()) return undefined;
       return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
     }
   }

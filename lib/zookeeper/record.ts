@@ -13,21 +13,31 @@ export type Content<T> =
   | { readonly kind: 'record'; readonly record: T }
   | { readonly kind: 'empty' | 'garbage' | 'newer'; readonly record?: undefined };
 
-/** For a record that has been found sound before, or will be checked if it is wanted. */
+/** For a record whose form in memory is not the one that is stored. */
+export interface Codec<T> {
+  /** Undefined if the JSON is no such record. */
+  read(json: unknown): T | undefined;
+  write(record: T): object;
+}
+
+export type Format<T> = v.GenericSchema<unknown, T> | Codec<T>;
+
+/** For a record that will be checked if it is wanted. */
 export const UNCHECKED = v.any();
 
 /** Schemas are loose objects that change nothing, so fields from a later release survive a rewrite. */
-export function decode<T>(schema: v.GenericSchema<unknown, T>, data = ''): Content<T> {
+export function decode<T>(schema: Format<T>, data = ''): Content<T> {
   if (data === '') return { kind: 'empty' };
   const { success, output } = v.safeParse(Json, data);
   const format = success && (output as { v?: unknown } | null)?.v;
   if (typeof format !== 'number') return { kind: 'garbage' };
   if (format > NEWEST_FORMAT) return { kind: 'newer' };
-  return v.is(schema, output) ? { kind: 'record', record: output as T } : { kind: 'garbage' };
+  const record = 'read' in schema ? schema.read(output) : v.is(schema, output) && (output as T);
+  return record ? { kind: 'record', record } : { kind: 'garbage' };
 }
 
 /** For a znode that a cache may give many times. */
-export function decodeOnce<T>(schema: v.GenericSchema<unknown, T>, znode?: Znode): T | undefined {
+export function decodeOnce<T>(schema: Format<T>, znode?: Znode): T | undefined {
   if (!znode) return undefined;
   if (!decoded.has(znode)) decoded.set(znode, decode(schema, znode.data).record);
   return decoded.get(znode) as T | undefined;

@@ -1,5 +1,5 @@
-import { historyOf } from '#lib/jobs/record/history';
 import { Schedule } from '#lib/jobs/time/schedule';
+import { storedHistoryOf } from '../support/records';
 import {
   doubledTicks,
   fallenTokens,
@@ -50,7 +50,7 @@ function unrecordedTicks(records, runs, endMs) {
     const own = records.filter((record) => record.name === name);
     const schedule = Schedule.of(own[0].schedule);
     const outcomes = new Map();
-    for (const { tick, lastTick = tick, outcome } of own.flatMap(historyOf)) {
+    for (const { tick, lastTick = tick, outcome } of own.flatMap(storedHistoryOf)) {
       for (let each = tick; each <= lastTick; each = schedule.next(each)) {
         if (outcomes.get(each) !== 'succeeded') outcomes.set(each, outcome);
       }

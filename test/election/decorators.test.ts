@@ -36,7 +36,8 @@ function provider(decorators, ticks) {
     @Inject(LeaderService) leader;
 
     run() {
-      ticks.push({ tick: currentJobRun()?.scheduledAt.getTime(), isLeader: this.leader.isLeader });
+      const tick = currentJobRun()?.scheduledAt.getTime();
+      ticks.push({ tick, atMs: Date.now(), isLeader: this.leader.isLeader });
     }
   }
   const descriptor = Object.getOwnPropertyDescriptor(Work.prototype, 'run');
@@ -241,7 +242,7 @@ describe.concurrent('a job', () => {
     app.get(Work).run();
     await leader.leave();
     app.get(Work).run();
-    expect(ticks).toEqual([{ tick: undefined, isLeader: true }]);
+    expect(ticks).toMatchObject([{ tick: undefined, isLeader: true }]);
     expect(await jobs.history('Work.run')).toEqual([]);
   });
 
@@ -306,7 +307,9 @@ describe.concurrent('a job', () => {
     await boot({ providers: [Setup, ...jobs], zk: standalone });
     await until(() => ticks.moved.length > 0 && ticks.delayed.length > 0);
     expect(ticks.stopped).toEqual([]);
-    expect(ticks.delayed[0].tick).toBeGreaterThan(startMs + 2000);
+    // The tick that has fallen into the delay runs after it.
+    expect(ticks.delayed[0].atMs).toBeGreaterThanOrEqual(startMs + 2000);
+    expect(ticks.delayed[0].tick).toBeLessThanOrEqual(ticks.delayed[0].atMs);
   });
 });
 

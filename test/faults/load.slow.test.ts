@@ -132,11 +132,13 @@ test('adding a job wakes no other', async ({ boot, expect }) => {
   const settled = async (count) => {
     await until(async () => (await link.client.stat(layout.jobs)).childCount === count);
     await until(isOwned);
-    await Promise.all([...jobs.replica.jobs.loops.values()].map((loop) => loop.idle()));
+    await Promise.all([...jobs.replica.jobs.declared.values()].map((job) => job.idle()));
   };
   await settled(1000);
   let steps = 0;
-  for (const { loop } of jobs.replica.jobs.loops.values()) {
+  for (const {
+    driver: { loop },
+  } of jobs.replica.jobs.declared.values()) {
     const { step } = loop;
     loop.step = () => (steps++, step());
   }

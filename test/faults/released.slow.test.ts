@@ -14,7 +14,7 @@ import { Group } from '../support/group';
 import { buildReleased } from '../support/released';
 import { test, until } from '../support/test';
 
-const library = buildReleased();
+const library = buildReleased('0.3.0');
 const run = promisify(execFile);
 const YEARLY = '0 0 1 1 *';
 const historyOf = (replica, job) => replica.run(({ jobs }, name) => jobs.history(name), job);

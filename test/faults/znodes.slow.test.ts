@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe } from 'vitest';
-import { historyOf } from '#lib/jobs/record/history';
+import { storedHistoryOf } from '../support/records';
 import { test, until } from '../support/test';
 
 const complaints = (replica, pattern) => replica.logs.filter((line) => pattern.test(line));
@@ -74,20 +74,17 @@ describe.concurrent('a znode', () => {
     expect(second.tick).toBe(first.tick + 3000);
   });
 
-  test('with a trigger that is hours old does not run it beside a new one', async ({
-    group,
-    expect,
-  }) => {
+  test('with a trigger that is hours old runs it before a new one', async ({ group, expect }) => {
     const master = await group.add({ jobs: [{ name: 'job', cron: '0 0 1 1 *' }] });
     const inspector = group.inspector();
     const path = `${group.root}/jobs/job`;
     const record = await until(() => inspector.json(path));
     await inspector.put(path, { ...record, triggers: [{ id: 'old', at: Date.now() - 7_200_000 }] });
     await master.run(({ jobs }) => jobs.trigger('job'));
-    await until(async () => historyOf(await inspector.json(path)).length === 2);
-    expect(historyOf(await inspector.json(path))).toMatchObject([
+    await until(async () => storedHistoryOf(await inspector.json(path)).length === 2);
+    expect(storedHistoryOf(await inspector.json(path))).toMatchObject([
       { outcome: 'succeeded' },
-      { outcome: 'missed', trigger: 'old' },
+      { outcome: 'succeeded', trigger: 'old' },
     ]);
   });
 

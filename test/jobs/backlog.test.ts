@@ -30,11 +30,11 @@ describe('a tick that waits for a slot', () => {
     'a stall of the link': (virtual, app) =>
       (app.member.route.cutUntilMs = app.member.appRoute.cutUntilMs = virtual.timeline.now + 3000),
   };
-  for (const missed of ['latest', 'skip']) {
+  for (const missed of ['latest', 'all']) {
     test.for(Object.keys(upheavals))(
       `runs after %s, under missed: ${missed}`,
       async (name, { virtual }) => {
-        const { names, config } = reports(5000, { missed, missedWithinMs: 10_000 });
+        const { names, config } = reports(5000, { missed });
         const app = await virtual.add(config);
         for (const index of range(10))
           await store(app, `r${index}`, { cron: AT_00_01, timeZone: 'UTC' });
@@ -47,10 +47,10 @@ describe('a tick that waits for a slot', () => {
   }
 
   test('runs after a shutdown that came a moment after it fell due', async ({ virtual }) => {
-    const { names, config } = reports(100, { missedWithinMs: 10_000 });
+    const { names, config } = reports(100);
     const before = await virtual.add(config);
     const dueMs = virtual.nowMs + MINUTE_MS;
-    // The last one falls due behind the others, and has no loop yet.
+    // The last one falls due behind the others, and has no driver yet.
     const calls = range(201).map((index) => {
       const startAt = new Date(dueMs + (index < 200 ? 0 : 100));
       return before.jobs.schedule(`r${index}`, {
@@ -69,7 +69,7 @@ describe('a tick that waits for a slot', () => {
   });
 
   test('is neither claimed nor missed meanwhile', async ({ virtual }) => {
-    const { runs, config } = reports(2000, { concurrency: 2, missedWithinMs: 1000 });
+    const { runs, config } = reports(2000, { concurrency: 2 });
     const app = await virtual.add(config);
     const at = new Date(virtual.nowMs);
     for (const name of 'abcde') await store(app, name, { at });
@@ -83,7 +83,19 @@ describe('a tick that waits for a slot', () => {
     );
   });
 
-  test('does not save one that fell due while no replica was up', async ({ virtual }) => {
+  test.for([{ missedWithinMs: 3000 }, { missed: 'skip' }])(
+    'is missed at its deadline, under %j',
+    async (options, { virtual }) => {
+      const { names, config } = reports(5000, options);
+      const app = await virtual.add(config);
+      for (const name of 'ab') await store(app, name, { cron: AT_00_01, timeZone: 'UTC' });
+      await virtual.pass(2 * MINUTE_MS);
+      expect(names()).toEqual(['a']);
+      expect(await app.call('history', 'b')).toMatchObject([{ outcome: 'missed' }]);
+    },
+  );
+
+  test('runs, as does one that fell due while no replica was up', async ({ virtual }) => {
     const { names, config } = reports(5000);
     const before = await virtual.add(config);
     for (const name of ['a', 'b']) await store(before, name, { cron: AT_00_01, timeZone: 'UTC' });
@@ -93,15 +105,15 @@ describe('a tick that waits for a slot', () => {
     await virtual.pass(HOUR_MS);
     const after = await virtual.add(config);
     await virtual.pass(20_000);
-    expect(names().toSorted()).toEqual(['a', 'b']);
-    expect(await after.call('history', 'later')).toMatchObject([{ outcome: 'missed' }]);
+    expect(names().toSorted()).toEqual(['a', 'b', 'later']);
+    expect(await after.call('history', 'later')).toMatchObject([{ outcome: 'succeeded' }]);
   });
 
   test.for([
     ['a one-off', (nowMs) => ({ at: new Date(nowMs + HOUR_MS) })],
     ['another expression', () => ({ cron: NEVER_DUE })],
   ] as const)(
-    'is not one that nobody was there for, though its schedule becomes %s',
+    'runs although nobody was there for it, and its schedule becomes %s',
     async ([, timing], { virtual }) => {
       const { runs, config } = reports(5000);
       const outsider = await virtual.add({ ...config, autoJoin: false });
@@ -110,8 +122,8 @@ describe('a tick that waits for a slot', () => {
       await store(outsider, 'a', timing(virtual.nowMs));
       const app = await virtual.add(config);
       await virtual.pass(MINUTE_MS);
-      expect(runs).toEqual([]);
-      expect(await app.call('history', 'a')).toMatchObject([{ outcome: 'missed' }]);
+      expect(runs).toMatchObject([{ scheduledAt: new Date('2026-01-01T00:01Z') }]);
+      expect(await app.call('history', 'a')).toMatchObject([{ outcome: 'succeeded' }]);
     },
   );
 
@@ -125,7 +137,7 @@ describe('a tick that waits for a slot', () => {
   });
 
   test('gives way to a newer tick of its schedule, which keeps its place', async ({ virtual }) => {
-    const { runs, config } = reports(25_000, { missedWithinMs: 1000 });
+    const { runs, config } = reports(25_000);
     const app = await virtual.add(config);
     await store(app, 'long', { at: new Date(virtual.nowMs) });
     await store(app, 'often', { everyMs: 10_000 });
@@ -134,7 +146,7 @@ describe('a tick that waits for a slot', () => {
     expect(await app.call('history', 'often')).toMatchObject([{ outcome: 'missed', ticks: 1 }]);
   });
 
-  test('outlasts a change of its times, and has the data that it was due with', async ({
+  test('outlasts a change of its times, and has the data of the moment when it starts', async ({
     virtual,
   }) => {
     const { runs, config } = reports(5000);
@@ -145,7 +157,7 @@ describe('a tick that waits for a slot', () => {
     const waiting = runs[0].job === 'a' ? 'b' : 'a';
     await store(app, waiting, { cron: NEVER_DUE, data: 'new' });
     await virtual.pass(10_000);
-    expect(runs[1]).toMatchObject({ job: waiting, data: 'old', scheduledAt: runs[0].scheduledAt });
+    expect(runs[1]).toMatchObject({ job: waiting, data: 'new', scheduledAt: runs[0].scheduledAt });
   });
 
   for (const shards of [undefined, 2]) {
@@ -193,7 +205,7 @@ describe('a tick that waits for a slot', () => {
     },
   );
 
-  test('is waiting while the line moves, and overdue once that stands still', async ({
+  test('is waiting while runs start, and its handler is overdue once none does', async ({
     virtual,
   }) => {
     let workMs = 10_000;
@@ -213,9 +225,12 @@ describe('a tick that waits for a slot', () => {
   });
 });
 
-test.for([undefined, 1000])(
-  'a one-off that is paused over its time runs after the resume, with missedWithinMs: %s',
-  async (missedWithinMs, { virtual }) => {
+test.for([
+  [undefined, ['reminder']],
+  [1000, []],
+])(
+  'with missedWithinMs: %s, a one-off that is paused over its time runs as %j after the resume',
+  async ([missedWithinMs, expected], { virtual }) => {
     const { names, config } = reports(0, { missedWithinMs });
     const app = await virtual.add(config);
     await store(app, 'reminder', { at: new Date(virtual.nowMs + 1000) });
@@ -224,7 +239,7 @@ test.for([undefined, 1000])(
     expect(names()).toEqual([]);
     await app.call('resume', 'reminder');
     await virtual.pass(1000);
-    expect(names()).toEqual(['reminder']);
+    expect(names()).toEqual(expected);
   },
 );
 
@@ -235,7 +250,7 @@ test("under missed: 'all', the ticks behind a long run outlast its replica", asy
   const run = ({ scheduledAt }, app) =>
     ticks.push(scheduledAt.getUTCSeconds()) === 1 && app.sleep(Infinity);
   const config = {
-    jobs: { job: { cron: '*/10 * * * * *', missed: 'all', missedWithinMs: 1000, run } },
+    jobs: { job: { cron: '*/10 * * * * *', missed: 'all', run } },
   };
   const first = await virtual.add(config);
   await virtual.pass(40_000);
@@ -246,7 +261,7 @@ test("under missed: 'all', the ticks behind a long run outlast its replica", asy
 });
 
 test('a one-off that was stored during a long run outlasts its replica', async ({ virtual }) => {
-  const { runs, config } = reports(HOUR_MS, { missedWithinMs: 10_000 });
+  const { runs, config } = reports(HOUR_MS);
   const app = await virtual.add(config);
   await store(app, 'r', { at: new Date(virtual.nowMs) });
   await virtual.pass(1000);

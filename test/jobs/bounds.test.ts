@@ -45,6 +45,7 @@ test("a job's record stays under 512 KB, and each stack under 9 KB", async ({ vi
   expect(bytesOf(virtual, path)).toBeLessThan(512 * KB);
   const { failures, frames } = app.replica.layout;
   const stacks = [failures, frames].flatMap((folder) => childrenOf(virtual, folder));
+  expect(stacks.length).toBeGreaterThan(0);
   expect(Math.max(...stacks.map((each) => bytesOf(virtual, each)))).toBeLessThan(9 * KB);
 });
 

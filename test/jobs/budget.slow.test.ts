@@ -88,7 +88,7 @@ describe('a full group', () => {
   });
 
   test('lets one-offs with data come and go', async ({ virtual }) => {
-    onTestFinished(virtual.limit({ 'jobs/stored/expiry': { REMEMBERED_FOR_MS: 0 } }));
+    onTestFinished(virtual.limit({ 'jobs/state/expiry': { REMEMBERED_FOR_MS: 0 } }));
     let runs = 0;
     const app = await boot(virtual, { run: () => runs++ });
     for (const index of range(200))

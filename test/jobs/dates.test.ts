@@ -47,7 +47,7 @@ describe('a schedule with dates', () => {
     'runs once at once if it starts about now, under missed: %s',
     async (missed, { virtual }) => {
       const { app, ticks, store } = await syncing(virtual, { missed });
-      const startAt = new Date(virtual.nowMs - 5000);
+      const startAt = new Date(virtual.nowMs - (missed === 'skip' ? 500 : 5000));
       for (const _ of [1, 2]) {
         await store({ everyMs: 3 * DAY_MS, startAt });
         await store({ everyMs: 3 * DAY_MS, startAt, endAt: new Date(+startAt + 9 * DAY_MS) });
@@ -98,7 +98,7 @@ describe('a schedule with dates', () => {
   test.for(['removed', 'made a one-off'])(
     'that was %s does not make room while storing it again would repeat its tick',
     async (end, { virtual, onTestFinished }) => {
-      onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+      onTestFinished(virtual.limit({ 'jobs/limits': { MAX_SCHEDULES: 1 } }));
       const { app, ticks, store } = await syncing(virtual);
       const timing = { everyMs: HOUR_MS, startAt: new Date(virtual.nowMs) };
       const storeOther = () =>

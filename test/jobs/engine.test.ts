@@ -58,10 +58,10 @@ describe('idle schedules', () => {
   });
 });
 
-test.for(['latest', 'skip'])(
-  'ticks that wait unread behind a long line outlast a crash, under missed: %s',
+test.for(['latest', 'all'])(
+  'ticks that wait unread in a long queue outlast a crash, under missed: %s',
   async (missed, { virtual }) => {
-    const { config, runs } = reports({ concurrency: 1, missed, missedWithinMs: 2000 }, 100);
+    const { config, runs } = reports({ concurrency: 1, missed }, 100);
     const app = await virtual.add(config);
     await storeMany(virtual, app, 300, AT_00_01);
     await storeMany(virtual, app, 5, { ...AT_00_01, cron: '5 1 0 * * *' }, 'later');
@@ -111,8 +111,8 @@ test.for(range(13, 1))(
   async (steps, { virtual }) => {
     onTestFinished(
       virtual.limit({
-        'jobs/job': { MAX_SCHEDULES: 1 },
-        'jobs/stored/expiry': { REMEMBERED_FOR_MS: 0 },
+        'jobs/limits': { MAX_SCHEDULES: 1 },
+        'jobs/state/expiry': { REMEMBERED_FOR_MS: 0 },
       }),
     );
     const { config, runs } = reports({ shards: 2 });

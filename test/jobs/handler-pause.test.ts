@@ -17,12 +17,7 @@ function reports(options = {}, work = (_run, _app): any => {}) {
 }
 
 describe("a paused handler's ticks", () => {
-  test.for<any>([
-    {},
-    { missed: 'skip' },
-    { missedWithinMs: 2000, placement: 'spread' },
-    { shards: 2 },
-  ])(
+  test.for<any>([{}, { missed: 'all' }, { placement: 'spread' }, { shards: 2 }])(
     'wait through a deploy and a night with no replica, also of later schedules, under %j',
     async (options, { virtual }) => {
       const { names, config } = reports(options);

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Placement } from '#lib/group/placement';
-import { historyOf, storedHistory } from '#lib/jobs/record/history';
+import { historyOf, packHistory } from '#lib/jobs/state/packed-history';
 
 const time = fc.integer({ min: 0, max: 2 ** 42 });
 const entry = fc.record(
@@ -23,7 +23,7 @@ const entry = fc.record(
 test('a packed history gives every entry back, unknown fields too', () => {
   fc.assert(
     fc.property(fc.array(entry, { maxLength: 20 }), (entries: any) => {
-      expect(historyOf(JSON.parse(JSON.stringify(storedHistory(entries))))).toEqual(entries);
+      expect(historyOf(JSON.parse(JSON.stringify(packHistory(entries))))).toEqual(entries);
     }),
     { seed: 1, numRuns: 300 },
   );

@@ -76,25 +76,28 @@ describe('after a deploy', () => {
     },
   );
 
-  test("that replaces a schedule's handler by a job, and its rollback, each tick runs once", async ({
+  test("that replaces a schedule's handler by a job, the schedule keeps its name until it is removed", async ({
     virtual,
   }) => {
     const { handlers, jobs, runs } = work();
     const first = await virtual.add({ handlers });
     await first.call('schedule', 'sync', { handler: 'sync', cron: EVERY_SECOND });
-    let old = first;
-    for (const config of [{ jobs }, { handlers }]) {
-      const next = await virtual.add(config);
-      await virtual.pass(2500);
-      await virtual.finish(old.close());
-      await virtual.pass(2500);
-      old = next;
-    }
+    const next = await virtual.add({ jobs });
+    await virtual.pass(2500);
+    await virtual.finish(first.close());
+    const { length } = runs;
+    await virtual.pass(5000);
+    expect([runs.length, (await next.status()).troubles]).toMatchObject([
+      length,
+      [{ problem: 'conflicting' }],
+    ]);
+    await next.call('unschedule', 'sync');
+    await virtual.pass(2500);
     const ticks = runs.map(([, tick]) => tick);
-    expect(ticks).toEqual(ticks.map((_, index) => ticks[0] + 1000 * index));
+    expect(ticks).toEqual([...new Set(ticks)]);
     expect(
       runs.map(([kind]) => kind).filter((kind, index, all) => kind !== all[index - 1]),
-    ).toEqual(['stored', 'declared', 'stored']);
+    ).toEqual(['stored', 'declared']);
   });
 
   test('a one-off that has finished keeps its name from no job', async ({ virtual }) => {

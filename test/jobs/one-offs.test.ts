@@ -15,8 +15,8 @@ const optionsOf = (atMs, data?) => ({ handler: 'remind', at: new Date(atMs), dat
 const limitTo = (virtual, MAX_SCHEDULES) =>
   onTestFinished(
     virtual.limit({
-      'jobs/job': { MAX_SCHEDULES },
-      'jobs/stored/expiry': { REMEMBERED_FOR_MS: 0 },
+      'jobs/limits': { MAX_SCHEDULES },
+      'jobs/state/expiry': { REMEMBERED_FOR_MS: 0 },
     }),
   );
 
@@ -82,9 +82,7 @@ describe('a retry', () => {
     );
   }
 
-  test('is dropped, and says so, if its schedule has another handler by then', async ({
-    virtual,
-  }) => {
+  test('fails, and says why, if its schedule has another handler by then', async ({ virtual }) => {
     const { runs, config } = reminders({ retries: 1 }, failsOnce);
     const app = await virtual.add({
       handlers: { ...config.handlers, other: config.handlers.remind },
@@ -95,8 +93,8 @@ describe('a retry', () => {
     await virtual.pass(5000);
     expect(runs).toHaveLength(1);
     expect((await app.call('history', 'job'))[0]).toMatchObject({
-      outcome: 'cancelled',
-      error: 'the schedule has changed',
+      outcome: 'failed',
+      error: expect.stringMatching('its handler was replaced'),
     });
   });
 });
@@ -287,7 +285,7 @@ test.for([-5000, 60_000])(
 
 test.for([
   { what: 'bytes', limits: { 'zookeeper/limits': { TIGHT_BYTES: 1 } }, refusals: 0 },
-  { what: 'places', limits: { 'jobs/job': { MAX_SCHEDULES: 60 } }, refusals: 40 },
+  { what: 'places', limits: { 'jobs/limits': { MAX_SCHEDULES: 60 } }, refusals: 40 },
 ])('now is never too old in a group that is short of $what', async (each, { virtual }) => {
   onTestFinished(virtual.limit(each.limits));
   const { runs, config } = reminders();
@@ -302,7 +300,7 @@ test.for([
 });
 
 test('a one-off makes room ten minutes after its time, and no sooner', async ({ virtual }) => {
-  onTestFinished(virtual.limit({ 'jobs/job': { MAX_SCHEDULES: 1 } }));
+  onTestFinished(virtual.limit({ 'jobs/limits': { MAX_SCHEDULES: 1 } }));
   const app = await virtual.add(reminders().config);
   const store = (name) => app.call('schedule', name, optionsOf(virtual.nowMs));
   await store('first');

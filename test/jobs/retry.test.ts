@@ -1,6 +1,7 @@
 /** `retry`, and the causes by which it picks. */
 import { describe, expect } from 'vitest';
-import { ticksToRetry } from '#lib/jobs/record/reruns';
+import { ticksToRetry } from '#lib/jobs/state/reruns';
+import { jobFromJson } from '#lib/jobs/store/codec';
 import { originOf } from '#lib/support/errors';
 import { suffer } from '../simulation/faults';
 import { range } from '../simulation/search';
@@ -248,7 +249,7 @@ test('a row of missed ticks says nothing of a tick between its ends that has an 
   const row = { tick: 1000, lastTick: 3000, ticks: 2, outcome: 'missed' };
   const schedule = { time: NEVER_DUE, zone: 'UTC' };
   const retried = (...older) =>
-    ticksToRetry({ schedule, history: [row, ...older] } as any, { sinceMs: 0 });
+    ticksToRetry(jobFromJson({ schedule, history: [row, ...older] } as any), { sinceMs: 0 });
   const missed = { tick: 2000, lastTick: 2000, ticks: 1, outcome: 'missed' };
   const redone = { ...missed, redone: [[2000, 2000]] };
   expect(retried(missed)).toEqual([1000, 2000, 3000]);

@@ -25,11 +25,8 @@ function bootWith(boot, work, options = {}, zk: any = standalone) {
 }
 
 describe.concurrent('in real processes,', () => {
-  test('a backlog that is older than missedWithinMs outlasts a deploy and a stall', async ({
-    group,
-    expect,
-  }) => {
-    const options = { concurrency: 2, missedWithinMs: 1000 };
+  test('a backlog outlasts a deploy and a stall', async ({ group, expect }) => {
+    const options = { concurrency: 2 };
     const config = { handlers: [{ name: 'report', options }], shutdownHooks: true, linked: true };
     const [old, next] = await group.addMany(2, config);
     const names = Array.from({ length: 60 }, (_, index) => `report:${index}`);
@@ -262,8 +259,8 @@ test("a shard gives its handler's slot back although its schedule has another ha
   const run = await jobs.trigger('moved');
   await until(() => letGo);
   await jobs.schedule('moved', { handler: 'second', cron: YEARLY });
-  const { loop } = jobs.replica.jobs.stored.catalog.entries.get('moved');
-  await until(() => loop.job.announcedAs.endsWith('second'));
+  const { job } = jobs.replica.jobs.stored.catalog.entries.get('moved');
+  await until(() => job.job.announcedAs.endsWith('second'));
   letGo();
   await run.ended();
 

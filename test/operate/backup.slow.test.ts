@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe } from 'vitest';
 import { Group } from '../support/group';
+import { REPLICA_ID, seedSchedules } from '../support/seed';
 import { test, until } from '../support/test';
 import { cli, cliJson } from './cli';
 
@@ -39,19 +40,66 @@ describe.concurrent('a backup', () => {
     ownGroup: other,
     expect,
   }) => {
-    const strict = {
+    const plain = {
       probeMs: 0,
-      handlers: [{ name: 'report', options: { missedWithinMs: 1000 } }],
+      handlers: [{ name: 'report' }],
     };
-    const [first] = await group.addMany(1, strict);
+    const [first] = await group.addMany(1, plain);
     await first.run(({ jobs }) => jobs.pause({ handler: 'report' }));
     await store(first, { due: { at: new Date() } });
     await cli(other, ['import', saved((await cli(group, ['export'])).out)]);
-    const [second] = await other.addMany(1, strict);
+    const [second] = await other.addMany(1, plain);
     expect((await listOf(second))[0]).toMatchObject({ state: 'paused', history: [] });
     await second.run(({ jobs }) => jobs.resume({ handler: 'report' }));
     await until(() => other.all('end', 'due').length);
   });
+
+  test.for([
+    ['run', 'succeeded'],
+    ['miss', 'missed'],
+  ])(
+    'with ticks that are overdue is refused, until --overdue says %s',
+    async ([choice, outcome], { group, expect, onTestFinished }) => {
+      const other = new Group(group.connect);
+      onTestFinished(() => other.dispose());
+      const fromMs = Date.now() - 7_200_000;
+      const seed = (prefix, count, handler, time) =>
+        seedSchedules(group, {
+          prefix,
+          count,
+          handler,
+          fromMs,
+          scheduleOf: () => ({ time, zone: 'UTC' }),
+        });
+      await seed('late', 2, 'report', fromMs + 1);
+      await seed('recent', 1, 'report', Date.now() - 1000);
+      await seed('paused', 1, 'report', fromMs + 1);
+      await seed('held', 1, 'parts', fromMs + 1);
+      const web = await group.add({ ...config, options: { autoJoin: false } });
+      await web.run(({ jobs }) =>
+        Promise.all([jobs.pause('paused-0'), jobs.pause({ handler: 'parts' })]),
+      );
+      const file = saved((await cli(group, ['export'])).out);
+
+      expect(await cliJson(other, ['import', file, '--dry-run'])).toMatchObject({ overdue: 2 });
+      expect(await cli(other, ['import', file])).toMatchObject({
+        code: 1,
+        err: expect.stringMatching(/2 schedules would owe ticks.*--overdue run.*--overdue miss/),
+      });
+      expect(await other.inspector().children(`${other.root}/schedules`)).toBeUndefined();
+      expect((await cli(other, ['import', file, '--overdue', choice])).code).toBe(0);
+
+      const [replica] = await other.addMany(1, config);
+      const outcomes = async () =>
+        (await listOf(replica))
+          .map(({ history: [last] }) => (last.replica === REPLICA_ID ? 'waits' : last.outcome))
+          .join();
+      await until(async () => (await outcomes()) === `waits,${outcome},${outcome},waits,succeeded`);
+      // This group knows by now what became of them.
+      expect(await cliJson(other, ['import', file])).toMatchObject({ overdue: 0 });
+      expect(other.all('start')).toHaveLength(choice === 'run' ? 3 : 1);
+    },
+  );
 
   test('gives another ensemble the same schedules, and runs nothing again', async ({
     group,

@@ -2,9 +2,9 @@ import { get } from 'node:http';
 import { Inject, Injectable, Module, VersioningType } from '@nestjs/common';
 import { LoopbackGuard, ZkLeaderDashboardModule } from 'nestjs-zk-leader/dashboard';
 import { map } from 'rxjs';
-import { historyOf } from '#lib/jobs/record/history';
 import { describe } from 'vitest';
 import { LocalGroup } from '#lib/status/status.module';
+import { storedHistoryOf } from '../support/records';
 import { until } from '../support/test';
 import { cli } from './cli';
 import { RARELY, registered } from './jobs';
@@ -186,7 +186,7 @@ describe.concurrent('the status page', () => {
       await act('pause');
       await until(async () => (await record()).paused === true);
       await act('trigger');
-      await until(async () => historyOf(await record()).length === index + 1);
+      await until(async () => storedHistoryOf(await record()).length === index + 1);
       await act('resume');
       await until(async () => (await record()).paused === undefined);
     }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { Draft } from '#lib/jobs/record/draft';
-import { historyOf } from '#lib/jobs/record/history';
+import { addEntry } from '#lib/jobs/state/outcomes';
+import { historyOf } from '#lib/jobs/state/packed-history';
+import { blankRecord } from '#lib/jobs/state/record';
 import { detailsOf, verdictOn } from '#lib/status/job-report';
 
 const nowMs = 1_000_000;
@@ -12,8 +13,8 @@ const ran = (...outcomes) => ({
 });
 const dueFor = (ms) => ({ dueMs: nowMs - ms });
 const report = ({ dueMs = Infinity, running, ...fields }: any, isRunnable = true) => {
-  const record = { history: [], claim: running && { replica: 'r0' }, ...fields };
-  const verdict = verdictOn(record, { nowMs, dueMs, isRunnable });
+  const record = { ...blankRecord('job'), run: running && { replica: 'r0' }, ...fields };
+  const verdict = verdictOn(record, { nowMs, dueMs, isRunnable, isQueued: false });
   return { ...verdict, ...detailsOf(record, verdict) };
 };
 
@@ -31,9 +32,9 @@ describe('the state of a job', () => {
     ['overdue behind a run that hangs', { ...dueFor(60_001), running: {} }],
     [
       'waiting after it was postponed',
-      { ...ran('postponed', 'succeeded'), pending: { postponed: true } },
+      { ...ran('postponed', 'succeeded'), owed: [{ wait: { isPostponed: true } }] },
     ],
-    ['paused whatever its history', { ...ran('failed'), paused: true }],
+    ['paused whatever its history', { ...ran('failed'), pausedAt: 0 }],
     [
       'overdue, not unowned, while it has no owner for want of a master',
       { ...dueFor(90_000), owner: undefined },
@@ -56,22 +57,22 @@ test('failures are counted back to the last success, whose end is given', () => 
 });
 
 test('failures in a row are counted past the length of the history, also beside 0.1.0', () => {
-  const draft = new Draft<any>(ran('succeeded', 'failed'));
+  const draft = { ...blankRecord('job'), ...ran('succeeded', 'failed') };
   for (let count = 1; count <= 87; count++) {
-    draft.add({ tick: count, outcome: count % 5 ? 'failed' : 'interrupted', error: 'no' });
-    if (count % 3 === 0) draft.add({ tick: count, outcome: 'skipped' });
-    expect(report(draft.record).failures).toBe(count);
+    addEntry(draft, { tick: count, outcome: count % 5 ? 'failed' : 'interrupted', error: 'no' });
+    if (count % 3 === 0) addEntry(draft, { tick: count, outcome: 'skipped' });
+    expect(report(draft).failures).toBe(count);
   }
-  expect(historyOf(draft.record).length).toBeLessThan(25);
+  expect(historyOf(draft).length).toBeLessThan(25);
 
   // That release adds its entries in front, with no count.
   const withOld = (...outcomes) => ({
-    ...draft.record,
-    history: [...ran(...outcomes).history, ...draft.record.history],
+    ...draft,
+    history: [...ran(...outcomes).history, ...draft.history],
   });
   expect(report(withOld('failed', 'failed')).failures).toBe(89);
   expect(report(withOld('failed', 'succeeded')).failures).toBe(1);
-  draft.add({ tick: 88, outcome: 'succeeded' });
-  draft.add({ tick: 89, outcome: 'failed' });
-  expect(report(draft.record).failures).toBe(1);
+  addEntry(draft, { tick: 88, outcome: 'succeeded' });
+  addEntry(draft, { tick: 89, outcome: 'failed' });
+  expect(report(draft).failures).toBe(1);
 });

@@ -217,6 +217,19 @@ test('with the global SDK, each run is a trace that its handler continues', asyn
   });
   expect((await span('slow')).status.message).toBe('timed out after 20 ms');
   expect(await value('job_runs_total', '"good"')).toBe(1);
+
+  // A handler that never reads its signal has succeeded in spite of an abort, traced or not.
+  let finish;
+  jobs.add('heedless', RARELY, () => new Promise((resolve) => (finish = resolve)));
+  let isStuck = false;
+  jobs.events$.subscribe(({ type }) => (isStuck ||= type === 'stuck'));
+  const trigger = await jobs.trigger('heedless');
+  await until(() => finish);
+  await jobs.cancel('heedless');
+  await until(() => isStuck);
+  finish();
+  expect((await trigger.ended()).outcome).toBe('succeeded');
+  expect((await span('heedless')).status.code).toBe(SpanStatusCode.UNSET);
 });
 
 test('a wrong provider, or a second import, is a boot error', async ({ boot }) => {

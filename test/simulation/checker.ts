@@ -1,6 +1,5 @@
 /** The guarantees, checked from outside the code under test. */
-import { historyOf } from '#lib/jobs/record/history';
-import { waitingTriggersOf } from '#lib/jobs/record/records';
+import { storedHistoryOf } from '../support/records';
 import { scheduleOf } from './schedules';
 import { EPOCH_MS } from './timeline';
 
@@ -144,10 +143,10 @@ export class Checker {
     const job = this.jobOf(name);
     job.firstThrough ??= record.through;
     job.record = record;
-    for (const { id, at } of waitingTriggersOf(record))
+    for (const { id, at } of record.requests ?? [])
       job.triggers.set(at, (job.triggers.get(at) ?? new Set()).add(id));
     // One write adds a few entries at most.
-    for (const entry of historyOf(record).slice(0, 6)) {
+    for (const entry of storedHistoryOf(record).slice(0, 6)) {
       if (entry.trigger === undefined) job.entries.set(`${entry.tick} ${entry.outcome}`, entry);
     }
   }

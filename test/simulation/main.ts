@@ -33,7 +33,8 @@ async function main() {
     if (!/^\d+$/.test(value)) throw new Error(`--${name} takes a whole number, not "${value}".`);
   }
   const kinds = Object.keys(KINDS).filter((kind) => kind === (onlyKind ?? kind));
-  if (kinds.length === 0) throw new Error(`--kind takes faults or calls, not "${onlyKind}".`);
+  if (kinds.length === 0)
+    throw new Error(`--kind takes faults, calls or exact, not "${onlyKind}".`);
   if (values.seed !== undefined) {
     const { error } = await simulate(Number(values.seed), { kind: kinds[0], print: console.log });
     console.log(error ?? 'No guarantee was broken.');

@@ -85,6 +85,7 @@ export class Member {
       replica.jobs.add({
         ...job,
         name: `job${index}`,
+        announcedAs: `job${index}`,
         key: library.keyOf(`job${index}`, job.placement),
         shards: job.shards && job.shards + traits.extraShards,
         schedule: library.Schedule.of(scheduleOf(scenario, index)),
@@ -113,6 +114,7 @@ export class Member {
       missed,
       placement,
       retries,
+      missedWithinMs: 300_000,
       concurrency: 2,
       shards: shards && shards + this.traits.extraShards,
     };

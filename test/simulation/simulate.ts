@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { ROOT } from '../support/paths';
+import { ExactPlayer } from './exact/player';
+import { exactScripts } from './exact/script';
 import { loadLibrary } from './member';
 import { Player } from './model/player';
 import { scripts } from './model/script';
@@ -13,12 +15,16 @@ export function play(scenario, { dist = DIST, print = undefined as any } = {}) {
   return new World(loadLibrary(dist), scenario, print).play();
 }
 
-/** Histories of `faults` try the protocol. Those of `calls` hold the services to their model. */
+/** Histories of `faults` try the protocol. Those of `calls` hold the services to their model amid faults, and `exact` ones with none. */
 export const KINDS = {
   faults: { inputs: scenarios, play },
   calls: {
     inputs: scripts,
     play: (script, { dist, print }: any) => new Player(script, dist, print).play(),
+  },
+  exact: {
+    inputs: exactScripts,
+    play: (script, { dist, print }: any) => new ExactPlayer(script, dist, print).play(),
   },
 };
 

@@ -14,6 +14,10 @@ test('the services do what their model says in the fixed histories of calls', as
   expect(await firstViolation(range(100), { kind: 'calls' })).toBeUndefined();
 });
 
+test('with no faults, each run and each outcome is the one that the rules give', async () => {
+  expect(await firstViolation(range(60), { kind: 'exact' })).toBeUndefined();
+});
+
 test('a job carries on after the clock was ahead for less than a renewal', async () => {
   const totals = await play({
     noise: 0,
@@ -25,7 +29,7 @@ test('a job carries on after the clock was ahead for less than a renewal', async
   expect(totals.runs).toBeGreaterThanOrEqual(7);
 });
 
-test.for(['faults', 'calls'])('a seed replays its history of %s exactly', async (kind) => {
+test.for(['faults', 'calls', 'exact'])('a seed replays its history of %s exactly', async (kind) => {
   const traces = [[], []];
   for (const trace of traces) await simulate(7, { kind, print: (line) => trace.push(line) });
   expect(traces[0].length).toBeGreaterThan(10);

@@ -123,6 +123,10 @@ export class VirtualGroup {
   limit(changes: Record<string, object>) {
     const modules = Object.keys(changes).map((file) => this.library.load(file));
     const before = modules.map((module) => ({ ...module }));
+    for (const [index, values] of Object.values(changes).entries()) {
+      const unknown = Object.keys(values).find((name) => !(name in modules[index]));
+      if (unknown) throw new Error(`${Object.keys(changes)[index]} exports no ${unknown}.`);
+    }
     for (const [index, values] of Object.values(changes).entries())
       Object.assign(modules[index], values);
     return () => modules.forEach((module, index) => Object.assign(module, before[index]));

@@ -1,8 +1,7 @@
-import { defineJob } from '#lib/jobs/define-job';
-import { HISTORY_LENGTH, storedHistory } from '#lib/jobs/record/history';
-import { BROKEN_CLOCK_MS } from '#lib/jobs/record/plan';
-import { newJobRecord } from '#lib/jobs/record/records';
-import { dataFieldsOf } from '#lib/jobs/stored/data';
+import { hostZone } from '#lib/jobs/define-job';
+import { HISTORY_LENGTH, packHistory } from '#lib/jobs/state/packed-history';
+import { BROKEN_CLOCK_MS } from '#lib/jobs/limits';
+import { dataFieldsOf } from '#lib/jobs/store/data';
 import { encode } from '#lib/zookeeper/record';
 
 export const REPLICA_ID = 'billing-7d9f8b6c5d-x2k4q:1';
@@ -22,7 +21,7 @@ function fullHistory(errorOf) {
       error,
     };
   });
-  return storedHistory(entries);
+  return packHistory(entries);
 }
 
 /** `znodesOf(index)` gives the paths and texts of one record, from inside `folder`. */
@@ -52,13 +51,10 @@ export function seedHistories(
 ) {
   const history = fullHistory(errorOf);
   return seed(group, 'jobs', copies, (index) => {
-    const job = defineJob(
-      'seed',
-      typeof cron === 'function' ? cron(index) : cron,
-      { name: `${name}-${index}` },
-      () => {},
-    );
-    return [[job.name, encode({ ...newJobRecord(job, Date.now()), ...history })]];
+    const time = typeof cron === 'function' ? cron(index) : cron;
+    const schedule = { time, zone: hostZone(), zoneIsPinned: false };
+    const record = { name: `${name}-${index}`, schedule, placement: 'master', started: [] };
+    return [[record.name, encode({ ...record, through: Date.now(), ...history })]];
   });
 }
 

@@ -1,8 +1,8 @@
 import { type MasterStatus, membershipOf, readMembership } from '../../status/group-status';
-import { requestHandover } from '../../work/handover';
 import { sleep } from '../../support/clock';
 import { formatDuration } from '../../support/duration';
 import { quoted } from '../../support/text';
+import { requestHandover } from '../../work/handover';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
 import { duration } from '../flags';

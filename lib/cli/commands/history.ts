@@ -1,7 +1,7 @@
-import { MAX_SHARDS } from '../../jobs/job';
 import type { JobHistoryEntry } from '../../jobs/job.types';
-import { historyOf } from '../../jobs/record/history';
-import { shownEntries } from '../../jobs/record/shown-entries';
+import { MAX_SHARDS } from '../../jobs/limits';
+import { toHistoryEntry } from '../../jobs/state/entry';
+import { historyOf } from '../../jobs/state/packed-history';
 import { formatDuration } from '../../support/duration';
 import { printable, quoted } from '../../support/text';
 import { integer } from '../../support/validation';
@@ -25,15 +25,14 @@ export const history = command({
   async run({ target, operand: typed, flags, output }) {
     const { session, job, path, record } = await openJob(target, typed);
     const { access, admin } = session;
-    const entries = await session.persist(() =>
-      flags.shard === undefined
-        ? shownEntries(access, path!, historyOf(record!))
-        : admin.history(job, flags.shard),
-    );
-    const failures: LastFailure[] =
-      flags.shard === undefined && !output.isJson
-        ? await session.persist(() => readLastFailures(access, path!, record!))
-        : entries.filter(({ stack }) => stack);
+    // The text for a whole job ends with the last failure of each shard, so its entries need no stack.
+    const listsFailures = flags.shard === undefined && !output.isJson;
+    const entries = listsFailures
+      ? historyOf(record!).map(toHistoryEntry)
+      : await session.persist(() => admin.history(job, flags.shard));
+    const failures: LastFailure[] = listsFailures
+      ? await session.persist(() => readLastFailures(access, path!, record!))
+      : entries.filter(({ stack }) => stack);
     output.print(entries, () => {
       if (entries.length === 0) return [`Job ${quoted(job)} has not run yet.`];
       const header = ['TICK', 'OUTCOME', 'TOOK', 'REPLICA', 'NOTE'];

@@ -1,10 +1,12 @@
-import { MAX_IMPORTED } from '../../jobs/job';
-import { isFinished } from '../../jobs/stored/expiry';
+import { MAX_IMPORTED } from '../../jobs/limits';
+import { isOverdue } from '../../jobs/state/importing';
+import { jobFromJson } from '../../jobs/store/codec';
+import { JobTime } from '../../jobs/time/job-time';
 import { dueAtMs } from '../../status/job-status';
 import { messageOf } from '../../support/errors';
-import { MAX_LISTED, printable } from '../../support/text';
-import { unquoted } from '../../support/validation';
-import { type BackupItem, Importer } from '../../work/backup';
+import { counted, MAX_LISTED, printable } from '../../support/text';
+import { choice, unquoted } from '../../support/validation';
+import { type BackupItem, Importer, type SavedSchedule } from '../../work/backup';
 import { ScheduleWriter } from '../../work/schedule-writer';
 import { nodeName } from '../../zookeeper/node-name';
 import { ZkError } from '../../zookeeper/protocol';
@@ -25,14 +27,23 @@ interface Contents {
   readonly segments: string[];
   /** How many have a tick that is due. */
   readonly due: number;
+  /** Whether any has work that is over five minutes late. */
+  readonly hasOverdue: boolean;
 }
 
 export const importCommand = command({
   summary: 'load what `export` has printed into a group',
   details:
-    "Loads stored schedules and handlers into a group, which may be new. It checks the whole file\nfirst. A schedule that exists takes the file's times, data and pause, and keeps its progress.\nIt is safe to repeat.",
+    "Loads stored schedules and handlers into a group, which may be new. It checks the whole file\nfirst. A schedule that exists takes the file's times, data and pause, and keeps its progress.\nIt is safe to repeat. An old backup cannot know what has run since, so ticks that are over\nfive minutes late need --overdue.",
   operand: 'file',
-  flags: { 'dry-run': toggle('check the file and count, and write nothing') },
+  flags: {
+    'dry-run': toggle('check the file and count, and write nothing'),
+    overdue: {
+      help: 'for ticks that are over five minutes late: run them, or record them as missed',
+      value: 'run|miss',
+      schema: choice('run', 'miss'),
+    },
+  },
   async run({ target, operand, flags, output }) {
     const [path, dryRun] = [unquoted(operand), flags['dry-run'] ?? false];
     const progress = new Progress();
@@ -49,11 +60,29 @@ export const importCommand = command({
           `The group has ${present.size} schedules, and no room for ${added} more: the limit is ${MAX_IMPORTED}.`,
         );
       }
-      const refused = dryRun ? [] : await session.guard(load(session, path, contents, progress));
+      const { access } = session;
+      const writer = new ScheduleWriter(access, {
+        announces: () => false,
+        time: new JobTime(access.clock),
+      });
+      const importer = await session.persist(() =>
+        Importer.begin(access, writer, contents.source, flags.overdue === 'miss'),
+      );
+      const overdue = contents.hasOverdue ? await countOverdue(session, importer, path) : 0;
+      if (overdue > 0 && !dryRun && flags.overdue === undefined) {
+        throw new CliError(
+          'failed',
+          `${counted(overdue, 'schedule')} would owe ticks that are over five minutes late, and may have run since the export. Nothing was imported. Pass "--overdue run" to run those ticks, or "--overdue miss" to record them as missed.`,
+        );
+      }
+      const refused = dryRun
+        ? []
+        : await session.guard(load(session, importer, path, contents, progress));
       progress.clear();
       const schedules = segments.length;
-      output.print({ dryRun, handlers, schedules, added, due, refused }, () => [
+      output.print({ dryRun, handlers, schedules, added, due, overdue, refused }, () => [
         `${dryRun ? 'Would import' : 'Imported'} ${schedules - refused.length} schedules and ${handlers} handlers. Of the file's schedules, ${added} are new here, and ${due} have a tick that is due.`,
+        ...(overdue > 0 ? [`Of those, ${overdue} are over five minutes late.`] : []),
         ...(refused.length > 0 ? [`${refused.length} were refused:`] : []),
         ...refused.slice(0, MAX_LISTED).map(({ error }) => `  ${printable(error)}`),
       ]);
@@ -68,33 +97,52 @@ async function check(path: string, progress: Progress): Promise<Contents> {
   const segments: string[] = [];
   const nowMs = Date.now();
   let [handlers, due] = [0, 0];
+  let hasOverdue = false;
   let source: Contents['source'] | undefined;
   for await (const item of readBackup(path)) {
     if (item.type === 'group') source = item;
     else if (item.type === 'handler') handlers++;
     else {
-      const { record } = item;
+      const record = jobFromJson(item.record);
       progress.show('Checked', segments.push(nodeName(record.name)));
-      due += Number(!record.paused && !isFinished(record) && dueAtMs(record, nowMs) <= nowMs);
+      due += Number(record.pausedAt === undefined && dueAtMs(record, nowMs) <= nowMs);
+      hasOverdue ||= isOverdue(record, nowMs);
     }
   }
-  return { source: source!, handlers, segments, due };
+  return { source: source!, handlers, segments, due, hasOverdue };
+}
+
+/** Counts the schedules that would owe such work in this group, unless their handler's pause holds it. */
+async function countOverdue(
+  session: OperatorSession,
+  importer: Importer,
+  path: string,
+): Promise<number> {
+  const waiting: SavedSchedule[] = [];
+  let count = 0;
+  const look = async (items: SavedSchedule[]): Promise<void> => {
+    const verdicts = await session.persist(() =>
+      Promise.all(items.map((item) => importer.willBeOverdue(item))),
+    );
+    count += verdicts.filter(Boolean).length;
+  };
+  for await (const item of readBackup(path)) {
+    if (item.type === 'handler') await session.persist(() => importer.noteHandler(item.record));
+    if (item.type === 'schedule') waiting.push(item);
+    if (waiting.length >= IN_FLIGHT || item.type === 'group') await look(waiting.splice(0));
+  }
+  return count;
 }
 
 /** Gives the schedules that the group would not take. */
 async function load(
   session: OperatorSession,
+  importer: Importer,
   path: string,
-  { source, segments }: Contents,
+  { segments }: Contents,
   progress: Progress,
 ): Promise<{ name: string; error: string }[]> {
-  const { access } = session;
   const { signal } = new AbortController();
-  const writer = new ScheduleWriter(access, {
-    announces: () => false,
-    timeOf: () => access.clock.wallMs(),
-  });
-  const importer = await session.persist(() => Importer.begin(access, writer, source));
   const refused: { name: string; error: string }[] = [];
   const writes: Promise<void>[] = [];
   let failure: ZkError | undefined;

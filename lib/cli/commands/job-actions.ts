@@ -1,14 +1,14 @@
 /** The same edits that `JobsService` makes. */
 import { readGroup } from '../../group/group';
-import { outranksPause } from '../../jobs/record/triggers';
+import { waitingAttemptsOf } from '../../jobs/state/next';
 import { takeCount } from '../../status/census';
-import { dueAtMs, placer } from '../../status/job-status';
+import { placer } from '../../status/job-status';
+import { counted, quoted } from '../../support/text';
+import { unquoted } from '../../support/validation';
 import { cancelText, RISK_OF_FORCE, switchText } from '../../work/effects';
 import { type Located, requireHandler } from '../../work/look-up';
 import { setHandlerPaused, setPaused } from '../../work/pause';
-import { counted, quoted } from '../../support/text';
-import { unquoted } from '../../support/validation';
-import { type Command, command, type Invocation } from '../command';
+import { command, type Command, type Invocation } from '../command';
 import { confirm, YES } from '../confirm';
 import { CliError, EXIT } from '../exit';
 import { named, toggle } from '../flags';
@@ -104,8 +104,7 @@ export const cancel = command({
   async run({ target, operand: typed, flags, output }) {
     const { session, job, owner, record } = await openJob(target, typed);
     const nowMs = session.access.clock.wallMs();
-    const hasRun =
-      outranksPause(record!) || record!.pending !== undefined || dueAtMs(record!, nowMs) <= nowMs;
+    const hasRun = record!.run !== undefined || waitingAttemptsOf(record!, nowMs).length > 0;
     const risk = flags.force ? ` Force ${RISK_OF_FORCE}.` : '';
     if (hasRun) await confirm(`Cancel the run of ${quoted(job)}?${risk}`, flags.yes);
     const result = hasRun ? await session.guard(session.admin.cancel(job, flags.force)) : 'nothing';

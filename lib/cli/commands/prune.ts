@@ -1,6 +1,6 @@
 import { readMembership } from '../../status/group-status';
-import { pruneGroup } from '../../work/prune';
 import { printable } from '../../support/text';
+import { pruneGroup } from '../../work/prune';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';
 import { duration, toggle } from '../flags';

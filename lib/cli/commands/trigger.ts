@@ -31,7 +31,7 @@ export const trigger = command({
     const subject = `Job ${quoted(job)}`;
     const stored =
       owner === undefined
-        ? `${subject} is triggered, but no member can run it now. The trigger lapses after five minutes.`
+        ? `${subject} is triggered, but no member can run it now. The trigger waits until it has run or is cancelled.`
         : `${subject} is triggered; ${quoted(owner)} will run it.`;
     if (!flags.wait) {
       output.print({ action: 'trigger', job, owner }, () => [stored]);

@@ -1,39 +1,40 @@
 import type { Claim } from '../../claims/claim';
+import { SHUTTING_DOWN } from '../../claims/claims';
 import { inCleanContext } from '../../support/async-context';
 import { errorText, isAbort, originOf } from '../../support/errors';
 import { resultOf } from '../../support/results';
 import type { JobContext } from '../context';
-import type { Job } from '../job';
+import type { Declaration } from '../job';
 import type { JobRun } from '../job.types';
-import { CANCELLED } from '../record/edits';
 import { retryWishOf } from '../retry.errors';
+import { CANCELLED } from '../state/entry';
+import type { Ending } from '../state/runs';
 
-export interface HandlerResult {
-  readonly outcome: 'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed';
+export interface HandlerResult extends Ending {
   readonly startedAt: number;
   readonly durationMs: number;
-  readonly error?: string;
-  readonly origin?: string;
   readonly thrown?: unknown;
-  /** For one that is postponed. */
-  readonly delayMs?: number;
 }
 
 /** Calls the handler before its first `await`, and never rejects. */
 export async function callHandler(
-  { clock, agenda, timeOf, interceptors }: JobContext,
-  { name, timeoutMs, placement, handler }: Job,
+  { clock, agenda, time, interceptors }: JobContext,
+  { name, timeoutMs, placement, handler }: Declaration,
   claim: Claim,
   run: JobRun,
   onStuck: (reason: string) => void,
 ): Promise<HandlerResult> {
-  const startedAt = timeOf(name);
+  const startedAt = time.nowMs(name);
   const startedMonoMs = clock.monoMs();
   const timeOut = (): void => claim.abort(`timed out after ${timeoutMs} ms`, 'TimeoutError');
   const cancelTimeout = timeoutMs === undefined ? undefined : agenda.after(timeoutMs, timeOut);
 
   const isForMaster = placement === 'master' && run.shard === undefined;
-  const runClaim = { isForMaster, isHeld: (): boolean => claim.isHeld };
+  const runClaim = {
+    isForMaster,
+    isHeld: (): boolean => claim.isHeld,
+    cutShortBy: (): Error | undefined => cutShortBy(claim),
+  };
   const callFrom = (index: number): Promise<unknown> =>
     interceptors[index]?.(run, () => callFrom(index - 1), runClaim) ?? resultOf(handler, run);
   let failure: { error: string; thrown: unknown } | undefined;
@@ -47,34 +48,44 @@ export async function callHandler(
   cancelTimeout?.();
 
   const durationMs = Math.floor(clock.monoMs() - startedMonoMs);
-  const { reason } = claim;
+  return { startedAt, durationMs, ...endingOf(claim, failure) };
+}
+
+/** A handler that heeds its signal returns early, which is no success. One that was never told has done it all. */
+function cutShortBy({ reason: abort, isTold }: Claim): Error | undefined {
+  return isTold || abort?.name === 'TimeoutError' ? abort : undefined;
+}
+
+function endingOf(
+  claim: Claim,
+  failure: { error: string; thrown: unknown } | undefined,
+): Ending & { thrown?: unknown } {
+  if (!failure && !cutShortBy(claim)) return { outcome: 'succeeded' };
+
+  const { reason: abort } = claim;
+  const isTimeout = abort?.name === 'TimeoutError';
+  const isCancel = abort?.message === CANCELLED;
   const wish = failure && retryWishOf(failure.thrown);
-  if (failure && typeof wish === 'object') {
-    const { error } = failure;
-    // A shutdown or an outage during the run makes the wish no less true.
-    const isOverruled = reason?.message === CANCELLED || reason?.name === 'TimeoutError';
-    if (!isOverruled) {
-      return { outcome: 'postponed', startedAt, durationMs, error, delayMs: wish.delayMs };
-    }
-    failure = undefined;
+  // A shutdown or an outage during the run makes the wish no less true.
+  if (typeof wish === 'object' && !isTimeout && !isCancel) {
+    return { outcome: 'postponed', error: failure!.error, delayMs: wish.delayMs };
   }
-  if (!reason) {
-    if (!failure) return { outcome: 'succeeded', startedAt, durationMs };
-    return {
-      outcome: 'failed',
-      startedAt,
-      durationMs,
-      origin: originOf(failure.thrown),
-      ...failure,
-    };
+  const final = wish === 'never' ? 'final' : undefined;
+  if (!abort) {
+    return { outcome: 'failed', reason: final, origin: originOf(failure!.thrown), ...failure };
   }
-  // A handler that heeds its signal returns early, which is no success.
-  const unfinished = reason.message === CANCELLED ? 'cancelled' : 'interrupted';
-  const outcome = reason.name === 'TimeoutError' ? 'failed' : unfinished;
-  const origin = outcome === 'failed' ? 'timed out' : undefined;
-  if (!failure || failure.thrown === reason || isAbort(failure.thrown)) {
-    return { outcome, startedAt, durationMs, origin, error: reason.message };
-  }
-  const error = `${reason.message}; then: ${failure.error}`;
-  return { outcome, startedAt, durationMs, origin, thrown: failure.thrown, error };
+
+  const outcome = isTimeout ? 'failed' : isCancel ? 'cancelled' : 'interrupted';
+  const origin = isTimeout ? 'timed out' : undefined;
+  const reason = final ?? (abort.message === SHUTTING_DOWN ? 'shutdown' : undefined);
+  const isEcho =
+    !failure || typeof wish === 'object' || failure.thrown === abort || isAbort(failure.thrown);
+  if (isEcho) return { outcome, reason, origin, error: abort.message };
+  return {
+    outcome,
+    reason,
+    origin,
+    thrown: failure.thrown,
+    error: `${abort.message}; then: ${failure.error}`,
+  };
 }

@@ -14,137 +14,74 @@ import { smallJson } from '../../support/json';
 import { quoted } from '../../support/text';
 import { until } from '../../support/wait';
 import type { Reading } from '../../zookeeper/record-node';
-import type { JobContext } from '../context';
-import { type Job, START_WITHIN_MS } from '../job';
-import { Draft } from '../record/draft';
-import { CANCELLED } from '../record/edits';
-import { historyOf } from '../record/history';
-import type { WriteOptions } from '../record/job-node';
-import {
-  type Attempt,
-  attemptOf,
-  entryOf,
-  type JobRecord,
-  type RunMark,
-  type RunRecord,
-} from '../record/records';
-import { DataErasedError } from '../stored/data';
+import type { JobContext, RunHandle } from '../context';
+import { START_WITHIN_MS } from '../limits';
+import { CANCELLED, type Entry, RUNNER_DIED } from '../state/entry';
+import { findEntry } from '../state/history';
+import { type Attempt, type JobRecord, type Run, ticksOf } from '../state/record';
+import { entryOf, retriesLeftOf } from '../state/runs';
+import { type JobChange, step } from '../state/step';
+import { DataErasedError } from '../store/data';
+import type { WriteOptions } from '../store/job-node';
 import { callHandler, type HandlerResult } from './call-handler';
-import { type Overruns, OverrunWatch } from './overruns';
-import { endAttempt, handBack, RUNNER_DIED } from './retries';
-import { Run } from './run';
+import { GivenRun } from './given-run';
 import type { RunNode } from './run-node';
+import type { Runnable } from './runnable';
 
 const STORE_RETRY_MS = 1000;
 
 export interface RunOptions {
-  readonly memory: { overruns?: Overruns };
   /** JSON, or what fetches it. */
   readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
-  /** Is told of each tick that falls due during the run, and waits for its end. */
-  readonly onWait?: (tick: number) => void;
 }
 
-export function markOf(
-  { memberId, timeOf }: JobContext,
-  job: Job,
-  id: string,
-  session: string,
-  attempt: Attempt,
-): RunMark {
-  const fields = { id, session, replica: memberId, startedAt: timeOf(job.name) };
-  return Object.assign(attemptOf(attempt), fields) as RunMark;
-}
-
-/** Whether the pause of its handler keeps the attempt from starting. */
-export function isHeldBack({ backlog }: Job, { trigger }: Attempt): boolean {
-  return backlog?.isPaused === true && trigger === undefined;
-}
-
-export class LiveRun<T extends RunRecord = RunRecord> {
-  /** Whether the handler was called. */
-  hasRun = false;
+export class LiveRun implements RunHandle {
   private readonly claim: Claim;
-  private readonly mark: RunMark;
   private readonly unlist: Cancel;
-  private result: HandlerResult | undefined;
-  private overruns: OverrunWatch | undefined;
   /** The last of its edits, which are made in order. */
   private editing: Promise<unknown> | undefined;
-  /** Set while the loop waits for the handler. It lets the loop go on without it. */
+  /** Set while the driver waits for the handler. It lets the driver go on without it. */
   private abandon: (() => void) | undefined;
 
   constructor(
     private readonly context: JobContext,
-    private readonly node: RunNode<T>,
-    readonly job: Job,
+    private readonly node: RunNode,
+    readonly job: Runnable,
+    private readonly attempt: Attempt,
     session: string,
-    attempt: Attempt,
-    /** Adds to the write of the outcome. */
-    private readonly afterRun?: (draft: Draft<T>, job: Job, result: HandlerResult) => void,
   ) {
     this.claim = context.claims.begin(session);
-    this.mark = markOf(context, job, this.claim.id, session, attempt);
     this.unlist = context.liveRuns.add(this);
   }
 
-  /** Resolves once the outcome is stored, so that its caller keeps the slot until then. */
-  async run(base: Reading<T>, draft: Draft<T>, options: RunOptions): Promise<void> {
-    if (await this.claimAndCall(base, draft, options)) await this.storeOutcome();
-  }
-
-  /** True if this replica's claim is left in the record. */
-  private async claimAndCall(
-    base: Reading<T>,
-    draft: Draft<T>,
-    options: RunOptions,
-  ): Promise<boolean> {
-    const { context, node, claim, job } = this;
+  /** Resolves once the outcome is stored, so that the driver keeps its slot until then. */
+  async run(base: Reading<JobRecord>, record: JobRecord, options: RunOptions): Promise<void> {
+    const { context, claim } = this;
     const sentAtMs = context.clock.monoMs();
     // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
-    const data =
+    const fetching =
       typeof options.data === 'function'
         ? options.data().catch((error: Error) => error)
         : options.data;
-    draft.set({ claim: this.mark } as Partial<T>);
-    let stored: Reading<T> | undefined;
-    try {
-      // This connection would go on working after the keeper's session has ended.
-      const guard = `${context.layout.members}/${claim.session}`;
-      // The write may have landed, and an edit on top of it, while its reply was lost.
-      stored = (await node.commit(base, draft, { guard })) ?? (await node.current());
-    } finally {
-      if (stored?.record?.claim?.id !== claim.id) this.end();
-    }
-    if (!stored || !context.claims.has(claim)) return false;
-    this.follow(stored);
+    const stored = await this.writeClaim(base, record);
+    if (!stored) return;
 
-    const json = typeof data === 'object' ? await data : data;
-    if (json instanceof DataErasedError) return true;
-    // The server tells of an earlier pause before it confirms the claim.
-    const hearing = job.backlog?.refresh()?.then(
-      () => true,
-      () => false,
-    );
-    if ((hearing && !(await hearing)) || isHeldBack(job, this.mark)) return true;
-    const isStale = job.slots && context.clock.monoMs() - sentAtMs > START_WITHIN_MS;
-    const isWanted = isStale ? await this.confirm() : !stored.record?.claim?.orphaned;
-    if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) return true;
-    this.hasRun = true;
-    this.overruns = new OverrunWatch(context, job, options.memory, options.onWait);
-    job.backlog?.noteRun(this.mark.tick, base.record?.history[0]?.durationMs);
-    this.result = await this.call(stored.stat.mzxid, json);
-    job.backlog?.noteRun(this.mark.tick, this.result?.durationMs);
-    this.overruns.stop();
-    this.overruns = undefined;
-    return this.result !== undefined;
+    const data = typeof fetching === 'object' ? await fetching : fetching;
+    const checking = this.isStillWanted(stored.record!, sentAtMs);
+    const isWanted = !(data instanceof DataErasedError) && (checking === true || (await checking));
+    if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) {
+      await this.edit({ type: 'hand back' });
+      return this.end();
+    }
+    const result = await this.call(stored, data);
+    if (result) await this.storeOutcome(result);
   }
 
   /** The record was edited from outside. */
   reload(): void {
-    const look = async (): Promise<void> => this.follow(await this.node.peek());
+    const look = async (): Promise<void> => this.followCancel((await this.node.peek())?.record);
     look().catch(this.context.onError);
   }
 
@@ -153,19 +90,51 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     const { claim, abandon } = this;
     if (!abandon) return false;
     this.abandon = undefined;
-    claim.isLost = true;
-    claim.abort(RUNNER_DIED);
+    claim.lose(RUNNER_DIED);
     this.end();
     abandon();
     return true;
   }
 
-  /** Changes the record. False if the claim is no longer in it. */
-  edit(change: (draft: Draft<T>) => void, options?: WriteOptions): Promise<boolean> {
-    const store = (): Promise<boolean> => this.store(change, options);
-    const edited = this.editing?.then(store, store) ?? store();
-    this.editing = edited;
-    return edited;
+  /** Undefined if the claim is not in the record. */
+  private async writeClaim(
+    base: Reading<JobRecord>,
+    record: JobRecord,
+  ): Promise<Reading<JobRecord> | undefined> {
+    const { context, node, job, attempt } = this;
+    const { id, session } = this.claim;
+    const startedAt = context.time.nowMs(job.name);
+    const claim = { id, session, replica: context.memberId, startedAt };
+    const started = step(
+      record,
+      { type: 'start', attempt, claim, writtenAtMs: base.stat.mtimeMs },
+      startedAt,
+    );
+    // The app's own connection would go on working after the keeper's session has ended.
+    const guard = `${context.layout.members}/${session}`;
+    let stored: Reading<JobRecord> | undefined;
+    try {
+      // The write may have landed, and an edit on top of it, while its reply was lost.
+      stored = (await node.commit(base, started, { guard })) ?? (await node.current());
+    } finally {
+      if (stored?.record?.run?.id !== id) this.end();
+    }
+    if (!context.claims.has(this.claim)) return undefined;
+    this.followCancel(stored!.record);
+    return stored;
+  }
+
+  /** Whether the schedule has been neither removed nor held by its handler's pause. Nearly always that is known at once. */
+  private isStillWanted({ run }: JobRecord, sentAtMs: number): boolean | Promise<boolean> {
+    const { handlerState } = this.job;
+    if (!handlerState) return true;
+    const { pause } = handlerState;
+    const decide = (): boolean | Promise<boolean> => {
+      if (run!.isOrphaned || (pause.isPaused && this.attempt.trigger === undefined)) return false;
+      return this.context.clock.monoMs() - sentAtMs <= START_WITHIN_MS || this.confirm();
+    };
+    // The server tells of an earlier pause before it confirms the claim.
+    return pause.refresh()?.then(decide, () => false) ?? decide();
   }
 
   /** Writes the claim again, with ever more time to start in. False if the run is no longer wanted. */
@@ -173,8 +142,8 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     const { clock } = this.context;
     for (let startWithinMs = 2 * START_WITHIN_MS; !this.claim.reason; startWithinMs *= 2) {
       const sentAtMs = clock.monoMs();
-      const mark = await this.addToClaim({ startWithinMs });
-      if (!mark || mark.orphaned || mark.cancelled) break;
+      const run = await this.edit({ type: 'mark', marks: { startWithinMs } });
+      if (!run || run.isOrphaned || run.isCancelled) break;
       if (clock.monoMs() - sentAtMs <= startWithinMs) return true;
     }
     return false;
@@ -182,39 +151,47 @@ export class LiveRun<T extends RunRecord = RunRecord> {
 
   /** Undefined if an operator has taken the claim away, and the handler is left to itself. */
   private call(
-    fencingToken: number,
-    json: string | Error | undefined,
+    stored: Reading<JobRecord>,
+    data: string | Error | undefined,
   ): Promise<HandlerResult | undefined> {
-    const { node, context, claim, mark, job: definition } = this;
-    const job = definition.name;
-    const run = new Run(job, mark, fencingToken, {
+    const { context, node, claim, job, attempt } = this;
+    const { source } = node;
+    const record = stored.record!;
+    const run = new GivenRun(job.name, attempt, stored.stat.mzxid, {
       claim,
-      shard: node.shard,
-      data: json instanceof Error ? undefined : json,
+      retriesLeft: retriesLeftOf(attempt, job),
+      shard: source.shard,
+      data: data instanceof Error ? undefined : data,
       checkpoint: (value) => this.checkpoint(value),
     });
-    const { scheduledAt, attempt } = run;
-    const latenessMs = context.timeOf(job) - mark.tick;
+    const subject = { scheduledAt: run.scheduledAt, attempt: attempt.number };
     const onStuck = (error: string): void => {
       if (!context.claims.has(claim)) return;
-      node.emit({ type: 'stuck', job, scheduledAt, attempt, error });
-      void this.addToClaim({ stuck: true });
+      context.emit({ type: 'stuck', error, ...source, ...subject });
+      void this.edit({ type: 'mark', marks: { isStuck: true } });
     };
-    node.emit({ type: 'started', job, scheduledAt, attempt, latenessMs });
-    const called =
-      json instanceof Error ? { ...definition, handler: () => Promise.reject(json) } : definition;
+    const nowMs = context.time.nowMs(job.name);
+    const stopWatching = context.overruns.watch(job, ticksOf(record), nowMs);
+    context.emit({ type: 'started', latenessMs: nowMs - attempt.tick, ...source, ...subject });
+
+    const called = data instanceof Error ? { ...job, handler: () => Promise.reject(data) } : job;
     return new Promise((resolve) => {
-      this.abandon = () => resolve(undefined);
+      const finish = (result?: HandlerResult): void => {
+        this.abandon = undefined;
+        stopWatching();
+        resolve(result);
+      };
+      this.abandon = finish;
       void callHandler(context, called, claim, run, onStuck).then((result) => {
-        // The death of one that was disowned is reported by whoever records it.
+        // The death of a run that was disowned is reported by whoever records it.
         if (!context.claims.has(claim)) return;
+        // At once, whether or not it can be stored.
         node.report(
-          entryOf(mark, result),
+          entryOf(record.run!, result),
           'thrown' in result ? { thrown: result.thrown } : undefined,
         );
-        if (!this.abandon) this.end();
-        this.abandon = undefined;
-        resolve(result);
+        if (this.abandon) finish(result);
+        else this.end();
       });
     });
   }
@@ -226,46 +203,28 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     if (!claim.work) {
       throw new UnavailableError(`${subject} was not stored, since the run has ended.`);
     }
-    // A removed schedule has no further attempt, and nothing of it is to be stored any more.
-    const keep = (draft: Draft<T>): void => {
-      const mark = draft.record.claim!;
-      if (!mark.orphaned) draft.set({ claim: { ...mark, checkpoint } } as Partial<T>);
-    };
     const settled = new AbortController();
-    const lost = until([context.claims], () => claim.isLost, settled).then(() => false);
-    const isStored =
-      !claim.isLost &&
-      (await Promise.race([this.edit(keep, { share: 'work' }), lost]).finally(() =>
-        settled.abort(),
-      ));
-    if (!isStored) {
-      throw new UnavailableError(`${subject} was not stored, since the run has lost its claim.`, {
-        mayHaveHappened: true,
-      });
+    const lost = until([context.claims], () => claim.isLost, settled).then(() => undefined);
+    const store = (): Promise<unknown> =>
+      this.edit({ type: 'checkpoint', checkpoint }, { payer: 'work' });
+    if (!claim.isLost && (await Promise.race([store(), lost]).finally(() => settled.abort()))) {
+      return;
     }
+    claim.isTold = true;
+    throw new UnavailableError(`${subject} was not stored, since the run has lost its claim.`, {
+      mayHaveHappened: true,
+    });
   }
 
-  /** Puts the outcome in the claim's place, or hands the claim back for whoever owns the job now. */
-  private async storeOutcome(): Promise<void> {
-    const { context, job, result } = this;
-    const hasStack = result?.outcome === 'failed' && 'thrown' in result;
+  private async storeOutcome(result: HandlerResult): Promise<void> {
+    const { context, job } = this;
+    const hasStack = result.outcome === 'failed' && 'thrown' in result;
     const stack = hasStack
       ? await context.stacks.keep(result.error ?? '', result.thrown)
       : undefined;
-    let isOrphaned = false;
-    await this.edit((draft) => {
-      isOrphaned = Boolean(draft.record.claim!.orphaned);
-      if (!result) return handBack(draft);
-      endAttempt(draft, job, entryOf(this.mark, stack ? { ...result, stack } : result), {
-        nowMs: result.startedAt + result.durationMs,
-        thrown: result.thrown,
-        delayMs: result.delayMs,
-      });
-      // Reported already, whether or not it can be stored.
-      draft.added.shift();
-      this.afterRun?.(draft, job, result);
-    });
-    if (stack && isOrphaned) await context.stacks.erase(stack);
+    const ending = stack ? { ...result, stack } : result;
+    const run = await this.edit({ type: 'end', ending, policy: job });
+    if (stack && run?.isOrphaned) await context.stacks.erase(stack);
     this.end();
   }
 
@@ -274,55 +233,54 @@ export class LiveRun<T extends RunRecord = RunRecord> {
     this.context.claims.end(this.claim);
   }
 
-  /** Aborts the run if the record says that it is cancelled, and heeds any new times. */
-  private follow(reading: Reading<T> | undefined): void {
-    const { record } = reading ?? {};
-    const { id, tick, attempt, trigger } = this.mark;
-    if (record && 'schedule' in record) this.overruns?.follow(record as RunRecord as JobRecord);
-    const isForced =
-      record &&
-      record.claim?.id !== id &&
-      historyOf(record).some(
-        (entry) =>
-          entry.outcome === 'cancelled' &&
-          entry.tick === tick &&
-          entry.attempt === attempt &&
-          entry.trigger === trigger,
-      );
-    if (isForced || (record?.claim?.id === id && record.claim.cancelled)) {
-      this.claim.abort(CANCELLED);
+  /** Aborts the run if the record says that it is cancelled. After a cancel by force, the driver goes on without it. */
+  private followCancel(record: JobRecord | undefined): void {
+    const { tick, number, trigger } = this.attempt;
+    if (record?.run?.id === this.claim.id) {
+      if (record.run.isCancelled) this.claim.abort(CANCELLED);
+      return;
     }
-    if (!isForced) return;
+    const isOwnCancel = (entry: Entry): boolean =>
+      entry.outcome === 'cancelled' &&
+      entry.tick === tick &&
+      entry.attempt === number &&
+      entry.trigger === trigger;
+    if (!record || !findEntry(record, isOwnCancel)) return;
+    this.claim.abort(CANCELLED);
     this.abandon?.();
-    this.abandon = undefined;
   }
 
-  /** Gives the claim as it is stored. Undefined if it is no longer in the record. */
-  private async addToClaim(fields: Partial<RunMark>): Promise<RunMark | undefined> {
-    let claim: RunMark | undefined;
-    const isStored = await this.edit((draft) => {
-      claim = { ...draft.record.claim!, ...fields };
-      draft.set({ claim } as Partial<T>);
-    });
-    return isStored ? claim : undefined;
+  /** Takes a step on the record. Gives the run as the step found it, or undefined if it is no longer this one. */
+  private edit(event: JobChange, options?: WriteOptions): Promise<Run | undefined> {
+    const store = (): Promise<Run | undefined> => this.store(event, options);
+    const edited = this.editing?.then(store, store) ?? store();
+    this.editing = edited;
+    return edited;
   }
 
-  private async store(change: (draft: Draft<T>) => void, options?: WriteOptions): Promise<boolean> {
-    const { node, context } = this;
+  private async store(event: JobChange, options?: WriteOptions): Promise<Run | undefined> {
+    const { node, context, job } = this;
+    const isEnd = event.type === 'end';
+    const atMs = isEnd
+      ? event.ending.startedAt! + event.ending.durationMs!
+      : context.time.nowMs(job.name);
     // Whatever the error, since nobody else removes the claim of a member that is alive.
     while (!context.closed.aborted) {
       try {
         const reading = node.known ?? (await node.current());
-        if (reading?.record?.claim?.id !== this.mark.id) return false;
-        const draft = new Draft(reading.record);
-        change(draft);
-        if (!draft.changed || (await node.commit(reading, draft, options))) return true;
+        if (reading?.record?.run?.id !== this.claim.id) return undefined;
+        const stepped = step(reading.record, event, atMs);
+        // The first entry is the outcome, which has been reported.
+        const record = isEnd ? { ...stepped, unreported: stepped.unreported.slice(1) } : stepped;
+        if (record === reading.record || (await node.commit(reading, record, options))) {
+          return reading.record.run;
+        }
       } catch (error) {
         if (error instanceof GroupFullError) throw error;
         context.onError(error);
         await sleep(context.clock, STORE_RETRY_MS);
       }
     }
-    return false;
+    return undefined;
   }
 }

@@ -1,62 +1,65 @@
-import type { GenericSchema } from 'valibot';
+import type { Codec } from '../../zookeeper/record';
 import { type Reading, RecordNode } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { JobEvent, Shard } from '../job.types';
-import type { Draft } from '../record/draft';
-import { JobNode, type WriteOptions } from '../record/job-node';
-import { type Entry, type RunRecord, toHistoryEntry } from '../record/records';
+import type { JobEvent } from '../job.types';
+import { type Entry, toHistoryEntry } from '../state/entry';
+import { type JobRecord, NONE } from '../state/record';
+import { JobNode, type WriteOptions } from '../store/job-node';
 
-/** The record of a job or a shard, as its runner has it. Whatever entry is stored in it is reported. */
-export class RunNode<T extends RunRecord> extends JobNode<T> {
-  /** Set for the record of a shard. */
-  shard: Shard | undefined;
-  /** Set for that of a stored schedule, and of its shards. */
-  handler: string | undefined;
+/** What the events of a record say of where they come from. */
+export type EventSource = Pick<JobEvent, 'job' | 'handler' | 'shard'>;
+
+/** The znode of a job or a shard, as its driver has it. Each entry that is stored in it is reported. */
+export class RunNode extends JobNode {
+  source: EventSource = { job: '' };
+  /** How far the record had come at the last write from here. */
+  writtenThrough: number | undefined;
 
   constructor(
     private readonly context: JobContext,
     path: string,
-    schema: GenericSchema<unknown, T>,
-    public job: string,
+    codec: Codec<JobRecord>,
   ) {
-    super({ client: context.runClient, budget: context.budget }, path, schema);
+    super({ client: context.runClient, budget: context.budget }, path, codec);
+  }
+
+  /** It makes the znode if that is missing. Undefined for a record in a newer format, which is watched. */
+  async load(onChange: () => void, isWatched = false): Promise<Reading<JobRecord> | undefined> {
+    const reading = await this.read(isWatched ? onChange : undefined);
+    this.complainOf(reading, this.context.log);
+    if (reading.kind !== 'newer') return reading;
+    return isWatched ? undefined : this.load(onChange, true);
   }
 
   /** As it is after any lost connection. Undefined if it is missing. */
-  current(): Promise<Reading<T> | undefined> {
+  current(): Promise<Reading<JobRecord> | undefined> {
     return this.client.persist(() => this.find(), this.context.closed);
   }
 
   /** A fresh reading, which leaves alone the one that writes are based on. */
-  peek(): Promise<Reading<T> | undefined> {
-    const { client, path, schema } = this;
-    return client.persist(() => new RecordNode(client, path, schema).find(), this.context.closed);
+  peek(): Promise<Reading<JobRecord> | undefined> {
+    const { client, path, format } = this;
+    return client.persist(() => new RecordNode(client, path, format).find(), this.context.closed);
   }
 
-  /** Undefined if the record had changed. */
-  commit(
-    base: Reading<T>,
-    draft: Draft<T>,
+  /** Undefined if the znode has changed since `base`. */
+  async commit(
+    base: Reading<JobRecord>,
+    record: JobRecord,
     options?: WriteOptions,
-  ): Promise<Reading<T> | undefined> {
-    const writing = this.write(base, draft.record, this.context.closed, options);
-    if (draft.added.length === 0) return writing;
-    return writing.then((stored) => {
-      if (stored) for (const entry of draft.added) this.report(entry);
-      return stored;
-    });
+  ): Promise<Reading<JobRecord> | undefined> {
+    const { unreported } = record;
+    const clean = unreported.length > 0 ? { ...record, unreported: NONE } : record;
+    const stored = await this.write(base, clean, this.context.closed, options);
+    if (!stored) return undefined;
+    this.writtenThrough = record.through;
+    for (const entry of unreported) this.report(entry);
+    return stored;
   }
 
   report(entry: Entry, extra?: { thrown: unknown }): void {
-    this.emit(
-      Object.assign(toHistoryEntry(entry), { type: 'ended' as const, job: this.job }, extra),
-    );
-  }
-
-  emit(event: JobEvent): void {
-    const { shard, handler } = this;
     this.context.emit(
-      Object.assign(event, shard && { shard }, handler !== undefined && { handler }),
+      Object.assign(toHistoryEntry(entry), { type: 'ended' as const }, this.source, extra),
     );
   }
 }

@@ -1,6 +1,6 @@
 /**
  * The names of a group's stored schedules, with a few numbers for each. It reads all records when it
- * is opened, and from then on those that commands name. Only its line keeps a record.
+ * is opened, and from then on those that commands name. It keeps a record only shortly before its tick.
  *
  * Invariant: once it has caught up, each entry reflects every edit. Runs send no command, so only an
  * entry's owner knows of them.
@@ -9,52 +9,19 @@ import type { CommandFollower } from '../../group/commands';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Znode } from '../../zookeeper/protocol';
 import { readInSlices } from '../../zookeeper/read-records';
-import { UNCHECKED } from '../../zookeeper/record';
 import { type Reading, readingOf } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { LoopMemory } from '../loop/run-loop';
-import { JobRecord } from '../record/records';
-import type { ScheduleSource } from '../time/schedule';
-import { clearableAtMs } from './expiry';
-import type { Handler } from './handler';
-import type { StoredJobLoop } from './stored-job-loop';
-import { Timetable } from './timetable';
+import type { JobRecord } from '../state/record';
+import { JOB_CODEC } from '../store/codec';
+import { CatalogEntry } from './catalog-entry';
 
 /** An edit waits for this many at most. */
 const READ_IN_A_STEP = 2000;
 
-export class CatalogEntry {
-  /** It is in one timetable at most, for this time. */
-  atMs = 0;
-  table: Timetable | undefined;
-  /** That of the record's last write, as last read. */
-  zxid = 0;
-  /** Shortly before a tick it holds its record. One that was read ahead stays text, which is smaller. */
-  isSoon = false;
-  held: Znode | Reading<JobRecord> | undefined;
-  clearableAtMs = Infinity;
-  /** Set if this replica has it. `seed` and `source` are for placing the schedule, and for its ticks. */
-  handler: Handler | undefined;
-  seed: string | undefined;
-  source: ScheduleSource | undefined;
-  /** Whether it has work that its handler's pause does not hold back. */
-  outranksPause = false;
-  /** Whether this replica was its owner at the last reading, and has been since. */
-  isOwned = false;
-  loop: StoredJobLoop | undefined;
-  memory: LoopMemory | undefined;
-
-  constructor(
-    /** It orders those that share a time. */
-    readonly id: number,
-    /** The name of its znode. */
-    readonly segment: string,
-  ) {}
-
-  get reading(): Reading<JobRecord> | undefined {
-    const { held } = this;
-    return held && 'data' in held ? readingOf<JobRecord>(UNCHECKED, held) : held;
-  }
+export interface CatalogReader {
+  file(entry: CatalogEntry, reading: Reading<JobRecord>): void;
+  /** Whether the entry is to hold its record, which is read because its tick is near. */
+  isReadAhead(entry: CatalogEntry): boolean;
 }
 
 export class Catalog {
@@ -69,7 +36,7 @@ export class Catalog {
   constructor(
     private readonly context: JobContext,
     private readonly commands: CommandFollower,
-    private readonly onReading: (entry: CatalogEntry, reading: Reading<JobRecord>) => void,
+    private readonly reader: CatalogReader,
   ) {
     this.loop = new SerialLoop(context.clock, () => this.step(), context.onError);
     context.closed.addEventListener('abort', () => this.loop.stop());
@@ -86,15 +53,12 @@ export class Catalog {
     this.reread();
   }
 
-  /** The loops that are open finish by themselves. */
+  /** The schedules that are open finish by themselves. */
   close(): void {
     this.isOpen = this.isListingDue = false;
     this.edited.clear();
     this.listed = [];
-    for (const entry of this.entries.values()) {
-      entry.table?.clear();
-      this.drop(entry);
-    }
+    for (const entry of this.entries.values()) this.drop(entry);
   }
 
   /** Has these znodes, or all, read again. */
@@ -117,18 +81,9 @@ export class Catalog {
     return entry;
   }
 
-  /** Takes note of a reading, which is undefined if the znode is gone. */
-  note(segment: string, reading: Reading<JobRecord> | undefined): void {
-    const entry = reading && this.isOpen ? this.entryOf(segment) : this.entries.get(segment);
-    if (!entry) return;
-    if (!reading || !this.isOpen) return this.drop(entry);
-    entry.clearableAtMs = clearableAtMs(reading);
-    this.onReading(entry, reading);
-  }
-
-  private drop(entry: CatalogEntry): void {
-    Timetable.remove(entry);
-    if (!entry.loop) this.entries.delete(entry.segment);
+  drop(entry: CatalogEntry): void {
+    entry.unfile();
+    if (!entry.job) this.entries.delete(entry.segment);
   }
 
   private async step(): Promise<NextStep> {
@@ -174,10 +129,14 @@ export class Catalog {
   ): Promise<void> => {
     await this.context.records.pacer.turn('due', segments.length);
     for (const [index, znode] of znodes.entries()) {
-      const entry = this.entries.get(segments[index]!);
-      // It was found sound at that write, and nothing has changed but that it is soon due.
-      if (entry?.isSoon && entry.zxid === znode?.stat.mzxid) entry.held = znode;
-      else this.note(segments[index]!, znode && readingOf(JobRecord, znode));
+      const segment = segments[index]!;
+      const entry = this.entries.get(segment);
+      if (!znode || !this.isOpen) {
+        if (entry) this.drop(entry);
+      } else if (entry?.zxid === znode.stat.mzxid && this.reader.isReadAhead(entry)) {
+        // This very text was found sound when it was filed.
+        entry.held = znode;
+      } else this.reader.file(this.entryOf(segment), readingOf(JOB_CODEC, znode));
     }
   };
 }

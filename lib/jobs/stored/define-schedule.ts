@@ -6,15 +6,19 @@ import { smallJson } from '../../support/json';
 import { checkName, NAME, parseOptions, show, text, typed } from '../../support/validation';
 import { assertTicks, EVERY_MS, Interval, MAX_CRON_LENGTH, scheduleOf } from '../define-job';
 import type { Job } from '../job';
+import type { Backup } from '../state/importing';
+import type { JobRecord } from '../state/record';
 import { Schedule } from '../time/schedule';
-import type { Restored } from './restore';
 
 /** A call of `JobsService.schedule`, checked, or a schedule from a backup. */
 export interface ScheduleRequest extends Pick<Job, 'name' | 'schedule' | 'zoneIsPinned'> {
   readonly handler: string;
   /** JSON. */
   readonly data?: string;
-  readonly restored?: Restored;
+  /** Set for a schedule from a backup. Only a new znode gets its `shards`. */
+  readonly restored?: Backup & {
+    readonly shards?: readonly (readonly [index: number, shard: JobRecord])[];
+  };
 }
 
 /** Without an offset it would be another time on each host. */

@@ -1,9 +1,16 @@
 import BTree from 'sorted-btree';
-import type { CatalogEntry } from './catalog';
 
-/** Any number of schedules, in the order of the time at which each has to be looked at. */
-export class Timetable {
-  private readonly tree = new BTree<CatalogEntry, undefined>(
+/** What can be in a timetable: one at most, for one time. */
+export interface Timed {
+  /** It orders those that share a time. */
+  readonly id: number;
+  atMs: number;
+  table: { remove(item: never): void } | undefined;
+}
+
+/** Any number of items, in the order of the time at which each has to be looked at. */
+export class Timetable<T extends Timed> {
+  private readonly tree = new BTree<T, undefined>(
     undefined,
     (a, b) => a.atMs - b.atMs || a.id - b.id,
   );
@@ -11,22 +18,13 @@ export class Timetable {
   constructor(
     /** Is called when there is a new first. */
     private readonly onEarlier: () => void,
-    private readonly onResize?: (entry: CatalogEntry, change: 1 | -1) => void,
   ) {}
-
-  /** Its reading goes with its place. */
-  static remove(entry: CatalogEntry): void {
-    const { table } = entry;
-    entry.table = entry.held = undefined;
-    table?.tree.delete(entry);
-    table?.onResize?.(entry, -1);
-  }
 
   get size(): number {
     return this.tree.size;
   }
 
-  get first(): CatalogEntry | undefined {
+  get first(): T | undefined {
     return this.tree.minKey();
   }
 
@@ -35,33 +33,28 @@ export class Timetable {
     return this.first?.atMs ?? Infinity;
   }
 
-  /** Takes it out of any other. */
-  put(entry: CatalogEntry, atMs: number): void {
-    if (entry.table === this && entry.atMs === atMs) return;
-    Timetable.remove(entry);
+  /** Takes it out of any other. For Infinity, it is in none. */
+  put(item: T, atMs: number): void {
+    item.table?.remove(item as never);
     if (atMs === Infinity) return;
     if (atMs < this.firstMs) this.onEarlier();
-    entry.atMs = atMs;
-    entry.table = this;
-    this.tree.set(entry, undefined);
-    this.onResize?.(entry, 1);
+    item.atMs = atMs;
+    item.table = this;
+    this.tree.set(item, undefined);
   }
 
-  clear(): void {
-    for (const entry of this.tree.keysArray()) {
-      entry.table = entry.held = undefined;
-      this.onResize?.(entry, -1);
-    }
-    this.tree.clear();
+  remove(item: T): void {
+    item.table = undefined;
+    this.tree.delete(item);
   }
 
   /** Takes out the first ones up to that time. */
-  take(untilMs: number, maxCount: number): CatalogEntry[] {
-    const taken: CatalogEntry[] = [];
+  take(untilMs: number, maxCount = Infinity): T[] {
+    const taken: T[] = [];
     while (taken.length < maxCount && this.size > 0 && this.firstMs <= untilMs) {
-      const entry = this.first!;
-      Timetable.remove(entry);
-      taken.push(entry);
+      const item = this.first!;
+      this.remove(item);
+      taken.push(item);
     }
     return taken;
   }

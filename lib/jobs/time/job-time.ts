@@ -1,29 +1,30 @@
 import type { Cancel, Clock } from '../../support/clock';
-import { BROKEN_CLOCK_MS } from '../record/plan';
+import { BROKEN_CLOCK_MS } from '../limits';
 
 const JUMP_CHECK_MS = 1000;
 const MIN_JUMP_MS = 50;
 
-/** Gives the time by which a job's ticks fall due. */
-export type TimeOf = (job: string) => number;
-
-/** Gives how long the job really waits, where its next attempt is due in `ms`. */
-export type WaitOf = (job: string, ms: number) => number;
-
-/** In place of the host's time. */
+/** The time of each job. All jobs have the host's, except under the testing module. */
 export interface JobClock {
-  readonly nowMs: TimeOf;
-  readonly waitMs: WaitOf;
+  /** With `serverMs`, it is the time of an edit that is made when the server's clock says so. */
+  nowMs(job: string, serverMs?: number): number;
+  /** The waits for further attempts are over up to this time. */
+  waitedUntilMs(job: string): number;
 }
 
 /** The time by which ticks fall due: this host's, or the server's while this host's is far behind. */
-export class JobTime {
+export class JobTime implements JobClock {
   /** The server's wall clock less this host's monotonic one. */
   private serverEpochMs: number | undefined;
 
   constructor(private readonly clock: Clock) {}
 
-  nowMs(): number {
+  waitedUntilMs(): number {
+    return this.nowMs();
+  }
+
+  nowMs(_job?: string, editedAtMs?: number): number {
+    if (editedAtMs !== undefined) return editedAtMs;
     const wallMs = this.clock.wallMs();
     if (this.serverEpochMs === undefined) return wallMs;
     const serverMs = Math.floor(this.serverEpochMs + this.clock.monoMs());

@@ -6,7 +6,7 @@
  */
 import { HOUR_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
-import { MAX_JOBS } from '../job';
+import { MAX_JOBS } from '../limits';
 import { CronPattern } from './cron-pattern';
 import { ZoneOffsets } from './zone-offsets';
 

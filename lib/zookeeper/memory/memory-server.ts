@@ -1,7 +1,5 @@
 import { type Cancel, type Clock, soon } from '../../support/clock';
 import { SERVER_MAX_BYTES } from '../limits';
-import { isTooLarge, requestBytes } from '../request-size';
-import { type Caller, MemoryTree } from './memory-tree';
 import {
   type Connection,
   type ConnectionEvents,
@@ -11,6 +9,8 @@ import {
   type SessionTicket,
   ZkError,
 } from '../protocol';
+import { isTooLarge, requestBytes } from '../request-size';
+import { type Caller, MemoryTree } from './memory-tree';
 
 const EXPIRED = 'the session has expired';
 

@@ -1,17 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf } from '../../support/errors';
-import { type Binding, type Done, type NativeCalls, type NativeStat } from './binding';
-import {
-  type Connection,
-  type ConnectionEvents,
-  type Connector,
-  type ConnectParameters,
-  type Ending,
-  type Request,
-  type Stat,
+import type {
+  Connection,
+  ConnectionEvents,
+  Connector,
+  ConnectParameters,
+  Ending,
+  Request,
+  Stat,
 } from '../protocol';
 import type { Resolver } from '../resolver';
 import { CREATE_FLAGS, createdCountOf, endingOf, errorOf } from '../server-codes';
+import type { Binding, Done, NativeCalls, NativeStat } from './binding';
 
 const SOCKET_CLOSED = 999;
 const BAD_ARGUMENTS = -8;

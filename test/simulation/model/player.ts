@@ -15,11 +15,10 @@ import {
   RETRIES,
   SHIFTY,
 } from './script';
-import { Story } from './story';
 
 const LIMITS = {
-  'jobs/job': { MAX_SCHEDULES, MAX_IMPORTED: 3 * MAX_SCHEDULES },
-  'jobs/stored/expiry': { REMEMBERED_FOR_MS },
+  'jobs/limits': { MAX_SCHEDULES, MAX_IMPORTED: 3 * MAX_SCHEDULES },
+  'jobs/state/expiry': { REMEMBERED_FOR_MS },
   'zookeeper/limits': {
     SERVER_MAX_BYTES: 12_000,
     MAX_CALLER_BYTES: 3000,
@@ -28,15 +27,25 @@ const LIMITS = {
     MAX_STACKS: 2,
   },
 };
-/** So that schedules wait in their line unread, as in a burst of thousands. */
-const SHORT_LINES = { 'jobs/stored/line': { MAX_HELD: 1, SPARE_LOOPS: 0 } };
+/** So that schedules wait in their queue unread, as in a burst of thousands. */
+const SHORT_QUEUES = { 'jobs/stored/handler-queue': { MAX_READ_AHEAD: 1 } };
 /** A session's expiry, a lease and the wait for a retry. */
 const RECOVERY_MS = 9000;
 /** A write that got no reply may land this much later. */
 const LATE_MS = 8000;
 
 export class Player {
-  readonly log = { calls: [], runs: [], tasks: [], holds: [], troubles: [], kinds: [], endMs: 0 };
+  readonly log = {
+    calls: [],
+    runs: [],
+    tasks: [],
+    holds: [],
+    troubles: [],
+    kinds: [],
+    endMs: 0,
+    /** What `list` gave at the very end, and when it was called. */
+    last: { jobs: [], from: 0 },
+  };
   private readonly group: VirtualGroup;
   /** The first never joins, as a web server or a script would not. */
   private readonly apps: VirtualApp[] = [];
@@ -63,7 +72,7 @@ export class Player {
 
   async play() {
     const { group, script, log } = this;
-    const restore = group.limit(script.noise % 2 ? { ...LIMITS, ...SHORT_LINES } : LIMITS);
+    const restore = group.limit(script.noise % 2 ? { ...LIMITS, ...SHORT_QUEUES } : LIMITS);
     try {
       await this.deploy({ kind: this.kind, downMs: 0 });
       for (const { afterMs, on, step } of script.steps) {
@@ -139,7 +148,9 @@ export class Player {
       case 'retry':
         for (let time = 0; time < step.times; time++) {
           const since = step.isAll ? new Date(0) : undefined;
-          this.call(on + time, { op, handler }, ({ jobs }) => jobs.retry({ handler, since }));
+          this.call(on + time, { op, handler, isAll: step.isAll }, ({ jobs }) =>
+            jobs.retry({ handler, since }),
+          );
         }
         return undefined;
       case 'prune':
@@ -185,13 +196,10 @@ export class Player {
     }
   }
 
-  /** All ticks of a handler's pause may be owed, and the rules would take hours over those of a day. */
+  /** Under 'all', a day of frequent ticks is owed after a night, and running those would take too long. */
   private nightMs(downMs: number): number {
-    const story = new Story(this.log, '');
-    const mayBeHeld = ['strict', 'patient'].some((handler) =>
-      story.holds(handler, this.group.nowMs).some(({ op }) => op === 'hold'),
-    );
-    return mayBeHeld && this.script.options.missed === 'all' ? Math.min(downMs, 400_000) : downMs;
+    const isFrequent = this.log.calls.some(({ options }) => options?.everyMs && !options.endAt);
+    return isFrequent && this.script.options.missed === 'all' ? Math.min(downMs, 100_000) : downMs;
   }
 
   private optionsOf({ timing: { inMs, isDaily, everyMs, startInMs, endInMs }, handler, isLarge }) {
@@ -267,6 +275,7 @@ export class Player {
       handler,
       tick: +given.scheduledAt,
       attempt,
+      retriesLeft: given.retriesLeft,
       shard: given.shard?.index,
       data,
       lastCheckpoint,
@@ -414,7 +423,8 @@ export class Player {
     // A job whose replicas have died twice waits for minutes.
     for (let round = 0; round < 400; round++) {
       await group.pass(round === 0 ? 5000 : 3000);
-      if (!(await group.finish(apps[0].jobs.list())).some(isBusy)) break;
+      log.last = { from: group.nowMs, jobs: await group.finish(apps[0].jobs.list()) };
+      if (!log.last.jobs.some(isBusy)) break;
     }
   }
 }

@@ -11,13 +11,15 @@ import {
   MISSED_WITHIN_MS,
   POSTPONED_MS,
   REMEMBERED_FOR_MS,
+  RETRIES,
   SHIFTY,
 } from './script';
 import { hasTick, isOk, nextTick, overlaps, SLACK_MS, Story } from './story';
 
 type Rules = Record<string, (subject: any, story: Story) => unknown>;
 
-const FIVE_MINUTES_MS = 300_000;
+/** "`backoff` is `{ firstMs: 1000 }`" by default. */
+const FIRST_BACKOFF_MS = 1000;
 /** For a new connection and a few round trips. */
 const QUICK_MS = 50;
 const countOf = ({ ticks, triggers, reruns }) => ticks + triggers.length + reruns.length;
@@ -103,22 +105,39 @@ const FOR_RUNS: Rules = {
     return story.isShifty || !isPlain(run, story) || !cancels.some(reaches);
   },
 
-  'a tick that nobody was there for is missed': (run, story) => {
+  // "The deadline is for the tick as a whole, so once it is split, each shard runs."
+  'no tick starts after its deadline': (run, story) => {
     const isOneOff = story.calls('schedule').some(({ options }) => +options.at === run.tick);
-    const isStrict = story.calls('schedule').every(({ options }) => options.handler === 'strict');
-    const withinMs = isStrict && !story.isShifty ? MISSED_WITHIN_MS : FIVE_MINUTES_MS;
-    const isAway = ({ op, from, downMs }) =>
-      op === 'deploy' && from + 60_000 < run.tick && run.tick < from + downMs - withinMs - SLACK_MS;
-    const mayBeHeld = story.log.calls.some(({ op, from }) => op === 'hold' && from <= run.from);
-    return isOneOff || mayBeHeld || !isPlain(run, story) || !story.log.troubles.some(isAway);
+    const isSkipping = story.log.options.missed === 'skip' && !isOneOff;
+    const deadlineMs = isSkipping ? 1000 : run.handler === 'strict' ? MISSED_WITHIN_MS : Infinity;
+    const isFree = run.handler === 'declared' || run.shard !== undefined || !isPlain(run, story);
+    return isFree || run.from - run.tick <= deadlineMs + SLACK_MS;
+  },
+
+  'a retry waits for its backoff, and uses up one of the retries': (run, story) => {
+    const last = story.before(run).findLast(({ shard }) => shard === run.shard);
+    if (run.attempt === 1 || run.handler === 'declared')
+      return run.retriesLeft === (run.handler === 'declared' ? 0 : RETRIES);
+    // After a fault, the attempt may have been recorded as interrupted, or a shutdown may have moved it.
+    const isCertain = !story.log.troubles.some((each) =>
+      overlaps(each, last?.from, last?.to + SLACK_MS),
+    );
+    if (last?.outcome !== 'failed' || last.attempt !== run.attempt - 1 || !isCertain) return true;
+    return (
+      run.retriesLeft === last.retriesLeft - 1 && run.from >= last.to + FIRST_BACKOFF_MS - SLACK_MS
+    );
   },
 
   'a run has the data of its call': (run, story) => {
     const { triggers, reruns } = story.askers(run);
+    // "A tick that has not begun follows the schedule", but "a one-off that has not begun is replaced".
+    const hasRecurred = story
+      .calls('schedule', -Infinity, run.from)
+      .some((call) => !call.options.at && hasTick(call, run.tick));
     const fits = (call) =>
       call.options?.data === run.data &&
       call.options.handler === run.handler &&
-      (reruns.length > 0 || !call.options.at || hasTick(call, run.tick));
+      (reruns.length > 0 || hasRecurred || !call.options.at || hasTick(call, run.tick));
     const stored = story.definitions(Math.min(run.tick, run.from) - SLACK_MS, run.from);
     return (
       run.handler === 'declared' ||
@@ -220,11 +239,11 @@ const FOR_CALLS: Rules = {
     const handlers = new Set(
       story.definitions(call.from, Infinity).map(({ options }) => options?.handler),
     );
-    const lapses = story.log.troubles.some(
-      ({ downMs, to }) => downMs >= FIVE_MINUTES_MS && to >= call.from,
-    );
-    if (lapses || handlers.size > 1 || story.has('cancel unschedule', call.from - SLACK_MS))
-      return true;
+    // "If its handler is replaced, a further attempt fails", as does a shard that has yet to start.
+    const mayFail =
+      handlers.size > 1 &&
+      (story.log.options.shards || story.faults(call.from, Infinity).length > 0);
+    if (mayFail || story.has('cancel unschedule', call.from - SLACK_MS)) return true;
     if (call.op === 'trigger') return story.runs.some(({ data }) => data === call.data);
     // A run whose success has yet to be stored serves it too.
     const sinceMs = Math.min(
@@ -238,10 +257,6 @@ const FOR_CALLS: Rules = {
     const at = +call.options?.at;
     if (!(at <= story.log.endMs) || !stands(call, story)) return true;
     const [first, ...repeats] = story.calls('schedule').filter((each) => hasTick(each, at));
-    const dueMs = Math.max(at, call.to);
-    const isInTime =
-      call.options.handler === 'patient' ||
-      (story.isAttended(dueMs) && dueMs - at < MISSED_WITHIN_MS - SLACK_MS);
     // It may have been missed, or been cut short before its start, ahead of this call.
     const mayBeOver =
       repeats.includes(call) &&
@@ -249,31 +264,72 @@ const FOR_CALLS: Rules = {
         first.options.handler === 'strict' ||
         story.log.options.shards);
     return (
-      !isInTime ||
+      call.options.handler === 'strict' ||
       mayBeOver ||
       story.has('cancel', Math.max(at, first.from) - SLACK_MS) ||
       hasStarted(at, story)
     );
   },
 
-  'waiting is not lateness': (call, story) => {
+  'a tick is owed until it has run': (call, story) => {
     if (!stands(call, story) || call.options.at || story.isShifty) return true;
     const { options, endMs, troubles } = story.log;
+    if (call.options.handler === 'strict' || options.missed === 'skip') return true;
     for (let tick = nextTick(call, call.to + SLACK_MS); tick < endMs; tick = nextTick(call, tick)) {
-      const night = troubles.find((each) => each.op === 'deploy' && overlaps(each, tick));
-      if (night) tick = night.to;
-      if (
-        !story.isAttended(tick) ||
-        hasStarted(tick, story) ||
-        story.has('cancel', tick - SLACK_MS)
-      )
+      // Of a long night, only the newest tick is looked at.
+      const night = troubles.find((each) => each.downMs > 100_000 && overlaps(each, tick, tick));
+      if (night && nextTick(call, tick) < night.to) {
+        tick = Math.max(tick, night.to - 2 * (call.options.everyMs ?? DAY_MS));
         continue;
+      }
+      if (hasStarted(tick, story) || story.has('cancel', tick - SLACK_MS)) continue;
+      // Under `missed: 'all'`, only "ticks of the last 24 hours are owed", and earlier work goes first.
+      if (story.runs.some((run) => run.tick < tick && run.from > tick + DAY_MS)) continue;
       // A newer tick takes its place, and may then fall into a run or a pause.
       const tickFrom = (from) => nextTick(call, Math.max(from - SLACK_MS, tick - 1));
       const passesOver = (run) =>
         run.tick > tick || tickFrom(options.shards ? run.tick : run.from) <= run.to + SLACK_MS;
       const isPaused = story.calls('pause').some(({ from }) => story.mayBePaused(tickFrom(from)));
       if (!isPaused && (options.missed === 'all' || !story.runs.some(passesOver))) return false;
+    }
+    return true;
+  },
+
+  'each tick is owed, running, or has one outcome': (call, story) => {
+    const { jobs, from } = story.log.last;
+    const job = jobs.find(({ name }) => name === call.name);
+    const isLast =
+      call.op === 'schedule' && story.calls('schedule unschedule', call.from).length === 1;
+    // "The history keeps the last 20 entries", and a new ensemble knows only what its backup does.
+    if (!isLast || !job || job.history.length >= 20 || story.isShifty || call.isImport) return true;
+    const firstMs = call.options.at ? +call.options.at - 1 : call.to + SLACK_MS;
+    // A one-off may be stored again after it has run, been removed and lost its history.
+    if (
+      call.options.at &&
+      story.calls('schedule').filter((each) => hasTick(each, firstMs + 1)).length > 1
+    )
+      return true;
+    for (
+      let tick = nextTick(call, firstMs), count = 0;
+      tick < from - SLACK_MS && count++ < 500;
+      tick = nextTick(call, tick)
+    ) {
+      const isOwn = ({ scheduledAt, lastScheduledAt }) => !lastScheduledAt && +scheduledAt === tick;
+      const isInRow = ({ scheduledAt, lastScheduledAt }) =>
+        scheduledAt <= tick && tick <= lastScheduledAt;
+      const hasBegun = [...job.history, ...(job.running ? [job.running] : [])].some(isOwn);
+      // A row of the times before may lie around the time of a one-off.
+      const { length } = job.history.filter(isInRow);
+      const rows = call.options.at
+        ? Math.min(length, Number(!hasBegun && !(job.dueSince <= tick)))
+        : length;
+      const isRetried = story.askers({ tick, from }).reruns.length > 0;
+      const places =
+        rows + Number(hasBegun && !(isRetried && rows > 0)) + Number(job.dueSince <= tick);
+      // Ticks also wait behind a further attempt, whose time the job gives as its next.
+      const mayWait =
+        /failed|postponed|interrupted/.test(job.lastRun?.outcome) && tick > job.lastRun.scheduledAt;
+      if (places > 1 || (places === 0 && !mayWait)) return false;
     }
     return true;
   },
@@ -393,7 +449,9 @@ const FOR_LOCKS: Rules = {
 };
 
 export function checkRules(log) {
-  const error = log.errors.find((line) => !/on purpose|have this name/.test(line));
+  const error = log.errors.find(
+    (line) => !/on purpose|have this name|handler was replaced/.test(line),
+  );
   if (log.harms.length > 0) throw new Violation('a good guest', log.harms[0]);
   if (error) throw new Violation('no errors', error);
   for (const each of [...log.tasks, ...log.holds]) each.endMs = Math.min(each.to, each.abortedAt);

@@ -4,7 +4,7 @@ import { between, COMMON_FAULTS } from '../scenario';
 
 export const DAY_MS = 86_400_000;
 export const MAX_SCHEDULES = 5;
-/** That of the handler `strict`. Under `patient`, a one-off runs however late. */
+/** That of the handler `strict`. The handler `patient` has none. */
 export const MISSED_WITHIN_MS = 2000;
 /** In place of the ten minutes for which a one-off makes no room. */
 export const REMEMBERED_FOR_MS = 2000;

@@ -6,8 +6,6 @@ import { DAY_MS, REMEMBERED_FOR_MS, SHIFTY } from './script';
 
 /** Between two clocks, and from a write until its reader acts. */
 export const SLACK_MS = 300;
-/** A line takes this long to note a wait, unless it is shut down in good order. */
-const NOTE_MS = 500;
 const NOTHING = { op: 'none', from: -Infinity, to: -Infinity, result: 'ok' };
 
 export const overlaps = (span, from, to = from) => span.from <= to && from <= span.to;
@@ -66,8 +64,17 @@ export class Story {
 
   /** The calls that may have asked for this run's tick, by their kind. */
   askers({ tick, from }) {
+    // "`retry` takes the newest tick of each job that matches", or with `since` every one, "and gives how many".
+    const isNewest = (call) =>
+      this.has('unschedule schedule', tick) ||
+      !this.runs.some((run) => run.tick > tick && run.from < call.from - SLACK_MS);
     const retries = this.log.calls.filter(
-      (call) => call.op === 'retry' && tick <= call.to + SLACK_MS && call.from <= from,
+      (call) =>
+        call.op === 'retry' &&
+        (call.result === 'open' || call.value > 0 || this.faults(call.from, call.to).length > 0) &&
+        tick <= call.to + SLACK_MS &&
+        call.from <= from &&
+        (call.isAll || isNewest(call)),
     );
     const isScheduled = this.calls('schedule', -Infinity, from).some((call) => hasTick(call, tick));
     return {
@@ -92,8 +99,7 @@ export class Story {
 
   /** Whether a working replica was certainly there. */
   isAttended(time): boolean {
-    const untilMs = ({ op }) => time + SLACK_MS + (op === 'deploy' ? 0 : NOTE_MS);
-    return !this.log.troubles.some((each) => overlaps(each, time - SLACK_MS, untilMs(each)));
+    return !this.log.troubles.some((each) => overlaps(each, time - SLACK_MS, time + SLACK_MS));
   }
 
   mayBePaused(from, to = from): boolean {

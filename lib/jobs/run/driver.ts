@@ -1,0 +1,201 @@
+/**
+ * Drives one record: that of a declared job, a stored schedule or a shard. Each pass reads it, lets
+ * `step` and `next` decide, writes what has changed, and calls the handler if an attempt is due.
+ * Timers, edits and changes of owner only wake it.
+ */
+import { serverTimeMs } from '../../group/server-time';
+import type { Lane } from '../../link/pacer';
+import { DAY_MS } from '../../support/clock';
+import type { NextStep, SerialLoop } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
+import type { Reading } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import { BROKEN_CLOCK_MS } from '../limits';
+import { deadlineMs } from '../state/clock';
+import { RUNNER_DIED } from '../state/entry';
+import { next, restMsOf } from '../state/next';
+import { type Attempt, isPlainTick, type JobRecord } from '../state/record';
+import { step } from '../state/step';
+import { dataFor } from '../store/data';
+import { LiveRun } from './live-run';
+import type { RunNode } from './run-node';
+import type { Runnable } from './runnable';
+import type { SlotTicket } from './slots';
+import { splitTick } from './split-tick';
+
+/** What a pass ends in. With `ms`, the driver looks again by then. */
+export type Rest =
+  | { readonly for: 'nothing' }
+  /** It has nothing to do until then, or until the record is edited. */
+  | { readonly for: 'time'; readonly ms: number }
+  /** Its work is due, and waits for a slot, for word that the session is alive, or for its shards. */
+  | { readonly for: 'turn'; readonly ms?: number }
+  /** Another replica has the job's run. */
+  | { readonly for: 'others' };
+
+/** It looks at least this often, which keeps the record of a rare job fresh. */
+const MAX_REST_MS = DAY_MS;
+
+export const AGAIN: Rest = { for: 'nothing' };
+export const IDLE: Rest = { for: 'time', ms: Infinity };
+
+/** A record that is this replica's to drive. */
+export interface Work {
+  readonly job: Runnable;
+  readonly reading: Reading<JobRecord>;
+  /** What the reading has, with any steps that the source has taken. */
+  readonly record: JobRecord;
+  /** For a shard: the znode and the record of its job, which have the data. */
+  readonly parent?: { readonly path: string; readonly record: JobRecord };
+}
+
+/** Where a driver's work comes from. */
+export interface Source {
+  /** Gives what to wait for instead, if the record is not this replica's to drive now. */
+  load(): Promise<Work | Rest>;
+  /** Asked again right before the handler is called. */
+  isOwner(): boolean;
+  /** Is told how each pass ends. It may stop the driver. */
+  rested?(rest: Rest): void;
+  laneOf?(): Lane;
+}
+
+export class Driver {
+  readonly loop: SerialLoop;
+  private ticket: SlotTicket | undefined;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly node: RunNode,
+    private readonly source: Source,
+  ) {
+    this.loop = context.loopOf(
+      () => this.pass(),
+      () => source.laneOf?.() ?? 'due',
+    );
+  }
+
+  /** A run under way finishes. */
+  stop(): void {
+    this.loop.stop();
+    this.leaveSlot();
+    void this.loop.idle().then(() => this.node.unwatch());
+  }
+
+  private async pass(): Promise<NextStep> {
+    let rest: Rest | undefined;
+    try {
+      const work = await this.source.load();
+      rest =
+        'for' in work
+          ? work
+          : await (work.record.run ? this.awaitRunner(work.job) : this.advance(work));
+    } finally {
+      // Unless the work still waits for it, a slot that was kept for this driver has to pass on.
+      if (rest?.for !== 'turn' && rest !== AGAIN) this.leaveSlot();
+    }
+    this.source.rested?.(rest);
+    if (rest.for === 'nothing') return 0;
+    return 'ms' in rest && rest.ms !== undefined ? Math.min(rest.ms, MAX_REST_MS) : undefined;
+  }
+
+  private async advance(work: Work): Promise<Rest> {
+    const { context, node } = this;
+    const { job, reading } = work;
+    const { time, link, claims } = context;
+    const pause = job.handlerState?.pause;
+    const looking = this.askServerClock(work) ?? pause?.refresh();
+    if (looking) await looking;
+
+    const nowMs = time.nowMs(job.name);
+    const record = step(
+      work.record,
+      { type: 'clock', policy: job, writtenAtMs: reading.stat.mtimeMs },
+      nowMs,
+    );
+    const todo = next(record, pause?.isPaused ?? false, nowMs, time.waitedUntilMs(job.name));
+    if ('start' in todo && this.takeSlot(job, todo.start)) {
+      const { session } = link.view;
+      if (session === undefined) return AGAIN;
+      if (claims.ofMember.mayBegin(this.loop.wake)) {
+        return this.start({ ...work, record }, todo.start, session);
+      }
+      this.leaveSlot();
+    }
+    if (record !== reading.record && !(await node.commit(reading, record))) return AGAIN;
+    if ('start' in todo) return { for: 'turn' };
+    return { for: 'time', ms: Math.max(todo.wakeAtMs - time.nowMs(job.name), 0) };
+  }
+
+  private async start(work: Work, attempt: Attempt, session: string): Promise<Rest> {
+    const { context, node, source } = this;
+    const { job, reading, record, parent } = work;
+    if (job.shards !== undefined) {
+      await splitTick(context, node, job, reading, record, attempt, session);
+      return AGAIN;
+    }
+    const isInTime = (): boolean =>
+      !isPlainTick(attempt) ||
+      context.time.nowMs(job.name) - attempt.tick <= deadlineMs(record, job, attempt.tick);
+    await new LiveRun(context, node, job, attempt, session).run(reading, record, {
+      data: parent
+        ? dataFor(context, parent.path, parent.record.run!.attempt, parent.record.definition)
+        : dataFor(context, node.path, attempt, record.definition),
+      mayStart: () => source.isOwner() && isInTime(),
+    });
+    // Not at once, so that a job with a backlog takes turns with the others of its handler.
+    return { for: 'time', ms: 0 };
+  }
+
+  /** Deals with a run that this driver has not started: waits for its runner, or records its death. */
+  private async awaitRunner(job: Runnable): Promise<Rest> {
+    const { context, node, loop } = this;
+    const reading = await node.find(loop.wake);
+    const run = reading?.record?.run;
+    if (!reading?.record || !run || run.split) return AGAIN;
+    if (await context.claims.stands(run, loop.wake)) return { for: 'others' };
+
+    const ending = { outcome: 'interrupted', reason: 'died', error: RUNNER_DIED } as const;
+    const record = step(
+      reading.record,
+      { type: 'end', ending, policy: job },
+      context.time.nowMs(job.name),
+    );
+    const restMs = (await node.commit(reading, record)) ? restMsOf(record) : 0;
+    if (restMs > 0) {
+      context.log.warn(
+        `Job ${quoted(job.name)} waits ${restMs / 1000} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
+      );
+    }
+    return AGAIN;
+  }
+
+  /** If the record's last writer and the server agree that this host's clock is far behind, the server's counts. */
+  private askServerClock({
+    job,
+    reading,
+    record: { through },
+  }: Work): Promise<unknown> | undefined {
+    const { time, hostTime, client, layout } = this.context;
+    const isBehind =
+      through > time.nowMs(job.name) + BROKEN_CLOCK_MS &&
+      through <= reading.stat.mtimeMs + BROKEN_CLOCK_MS;
+    return isBehind
+      ? serverTimeMs(client, layout).then((ms) => hostTime.followServer(ms))
+      : undefined;
+  }
+
+  /** If there is none, the driver is woken once one is kept for it. A split takes none; its shards do. */
+  private takeSlot({ handlerState, shards }: Runnable, { dueAt }: Attempt): boolean {
+    const slots = shards === undefined ? handlerState?.slots : undefined;
+    // A stored schedule may have another handler by now.
+    if (slots !== this.ticket?.slots) this.leaveSlot();
+    this.ticket ??= slots?.enter(this.loop.wake, dueAt);
+    return this.ticket?.hasSlot ?? true;
+  }
+
+  private leaveSlot(): void {
+    this.ticket?.slots.leave(this.ticket);
+    this.ticket = undefined;
+  }
+}

@@ -1,0 +1,47 @@
+import { SerialLoop } from '../../support/serial-loop';
+import { nodeName } from '../../zookeeper/node-name';
+import { decode } from '../../zookeeper/record';
+import { Watched, watchNode } from '../../zookeeper/watched';
+import type { JobContext } from '../context';
+import { HandlerRecord } from '../store/handler-record';
+
+/** Follows the pause of one handler, from the first `refresh` on. While that lasts, only its triggers start. */
+export class HandlerPause {
+  /** As of the last `refresh`. */
+  isPaused = false;
+  private readonly stored: Watched<void>;
+  private isCurrent = false;
+
+  constructor(
+    { client, layout, clock, onError, closed }: JobContext,
+    handler: string,
+    /** Is called when it learns of a pause, or of its end. */
+    onSwitch: () => void,
+  ) {
+    const path = `${layout.handlers}/${nodeName(handler)}`;
+    const follow = async (): Promise<undefined> => {
+      await this.refresh();
+    };
+    const loop = new SerialLoop(clock, follow, onError);
+    let changes = 0;
+    const load = async (): Promise<void> => {
+      const changesBefore = changes;
+      const { record } = decode(HandlerRecord, (await watchNode(client, path))?.data);
+      const wasPaused = this.isPaused;
+      this.isCurrent = changes === changesBefore;
+      this.isPaused = record?.pausedAt !== undefined;
+      if (this.isPaused !== wasPaused) onSwitch();
+    };
+    this.stored = new Watched(client, path, load, () => {
+      changes++;
+      this.isCurrent = false;
+      loop.wake();
+    });
+    closed.addEventListener('abort', () => loop.stop());
+  }
+
+  /** Call before anything is started. Undefined unless the handler's record has changed. */
+  refresh(): Promise<void> | undefined {
+    return this.isCurrent ? undefined : this.stored.read();
+  }
+}

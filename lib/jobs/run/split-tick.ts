@@ -1,0 +1,46 @@
+import { GroupFullError } from '../../group/budget';
+import type { Reading } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import type { Attempt, JobRecord } from '../state/record';
+import { step } from '../state/step';
+import { weightOf } from '../store/job-node';
+import type { RunNode } from './run-node';
+import type { Runnable } from './runnable';
+
+/** Claims a tick for the job's shards, which `Shards` then runs. */
+export async function splitTick(
+  { claims, memberId, time }: JobContext,
+  node: RunNode,
+  job: Runnable,
+  base: Reading<JobRecord>,
+  record: JobRecord,
+  attempt: Attempt,
+  session: string,
+): Promise<void> {
+  const nowMs = time.nowMs(job.name);
+  const split = { serial: base.stat.mzxid, shards: attempt.parts?.shards ?? job.shards! };
+  const claim = { id: claims.newId(), session, replica: memberId, startedAt: nowMs, split };
+  const started = step(
+    record,
+    { type: 'start', attempt, claim, writtenAtMs: base.stat.mtimeMs },
+    nowMs,
+  );
+
+  const shardNodes = base.stat.childCount - Number(record.definition.dataNode !== undefined);
+  const otherBytes =
+    Math.max(split.shards - shardNodes, 0) * (node.path.length + weightOf(undefined, 0));
+  // The other replicas watch the record of a declared job, but not that of a stored schedule.
+  const edited = job.handlerState && job.name;
+  try {
+    await node.commit(base, started, {
+      edited,
+      otherBytes,
+      payer: otherBytes > 0 ? 'work' : undefined,
+    });
+  } catch (error) {
+    if (!(error instanceof GroupFullError)) throw error;
+    const refusal = 'the group is too full for the records of its shards';
+    const ending = { outcome: 'missed', reason: 'final', error: refusal } as const;
+    await node.commit(base, step(started, { type: 'end', ending, policy: job }, nowMs));
+  }
+}

@@ -1,0 +1,204 @@
+/**
+ * The shards of one job: those that this replica runs, and for the job's owner, the wait for them all.
+ *
+ * A sharded tick is claimed once, in the job's record, which splits it into a fixed number of shards.
+ * That claim stands until every shard has ended, so two ticks never overlap, even across a change of
+ * the count.
+ */
+import { Stragglers } from '../claims/stragglers';
+import { shardsKeyOf } from '../group/placement';
+import { RecordNode } from '../zookeeper/record-node';
+import type { JobContext } from './context';
+import { AGAIN, Driver, IDLE, type Rest, type Work } from './run/driver';
+import { RunNode } from './run/run-node';
+import type { Runnable } from './run/runnable';
+import { BLANK_SHARD, hasEnded, type JobRecord } from './state/record';
+import { endingOfSplit } from './state/shard-summary';
+import { step } from './state/step';
+import { SHARD_CODEC } from './store/codec';
+
+/** A tick that is split, with the job as this replica has it. */
+interface OpenSplit {
+  readonly job: Runnable;
+  readonly record: JobRecord;
+  readonly serial: number;
+  readonly shards: number;
+  /** The shards that have succeeded before the tick was run again. */
+  readonly done: readonly number[];
+}
+
+export class Shards {
+  private open: OpenSplit | undefined;
+  private readonly stragglers: Stragglers;
+  private readonly drivers = new Map<number, { readonly driver: Driver; readonly node: RunNode }>();
+  /** The records of all shards, which only the owner reads. */
+  private readonly watched = new Map<number, RecordNode<JobRecord>>();
+
+  constructor(
+    private readonly context: JobContext,
+    /** The job's. */
+    private readonly node: RunNode,
+    private readonly owner: { readonly wake: () => void; isOwner(): boolean },
+  ) {
+    this.stragglers = new Stragglers(context);
+  }
+
+  /** Whether any shard of the job's next tick would be this replica's. */
+  hasShare(job: Runnable): boolean {
+    const { shards = 0 } = job;
+    const { session = '' } = this.context.link.view;
+    return this.runnersOf(job, shards)?.slice(0, shards).includes(session) ?? false;
+  }
+
+  /** Starts this replica's shards of the tick that is split in the record, if one is. */
+  follow(job: Runnable, record: JobRecord | undefined): void {
+    const { split, attempt } = record?.run ?? {};
+    this.open = split && { ...split, job, record: record!, done: attempt!.parts?.done ?? [] };
+    const runners = split && this.runnersOf(job, split.shards);
+    for (let index = 0; index < (split?.shards ?? 0); index++) {
+      if (this.isOwn(index, runners)) this.driverOf(index).loop.wake();
+    }
+  }
+
+  /** For the owner: ends the tick once all its shards have ended. Until then it is stuck if one of them is. */
+  async collect(job: Runnable): Promise<Rest> {
+    const { context, node, stragglers } = this;
+    const reading = await node.find(this.owner.wake);
+    this.follow(job, reading?.record);
+    const { open } = this;
+    if (!reading || !open) return AGAIN;
+    const { record, serial } = open;
+    const run = record.run!;
+    const shards = await this.readShards(open);
+
+    if (shards.every((shard) => hasEnded(shard, serial))) {
+      stragglers.awaiting([]);
+      const ending = endingOfSplit(run, shards);
+      const event = { type: 'end', ending, policy: job } as const;
+      await node.commit(reading, step(record, event, run.startedAt + ending.durationMs!));
+      return AGAIN;
+    }
+    const isStuck = shards.some((shard) => shard?.run?.isStuck) || undefined;
+    if (isStuck !== run.isStuck) {
+      await node.commit(
+        reading,
+        step(record, { type: 'mark', marks: { isStuck } }, context.time.nowMs(job.name)),
+      );
+      return AGAIN;
+    }
+    const runners = this.runnersOf(job, open.shards) ?? [];
+    const awaited = shards.flatMap((shard, index) =>
+      hasEnded(shard, serial) || shard?.run ? [] : (runners[index % runners.length] ?? []),
+    );
+    return { for: 'turn', ms: stragglers.awaiting(awaited) };
+  }
+
+  /** Call when the records may have been edited, or lost. */
+  forget(): void {
+    for (const { node } of this.drivers.values()) node.forget();
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([...this.drivers.values()].map(({ driver }) => driver.loop.idle()));
+  }
+
+  stop(): void {
+    for (const node of this.watched.values()) node.forget();
+    for (const { driver } of this.drivers.values()) driver.stop();
+  }
+
+  private readShards({
+    shards,
+    serial,
+    done,
+    record,
+  }: OpenSplit): Promise<(JobRecord | undefined)[]> {
+    const { context, watched } = this;
+    const read = async (_: unknown, index: number): Promise<JobRecord | undefined> => {
+      if (done.includes(index)) {
+        const { tick } = record.run!.attempt;
+        return { ...BLANK_SHARD, splitSerial: serial, history: [{ tick, outcome: 'succeeded' }] };
+      }
+      const node =
+        watched.get(index) ??
+        new RecordNode(context.client, `${this.node.path}/${index}`, SHARD_CODEC);
+      watched.set(index, node);
+      return (await node.read(this.owner.wake)).record;
+    };
+    return Promise.all(Array.from({ length: shards }, read));
+  }
+
+  /** Shard i goes to the (i mod n)th of them. Undefined while they are not known. */
+  private runnersOf({ announcedAs, seed }: Runnable, shards: number): string[] | undefined {
+    return this.context.view.ranked(shardsKeyOf(announcedAs, shards), seed);
+  }
+
+  /** When a deploy has left nobody with the tick's count of shards, they all fall to the owner. */
+  private isOwn(index: number, runners: string[] | undefined): boolean {
+    const { context, open } = this;
+    if (
+      !open ||
+      !runners ||
+      !context.isWorking() ||
+      index >= open.shards ||
+      open.done.includes(index)
+    ) {
+      return false;
+    }
+    if (runners.length === 0) return this.owner.isOwner();
+    return runners[index % runners.length] === context.link.view.session;
+  }
+
+  /** The open split, if that shard of it is this replica's. */
+  private splitFor(index: number): OpenSplit | undefined {
+    const { open } = this;
+    return open && this.isOwn(index, this.runnersOf(open.job, open.shards)) ? open : undefined;
+  }
+
+  private driverOf(index: number): Driver {
+    const known = this.drivers.get(index);
+    if (known) return known.driver;
+    const node = new RunNode(this.context, `${this.node.path}/${index}`, SHARD_CODEC);
+    let split: OpenSplit | undefined;
+    const driver: Driver = new Driver(this.context, node, {
+      load: async () => {
+        split = this.splitFor(index);
+        return split ? this.loadShard(split, index, node, driver.loop.wake) : IDLE;
+      },
+      isOwner: () => this.splitFor(index)?.serial === split?.serial,
+    });
+    this.drivers.set(index, { driver, node });
+    return driver;
+  }
+
+  private async loadShard(
+    split: OpenSplit,
+    index: number,
+    node: RunNode,
+    wake: () => void,
+  ): Promise<Work | Rest> {
+    const { job, serial, record: parent } = split;
+    node.source = { ...this.node.source, shard: { index, count: split.shards } };
+    if (!(await node.find())?.record) {
+      // With no record, the shard cannot tell a new split from one that was removed and cleared away.
+      const { run } = (await this.node.peek())?.record ?? {};
+      if (run?.split?.serial !== serial || run.isOrphaned !== parent.run!.isOrphaned) return IDLE;
+    }
+    const reading = await node.load(wake);
+    if (!reading) return IDLE;
+    if (split !== this.open) return AGAIN;
+    const stored = reading.record ?? BLANK_SHARD;
+    if (hasEnded(stored, serial)) {
+      // Watched until the split ends, since the owner would wait for ever on a record that is lost.
+      return (await node.load(wake, true))?.stat.mzxid === reading.stat.mzxid ? IDLE : AGAIN;
+    }
+    const nowMs = this.context.time.nowMs(job.name);
+    return {
+      // The tick has begun with its split, so no deadline holds for a shard.
+      job: { ...job, shards: undefined, missed: 'all', missedWithinMs: undefined },
+      reading,
+      record: stored.run ? stored : step(stored, { type: 'assign', job: parent }, nowMs),
+      parent: { path: this.node.path, record: parent },
+    };
+  }
+}

@@ -1,0 +1,83 @@
+import { createHash } from 'node:crypto';
+import { Memo } from '../../support/memo';
+import type { JobHistoryEntry, JobOutcome } from '../job.types';
+import type { Span } from './spans';
+
+/** The outcome of one attempt, or of a row of ticks that did not run. */
+export interface Entry {
+  readonly tick: number;
+  readonly outcome: JobOutcome;
+  /** Set for a row, even a row of one. `ticks` counts it, unless it is long. */
+  readonly lastTick?: number;
+  readonly ticks?: number;
+  readonly attempt?: number;
+  readonly trigger?: string;
+  readonly replica?: string;
+  readonly startedAt?: number;
+  readonly durationMs?: number;
+  /** For people. No decision reads it. */
+  readonly error?: string;
+  /** Of a failure: the class of its error, and where that was thrown. */
+  readonly origin?: string;
+  /** On the last failure: the names of its stack's znodes. */
+  readonly stack?: string;
+  /** On the newest of several failures in a row: how many they are. */
+  readonly inARow?: number;
+  /** A shutdown has ended the attempt, and another carries on. */
+  readonly moved?: boolean;
+  /** The runner has died, or its session has. */
+  readonly died?: boolean;
+  /** Its tick was run again after a later tick had had its outcome. */
+  readonly isOldTick?: boolean;
+  /** Covers those of its ticks that have succeeded since. Their own entries may be gone before this one. */
+  readonly madeGood?: readonly Span[];
+}
+
+export const NOT_IN_TIME = 'no replica started it in time';
+export const CHANGED = 'the schedule has changed';
+export const CANCELLED = 'it was cancelled';
+export const RUNNER_DIED = 'its runner died or was cut off';
+export const NO_PROGRESS = 'how far the tick had come is no longer known';
+
+/** False for ticks that were passed over. */
+export function isRun({ startedAt }: Entry): boolean {
+  return startedAt !== undefined;
+}
+
+/** Whether the tick was left undone, and not by anyone's choice. */
+export function hasGoneWrong({ outcome }: Entry): boolean {
+  return outcome === 'failed' || outcome === 'interrupted' || outcome === 'missed';
+}
+
+/** Failures are grouped by what was thrown where, whatever their messages say. */
+export function causeOf({ outcome, origin }: Entry): string {
+  return origin ?? outcome;
+}
+
+const causeIds = new Memo<string, string>(1000);
+
+export function causeIdOf(entry: Entry): string {
+  return causeIds.get(causeOf(entry), (cause) =>
+    createHash('sha256').update(cause).digest('hex').slice(0, 7),
+  );
+}
+
+/** With no field that is undefined. It is written out, since a list makes 200,000 of these. */
+export function toHistoryEntry(entry: Entry): JobHistoryEntry {
+  const { tick, outcome, lastTick, attempt, replica, startedAt, durationMs, error } = entry;
+  const ticks = lastTick === undefined ? 1 : entry.ticks;
+  const shown: { -readonly [K in keyof JobHistoryEntry]: JobHistoryEntry[K] } = {
+    scheduledAt: new Date(tick),
+    outcome,
+  };
+  if (lastTick !== undefined) shown.lastScheduledAt = new Date(lastTick);
+  if (ticks !== undefined) shown.ticks = ticks;
+  if (attempt !== undefined) shown.attempt = attempt;
+  if (replica !== undefined) shown.replica = replica;
+  if (startedAt !== undefined) shown.startedAt = new Date(startedAt);
+  if (durationMs !== undefined) shown.durationMs = durationMs;
+  if (error !== undefined) shown.error = error;
+  if (hasGoneWrong(entry)) shown.cause = causeIdOf(entry);
+  if (entry.trigger !== undefined) shown.triggered = true;
+  return shown;
+}

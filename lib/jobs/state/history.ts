@@ -1,0 +1,91 @@
+/** Adding to a job's history, and asking it questions. */
+import type { Entry } from './entry';
+import { historyOf, type JobHistory, packHistory } from './packed-history';
+import { joinSpans } from './spans';
+
+const MAX_MADE_GOOD = 8;
+
+/** The newest entry that fits. It unpacks the older ones only if it has to. */
+export function findEntry(record: JobHistory, fits: (entry: Entry) => boolean): Entry | undefined {
+  return record.history.find(fits) ?? historyOf(record).find(fits);
+}
+
+/**
+ * Whether the entry says how the job is doing now. It does not if the tick was skipped, moved,
+ * postponed or cancelled, or if it is an old tick that was run again.
+ */
+export function countsAsResult({ outcome, moved, isOldTick }: Entry): boolean {
+  if (moved || isOldTick) return false;
+  return outcome !== 'skipped' && outcome !== 'cancelled' && outcome !== 'postponed';
+}
+
+/** The entries since the last success that count as results, also those that are no longer kept. */
+export function failuresInARow(record: JobHistory): number {
+  let count = 0;
+  const newest = findEntry(record, countsAsResult);
+  // A first failure has no count, nor have those in old records. Then the rest has to be looked at.
+  const isEnough = newest?.outcome === 'succeeded' || newest?.inARow !== undefined;
+  for (const entry of isEnough ? [newest] : historyOf(record).filter(countsAsResult)) {
+    if (entry.outcome === 'succeeded') break;
+    if (entry.inARow !== undefined) return count + entry.inARow;
+    count++;
+  }
+  return count;
+}
+
+/** With one more entry in front. Of the failures in a row, the newest has their count, and their stack. */
+export function withEntry(record: JobHistory, added: Entry): JobHistory {
+  const { history, past } = record;
+  const entry = isForOldTick(record, added) ? { ...added, isOldTick: true } : added;
+  const row = history[0] && joined(history[0], entry);
+  if (row) return packHistory([row, ...history.slice(1)], past);
+  if (entry.outcome === 'succeeded' && entry.trigger !== undefined) {
+    return packHistory([entry, ...historyOf(record).map((each) => madeUpFor(each, entry.tick))]);
+  }
+  if (!countsAsResult(entry) || entry.outcome === 'succeeded') {
+    return packHistory([entry, ...history], past);
+  }
+  const before = failuresInARow(record);
+  const older = history.map((each) => ({
+    ...each,
+    inARow: undefined,
+    stack: entry.outcome === 'failed' ? undefined : each.stack,
+  }));
+  return packHistory([before > 0 ? { ...entry, inARow: before + 1 } : entry, ...older], past);
+}
+
+/** Whether the entry is that of the tick, or of a row with the tick in it. */
+function standsFor({ tick: first, lastTick = first }: Entry, tick: number): boolean {
+  return first <= tick && tick <= lastTick;
+}
+
+/**
+ * The newest entry for the tick. The tick's own entries go before any row, since the two ends of a row
+ * may lie around a trigger, or around a tick of other times.
+ */
+export function entryFor(entries: readonly Entry[], tick: number): Entry | undefined {
+  const fitting = entries.filter((entry) => standsFor(entry, tick));
+  return fitting.find(({ lastTick }) => lastTick === undefined) ?? fitting[0];
+}
+
+function madeUpFor(entry: Entry, tick: number): Entry {
+  if (entry.outcome === 'succeeded' || !standsFor(entry, tick)) return entry;
+  return {
+    ...entry,
+    madeGood: joinSpans([...(entry.madeGood ?? []), [tick, tick]], MAX_MADE_GOOD),
+  };
+}
+
+function isForOldTick(record: JobHistory, { trigger, tick }: Entry): boolean {
+  const newest = trigger === undefined ? undefined : findEntry(record, countsAsResult);
+  return newest !== undefined && tick < (newest.lastTick ?? newest.tick);
+}
+
+/** Ticks that were passed over in a row, for one reason, share an entry. */
+function joined(before: Entry, after: Entry): Entry | undefined {
+  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
+  if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
+  if (after.tick <= before.lastTick) return undefined;
+  const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
+  return { ...before, lastTick: after.lastTick, ticks };
+}

@@ -1,0 +1,83 @@
+/** Which of a job's ticks `retry` runs again. No I/O. */
+import { causeIdOf, type Entry, hasGoneWrong } from './entry';
+import { entryFor } from './history';
+import { historyOf } from './packed-history';
+import { attemptsOf, type JobRecord } from './record';
+import { covers } from './spans';
+
+/** More than may wait in a record, so that what does not fit is refused and not overlooked. */
+const MAX_TICKS_OF_A_ROW = 200;
+
+export interface RetryFilter {
+  /** Undefined for the newest tick only. */
+  readonly sinceMs?: number;
+  readonly cause?: string;
+}
+
+/** Oldest first. None that runs or waits is among them. */
+export function ticksToRetry(record: JobRecord, { sinceMs, cause }: RetryFilter): number[] {
+  const [newest] = record.history;
+  // As for nearly all, whose history then need not be unpacked.
+  if (sinceMs === undefined && newest?.outcome === 'succeeded' && !newest.isOldTick) return [];
+  // A tick that was skipped says nothing of the work, and must not hide the failure before it.
+  const entries = historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
+  const isWanted = (entry: Entry): boolean =>
+    hasGoneWrong(entry) && (cause === undefined || causeIdOf(entry) === cause);
+  if (!entries.some(isWanted)) return [];
+
+  const ticks =
+    sinceMs === undefined
+      ? newestTickOf(record, entries)
+      : entries.filter(isWanted).flatMap((entry) => ticksOfRow(record, entry, sinceMs));
+  return undoneAmong(record, ticks).filter((tick) => {
+    const last = entryFor(entries, tick);
+    return last !== undefined && isWanted(last);
+  });
+}
+
+/** The tick that the job has dealt with last, as its state does. None while a later tick is under way. */
+function newestTickOf({ run, owed }: JobRecord, entries: readonly Entry[]): number[] {
+  const { tick = Infinity, lastTick = tick } = entries.find(({ isOldTick }) => !isOldTick) ?? {};
+  const begun = [...owed.filter(({ number }) => number > 1), ...(run ? [run.attempt] : [])];
+  return begun.some((attempt) => attempt.tick > lastTick) ? [] : [lastTick];
+}
+
+/** Those that do not run or wait, and are not known to have succeeded. Oldest first. */
+export function undoneAmong(record: JobRecord, ticks: readonly number[]): number[] {
+  const busy = new Set(attemptsOf(record).map(({ tick }) => tick));
+  const entries = historyOf(record);
+  const results = entries.filter(({ outcome }) => outcome !== 'skipped');
+  const isDone = (tick: number): boolean => {
+    const last = entryFor(results, tick);
+    const marked = last && last.lastTick === undefined ? [last] : entries;
+    return (
+      last?.outcome === 'succeeded' || marked.some(({ madeGood = [] }) => covers(madeGood, tick))
+    );
+  };
+  return [...new Set(ticks)]
+    .filter((tick) => !busy.has(tick) && !isDone(tick))
+    .toSorted((a, b) => a - b);
+}
+
+/** Oldest first. Of a row from before a change of the schedule, only the ends are known. */
+export function ticksOfRow(
+  record: JobRecord,
+  { tick, lastTick = tick, ticks: count }: Pick<Entry, 'tick' | 'lastTick' | 'ticks'>,
+  sinceMs = tick,
+): number[] {
+  const schedule = lastTick > tick ? record.definition.schedule : undefined;
+  const isItsRow =
+    schedule?.next(tick - 1) === tick &&
+    schedule.next(lastTick - 1) === lastTick &&
+    schedule.count(tick - 1, lastTick) === count;
+  if (!isItsRow) return [...new Set([tick, lastTick])].filter((each) => each >= sinceMs);
+  const ticks: number[] = [];
+  for (
+    let next = schedule.next(Math.max(tick, sinceMs) - 1);
+    next <= lastTick && ticks.length < MAX_TICKS_OF_A_ROW;
+    next = schedule.next(next)
+  ) {
+    ticks.push(next);
+  }
+  return ticks;
+}

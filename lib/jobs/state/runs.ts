@@ -1,0 +1,258 @@
+/** The start of an attempt, what its runner notes meanwhile, and its end. */
+import { backoffMs } from '../../support/backoff';
+import { BROKEN_CLOCK_MS } from '../limits';
+import { CANCELLED, type Entry, NOT_IN_TIME } from './entry';
+import { restMsOf } from './next';
+import { addEntry, drop, keepProgress, newestWaitingTick, passOver, takeOut } from './outcomes';
+import {
+  type Attempt,
+  type Draft,
+  hasLostHandler,
+  isPlainTick,
+  type JobRecord,
+  oneOffTimeOf,
+  type Policy,
+  type Progress,
+  type Run,
+  type RunClaim,
+  ticksOf,
+  type Wait,
+} from './record';
+import { type Span, withoutTime } from './spans';
+
+export interface StartEvent {
+  readonly type: 'start';
+  /** What `next` has given. */
+  readonly attempt: Attempt;
+  readonly claim: RunClaim;
+  /** The server's clock at the record's last write. */
+  readonly writtenAtMs: number;
+}
+
+export interface CheckpointEvent {
+  readonly type: 'checkpoint';
+  /** JSON. */
+  readonly checkpoint: string;
+}
+
+export interface MarkEvent {
+  readonly type: 'mark';
+  readonly marks: Pick<Run, 'isStuck' | 'startWithinMs'>;
+}
+
+/** The handler was never called. */
+export interface HandBackEvent {
+  readonly type: 'hand back';
+}
+
+export interface EndEvent {
+  readonly type: 'end';
+  readonly ending: Ending;
+  readonly policy: Policy;
+}
+
+export interface Ending extends Pick<
+  Entry,
+  'outcome' | 'startedAt' | 'durationMs' | 'error' | 'origin' | 'stack' | 'replica'
+> {
+  /** `final`: there is to be no further attempt, whatever retries are left. */
+  readonly reason?: 'died' | 'shutdown' | 'final';
+  /** For one that is postponed. */
+  readonly delayMs?: number;
+  /** For a tick that was split. */
+  readonly parts?: Progress['parts'];
+}
+
+export const MAX_STARTED_SPANS = 8;
+/** A handler that always asks for no wait must not flood ZooKeeper. */
+const MIN_DELAY_MS = 100;
+
+export function onStart(draft: Draft, { attempt, claim, writtenAtMs }: StartEvent): void {
+  const { tick, rerun } = attempt;
+  const isAfterThrough = !draft.owed.includes(attempt) || rerun !== undefined;
+  takeOut(draft, attempt);
+  if (isAfterThrough && ticksOf(draft).next(draft.through) === tick) {
+    draft.through = tick;
+    noteStarted(draft, tick, writtenAtMs);
+  }
+  const { id, session, replica, startedAt, split } = claim;
+  draft.run = { id, session, replica, startedAt, split, attempt };
+}
+
+export function onCheckpoint(draft: Draft, { checkpoint }: CheckpointEvent): void {
+  const run = draft.run!;
+  // A removed schedule has no further attempt, and nothing of it is to be stored any more.
+  if (!run.isOrphaned) draft.run = { ...run, attempt: { ...run.attempt, checkpoint } };
+}
+
+export function onHandBack(draft: Draft): void {
+  const { attempt, isOrphaned, isCancelled } = draft.run!;
+  draft.run = undefined;
+  const { tick } = attempt;
+  const isOneOff =
+    isPlainTick(attempt) && (draft.pastOneOffs.includes(tick) || isStoredFor(draft, tick));
+  if (isOneOff) {
+    // It has not begun after all. So it is due again, unless it has been replaced or removed meanwhile.
+    draft.pastOneOffs = draft.pastOneOffs.filter((time) => time !== tick);
+    if (!isStoredFor(draft, tick)) return;
+    draft.started = withoutTime(draft.started, tick, MAX_STARTED_SPANS);
+    draft.through = tick - 1;
+    if (isCancelled && !isOrphaned) passOver(draft, tick, 'cancelled', CANCELLED);
+  } else if (!isOrphaned) {
+    oweAgain(draft, attempt.number > 1 ? attempt : { ...attempt, input: undefined });
+    if (isCancelled) drop(draft, draft.owed.at(-1)!, { outcome: 'cancelled', error: CANCELLED });
+  }
+}
+
+/** `nowMs` is when the attempt ended. */
+export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number): void {
+  const run = draft.run!;
+  const { attempt } = run;
+  const { outcome, reason } = ending;
+  const entry = entryOf(run, ending);
+  draft.run = undefined;
+
+  if (run.isOrphaned) {
+    endOrphan(draft, run, entry);
+  } else if (outcome === 'succeeded' || reason === 'final' || run.isCancelled) {
+    const isCutShort = run.isCancelled && (outcome === 'interrupted' || outcome === 'postponed');
+    addEntry(draft, isCutShort ? { ...entry, outcome: 'cancelled' } : entry);
+    const progress = ending.parts ? { ...attempt, parts: ending.parts } : attempt;
+    endTick(draft, progress, outcome === 'succeeded');
+  } else {
+    const isMoved = reason === 'shutdown' && policy.retries > 0;
+    addEntry(draft, isMoved ? { ...entry, moved: true } : entry);
+    const further = { ...attempt, number: attempt.number + 1, wait: undefined };
+    const waitFor = (ms: number, isPostponed = false): Wait => ({
+      notBefore: nowMs + ms,
+      ms,
+      isPostponed,
+    });
+    if (isMoved) {
+      oweAgain(draft, further);
+    } else if (outcome === 'postponed') {
+      const wait = waitFor(Math.max(ending.delayMs!, MIN_DELAY_MS), true);
+      oweAgain(draft, { ...further, wait });
+    } else if (retriesLeftOf(attempt, policy) > 0) {
+      const failures = attempt.failures + 1;
+      const wait = waitFor(Math.max(backoffMs(failures, policy.backoff), restMsOf(draft)));
+      oweAgain(draft, { ...further, failures, wait });
+    } else endTick(draft, attempt, false);
+  }
+  // Nobody knows for how long an interrupted run was alive.
+  if (outcome !== 'interrupted') skipTicksOfRun(draft, policy, entry.startedAt!, nowMs);
+}
+
+/**
+ * If someone has asked for the tick during its run, this attempt serves that trigger. Were both owed,
+ * a pause would hold only this one, and the trigger would do the tick's work ahead of it.
+ */
+function oweAgain(draft: Draft, attempt: Attempt): void {
+  const mayServe = attempt.trigger === undefined && !hasLostHandler(draft, attempt);
+  const asked = draft.owed.find(
+    ({ tick, number, rerun }) =>
+      mayServe && tick === attempt.tick && number === 1 && rerun === 'same data',
+  );
+  if (asked) takeOut(draft, asked);
+  draft.owed = [...draft.owed, asked ? { ...attempt, trigger: asked.trigger } : attempt];
+}
+
+export function retriesLeftOf({ failures }: Attempt, { retries }: Policy): number {
+  return Math.max(retries - failures, 0);
+}
+
+export function entryOf(run: Run, ending: Ending): Entry {
+  const { tick, number: attempt, trigger } = run.attempt;
+  const { outcome, startedAt = run.startedAt, replica = run.replica } = ending;
+  const { durationMs, error, origin, stack } = ending;
+  const died = ending.reason === 'died' || undefined;
+  return {
+    tick,
+    attempt,
+    trigger,
+    replica,
+    startedAt,
+    outcome,
+    durationMs,
+    error,
+    origin,
+    stack,
+    died,
+  };
+}
+
+/** After a tick's last attempt: keeps its progress, and passes that on to the reruns that wait for it. */
+export function endTick(draft: Draft, last: Progress, hasSucceeded: boolean): void {
+  const progress = hasSucceeded ? { tick: last.tick } : last;
+  keepProgress(draft, progress);
+  for (const attempt of draft.owed) {
+    if (attempt.tick !== last.tick || !attempt.rerun || attempt.number > 1) continue;
+    const updated = carryingOn(attempt, progress);
+    draft.owed = draft.owed.map((each) => (each === attempt ? updated : each));
+    if (hasSucceeded && attempt.rerun === 'same data') {
+      drop(draft, updated, { outcome: 'skipped', error: 'the tick has succeeded meanwhile' });
+    }
+  }
+}
+
+export function carryingOn(rerun: Attempt, progress: Progress | undefined): Attempt {
+  const data = rerun.rerun === 'own data' ? rerun.data : progress?.data;
+  return { ...rerun, data, checkpoint: progress?.checkpoint, parts: progress?.parts };
+}
+
+/** A one-off that was interrupted and removed does not run when it is stored again. That has to show. */
+export function showInterruption(draft: Draft): void {
+  const tick = draft.interruptedOneOffs.find((time) => isStoredFor(draft, time));
+  if (tick === undefined) return;
+  draft.interruptedOneOffs = draft.interruptedOneOffs.filter((time) => time !== tick);
+  addEntry(draft, {
+    tick,
+    attempt: 1,
+    outcome: 'interrupted',
+    error: 'it was interrupted before it was removed',
+  });
+}
+
+/** Merging spans only ever covers more. With sound clocks there are two at most. */
+export function noteStarted(draft: Draft, tick: number, serverMs: number): void {
+  const spans: Span[] = [];
+  for (const [from, to] of [...draft.started, [tick, tick] as Span].toSorted(
+    (a, b) => a[0] - b[0],
+  )) {
+    const last = spans.at(-1);
+    // The ticks between this one and a span ahead of it have yet to run.
+    const isNear = last && from <= tick && (from <= serverMs || from - last[1] <= BROKEN_CLOCK_MS);
+    if (last && (isNear || spans.length === MAX_STARTED_SPANS)) last[1] = Math.max(last[1], to);
+    else spans.push([from, to]);
+  }
+  draft.started = spans;
+}
+
+/** The schedule was removed during the run, so its entry is reported and not kept. */
+function endOrphan(draft: Draft, run: Run, entry: Entry): void {
+  // Each shard has reported its own end.
+  if (!run.split) draft.unreported = [...draft.unreported, entry];
+  if (entry.outcome !== 'interrupted' || !draft.pastOneOffs.includes(entry.tick)) return;
+  draft.interruptedOneOffs = [
+    ...draft.interruptedOneOffs.filter((time) => time !== entry.tick),
+    entry.tick,
+  ];
+  showInterruption(draft);
+}
+
+function isStoredFor(record: JobRecord, time: number): boolean {
+  return !record.isRemoved && oneOffTimeOf(record) === time;
+}
+
+/** A tick that falls into a run is skipped, unless the job wants all. A one-off may be set by that very run. */
+function skipTicksOfRun(
+  draft: Draft,
+  { missed }: Policy,
+  startedAtMs: number,
+  endedAtMs: number,
+): void {
+  if (missed === 'all' || oneOffTimeOf(draft) !== undefined) return;
+  if (newestWaitingTick(draft, endedAtMs) <= startedAtMs) return;
+  passOver(draft, startedAtMs, 'missed', NOT_IN_TIME);
+  passOver(draft, endedAtMs, 'skipped', 'the run before it was still going');
+}

@@ -1,0 +1,85 @@
+/** What an operator does to a job: `pause`, `resume`, `cancel` and `unschedule`. */
+import { CANCELLED, isRun } from './entry';
+import { entryFor } from './history';
+import { addEntry, applyPause, drop, passOver } from './outcomes';
+import { historyOf } from './packed-history';
+import { blankRecord, type Draft, isPlainTick, type JobRecord, oneOffTimeOf } from './record';
+import { endTick, entryOf } from './runs';
+import { covers } from './spans';
+
+export interface CancelEvent {
+  readonly type: 'cancel';
+  /** The ticks up to here were due when the call was made. */
+  readonly dueMs: number;
+  /** `keep` is for a run that has begun since the call, and `force` frees the job at once. */
+  readonly run: 'keep' | 'abort' | 'force';
+}
+
+export const MAX_PAST_ONE_OFFS = 16;
+/** The name of a child znode that never exists. */
+const ERASED_DATA = 'data-erased';
+
+export function onResume(draft: Draft, nowMs: number): void {
+  applyPause(draft, nowMs);
+  draft.pausedAt = undefined;
+}
+
+export function onCancel(draft: Draft, event: CancelEvent): void {
+  const { run } = draft;
+  applyPause(draft, event.dueMs);
+  for (const attempt of draft.owed) {
+    drop(draft, attempt, { outcome: 'cancelled', error: CANCELLED });
+  }
+  passOver(draft, event.dueMs, 'cancelled', CANCELLED);
+  if (!run || event.run === 'keep') return;
+  // A tick that is split is ended by its shards.
+  if (event.run === 'force' && !run.split) {
+    draft.run = undefined;
+    addEntry(draft, entryOf(run, { outcome: 'cancelled', error: `${CANCELLED} by force` }));
+    endTick(draft, run.attempt, false);
+  } else if (!run.isCancelled) draft.run = { ...run, isCancelled: true };
+}
+
+/** What is left has no data, checkpoint or history. It keeps a run from being overlapped, and a tick from being repeated. */
+export function onRemove(draft: Draft): void {
+  const { name, definition, run, started, lastRecurrence, splitSerial, unknownFields } = draft;
+  const pastOneOffs = pastOneOffsOf(draft);
+  const entries = historyOf(draft).filter(
+    (entry) => isRun(entry) || entry.outcome === 'interrupted',
+  );
+  const interruptedOneOffs = pastOneOffs.filter(
+    (time) =>
+      draft.interruptedOneOffs.includes(time) || entryFor(entries, time)?.outcome === 'interrupted',
+  );
+  const erased = { data: undefined, checkpoint: undefined, input: undefined };
+  Object.assign(draft, blankRecord(name), {
+    // A runner that has yet to fetch the data must find it missing, and not take it for none.
+    definition: {
+      ...definition,
+      data: undefined,
+      dataNode: run && definition.dataNode && ERASED_DATA,
+    },
+    run: run && { ...run, attempt: { ...run.attempt, ...erased }, isOrphaned: true },
+    started,
+    pastOneOffs,
+    interruptedOneOffs,
+    lastRecurrence,
+    splitSerial,
+    unknownFields,
+  });
+}
+
+/** The times at which the schedule has begun as a one-off, its present time included. */
+export function pastOneOffsOf(record: JobRecord): readonly number[] {
+  const { pastOneOffs, started, owed, isRemoved } = record;
+  const time = oneOffTimeOf(record);
+  if (isRemoved || time === undefined || pastOneOffs.includes(time)) return pastOneOffs;
+  const isHandedBack = owed.some((attempt) => attempt.tick === time && isPlainTick(attempt));
+  return covers(started, time) && !isHandedBack
+    ? newestOneOffs([...pastOneOffs, time])
+    : pastOneOffs;
+}
+
+export function newestOneOffs(times: readonly number[]): number[] {
+  return [...new Set(times)].toSorted((a, b) => a - b).slice(-MAX_PAST_ONE_OFFS);
+}

@@ -1,0 +1,62 @@
+/** A schedule's data. Each run rewrites the record, so all but the shortest has a znode of its own. */
+import { randomBytes } from 'node:crypto';
+import type { ZkClient } from '../../zookeeper/client';
+import { shortHash } from '../../zookeeper/node-name';
+import { decode } from '../../zookeeper/record';
+import type { Attempt, DataFields } from '../state/record';
+import { JOB_CODEC } from './codec';
+
+const MAX_INLINE_LENGTH = 128;
+export const DATA_PREFIX = 'data-';
+
+/** The schedule was removed between the claim of a run and the reading of its data. */
+export class DataErasedError extends Error {}
+
+/** The fields for this data, which are the old ones if those have the same. */
+export function dataFieldsOf(json: string | undefined, old?: DataFields): DataFields {
+  if (json === undefined || json.length <= MAX_INLINE_LENGTH) {
+    return { data: json, dataNode: undefined };
+  }
+  const prefix = `${DATA_PREFIX}${shortHash(json, 22)}-`;
+  // Never a name that was used before, whose znode someone may be about to delete.
+  const fresh = prefix + randomBytes(4).toString('hex');
+  return {
+    data: undefined,
+    dataNode: old?.dataNode?.startsWith(prefix) ? old.dataNode : fresh,
+  };
+}
+
+/** An attempt's JSON, or what fetches it. `source` is the definition from which it was claimed. */
+export function dataFor(
+  { runClient: client, closed }: { readonly runClient: ZkClient; readonly closed: AbortSignal },
+  path: string,
+  { data, input }: Attempt,
+  source: DataFields,
+): string | undefined | (() => Promise<string | undefined>) {
+  if (data !== undefined || input) return data ?? input?.data;
+  if (source.dataNode === undefined) return source.data;
+  return () => client.persist(() => readData(client, path, source), closed);
+}
+
+/** If the schedule has just been replaced, `whose` says which data is meant. */
+export async function readData(
+  client: ZkClient,
+  path: string,
+  fields: DataFields,
+  whose: 'claim' | 'latest' = 'claim',
+): Promise<string | undefined> {
+  const { data, dataNode } = fields;
+  if (dataNode === undefined) return data;
+  const znode = await client.get(`${path}/${dataNode}`);
+  // Parsed here, so that a znode which something else wrote fails the run.
+  if (znode) return JSON.stringify(JSON.parse(znode.data));
+  const { record } = decode(JOB_CODEC, (await client.get(path))?.data);
+  const run = whose === 'claim' ? record?.run : undefined;
+  if (run?.isOrphaned || (whose === 'claim' && record?.isRemoved)) throw new DataErasedError();
+  if (record?.isRemoved) return undefined;
+  if (run?.attempt.input) return run.attempt.input.data;
+  if (record && record.definition.dataNode !== dataNode) {
+    return readData(client, path, record.definition, whose);
+  }
+  throw new Error("The znode with the schedule's data is gone. Store the schedule again.");
+}

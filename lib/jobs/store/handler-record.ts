@@ -1,0 +1,41 @@
+/** A handler's record: its options, for people, and its pause. */
+import * as v from 'valibot';
+import type { GroupAccess } from '../../group/access';
+import { nodeName } from '../../zookeeper/node-name';
+import { RecordNode } from '../../zookeeper/record-node';
+
+/** What the group's budget is charged for one. */
+export const HANDLER_BYTES = 3200;
+
+export const HandlerRecord = v.looseObject({
+  name: v.string(),
+  /** As the replica that wrote it last has them. */
+  options: v.optional(
+    v.looseObject({
+      placement: v.string(),
+      concurrency: v.number(),
+      shards: v.optional(v.number()),
+    }),
+  ),
+  /** Set while it is paused. On the server's clock. */
+  pausedAt: v.optional(v.number()),
+});
+export type HandlerRecord = v.InferOutput<typeof HandlerRecord>;
+
+/** 0.3.0 takes a record without this field for garbage, and then loses the pause. */
+const REQUIRED_BY_0_3 = { waited: [] };
+
+/** Makes the record if it is missing. False if `change` leaves it as it is. */
+export async function editHandler(
+  { client, layout, budget }: Pick<GroupAccess, 'client' | 'layout' | 'budget'>,
+  name: string,
+  change: (record: HandlerRecord) => HandlerRecord,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const node = new RecordNode(client, `${layout.handlers}/${nodeName(name)}`, HandlerRecord);
+  if (!(await node.find())) await budget.spend(HANDLER_BYTES, 'work');
+  return node.update(({ kind, record }) => {
+    const next = change(record ?? { name, ...REQUIRED_BY_0_3 });
+    return kind === 'newer' || JSON.stringify(next) === JSON.stringify(record) ? undefined : next;
+  }, signal);
+}

@@ -1,0 +1,36 @@
+import * as v from 'valibot';
+import { type Place, readStack } from '../../group/stacks';
+import { decode } from '../../zookeeper/record';
+import type { JobHistoryEntry } from '../job.types';
+import { type Entry, toHistoryEntry } from '../state/entry';
+
+/** What earlier releases kept for each job, in a child of its znode. */
+const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
+
+/** As users see them. The last failure has its stack. `path` is the job's. */
+export async function shownEntries(
+  place: Place,
+  path: string,
+  entries: readonly Entry[],
+  shard?: number,
+): Promise<JobHistoryEntry[]> {
+  const failure = entries.find(({ outcome }) => outcome === 'failed');
+  const stack =
+    failure &&
+    (await stackOf(place, failure, `${path}/failure${shard === undefined ? '' : `-${shard}`}`));
+  return entries.map((entry) =>
+    entry === failure && stack !== undefined
+      ? { ...toHistoryEntry(entry), stack }
+      : toHistoryEntry(entry),
+  );
+}
+
+async function stackOf(
+  place: Place,
+  { error = '', stack: names }: Entry,
+  ownPath: string,
+): Promise<string | undefined> {
+  if (names !== undefined) return readStack(place, error, names);
+  const { record } = decode(FailureRecord, (await place.client.get(ownPath))?.data);
+  return record?.error === error ? record.stack : undefined;
+}

@@ -1,0 +1,135 @@
+/**
+ * The schedules of one handler that this replica owns, in the order in which they fall due. Each is
+ * opened, and gets a driver, once it is due and a slot is free. While the handler is paused, only those
+ * with a trigger are.
+ */
+import type { NextStep, SerialLoop } from '../../support/serial-loop';
+import type { Reading } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import { firstWorkMs } from '../state/next';
+import type { JobRecord } from '../state/record';
+import type { CatalogEntry } from './catalog-entry';
+import type { LiveHandler } from './stored-job';
+import { Timetable } from './timetable';
+
+/** Time enough to read the most that are read ahead. */
+const LOOKAHEAD_MS = 3000;
+/** Of all queues together. Records are read before their tick, so that a burst has only to write. */
+export const MAX_READ_AHEAD = 10_000;
+const READ_AHEAD_PER_SLOT = 50;
+const MOVED_IN_A_STEP = 200;
+
+export interface QueueActions {
+  open(entry: CatalogEntry): void;
+  read(entries: CatalogEntry[]): void;
+}
+
+export class HandlerQueue {
+  readonly loop: SerialLoop;
+  private readonly later: Timetable<CatalogEntry>;
+  /** Their records have been read, or are being read. */
+  private readonly soon: Timetable<CatalogEntry>;
+  private readonly triggered: Timetable<CatalogEntry>;
+  /** Those that it has opened, and that have yet to run. */
+  private readonly opened = new Set<CatalogEntry>();
+
+  constructor(
+    private readonly context: JobContext,
+    readonly handler: LiveHandler,
+    /** All the queues of this replica, which share the room for reading ahead. */
+    private readonly peers: { readonly size: number },
+    private readonly actions: QueueActions,
+  ) {
+    this.loop = context.loopOf(async () => this.step());
+    this.later = new Timetable(this.loop.wake);
+    this.soon = new Timetable(this.loop.wake);
+    this.triggered = new Timetable(this.loop.wake);
+  }
+
+  has({ table }: CatalogEntry): boolean {
+    return table === this.soon || table === this.later || table === this.triggered;
+  }
+
+  isReadAhead({ table }: CatalogEntry): boolean {
+    return table === this.soon;
+  }
+
+  /** `wakeAtMs` is what its driver has found, if it has had one. */
+  add(entry: CatalogEntry, reading: Reading<JobRecord>, wakeAtMs = -Infinity): void {
+    const record = reading.record!;
+    const nowMs = this.context.hostTime.nowMs();
+    const hasTrigger = record.owed.some(({ trigger }) => trigger !== undefined);
+    // What the handler's pause holds is due again as soon as that ends.
+    const isHeld = this.handler.handlerState.pause.isPaused && !hasTrigger;
+    const atMs = Math.max(firstWorkMs(record, nowMs), isHeld ? -Infinity : wakeAtMs);
+    const isSoon = atMs <= nowMs + LOOKAHEAD_MS && this.readRoom > 0;
+    (hasTrigger ? this.triggered : isSoon ? this.soon : this.later).put(entry, atMs);
+    if (isSoon) entry.held = reading;
+  }
+
+  /** The schedule needs no slot any more, or waits for another replica. */
+  release(entry: CatalogEntry): void {
+    if (this.opened.delete(entry) && this.firstMs < Infinity) this.loop.wake();
+  }
+
+  /** A pause lets a trigger go ahead of a retry that it has waited behind. */
+  followPause(): void {
+    const nowMs = this.context.hostTime.nowMs();
+    for (const entry of this.triggered.take(Infinity)) {
+      this.triggered.put(entry, Math.min(entry.atMs, nowMs));
+    }
+    this.loop.wake();
+  }
+
+  /** Of the tables that may be opened from, the one whose first is due soonest. */
+  private get front(): Timetable<CatalogEntry> {
+    const { soon, later, triggered } = this;
+    if (this.handler.handlerState.pause.isPaused) return triggered;
+    const ticks = soon.firstMs <= later.firstMs ? soon : later;
+    return triggered.firstMs < ticks.firstMs ? triggered : ticks;
+  }
+
+  private get firstMs(): number {
+    return this.front.firstMs;
+  }
+
+  /** During a backlog it reads only a little ahead, since records that are held long are costly to collect. */
+  private get readRoom(): number {
+    const { concurrency } = this.handler;
+    const needed = 2 * concurrency + MOVED_IN_A_STEP / 2;
+    const ahead = Math.min(READ_AHEAD_PER_SLOT * concurrency, MAX_READ_AHEAD / this.peers.size);
+    return (
+      Math.min(Math.max(this.openRoom > 0 ? ahead : 0, needed), MAX_READ_AHEAD) - this.soon.size
+    );
+  }
+
+  private get openRoom(): number {
+    const { concurrency, shards } = this.handler;
+    // A split takes no slot here. Its shards do, on all replicas.
+    const splits =
+      shards === undefined ? 0 : Math.ceil((READ_AHEAD_PER_SLOT * concurrency) / shards);
+    return concurrency + splits - this.opened.size;
+  }
+
+  private step(): NextStep {
+    const { soon, later, actions } = this;
+    const nowMs = this.context.hostTime.nowMs();
+    for (
+      let room = Math.min(this.openRoom, MOVED_IN_A_STEP);
+      room > 0 && this.firstMs <= nowMs;
+      room--
+    ) {
+      const entry = this.front.first!;
+      this.opened.add(entry);
+      actions.open(entry);
+    }
+    const unread = later.take(nowMs + LOOKAHEAD_MS, Math.min(this.readRoom, MOVED_IN_A_STEP));
+    for (const entry of unread) soon.put(entry, entry.atMs);
+    if (unread.length > 0) actions.read(unread);
+
+    const openInMs = this.openRoom > 0 ? this.firstMs - nowMs : Infinity;
+    const readInMs = this.readRoom >= 1 ? later.firstMs - LOOKAHEAD_MS - nowMs : Infinity;
+    const nextMs = Math.max(Math.min(openInMs, readInMs), 0);
+    return nextMs < Infinity ? nextMs : undefined;
+  }
+}

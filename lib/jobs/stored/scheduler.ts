@@ -1,0 +1,278 @@
+/**
+ * Runs the stored schedules that this replica owns. It files each entry of the catalog where that has
+ * to wait: in its handler's queue if this replica owns it, among those to be cleared away if it has
+ * finished, or else among those of other replicas.
+ *
+ * Invariant: a schedule that this replica owns is open, or is in its queue for a time no later than
+ * its next work.
+ */
+import { EventEmitter } from 'node:events';
+import type { CommandFollower } from '../../group/commands';
+import { shardsKeyOf } from '../../group/placement';
+import { type NextStep, SerialLoop } from '../../support/serial-loop';
+import { quoted } from '../../support/text';
+import { complaintAbout } from '../../zookeeper/record';
+import type { Reading } from '../../zookeeper/record-node';
+import type { JobContext } from '../context';
+import type { Handler } from '../job';
+import { MAX_JOBS } from '../limits';
+import { HandlerPause } from '../run/handler-pause';
+import { checkOnOwner, isOwnedHere } from '../run/ownership';
+import { Slots } from '../run/slots';
+import { clearableAtMs, expiresAtMs, isFinished } from '../state/expiry';
+import type { JobRecord } from '../state/record';
+import { editHandler } from '../store/handler-record';
+import { tryParse } from '../time/schedule';
+import { Catalog } from './catalog';
+import type { CatalogEntry } from './catalog-entry';
+import { HandlerQueue } from './handler-queue';
+import { type LiveHandler, seedOf, StoredJob } from './stored-job';
+import { Timetable } from './timetable';
+
+const PROBED_IN_A_STEP = 100;
+const PLACED_IN_A_STEP = 5000;
+
+/** `expiring` has a new first. */
+export class Scheduler extends EventEmitter<{ expiring: [] }> {
+  readonly catalog: Catalog;
+  /** What this replica announces of its handlers. */
+  readonly keys = new Set<string>();
+  /** The finished schedules that this replica is to clear away, by the server's clock. */
+  readonly expiring = new Timetable<CatalogEntry>(() => this.emit('expiring'));
+  /** By the name of the handler. */
+  private readonly queues = new Map<string | undefined, HandlerQueue>();
+  private readonly opened = new Set<StoredJob>();
+  /** On the master: the next tick of each schedule that another replica owns. */
+  private readonly foreign: Timetable<CatalogEntry>;
+  private readonly probing: SerialLoop;
+  private readonly placing: SerialLoop;
+  private readonly registering: SerialLoop;
+  /** The entries whose owner may have changed. */
+  private unplaced: Iterator<CatalogEntry, undefined> | undefined;
+  private isKeptOpen = false;
+
+  constructor(
+    private readonly context: JobContext,
+    commands: CommandFollower,
+  ) {
+    super();
+    this.catalog = new Catalog(context, commands, {
+      file: (entry, reading) => this.file(entry, reading),
+      isReadAhead: (entry) => this.queues.get(entry.handler?.name)?.isReadAhead(entry) ?? false,
+    });
+    this.probing = context.loopOf(
+      async () => this.probe(),
+      () => 'background',
+    );
+    this.placing = context.loopOf(async () => this.place());
+    this.registering = new SerialLoop(context.clock, () => this.register(), context.onError);
+    this.foreign = new Timetable(this.probing.wake);
+  }
+
+  get hasHandlers(): boolean {
+    return this.queues.size > 0;
+  }
+
+  handle(declared: Handler): void {
+    const { context, queues, catalog } = this;
+    const { name, key, announcedAs, shards, concurrency } = declared;
+    if (queues.size >= MAX_JOBS) {
+      throw new Error(
+        `Handler ${quoted(name)} is one too many: the limit is ${MAX_JOBS} handlers.`,
+      );
+    }
+    const pause = new HandlerPause(context, name, () => {
+      queue.followPause();
+      for (const job of this.opened) job.wake();
+    });
+    const handler = { ...declared, handlerState: { name, slots: new Slots(concurrency), pause } };
+    const queue: HandlerQueue = new HandlerQueue(context, handler, queues, {
+      open: (entry) => this.open(entry, queue),
+      read: (entries) => catalog.reread(entries.map(({ segment }) => segment)),
+    });
+    queues.set(name, queue);
+    this.keys.add(key);
+    if (shards !== undefined) this.keys.add(shardsKeyOf(announcedAs, shards));
+    context.keysChanged();
+  }
+
+  readonly handlerOf = (name: string | undefined): LiveHandler | undefined =>
+    this.queues.get(name)?.handler;
+
+  start(): void {
+    this.registering.wake();
+  }
+
+  /** Runs under way finish. */
+  stop(): void {
+    this.catalog.close();
+    for (const { loop } of this.queues.values()) loop.stop();
+    for (const each of [this.probing, this.placing, this.registering, ...this.opened]) each.stop();
+  }
+
+  /** Has the catalog stay open, also on a replica that runs no schedule. */
+  keepOpen(): void {
+    this.isKeptOpen = true;
+    this.catalog.open();
+  }
+
+  /** Call when the owners or the time may have changed. */
+  follow(): void {
+    const { context, catalog } = this;
+    const mayRun = ({ handler }: HandlerQueue): boolean =>
+      handler.placement === 'spread' ||
+      handler.shards !== undefined ||
+      isOwnedHere(context, handler);
+    const queues = context.isWorking() ? [...this.queues.values()].filter(mayRun) : [];
+    if (queues.some(({ handler }) => handler.shards)) context.view.want('all');
+    if (queues.length > 0 || this.isKeptOpen) catalog.open();
+    else catalog.close();
+    this.unplaced = catalog.entries.values();
+    if (catalog.entries.size > 0) this.placing.wake();
+    for (const { loop } of queues) loop.wake();
+    for (const job of this.opened) job.wake();
+  }
+
+  /** Has these znodes, or all, read again. */
+  reload(segments?: readonly string[]): void {
+    this.catalog.reread(segments);
+    const { entries } = this.catalog;
+    for (const entry of segments?.map((segment) => entries.get(segment)) ?? entries.values()) {
+      if (!entry) continue;
+      entry.job?.reload();
+      entry.held = undefined;
+      entry.zxid = 0;
+    }
+  }
+
+  /** The schedule with its driver, which it gets now if it has none. */
+  jobOf(segment: string): StoredJob {
+    const entry = this.catalog.entryOf(segment);
+    return entry.job ?? this.open(entry);
+  }
+
+  private open(entry: CatalogEntry, queue?: HandlerQueue): StoredJob {
+    const job: StoredJob = new StoredJob(this.context, entry.segment, this.handlerOf, (rest) => {
+      const isOver = rest.for === 'time' && !job.driver.loop.isWoken;
+      // The queue must not stand still behind what other replicas do, nor behind one schedule's backlog.
+      if (rest.for === 'time' || rest.for === 'others') queue?.release(entry);
+      if (isOver) this.close(entry, job, rest.ms);
+    });
+    job.node.assume(entry.reading);
+    entry.unfile();
+    entry.job = job;
+    this.opened.add(job);
+    job.wake();
+    return job;
+  }
+
+  private close(entry: CatalogEntry, job: StoredJob, restMs: number): void {
+    const { catalog, context } = this;
+    const { known } = job.node;
+    job.stop();
+    job.node.forget();
+    this.opened.delete(job);
+    entry.job = undefined;
+    if (!catalog.isOpen) catalog.drop(entry);
+    else if (known) {
+      this.file(entry, known, restMs > 0 ? context.hostTime.nowMs() + restMs : undefined);
+    } else catalog.reread([entry.segment]);
+  }
+
+  private file(entry: CatalogEntry, reading: Reading<JobRecord>, wakeAtMs?: number): void {
+    const { context, catalog } = this;
+    const { record, stat } = reading;
+    const queue = this.queues.get(record?.definition.handler);
+    // The catalog and a driver may pass on their readings out of order.
+    if (entry.zxid > stat.mzxid) {
+      entry.zxid = 0;
+      return catalog.reread([entry.segment]);
+    }
+    // Its driver may have found that it has nothing to do until later than the record shows.
+    if (entry.zxid === stat.mzxid && queue?.has(entry)) return;
+
+    const handler = queue?.handler;
+    const isOver = isFinished(record);
+    entry.zxid = stat.mzxid;
+    entry.clearableAtMs = clearableAtMs(reading);
+    entry.handler = handler;
+    entry.seed = record && handler && seedOf(handler, record.name);
+    entry.times = handler && !isOver ? record?.definition.schedule?.source : undefined;
+    entry.isOwned = handler !== undefined && isOwnedHere(context, handler, entry.seed);
+    entry.unfile();
+    if ((entry.job?.node.known?.stat.mzxid ?? Infinity) < stat.mzxid) entry.job?.reload();
+    if (entry.job || !this.hasHandlers || !context.isWorking()) return;
+
+    if (!record && reading.kind !== 'empty') this.complainOf(entry, reading);
+    else if (!record || !queue || isOver) {
+      if (entry.isOwned || !handler) this.expiring.put(entry, expiresAtMs(record, stat.mtimeMs));
+    } else if (!record.definition.schedule) {
+      if (entry.isOwned) {
+        context.log.error(
+          `This replica cannot read the time of the schedule ${quoted(record.name)}.`,
+        );
+      }
+    } else if (record.run && (entry.isOwned || (record.run.split && queue.handler.shards))) {
+      // Watching a run, recording its runner's death and waiting for its shards all take no slot.
+      this.open(entry);
+    } else if (entry.isOwned) queue.add(entry, reading, wakeAtMs);
+    else this.fileForeign(entry);
+  }
+
+  private fileForeign(entry: CatalogEntry): void {
+    const { leadership, hostTime } = this.context;
+    const schedule = leadership.isLeader && entry.times ? tryParse(entry.times) : undefined;
+    entry.unfile();
+    this.foreign.put(entry, schedule?.next(hostTime.nowMs()) ?? Infinity);
+  }
+
+  private complainOf({ segment }: CatalogEntry, reading: Reading<JobRecord>): void {
+    const { log, layout } = this.context;
+    const path = `${layout.schedules}/${segment}`;
+    if (reading.kind === 'newer') log.warn(complaintAbout(path, reading)!);
+    else log.error(`The stored schedule ${path} is unreadable. Store it again.`);
+  }
+
+  /** A schedule that has fallen to this replica is read again, since its last owner has run it meanwhile. */
+  private place(): NextStep {
+    const { context, catalog } = this;
+    for (let count = 0; count < PLACED_IN_A_STEP; count++) {
+      const entry = this.unplaced?.next().value;
+      if (!entry) return undefined;
+      if (!entry.handler) continue;
+      const isOwned = isOwnedHere(context, entry.handler, entry.seed);
+      if (isOwned && !entry.isOwned) catalog.reread([entry.segment]);
+      if (isOwned) continue;
+      entry.isOwned = false;
+      const isFiled = entry.table === this.foreign && context.leadership.isLeader;
+      if (!entry.job && !isFiled) this.fileForeign(entry);
+    }
+    return 1;
+  }
+
+  private probe(): NextStep {
+    const { context, foreign } = this;
+    const nowMs = context.hostTime.nowMs();
+    for (const entry of foreign.take(nowMs, PROBED_IN_A_STEP)) {
+      checkOnOwner(context, entry.handler!, entry.seed);
+      this.fileForeign(entry);
+    }
+    return foreign.firstMs < Infinity ? Math.max(foreign.firstMs - nowMs, 1) : undefined;
+  }
+
+  /** The group remembers each handler, so that schedules can be stored while no replica has it. */
+  private async register(): Promise<NextStep> {
+    const { context } = this;
+    const store = ({
+      handler: { name, placement, concurrency, shards },
+    }: HandlerQueue): Promise<unknown> =>
+      editHandler(
+        context,
+        name,
+        (record) => ({ ...record, options: { ...record.options, placement, concurrency, shards } }),
+        context.closed,
+      );
+    await Promise.all([...this.queues.values()].map(store));
+    return undefined;
+  }
+}
