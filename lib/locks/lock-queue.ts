@@ -21,6 +21,12 @@ import { WaitWarnings } from './wait-warnings';
 const ANSWER_WAIT_MS = 5000;
 /** A line with other replicas in it is kept this long, since more callers tend to follow. */
 const LINGER_MS = 250;
+/**
+ * Callers that come behind another of this replica, in a line with other replicas, get their entries
+ * together after this long. Entries that stand together pass the lock on with no request, which makes
+ * a busy lock half as fast again. A network delays a request by as much.
+ */
+const GATHER_MS = 2;
 
 export interface LockRequest extends LockOptions {
   readonly name: string;
@@ -61,6 +67,7 @@ export class LockQueue implements LineOwner {
   /** How many entries are being deleted. */
   private leaving = 0;
   private cancelLinger: Cancel | undefined;
+  private cancelGather: Cancel | undefined;
 
   constructor(
     private readonly context: MemberContext,
@@ -201,6 +208,7 @@ export class LockQueue implements LineOwner {
   /** Whoever leaves last deletes the lock's znode. */
   private close(): void {
     this.loop.stop();
+    this.cancelGather?.();
     this.warnings.stop();
     this.host.drop(this);
     this.line?.stop();
@@ -208,11 +216,19 @@ export class LockQueue implements LineOwner {
   }
 
   /** Gives each caller a ticket. */
-  private fill(): void {
+  private fill(mayGather = true): void {
     const { context, host, waiting } = this;
     const { client, sessionId } = context.records;
     if (!client.connected || sessionId === undefined) return;
     const line = (this.line ??= new LockLine(context, host.cleaner, this, sessionId));
+    if (line.size >= waiting.length) return;
+    if (mayGather && line.hasCompany && line.size > 0) {
+      this.cancelGather ??= context.clock.after(GATHER_MS, () => {
+        this.cancelGather = undefined;
+        this.fill(false);
+      });
+      return;
+    }
     while (line.size < waiting.length && host.cleaner.hasRoom) line.join();
   }
 

@@ -72,6 +72,31 @@ describe('a long line', () => {
     },
   );
 
+  test('gives entries that stand together to callers that come together, and none to one that has left', async ({
+    virtual,
+  }) => {
+    const [holder, ...apps] = await addMany(virtual, 3);
+    const release = await hold(virtual, holder);
+    const served: number[] = [];
+    const call = (index, options?) =>
+      apps[index].locks.withLock('lock', () => served.push(index), options);
+    for (const index of [0, 1]) {
+      void call(index);
+      await virtual.pass(100);
+    }
+    const quitter = new AbortController();
+    call(0, { signal: quitter.signal }).catch(() => {});
+    quitter.abort();
+    await virtual.pass(1);
+    expect(entriesOf(virtual)).toHaveLength(3);
+    for (const index of [0, 1, 0, 1]) void call(index);
+    await virtual.pass(100);
+    expect(entriesOf(virtual)).toHaveLength(7);
+    await release();
+    await virtual.until(() => served.length === 6);
+    expect(served).toEqual([0, 1, 0, 0, 1, 1]);
+  });
+
   test('does not let in a caller whose neighbour has only given up', async ({ virtual }) => {
     const apps = await addMany(virtual, 3);
     for (const ahead of [1, 2, 3, 40]) {
