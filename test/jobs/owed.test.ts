@@ -279,3 +279,26 @@ test('a limit that does not exist cannot be made small', ({ virtual }) => {
     'exports no MAX_NOTHING',
   );
 });
+
+test('a one-off that is older than a tick of the former times ends before that tick', async ({
+  virtual,
+}) => {
+  const { run } = recording((given, app) => app.sleep(2 * HOUR_MS, given.signal));
+  const app = await virtual.add({
+    handlers: { report: { concurrency: 1, missedWithinMs: MINUTE_MS, run } },
+  });
+  const at = new Date(virtual.nowMs);
+  await app.call('schedule', 'busy', { handler: 'report', at });
+  await app.call('schedule', 'job', { handler: 'report', ...HOURLY });
+  await virtual.pass(HOUR_MS);
+  await app.call('schedule', 'job', { handler: 'report', at });
+  await virtual.pass(2 * HOUR_MS);
+  expect(await app.call('history', 'job')).toMatchObject([
+    {
+      outcome: 'missed',
+      ticks: 2,
+      scheduledAt: at,
+      lastScheduledAt: new Date('2026-01-01T01:00Z'),
+    },
+  ]);
+});

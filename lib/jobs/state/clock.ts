@@ -87,19 +87,15 @@ function skipStartedTicks(draft: Draft, nowMs: number): void {
 function missTicks(draft: Draft, policy: Policy, nowMs: number): void {
   const newest = newestWaitingTick(draft, nowMs);
   const isMissed = (tick: number): boolean => tick < oldestOwed(draft, policy, tick, newest, nowMs);
-  for (const attempt of draft.owed) {
-    if (isPlainTick(attempt) && isMissed(attempt.tick)) {
-      drop(draft, attempt, { outcome: 'missed', error: NOT_IN_TIME });
-    }
-  }
   const oldest = ticksOf(draft).next(draft.through);
-  if (oldest > nowMs) return;
-  advanceThrough(
-    draft,
-    oldestOwed(draft, policy, oldest, newest, nowMs) - 1,
-    'missed',
-    NOT_IN_TIME,
-  );
+  const untilMs = oldest > nowMs ? -Infinity : oldestOwed(draft, policy, oldest, newest, nowMs) - 1;
+  for (const attempt of draft.owed) {
+    if (!isPlainTick(attempt) || !isMissed(attempt.tick)) continue;
+    // A one-off may be older than a tick of the former times. Entries are made in the order of their ticks.
+    advanceThrough(draft, Math.min(untilMs, attempt.tick - 1), 'missed', NOT_IN_TIME);
+    drop(draft, attempt, { outcome: 'missed', error: NOT_IN_TIME });
+  }
+  advanceThrough(draft, untilMs, 'missed', NOT_IN_TIME);
 }
 
 /** The time from which on ticks of the same kind as `tick` are owed. */

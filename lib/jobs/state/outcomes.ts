@@ -50,10 +50,12 @@ export function drop(
   }
 }
 
-/** Gives all ticks up to `untilMs` that have not begun this outcome. */
+/** Gives all ticks up to `untilMs` that have not begun this outcome, the oldest first. */
 export function passOver(draft: Draft, untilMs: number, outcome: Unrun, error: string): void {
   for (const attempt of draft.owed) {
-    if (isPlainTick(attempt) && attempt.tick <= untilMs) drop(draft, attempt, { outcome, error });
+    if (!isPlainTick(attempt) || attempt.tick > untilMs) continue;
+    advanceThrough(draft, attempt.tick - 1, outcome, error);
+    drop(draft, attempt, { outcome, error });
   }
   advanceThrough(draft, untilMs, outcome, error);
 }

@@ -232,6 +232,11 @@ function hasStarted(tick, story: Story) {
   return shards.has(undefined) || shards.size === story.log.options.shards;
 }
 
+/** Whether a further attempt may follow the run. */
+function mayGoOn({ outcome, retriesLeft }) {
+  return outcome === 'failed' ? retriesLeft > 0 : outcome !== 'succeeded';
+}
+
 const FOR_CALLS: Rules = {
   'a trigger runs': (call, story) => {
     if (!/trigger|rerun/.test(call.op) || story.isShifty || mayBeInterrupted(call, story))
@@ -239,10 +244,13 @@ const FOR_CALLS: Rules = {
     const handlers = new Set(
       story.definitions(call.from, Infinity).map(({ options }) => options?.handler),
     );
+    // "Asking for a tick that waits already adds nothing", and what waits may be a further attempt.
+    const last = story.runs.findLast(({ tick, from }) => tick === call.tick && from <= call.to);
+    const isTwin = call.op === 'rerun' && last !== undefined && mayGoOn(last);
     // "If its handler is replaced, a further attempt fails", as does a shard that has yet to start.
     const mayFail =
       handlers.size > 1 &&
-      (story.log.options.shards || story.faults(call.from, Infinity).length > 0);
+      (isTwin || story.log.options.shards || story.faults(call.from, Infinity).length > 0);
     if (mayFail || story.has('cancel unschedule', call.from - SLACK_MS)) return true;
     if (call.op === 'trigger') return story.runs.some(({ data }) => data === call.data);
     // A run whose success has yet to be stored serves it too.
