@@ -33,7 +33,7 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     ]);
   }
   printTable(
-    'From the tick until the last handler starts (median, ms)',
+    'From the tick until the last outcome is stored (median, ms)',
     [
       'jobs due at once',
       'ours',

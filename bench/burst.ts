@@ -1,4 +1,4 @@
-/** How long after a tick the last of many jobs starts, here and under BullMQ. */
+/** How long after a tick the last of many jobs has its outcome stored, here and under BullMQ. */
 import { fork } from 'node:child_process';
 import { join } from 'node:path';
 import { until } from '../scripts/wait';
@@ -53,11 +53,11 @@ export function timeBurst(connect: string, burst: Burst): Promise<Timing> {
   const options = { id: REPLICA_ID, ...burst.options };
   return withGroup(
     connect,
-    { jobs: [job], options, probeMs: 0, ...burst.config },
+    { jobs: [job], options, probeMs: 0, timesOutcomes: true, ...burst.config },
     async (group) => {
       await seedHistories(group, job, () => job.error);
       const replica = await group.add();
-      return timingOf(replica.child.pid, () => replica.all('tick'), burst);
+      return timingOf(replica.child.pid, () => replica.all('stored'), burst);
     },
   );
 }

@@ -13,7 +13,7 @@ import { type Suite, withGroup } from './suite';
 const MEASURES = {
   failoverMs: 'failover after `kill -9` (ms)',
   bootMs: 'boot into an existing group (ms)',
-  burstMs: 'the last of 1,000 jobs starts (ms)',
+  burstMs: '1,000 jobs, until the last outcome is stored (ms)',
   keeperMb: "keeper's proportional set size (MB)",
 };
 type Samples = Record<keyof typeof MEASURES, number[]>;

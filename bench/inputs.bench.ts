@@ -1,7 +1,9 @@
 /** Stored schedules of kinds that nothing was tuned to. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Authority } from '../scripts/certificates';
+import { startTlsZooKeeper } from '../scripts/secure-zookeeper';
 import { until } from '../scripts/wait';
-import { seedSchedules } from '../test/support/seed';
+import { REPLICA_ID, seedSchedules } from '../test/support/seed';
 import { figure, median, printTable } from './report';
 import { configFor, type StoredBurst, timeStored, withLargeGroup } from './schedules';
 import type { Suite } from './suite';
@@ -11,6 +13,7 @@ const KINDS: Record<string, Partial<StoredBurst>> = {
   'a zone and an expression for each': { isVaried: true, periodS: 10 },
   '4 KB of data for each': { dataBytes: 4096 },
   'the default `concurrency`': { handler: { options: {} } },
+  'twenty handlers, with the default `concurrency`': { handlers: 20, handler: { options: {} } },
   'a link with a round trip of 20 ms': { config: { linked: { delayMs: 20 } } },
   'all failing': { error: 'No report for <job>' },
 };
@@ -65,14 +68,27 @@ function drainMs(connect: string, replicas: number): Promise<number> {
 
 export const run: Suite = async ({ server: { connect }, trials }) => {
   const rows: string[][] = [];
-  for (const [name, kind] of Object.entries(KINDS)) {
-    const burst = { count: 10_000, periodS: 5, ticks: Math.ceil(trials / 4), warmUps: 1, ...kind };
-    const { lateMs, loopDelayMs, peakMb } = await timeStored(connect, burst);
+  const usual = { count: 10_000, periodS: 5, ticks: Math.ceil(trials / 4), warmUps: 1 };
+  const time = async (name: string, address: string, kind: Partial<StoredBurst>): Promise<void> => {
+    const { lateMs, loopDelayMs, peakMb } = await timeStored(address, { ...usual, ...kind });
     rows.push([name, ...[median(lateMs), loopDelayMs, peakMb].map(figure)]);
-  }
+  };
+  // A server that is in use has compiled its code.
+  const warmUp = { count: 5000, periodS: 2, ticks: 3 };
+  await timeStored(connect, warmUp);
+  for (const [name, kind] of Object.entries(KINDS)) await time(name, connect, kind);
+
+  const authority = new Authority();
+  const secure = await startTlsZooKeeper(authority);
+  const tls = { caFile: authority.caFile, ...authority.issue('client') };
+  const config = { options: { id: REPLICA_ID, tls } };
+  await timeStored(`127.0.0.1:${secure.securePort}`, { ...warmUp, config });
+  await time('mutual TLS', `127.0.0.1:${secure.securePort}`, { config });
+  secure.dispose();
+  authority.dispose();
   printTable(
     'Other bursts of 10,000 stored schedules',
-    ['kind', 'the last starts (ms)', 'longest loop delay (ms)', 'peak memory (MB)'],
+    ['kind', 'the last outcome is stored (ms)', 'longest loop delay (ms)', 'peak memory (MB)'],
     rows,
   );
   printTable(

@@ -57,13 +57,13 @@ function besideIdleJobs(connect: string, trials: number): Promise<[number, numbe
 /** The master is killed half a second before the tick. */
 function afterTakeoverMs(connect: string): Promise<number> {
   const job = jobOf({ copies: 1000, periodS: 2 });
-  return withGroup(connect, { ...QUIET, jobs: [job] }, async (group) => {
+  return withGroup(connect, { ...QUIET, jobs: [job], timesOutcomes: true }, async (group) => {
     await seedHistories(group, job);
     const [master, standby] = await group.addMany(2);
     await until(() => master!.all('tick').length >= 2);
     await sleep(1500 - (Date.now() % 2000));
     master!.signal('SIGKILL');
-    return (await until(() => standby!.last('tick'))).lateMs;
+    return (await until(() => standby!.last('stored'))).lateMs;
   });
 }
 
@@ -124,5 +124,5 @@ export const run: Suite = async ({ server: { connect }, trials }) => {
     rows.push([name, figure(median(lateMs))]);
   }
   rows.push(['the first tick after a takeover', figure(await afterTakeoverMs(connect))]);
-  printTable('Other bursts of 1,000 jobs', ['kind', 'until the last handler starts (ms)'], rows);
+  printTable('Other bursts of 1,000 jobs', ['kind', 'until the last outcome is stored (ms)'], rows);
 };

@@ -46,8 +46,13 @@ function takeTurns({ locks, report }, { callers, names }: Load): void {
   for (let caller = 0; caller < callers; caller++) void call();
 }
 
-export function ourRate(connect: string, load: Load, warmUpMs = WARM_UP_MS): Promise<number> {
-  return withGroup(connect, { probeMs: 0 }, async (group) => {
+export function ourRate(
+  connect: string,
+  load: Load,
+  warmUpMs = WARM_UP_MS,
+  config = {},
+): Promise<number> {
+  return withGroup(connect, { probeMs: 0, ...config }, async (group) => {
     for (const replica of await group.addMany(load.processes)) replica.post(takeTurns, load);
     return rateOf(() => group.all('turns').length, warmUpMs);
   });

@@ -17,6 +17,8 @@ export interface StoredBurst {
   readonly warmUps?: number;
   readonly isVaried?: boolean;
   readonly dataBytes?: number;
+  /** Over how many handlers the schedules are divided. */
+  readonly handlers?: number;
   /** What each run throws, and has thrown before. */
   readonly error?: string;
   /** Further fields of the handler, and of the replica, in `test/fixtures/replica.ts`. */
@@ -25,29 +27,38 @@ export interface StoredBurst {
 }
 
 export interface StoredTiming {
+  /** From each tick until its last outcome is stored. */
   readonly lateMs: number[];
   readonly peakMb: number;
   /** The longest, during the ticks that are timed. */
   readonly loopDelayMs: number;
 }
 
-export function configFor({ count, error, handler, config }: Partial<StoredBurst>): object {
-  const own = { name: 'report', timed: count, error, options: { concurrency: 200 }, ...handler };
-  return { ...QUIET, handlers: [own], options: { id: REPLICA_ID }, ...config };
+function handlerNames({ handlers = 1 }: Partial<StoredBurst>): string[] {
+  return Array.from({ length: handlers }, (_, index) => (index ? `report${index}` : 'report'));
+}
+
+export function configFor(burst: Partial<StoredBurst>): object {
+  const { count, error, handler, config } = burst;
+  const own = { timed: count, error, options: { concurrency: 200 }, ...handler };
+  const handlers = handlerNames(burst).map((name) => ({ name, ...own }));
+  return { ...QUIET, handlers, options: { id: REPLICA_ID }, ...config };
 }
 
 /** The first tick comes after the replica has had time to boot, and to read them. */
-function seedFor(group: Group, burst: StoredBurst): Promise<void> {
-  const { count, periodS, isVaried, dataBytes, error } = burst;
+async function seedFor(group: Group, burst: StoredBurst): Promise<void> {
+  const { count, periodS, isVaried, dataBytes, error, handlers = 1 } = burst;
   const cron = `*/${periodS} * * * * *`;
-  return seedSchedules(group, {
-    handler: 'report',
-    count,
-    fromMs: Date.now() + 2000 + count / (isVaried || dataBytes ? 3 : 12),
-    scheduleOf: (index) => (isVaried ? variantOf(cron, index) : { time: cron, zone: 'UTC' }),
-    dataBytes,
-    error,
-  });
+  const fromMs = Date.now() + 2000 + count / (isVaried || dataBytes ? 3 : 12);
+  for (const handler of handlerNames(burst))
+    await seedSchedules(group, {
+      handler,
+      count: count / handlers,
+      fromMs,
+      scheduleOf: (index) => (isVaried ? variantOf(cron, index) : { time: cron, zone: 'UTC' }),
+      dataBytes,
+      error,
+    });
 }
 
 /** Deletes the group afterwards, so that the server's heap does not fill with them. */
@@ -59,7 +70,7 @@ export function withLargeGroup<T>(
   return withGroup(connect, config, async (group) => {
     const result = await measure(group);
     for (const replica of group.replicas) replica.signalHost('SIGKILL');
-    await group.inspector().deleteSchedules(group.root);
+    await group.inspector({ tls: group.defaults.options?.tls }).deleteSchedules(group.root);
     return result;
   });
 }
@@ -72,16 +83,16 @@ export function timeStored(
   const { ticks, periodS, warmUps = 2 } = burst;
   return withLargeGroup(connect, configFor(burst), async (group) => {
     await seedFor(group, burst);
-    const replica = await group.add();
+    const replica = await group.add({ timesOutcomes: true });
     const timeoutMs = (ticks + warmUps + 3) * periodS * 1000 + 60_000;
-    await until(() => replica.all('tick').length >= warmUps, { timeoutMs });
+    await until(() => replica.all('stored').length >= warmUps, { timeoutMs });
     await replica.run((scope) =>
       (scope.delay = scope.load('node:perf_hooks').monitorEventLoopDelay()).enable(),
     );
-    await until(() => replica.all('tick').length >= warmUps + ticks, { timeoutMs });
+    await until(() => replica.all('stored').length >= warmUps + ticks, { timeoutMs });
     const timing = {
       lateMs: replica
-        .all('tick')
+        .all('stored')
         .slice(warmUps)
         .map(({ lateMs }) => lateMs),
       peakMb: peakMb(replica.child.pid),

@@ -40,11 +40,14 @@ function soonMs(connect: string, trials: number): Promise<number> {
  * Idle requests a second, and the time from a kill until the standby has started each of 20 schedules
  * that tick every second. A takeover reads the records in no order, so one of them is among the last.
  */
-function besideFullGroup(server: ZooKeeperServer): Promise<[rate: number, takeoverMs: number[]]> {
+export function besideFullGroup(
+  server: ZooKeeperServer,
+  config = {},
+): Promise<[rate: number, takeoverMs: number[]]> {
   const [count, frequent] = [FULL - 20, 20];
   return withLargeGroup(
     server.connect,
-    { probeMs: 0, handlers: [{ name: 'report' }] },
+    { probeMs: 0, handlers: [{ name: 'report' }], ...config },
     async (group) => {
       const scheduleOf = (): object => ({ time: YEARLY, zone: 'UTC' });
       await seedSchedules(group, { handler: 'report', count, fromMs: Date.now(), scheduleOf });
@@ -108,20 +111,16 @@ export const run: Suite = async ({ server, trials }) => {
   const peer = await timeBullMq({ ...tenth, copies: FULL / 10 }, 200);
   const declared = await timeBurst(connect, { ...tenth, copies: FULL / 10 });
   compare(
-    'the last of 10,000 stored schedules starts (ms)',
+    '10,000 stored schedules, until the last outcome is stored (ms)',
     median(stored.lateMs),
     median(peer.lateMs),
   );
-  compare('the last of 10,000 declared jobs (ms)', median(declared.lateMs), median(peer.lateMs));
+  compare('10,000 declared jobs (ms)', median(declared.lateMs), median(peer.lateMs));
 
   const whole = { periodS: 30, ticks: Math.ceil(trials / 5), warmUps: 0 };
   const full = await timeStored(connect, { ...whole, count: FULL });
   const fullPeer = await timeBullMq({ ...whole, warmUps: 1, copies: FULL }, 200);
-  compare(
-    'the last of 100,000 stored schedules (ms)',
-    median(full.lateMs),
-    median(fullPeer.lateMs),
-  );
+  compare('100,000 stored schedules (ms)', median(full.lateMs), median(fullPeer.lateMs));
   const storingMs = await withLargeGroup(connect, configFor({}), async (group) =>
     (await group.addMany(1))[0]!.run(storeAll, { count: FULL, cron: YEARLY }),
   );

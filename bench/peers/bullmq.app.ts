@@ -18,8 +18,10 @@ async function main(): Promise<void> {
     ),
   );
   process.send!({ storingMs: performance.now() - startMs });
-  const handle = async ({ opts: { prevMillis } }): Promise<void> => tally(prevMillis);
-  await new Worker(name, handle as any, { connection, concurrency }).waitUntilReady();
+  const worker = new Worker(name, async () => {}, { connection, concurrency });
+  // It says so once Redis has the outcome.
+  worker.on('completed', ({ opts }) => tally(opts.prevMillis));
+  await worker.waitUntilReady();
 }
 
 process.on('disconnect', () => process.exit());
