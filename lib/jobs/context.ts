@@ -5,7 +5,6 @@ import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
 import type { JobEvent, JobRun } from './job.types';
 import type { Overruns } from './run/overruns';
-import type { Agenda } from './time/agenda';
 import type { JobClock, JobTime } from './time/job-time';
 
 export interface HeldClaim {
@@ -38,12 +37,11 @@ export interface JobContext extends MemberContext {
   readonly runClient: ZkClient;
   readonly hostTime: JobTime;
   readonly time: JobClock;
-  readonly agenda: Agenda;
   readonly interceptors: RunInterceptor[];
   readonly overruns: Overruns;
   /** Every attempt on this replica, also of a job that has been removed here. */
   readonly liveRuns: Roster<RunHandle>;
-  /** A loop on the agenda, whose steps wait for their turn in that lane. */
+  /** A loop whose steps wait for their turn in that lane. */
   loopOf(step: () => Promise<NextStep>, laneOf?: () => Lane): SerialLoop;
   emit(event: JobEvent): void;
   /** A record has been added to the group. */

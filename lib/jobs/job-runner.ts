@@ -17,7 +17,6 @@ import { logEvent } from './run/job-log';
 import { Overruns } from './run/overruns';
 import type { JobRecord } from './state/record';
 import { Scheduler } from './stored/scheduler';
-import { Agenda } from './time/agenda';
 import { type JobClock, JobTime } from './time/job-time';
 
 /** The jobs of one replica. A change wakes only the jobs that it concerns. */
@@ -37,7 +36,6 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     super();
     const { link, records, leadership, view, clock, layout, log, onError } = member;
     const { client, runClient, pacer } = records;
-    const agenda = new Agenda(clock);
     const hostTime = new JobTime(clock);
     this.time = jobClock ?? hostTime;
     this.context = {
@@ -47,12 +45,11 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
       isWorking: () => member.isWorking() && !records.isCutOff,
       hostTime,
       time: this.time,
-      overruns: new Overruns(agenda, log),
-      agenda,
+      overruns: new Overruns(clock, log),
       interceptors: this.interceptors,
       liveRuns: new Roster(),
       loopOf: (step, laneOf) =>
-        new SerialLoop(agenda, step, onError, (begin) => pacer.enqueue(laneOf?.() ?? 'due', begin)),
+        new SerialLoop(clock, step, onError, (begin) => pacer.enqueue(laneOf?.() ?? 'due', begin)),
       recordAdded: () => this.emit('record added'),
       emit: (event) => {
         logEvent(log, event);

@@ -10,12 +10,19 @@ import type { Batcher } from '../zookeeper/batcher';
 /** What is due goes before what people ask for. */
 export type Lane = 'due' | 'background';
 
-const SLICE = 200;
+/**
+ * These two keep few steps under way. Each holds some kilobytes, which the garbage collector has to
+ * copy, so four times as many make a burst a tenth slower.
+ */
+const SLICE = 50;
+const MAX_PENDING_WRITES = 250;
 /**
  * No step begins while this many calls wait for an answer. An outcome is such a call, and needs no
  * turn here, so this and one slice bound the outcomes of short runs that a crash can lose.
  */
 const MAX_PENDING = 800;
+/** Background work begins only while this few calls wait, so that little is ahead of what falls due next. */
+const QUIET_CALLS = 400;
 const BURST_CALLS = 48;
 /** Background work that has waited this long takes turns with what is due. */
 const PATIENCE_MS = 2000;
@@ -93,12 +100,11 @@ export class Pacer {
   private nextQueue(nowMs: number): Denque<Waiter> | undefined {
     const { due, background } = this.queues;
     const { reads, writes, single } = this.calls.pending;
-    // Little is sent ahead of what may fall due next.
-    const isQuiet = reads + writes + single <= 2 * SLICE;
+    const isQuiet = reads + writes + single <= QUIET_CALLS;
     const waitedMs = nowMs - (background.peekFront()?.sinceMs ?? Infinity);
     if (waitedMs > PATIENCE_MS && isQuiet && this.begun++ % 2 === 0) return background;
     if (due.length === 0) return isQuiet && !this.isBurst ? background : undefined;
     this.isBurst = true;
-    return reads + writes < MAX_PENDING ? due : undefined;
+    return writes < MAX_PENDING_WRITES && reads + writes < MAX_PENDING ? due : undefined;
   }
 }

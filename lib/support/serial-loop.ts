@@ -17,7 +17,7 @@ export class SerialLoop {
   private onStep: ((step: Promise<NextStep> | undefined) => void)[] | undefined;
 
   constructor(
-    private readonly clock: Pick<Clock, 'after'>,
+    private readonly clock: Clock,
     private readonly step: () => Promise<NextStep>,
     private readonly onError: (error: unknown) => void,
     /** Says when a step that is due may begin. */

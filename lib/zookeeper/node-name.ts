@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 
 const PLAIN = /^\w[\w.-]{0,63}$/;
 
 export function shortHash(text: string, length: number): string {
   // As UTF-8, all lone surrogates would hash alike.
-  return createHash('sha256').update(text, 'utf16le').digest('base64url').slice(0, length);
+  return hash('sha256', Buffer.from(text, 'utf16le'), 'base64url').slice(0, length);
 }
 
 /**

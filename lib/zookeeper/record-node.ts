@@ -37,6 +37,8 @@ export function readingOf<T>(format: Format<T>, { data, stat }: Znode): Reading<
  * stale one costs no more than a refused write.
  */
 export class RecordNode<T extends object> {
+  /** The last record that was stored from here. It outlasts `forget`. */
+  written: T | undefined;
   private last: Reading<T> | undefined;
   private stale = true;
   private cancelWatch: Cancel | undefined;
@@ -131,69 +133,72 @@ export class RecordNode<T extends object> {
   }
 
   protected textOf(record: T): string {
-    return encode('write' in this.format ? this.format.write(record) : record);
+    return 'write' in this.format ? this.format.write(record) : encode(record);
   }
 
-  protected async writeText(
+  protected writeText(
     base: Reading<T>,
     record: T,
     text: string,
     signal: AbortSignal,
     along?: Along,
   ): Promise<Reading<T> | undefined> {
-    const { client, path } = this;
-    try {
-      const stat = await this.replace(base.stat, text, signal, along);
-      if (stat) return (this.last = new ZnodeReading('record', record, stat) as Reading<T>);
-      this.forget();
-      return undefined;
-    } catch (error) {
-      this.forget();
-      const freedBytes = base.stat.dataBytes - Buffer.byteLength(text);
-      if (hasCode(error, 'quota') && freedBytes > 0) {
-        // Over its quota of bytes, a server refuses each change of length, also to a shorter one.
-        return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, along);
-      }
-      if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
-      const current = await client.persist(async () => {
-        // The write may still be on its way. Using up its version shuts it out.
-        if (error.code === 'disconnected') {
-          const old = base.record ? this.textOf(base.record) : (base.text ?? '');
-          await this.replace(base.stat, old, signal).catch(ignoring('bad-version', 'no-node'));
+    return this.replace(base.stat, text, along).then(
+      (result) => {
+        const stat = Array.isArray(result) ? (result[0] as Stat) : result;
+        if (!follows(stat, base.stat)) return this.erase(stat, signal);
+        this.written = record;
+        return (this.last = new ZnodeReading('record', record, stat) as Reading<T>);
+      },
+      (error: unknown) => {
+        this.forget();
+        const freedBytes = base.stat.dataBytes - Buffer.byteLength(text);
+        if (hasCode(error, 'quota') && freedBytes > 0) {
+          // Over its quota of bytes, a server refuses each change of length, also to a shorter one.
+          return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, along);
         }
-        await client.sync(path);
-        return this.find();
-      }, signal);
-      if (!current?.record || this.textOf(current.record) !== text.trimEnd()) return undefined;
-      return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
-    }
+        if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
+        return this.findWritten(base, text, error.code === 'disconnected', signal);
+      },
+    );
   }
 
-  /**
-   * A write can hit what it was not meant for: versions start again in a recreated node, and one
-   * version in 2^32 matches all. It is then erased.
-   */
-  private async replace(
-    base: Stat,
-    data: string,
+  /** After a write that has failed: the reading, if the node has that text all the same. */
+  private async findWritten(
+    base: Reading<T>,
+    text: string,
+    mayBeOnItsWay: boolean,
     signal: AbortSignal,
-    along?: Along,
-  ): Promise<Stat | undefined> {
+  ): Promise<Reading<T> | undefined> {
+    const { client, path } = this;
+    const current = await client.persist(async () => {
+      if (mayBeOnItsWay) {
+        // Using up its version shuts the write out.
+        const old = base.record ? this.textOf(base.record) : (base.text ?? '');
+        const { version } = base.stat;
+        const stat = await client.set(path, old, version).catch(ignoring('bad-version', 'no-node'));
+        if (stat && !follows(stat, base.stat)) await this.erase(stat, signal);
+      }
+      await client.sync(path);
+      return this.find();
+    }, signal);
+    if (!current?.record || this.textOf(current.record) !== text.trimEnd()) return undefined;
+    if (current.stat.czxid !== base.stat.czxid) return this.erase(current.stat, signal);
+    this.written = current.record;
+    return current;
+  }
+
+  /** With `along`, it gives the result of each write. */
+  private replace(base: Stat, data: string, along?: Along): Promise<Stat | unknown[]> {
     const { client, path } = this;
     const { version } = base;
-    const { guard, edited, writes = [] } = along ?? {};
-    const stat = along
-      ? ((
-          await client.commit({
-            writes: [{ op: 'set', path, data, version }, ...writes],
-            guard,
-            edited,
-          })
-        )[0] as Stat)
-      : await client.set(path, data, version);
-    const isNext =
-      stat.czxid === base.czxid && (base.version !== ANY_VERSION || stat.version === 0);
-    return isNext ? stat : this.erase(stat, signal);
+    if (!along) return client.set(path, data, version);
+    const { guard, edited, writes = [] } = along;
+    return client.commit({
+      writes: [{ op: 'set', path, data, version }, ...writes],
+      guard,
+      edited,
+    });
   }
 
   private async erase({ version }: Stat, signal: AbortSignal): Promise<undefined> {
@@ -202,4 +207,12 @@ export class RecordNode<T extends object> {
     await this.client.persist(erase, signal).catch(ignoring('bad-version', 'no-node'));
     return undefined;
   }
+}
+
+/**
+ * A write can hit what it was not meant for: versions start again in a recreated node, and one
+ * version in 2^32 matches all. Such a write has to be erased.
+ */
+function follows(stat: Stat, base: Stat): boolean {
+  return stat.czxid === base.czxid && (base.version !== ANY_VERSION || stat.version === 0);
 }

@@ -17,7 +17,8 @@ export type Content<T> =
 export interface Codec<T> {
   /** Undefined if the JSON is no such record. */
   read(json: unknown): T | undefined;
-  write(record: T): object;
+  /** Gives the znode's text. */
+  readonly write: (record: T) => string;
 }
 
 export type Format<T> = v.GenericSchema<unknown, T> | Codec<T>;

@@ -68,6 +68,41 @@ describe('a tick that waits for a slot', () => {
     expect(new Set(names()).size).toBe(201);
   });
 
+  test.for(['returns', 'throws'])(
+    'starts only once the outcome of the run before it, which %s, is stored',
+    async (ending, { virtual }) => {
+      const claimsAtStart: number[] = [];
+      const folder = '/zk-leader/sim/schedules';
+      const hasClaim = (name) =>
+        virtual.ensemble.read('get', `${folder}/${name}`).data.includes('"claim"');
+      const run = ({ job }) => {
+        claimsAtStart.push(virtual.ensemble.read('children', folder).filter(hasClaim).length);
+        // A stack of its own has to be stored first, so the next claim gets ahead of this outcome.
+        if (ending === 'throws') throw new Error('It has failed.', { cause: new Error(job) });
+      };
+      const config = { handlers: { report: { concurrency: 1, run } } };
+      const app = await virtual.add(config);
+      const at = new Date(virtual.nowMs + MINUTE_MS);
+      for (const index of range(10)) await store(app, `r${index}`, { at });
+      app.member.appRoute.slow = { untilMs: Infinity, requestMs: 20, replyMs: 20 };
+      await virtual.until(() => claimsAtStart.length === 10, 2 * MINUTE_MS);
+      expect(claimsAtStart).toEqual(range(10).map(() => 1));
+    },
+  );
+
+  test('takes one round trip, since its claim goes with the outcome before it', async ({
+    virtual,
+  }) => {
+    const startsMs: number[] = [];
+    const run = () => void startsMs.push(virtual.nowMs);
+    const app = await virtual.add({ handlers: { report: { concurrency: 1, run } } });
+    const at = new Date(virtual.nowMs + MINUTE_MS);
+    for (const index of range(11)) await store(app, `r${index}`, { at });
+    app.member.appRoute.slow = { untilMs: Infinity, requestMs: 50, replyMs: 50 };
+    await virtual.until(() => startsMs.length === 11, 2 * MINUTE_MS);
+    expect(Math.round((startsMs[10] - startsMs[0]) / 10 / 100)).toBe(1);
+  });
+
   test('is neither claimed nor missed meanwhile', async ({ virtual }) => {
     const { runs, config } = reports(2000, { concurrency: 2 });
     const app = await virtual.add(config);

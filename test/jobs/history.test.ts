@@ -1,7 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Placement } from '#lib/group/placement';
-import { historyOf, packHistory } from '#lib/jobs/state/packed-history';
+import {
+  fromStoredPast,
+  HISTORY_LENGTH,
+  historyOf,
+  packHistory,
+  pastText,
+} from '#lib/jobs/state/packed-history';
 
 const time = fc.integer({ min: 0, max: 2 ** 42 });
 const entry = fc.record(
@@ -27,6 +33,41 @@ test('a packed history gives every entry back, unknown fields too', () => {
     }),
     { seed: 1, numRuns: 300 },
   );
+});
+
+/** Mostly like the one before, as the runs of a job are. */
+const usualEntry = fc.record({
+  tick: time,
+  startedAt: fc.option(time, { nil: undefined, freq: 12 }),
+  outcome: fc.oneof(
+    { arbitrary: fc.constant('succeeded'), weight: 25 },
+    fc.constantFrom('failed', 'missed'),
+  ),
+  replica: fc.oneof({ arbitrary: fc.constant('a'), weight: 15 }, fc.constantFrom('b', 'failed')),
+  error: fc.oneof({ arbitrary: fc.constant(undefined), weight: 15 }, fc.constantFrom('a', '"],["')),
+});
+
+test('a history that grows by one entry at a time keeps the right ones, and no text beyond theirs', () => {
+  fc.assert(
+    fc.property(fc.array(usualEntry, { minLength: 60, maxLength: 100 }), (added: any[]) => {
+      let [packed, expected] = [packHistory([]), [] as any[]];
+      for (const newest of added) {
+        const { history, past } = packHistory([newest, ...packed.history], packed.past);
+        packed = { history, past: past && fromStoredPast(JSON.parse(pastText(past))) };
+        expected = [newest, ...expected].filter(
+          ({ outcome }, index, all) =>
+            index < HISTORY_LENGTH || all.findIndex((each) => each.outcome === outcome) === index,
+        );
+        expect(historyOf(packed)).toEqual(expected);
+        expect(past?.texts.toSorted()).toEqual(packHistory(expected).past?.texts.toSorted());
+      }
+    }),
+    { seed: 1, numRuns: 60 },
+  );
+});
+
+test.for(['', '{}', '[5]', '[[1,0]]"', '[[1,0],[]]'])('stored rows of %j are left out', (rows) => {
+  expect(fromStoredPast({ texts: ['failed'], rows })).toBeUndefined();
 });
 
 test.for(['', '{}', '[[1,7]]', '[5]'])('packed rows of %j leave the rest readable', (rows) => {

@@ -18,7 +18,7 @@ export interface HandlerResult extends Ending {
 
 /** Calls the handler before its first `await`, and never rejects. */
 export async function callHandler(
-  { clock, agenda, time, interceptors }: JobContext,
+  { clock, time, interceptors }: JobContext,
   { name, timeoutMs, placement, handler }: Declaration,
   claim: Claim,
   run: JobRun,
@@ -27,7 +27,7 @@ export async function callHandler(
   const startedAt = time.nowMs(name);
   const startedMonoMs = clock.monoMs();
   const timeOut = (): void => claim.abort(`timed out after ${timeoutMs} ms`, 'TimeoutError');
-  const cancelTimeout = timeoutMs === undefined ? undefined : agenda.after(timeoutMs, timeOut);
+  const cancelTimeout = timeoutMs === undefined ? undefined : clock.after(timeoutMs, timeOut);
 
   const isForMaster = placement === 'master' && run.shard === undefined;
   const runClaim = {

@@ -13,14 +13,14 @@ import type { JobContext } from '../context';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { deadlineMs } from '../state/clock';
 import { RUNNER_DIED } from '../state/entry';
-import { next, restMsOf } from '../state/next';
+import { firstWorkMs, next, restMsOf } from '../state/next';
 import { type Attempt, isPlainTick, type JobRecord } from '../state/record';
 import { step } from '../state/step';
 import { dataFor } from '../store/data';
 import { LiveRun } from './live-run';
 import type { RunNode } from './run-node';
 import type { Runnable } from './runnable';
-import type { SlotTicket } from './slots';
+import type { Slots, SlotTicket } from './slots';
 import { splitTick } from './split-tick';
 
 /** What a pass ends in. With `ms`, the driver looks again by then. */
@@ -75,6 +75,12 @@ export class Driver {
     );
   }
 
+  /** Takes one of the slots, of which one must be free, and wakes the driver. */
+  wakeWith(slots: Slots): void {
+    this.ticket = slots.enter(this.loop.wake, 0);
+    this.loop.wake();
+  }
+
   /** A run under way finishes. */
   stop(): void {
     this.loop.stop();
@@ -83,17 +89,13 @@ export class Driver {
   }
 
   private async pass(): Promise<NextStep> {
-    let rest: Rest | undefined;
-    try {
-      const work = await this.source.load();
-      rest =
-        'for' in work
-          ? work
-          : await (work.record.run ? this.awaitRunner(work.job) : this.advance(work));
-    } finally {
-      // Unless the work still waits for it, a slot that was kept for this driver has to pass on.
-      if (rest?.for !== 'turn' && rest !== AGAIN) this.leaveSlot();
-    }
+    const work = await this.source.load();
+    const rest =
+      'for' in work
+        ? work
+        : await (work.record.run ? this.awaitRunner(work.job) : this.advance(work));
+    // The handler's other schedules must not wait behind what other replicas do.
+    if (rest.for === 'time' || rest.for === 'others') this.leaveSlot();
     this.source.rested?.(rest);
     if (rest.for === 'nothing') return 0;
     return 'ms' in rest && rest.ms !== undefined ? Math.min(rest.ms, MAX_REST_MS) : undefined;
@@ -118,33 +120,42 @@ export class Driver {
       const { session } = link.view;
       if (session === undefined) return AGAIN;
       if (claims.ofMember.mayBegin(this.loop.wake)) {
-        return this.start({ ...work, record }, todo.start, session);
+        await this.start(work, record, todo.start, session);
+        return job.shards === undefined ? this.restAfterRun(work) : AGAIN;
       }
-      this.leaveSlot();
     }
     if (record !== reading.record && !(await node.commit(reading, record))) return AGAIN;
     if ('start' in todo) return { for: 'turn' };
     return { for: 'time', ms: Math.max(todo.wakeAtMs - time.nowMs(job.name), 0) };
   }
 
-  private async start(work: Work, attempt: Attempt, session: string): Promise<Rest> {
+  private start(work: Work, record: JobRecord, attempt: Attempt, session: string): Promise<void> {
     const { context, node, source } = this;
-    const { job, reading, record, parent } = work;
+    const { job, reading, parent } = work;
     if (job.shards !== undefined) {
-      await splitTick(context, node, job, reading, record, attempt, session);
-      return AGAIN;
+      return splitTick(context, node, job, reading, record, attempt, session);
     }
     const isInTime = (): boolean =>
       !isPlainTick(attempt) ||
       context.time.nowMs(job.name) - attempt.tick <= deadlineMs(record, job, attempt.tick);
-    await new LiveRun(context, node, job, attempt, session).run(reading, record, {
+    return new LiveRun(context, node, job, attempt, session).run(reading, record, {
       data: parent
         ? dataFor(context, parent.path, parent.record.run!.attempt, parent.record.definition)
         : dataFor(context, node.path, attempt, record.definition),
       mayStart: () => source.isOwner() && isInTime(),
+      onReturn: () => this.leaveSlot(),
     });
-    // Not at once, so that a job with a backlog takes turns with the others of its handler.
-    return { for: 'time', ms: 0 };
+  }
+
+  /**
+   * Never `AGAIN`, so that a job with a backlog takes turns with the others of its handler. A shard has
+   * no ticks to wait for, and has to look at its split again.
+   */
+  private restAfterRun({ job, parent }: Work): Rest {
+    const record = this.node.known?.record;
+    const nowMs = this.context.time.nowMs(job.name);
+    const workAtMs = record && !parent ? firstWorkMs(record, nowMs) : nowMs;
+    return { for: 'time', ms: Math.max(workAtMs - nowMs, 0) };
   }
 
   /** Deals with a run that this driver has not started: waits for its runner, or records its death. */
@@ -187,7 +198,8 @@ export class Driver {
 
   /** If there is none, the driver is woken once one is kept for it. A split takes none; its shards do. */
   private takeSlot({ handlerState, shards }: Runnable, { dueAt }: Attempt): boolean {
-    const slots = shards === undefined ? handlerState?.slots : undefined;
+    if (shards !== undefined) return true;
+    const slots = handlerState?.claimSlots;
     // A stored schedule may have another handler by now.
     if (slots !== this.ticket?.slots) this.leaveSlot();
     this.ticket ??= slots?.enter(this.loop.wake, dueAt);

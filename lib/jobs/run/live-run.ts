@@ -35,6 +35,8 @@ export interface RunOptions {
   readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
+  /** Is called when the handler has ended, and its outcome is on its way. */
+  onReturn(): void;
 }
 
 export class LiveRun implements RunHandle {
@@ -56,7 +58,7 @@ export class LiveRun implements RunHandle {
     this.unlist = context.liveRuns.add(this);
   }
 
-  /** Resolves once the outcome is stored, so that the driver keeps its slot until then. */
+  /** Resolves once the outcome is stored. */
   async run(base: Reading<JobRecord>, record: JobRecord, options: RunOptions): Promise<void> {
     const { context, claim } = this;
     const sentAtMs = context.clock.monoMs();
@@ -65,18 +67,36 @@ export class LiveRun implements RunHandle {
       typeof options.data === 'function'
         ? options.data().catch((error: Error) => error)
         : options.data;
-    const stored = await this.writeClaim(base, record);
-    if (!stored) return;
+    let stored: Reading<JobRecord> | undefined;
+    try {
+      // The write may have landed, and an edit on top of it, while its reply was lost.
+      stored = (await this.writeClaim(base, record)) ?? (await this.node.current());
+    } finally {
+      if (stored?.record?.run?.id !== claim.id) this.end();
+    }
+    if (!stored || !context.claims.has(claim)) return;
+    this.followCancel(stored.record);
 
     const data = typeof fetching === 'object' ? await fetching : fetching;
-    const checking = this.isStillWanted(stored.record!, sentAtMs);
-    const isWanted = !(data instanceof DataErasedError) && (checking === true || (await checking));
-    if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) {
-      await this.edit({ type: 'hand back' });
-      return this.end();
+    // The outcome of the run before this one was sent ahead of the claim, so there is seldom a wait.
+    const ticket = await this.job.handlerState?.runSlots.take();
+    try {
+      const checking = this.isStillWanted(stored.record!, sentAtMs);
+      const isWanted =
+        !(data instanceof DataErasedError) && (checking === true || (await checking));
+      if (!isWanted || !claim.isHeld || claim.reason || !options.mayStart()) {
+        await this.edit({ type: 'hand back' });
+        return this.end();
+      }
+      const result = await this.call(stored, data);
+      if (!result) return;
+      const storing = this.storeOutcome(result);
+      options.onReturn();
+      await storing;
+      this.end();
+    } finally {
+      ticket?.slots.leave(ticket);
     }
-    const result = await this.call(stored, data);
-    if (result) await this.storeOutcome(result);
   }
 
   /** The record was edited from outside. */
@@ -96,8 +116,7 @@ export class LiveRun implements RunHandle {
     return true;
   }
 
-  /** Undefined if the claim is not in the record. */
-  private async writeClaim(
+  private writeClaim(
     base: Reading<JobRecord>,
     record: JobRecord,
   ): Promise<Reading<JobRecord> | undefined> {
@@ -112,16 +131,7 @@ export class LiveRun implements RunHandle {
     );
     // The app's own connection would go on working after the keeper's session has ended.
     const guard = `${context.layout.members}/${session}`;
-    let stored: Reading<JobRecord> | undefined;
-    try {
-      // The write may have landed, and an edit on top of it, while its reply was lost.
-      stored = (await node.commit(base, started, { guard })) ?? (await node.current());
-    } finally {
-      if (stored?.record?.run?.id !== id) this.end();
-    }
-    if (!context.claims.has(this.claim)) return undefined;
-    this.followCancel(stored!.record);
-    return stored;
+    return node.commit(base, started, { guard });
   }
 
   /** Whether the schedule has been neither removed nor held by its handler's pause. Nearly always that is known at once. */
@@ -216,16 +226,19 @@ export class LiveRun implements RunHandle {
     });
   }
 
-  private async storeOutcome(result: HandlerResult): Promise<void> {
-    const { context, job } = this;
+  private storeOutcome(result: HandlerResult): Promise<unknown> {
     const hasStack = result.outcome === 'failed' && 'thrown' in result;
-    const stack = hasStack
-      ? await context.stacks.keep(result.error ?? '', result.thrown)
-      : undefined;
+    return hasStack
+      ? this.storeWithStack(result)
+      : this.edit({ type: 'end', ending: result, policy: this.job });
+  }
+
+  private async storeWithStack(result: HandlerResult): Promise<void> {
+    const { stacks } = this.context;
+    const stack = await stacks.keep(result.error ?? '', result.thrown);
     const ending = stack ? { ...result, stack } : result;
-    const run = await this.edit({ type: 'end', ending, policy: job });
-    if (stack && run?.isOrphaned) await context.stacks.erase(stack);
-    this.end();
+    const run = await this.edit({ type: 'end', ending, policy: this.job });
+    if (stack && run?.isOrphaned) await stacks.erase(stack);
   }
 
   private end(): void {

@@ -1,9 +1,8 @@
-import type { Cancel } from '../../support/clock';
+import type { Cancel, Clock } from '../../support/clock';
 import type { Log } from '../../support/log';
 import { quoted } from '../../support/text';
 import type { Declaration } from '../job';
 import { MAX_JOBS } from '../limits';
-import type { Agenda } from '../time/agenda';
 import type { Schedule } from '../time/schedule';
 
 const FIRST_WARNING = 3;
@@ -14,7 +13,7 @@ export class Overruns {
   private readonly counts = new Map<string, { ticks: number; warnAt: number }>();
 
   constructor(
-    private readonly agenda: Agenda,
+    private readonly clock: Clock,
     private readonly log: Log,
   ) {}
 
@@ -29,7 +28,7 @@ export class Overruns {
     const awaitTickAfter = (afterMs: number): void => {
       const tick = schedule.next(afterMs);
       if (tick === Infinity) return;
-      cancel = this.agenda.after(tick - afterMs, () => {
+      cancel = this.clock.after(tick - afterMs, () => {
         hasOverrun = true;
         this.count(name, missed === 'all' ? 'delayed' : 'skipped');
         awaitTickAfter(tick);

@@ -9,7 +9,13 @@ export interface Runnable extends Declaration {
   /** For a stored schedule: what all schedules of its handler share on this replica. */
   readonly handlerState?: {
     readonly name: string;
-    readonly slots: Slots;
+    /** A run has one from just before its handler is called until its outcome is stored. */
+    readonly runSlots: Slots;
+    /**
+     * As many, but a run has one from before its claim until its handler returns. So the next claim is
+     * sent together with that outcome, and a backlog takes one round trip for each run, and not two.
+     */
+    readonly claimSlots: Slots;
     readonly pause: HandlerPause;
   };
 }

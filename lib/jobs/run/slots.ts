@@ -1,4 +1,4 @@
-/** A slot, or a place in line for one. */
+/** A slot, or a place in the queue for one. */
 export interface SlotTicket {
   readonly slots: Slots;
   readonly wake: () => void;
@@ -6,26 +6,45 @@ export interface SlotTicket {
   hasSlot: boolean;
 }
 
-/** Bounds the runs of one handler on this replica. Loops that find it full are woken, oldest first. */
+/** A semaphore. Those who find it full are woken in the order in which their work fell due. */
 export class Slots {
-  private readonly line: SlotTicket[] = [];
+  /** Is called when a slot has become free, and nobody waits for it. */
+  onFree: (() => void) | undefined;
+  private readonly waiting: SlotTicket[] = [];
 
-  constructor(private free: number) {}
+  constructor(private freeCount: number) {}
+
+  get hasFree(): boolean {
+    return this.freeCount > 0;
+  }
 
   /** If it has no slot, `wake` is called once one is being kept for it. */
   enter(wake: () => void, dueMs: number): SlotTicket {
-    const ticket = { slots: this, wake, dueMs, hasSlot: this.free > 0 };
-    if (ticket.hasSlot) this.free--;
-    else this.line.splice(this.line.findLastIndex((each) => each.dueMs <= dueMs) + 1, 0, ticket);
+    const { waiting } = this;
+    const ticket = { slots: this, wake, dueMs, hasSlot: this.hasFree };
+    if (ticket.hasSlot) this.freeCount--;
+    else waiting.splice(waiting.findLastIndex((each) => each.dueMs <= dueMs) + 1, 0, ticket);
     return ticket;
+  }
+
+  /** Resolves once the ticket has its slot. */
+  take(): Promise<SlotTicket> {
+    return new Promise((resolve) => {
+      const ticket: SlotTicket = this.enter(() => resolve(ticket), 0);
+      if (ticket.hasSlot) resolve(ticket);
+    });
   }
 
   /** Call once for each ticket. */
   leave(ticket: SlotTicket): void {
-    if (!ticket.hasSlot) return void this.line.splice(this.line.indexOf(ticket), 1);
-    const next = this.line.shift();
-    if (next) next.hasSlot = true;
-    else this.free++;
-    next?.wake();
+    if (!ticket.hasSlot) return void this.waiting.splice(this.waiting.indexOf(ticket), 1);
+    const next = this.waiting.shift();
+    if (next) {
+      next.hasSlot = true;
+      next.wake();
+    } else {
+      this.freeCount++;
+      this.onFree?.();
+    }
   }
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { Memo } from '../../support/memo';
 import type { JobHistoryEntry, JobOutcome } from '../job.types';
 import type { Span } from './spans';
@@ -57,9 +57,7 @@ export function causeOf({ outcome, origin }: Entry): string {
 const causeIds = new Memo<string, string>(1000);
 
 export function causeIdOf(entry: Entry): string {
-  return causeIds.get(causeOf(entry), (cause) =>
-    createHash('sha256').update(cause).digest('hex').slice(0, 7),
-  );
+  return causeIds.get(causeOf(entry), (cause) => hash('sha256', cause).slice(0, 7));
 }
 
 /** With no field that is undefined. It is written out, since a list makes 200,000 of these. */

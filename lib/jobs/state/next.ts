@@ -28,7 +28,7 @@ export function next(
     (record.pausedAt !== undefined ||
       isHandlerPaused ||
       (attempt.number === 1 && restsUntilMs > waitedUntilMs));
-  const [first] = waitingAttemptsOf(record, nowMs).filter((attempt) => !isHeld(attempt));
+  const first = waitingAttemptsOf(record, nowMs).find((attempt) => !isHeld(attempt));
   const notBefore = first?.wait?.notBefore ?? -Infinity;
   if (first && notBefore <= waitedUntilMs) return { start: first };
 

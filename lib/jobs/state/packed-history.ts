@@ -8,7 +8,13 @@ import type { Span } from './spans';
 export interface JobHistory {
   /** Newest first. */
   readonly history: readonly Entry[];
-  readonly past: { readonly texts: readonly string[]; readonly rows: string } | undefined;
+  readonly past: Past | undefined;
+}
+
+/** `rows` is JSON. The first cell of a row is how long before the row above it its tick was. */
+export interface Past {
+  readonly texts: readonly string[];
+  readonly rows: string;
 }
 
 export const HISTORY_LENGTH = 20;
@@ -22,7 +28,7 @@ const COLUMNS = new Set([
   'error',
 ]);
 
-/** Of a row, as `packedRowOf` has them. */
+/** Of a row, as `rowOf` has them. */
 const OUTCOME = 1;
 const TEXT_COLUMNS = [OUTCOME, 3, 6, 7];
 
@@ -43,6 +49,20 @@ export function fromStoredEntry(stored: StoredEntry): Entry {
   return { ...rest, isOldTick: behind, madeGood: redone };
 }
 
+const CELL = String.raw`(?:-?\d+(?:\.\d+)?|null)`;
+const ROW = String.raw`\[${CELL}(?:,${CELL})+\]`;
+const ROWS = new RegExp(String.raw`^\[${ROW}(?:,${ROW})*\]$`);
+
+/** Undefined if something else wrote its rows. The rest of the record is still good. */
+export function fromStoredPast(stored: Past | undefined): Past | undefined {
+  return stored && ROWS.test(stored.rows) ? stored : undefined;
+}
+
+/** As JSON. Its rows need no escapes, and `JSON.stringify` would look at each of their characters. */
+export function pastText({ texts, rows }: Past): string {
+  return `{"texts":${JSON.stringify(texts)},"rows":"${rows}"}`;
+}
+
 /** Newest first. */
 export function historyOf({ history, past }: JobHistory): readonly Entry[] {
   if (!past) return history;
@@ -55,35 +75,69 @@ export function historyOf({ history, past }: JobHistory): readonly Entry[] {
 }
 
 /**
- * `entries` go before those in `past`, which are not unpacked. The newest entry of each outcome stays,
- * so that successes never push out the last failure.
+ * `entries` go before those in `past`. The newest entry of each outcome stays, so that successes never
+ * push out the last failure.
  */
-export function packHistory(entries: readonly Entry[], past?: JobHistory['past']): JobHistory {
-  const outcomes = new Set<string | undefined>();
-  let count = 0;
-  const isKept = (outcome: string | undefined): boolean => {
+export function packHistory(entries: readonly Entry[], past?: Past): JobHistory {
+  const shifted = past && shift(entries, past);
+  if (shifted) return { history: [entries[0]!], past: shifted };
+
+  const outcomes = new Set<string>();
+  const kept = historyOf({ history: entries, past }).filter(({ outcome }, index) => {
     const isNewest = !outcomes.has(outcome);
     outcomes.add(outcome);
-    return count++ < HISTORY_LENGTH || isNewest;
-  };
-  const kept = entries.filter(({ outcome }) => isKept(outcome));
+    return index < HISTORY_LENGTH || isNewest;
+  });
   const plainCount = Math.max(kept.findIndex(isRun), 0) + 1;
-  const texts = [...(past?.texts ?? [])];
-  const rows = kept.slice(plainCount).map((entry) => packedRowOf(entry, texts));
-  for (const row of rowsOf(past)) if (isKept(texts[row[OUTCOME]!])) rows.push(row);
+  const older = kept.slice(plainCount);
+  const texts: string[] = [];
+  const rows = older.map((entry, index) => rowOf(entry, older[index - 1]?.tick ?? 0, texts));
   return {
     history: kept.slice(0, plainCount),
-    past: rows.length > 0 ? pack(rows, texts) : undefined,
+    past: rows.length > 0 ? { texts, rows: JSON.stringify(rows) } : undefined,
   };
 }
 
-/** It adds to `texts`. */
-function packedRowOf(entry: Entry, texts: string[]): Row {
-  const indexOf = (text: string | undefined): number | null =>
-    text === undefined ? null : texts.push(text) - 1;
+/**
+ * The usual case, in which a run follows a run: one row is put in front, and the oldest is taken off.
+ * The rows between stay text, here and in `pastText`, which takes a tenth off the time of a short run.
+ *
+ * Undefined if the oldest row may be the last to use one of its texts. Also if a still older row, which
+ * was kept as the newest of its outcome, has the outcome of the new run.
+ */
+function shift(entries: readonly Entry[], past: Past): Past | undefined {
+  const [newest, former] = entries;
+  if (entries.length !== 2 || !isRun(newest!)) return undefined;
+  const texts = [...past.texts];
+  const added = rowOf(former!, 0, texts);
+  const rows = past.rows.slice(2, -2).split('],[');
+  const cellsOf = (row: string): Row => JSON.parse(`[${row}]`) as Row;
+  const withGap = (row: string, moreMs: number): string =>
+    `${Number.parseFloat(row) + moreMs}${row.slice(row.indexOf(','))}`;
+
+  const oldestAt = HISTORY_LENGTH - entries.length;
+  if (rows.length > oldestAt) {
+    const [neighbour, oldest, ...beyond] = rows.slice(oldestAt - 1).map(cellsOf);
+    const isStillUsed = (column: number): boolean =>
+      [neighbour![column], added[column], null].includes(oldest![column] ?? null);
+    const isReplaced = (row: Row): boolean => texts[row[OUTCOME]!] === newest!.outcome;
+    if (!TEXT_COLUMNS.every(isStillUsed) || beyond.some(isReplaced)) return undefined;
+    rows.splice(oldestAt, 1);
+    if (beyond.length > 0) rows[oldestAt] = withGap(rows[oldestAt]!, oldest![0]!);
+  }
+  rows[0] = withGap(rows[0]!, former!.tick);
+  return { texts, rows: `[${JSON.stringify(added)},[${rows.join('],[')}]]` };
+}
+
+/** It adds to `texts` those that are not there yet. */
+function rowOf(entry: Entry, laterTick: number, texts: string[]): Row {
+  const indexOf = (text: string | undefined): number | null => {
+    if (text === undefined) return null;
+    return texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;
+  };
   const { tick, outcome, attempt, replica, startedAt, durationMs, error } = entry;
   const row = [
-    tick,
+    laterTick - tick,
     indexOf(outcome),
     attempt ?? null,
     indexOf(replica),
@@ -96,40 +150,6 @@ function packedRowOf(entry: Entry, texts: string[]): Row {
   return row;
 }
 
-/** Each tick becomes its distance from the one before, and each text that is in use stands once. */
-function pack(rows: Row[], allTexts: string[]): JobHistory['past'] {
-  const texts: string[] = [];
-  const indexes: number[] = [];
-  const indexOf = (text: string): number =>
-    texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;
-  let laterTick = 0;
-  for (const row of rows) {
-    const tick = row[0]!;
-    row[0] = laterTick - tick;
-    laterTick = tick;
-    for (const column of TEXT_COLUMNS) {
-      const old = row[column];
-      if (typeof old === 'number') row[column] = indexes[old] ??= indexOf(allTexts[old] ?? '');
-    }
-  }
-  return { texts, rows: JSON.stringify(rows) };
-}
-
-/** With their ticks. None if something else wrote them, since the rest of the record is still good. */
-function rowsOf(past: JobHistory['past']): Row[] {
-  try {
-    const rows = past ? (JSON.parse(past.rows) as Row[]) : [];
-    let tick = 0;
-    for (const row of rows) {
-      row[0] = tick -= row[0]!;
-      if (!Number.isFinite(tick) || past!.texts[row[OUTCOME]!] === undefined) return [];
-    }
-    return Array.isArray(rows) ? rows : [];
-  } catch {
-    return [];
-  }
-}
-
 function otherFieldsOf(entry: Entry): string | undefined {
   let others: object | undefined;
   for (const field in entry) {
@@ -139,18 +159,20 @@ function otherFieldsOf(entry: Entry): string | undefined {
   return others && JSON.stringify(others);
 }
 
-function unpack(past: NonNullable<JobHistory['past']>): Entry[] {
-  const { texts } = past;
+function unpack({ texts, rows }: Past): Entry[] {
   const textAt = (index?: number | null): string | undefined =>
     typeof index === 'number' ? texts[index] : undefined;
-  return rowsOf(past).map((row) => {
-    const [tick, outcome, attempt, replica, lateMs, durationMs, error, others] = row;
+  let tick = 0;
+  return (JSON.parse(rows) as Row[]).map((row) => {
+    const [gapMs, outcome, attempt, replica, lateMs, durationMs, error, others] = row;
+    tick -= gapMs!;
+    if (!Number.isFinite(tick) || textAt(outcome) === undefined) throw new TypeError('No row.');
     const entry: Entry = {
-      tick: tick!,
-      outcome: texts[outcome!] as Entry['outcome'],
+      tick,
+      outcome: textAt(outcome) as Entry['outcome'],
       attempt: attempt ?? undefined,
       replica: textAt(replica),
-      startedAt: typeof lateMs === 'number' ? tick! + lateMs : undefined,
+      startedAt: typeof lateMs === 'number' ? tick + lateMs : undefined,
       durationMs: durationMs ?? undefined,
       error: textAt(error),
     };

@@ -216,9 +216,8 @@ export function showInterruption(draft: Draft): void {
 /** Merging spans only ever covers more. With sound clocks there are two at most. */
 export function noteStarted(draft: Draft, tick: number, serverMs: number): void {
   const spans: Span[] = [];
-  for (const [from, to] of [...draft.started, [tick, tick] as Span].toSorted(
-    (a, b) => a[0] - b[0],
-  )) {
+  const place = draft.started.findLastIndex(([from]) => from <= tick) + 1;
+  for (const [from, to] of draft.started.toSpliced(place, 0, [tick, tick])) {
     const last = spans.at(-1);
     // The ticks between this one and a span ahead of it have yet to run.
     const isNear = last && from <= tick && (from <= serverMs || from - last[1] <= BROKEN_CLOCK_MS);

@@ -4,10 +4,10 @@
  * 0.3.0 reads what is written here.
  */
 import * as v from 'valibot';
-import { type Codec, decode, NEWEST_FORMAT, UNCHECKED } from '../../zookeeper/record';
+import { type Codec, decode, encode, NEWEST_FORMAT, UNCHECKED } from '../../zookeeper/record';
 import type { JobOutcome } from '../job.types';
 import { MAX_WAIT_MS } from '../limits';
-import { fromStoredEntry, toStoredEntry } from '../state/packed-history';
+import { fromStoredEntry, fromStoredPast, pastText, toStoredEntry } from '../state/packed-history';
 import { type Attempt, BLANK_SHARD, type JobRecord, NONE, type Run } from '../state/record';
 import type { Span } from '../state/spans';
 import { step } from '../state/step';
@@ -146,18 +146,18 @@ const TICK_ID = 'tick:';
 
 export const JOB_CODEC: Codec<JobRecord> = {
   read: (json) => (v.is(JobJson, json) ? jobFromJson(json) : undefined),
-  write: jobToJson,
+  write: (record) => textOf(jobToJson(record)),
 };
 
 export const SHARD_CODEC: Codec<JobRecord> = {
   read: (json) => (v.is(ShardJson, json) ? shardFromJson(json) : undefined),
-  write: shardToJson,
+  write: (record) => textOf(shardToJson(record)),
 };
 
 /** For a text that has been found sound before. */
 export const CHECKED_JOB_CODEC: Codec<JobRecord> = {
   read: (json) => jobFromJson(json as JobJson),
-  write: jobToJson,
+  write: JOB_CODEC.write,
 };
 
 /** Enough to choose a record by. Checking all of it takes several times as long. */
@@ -188,8 +188,7 @@ export function jobFromJson(stored: JobJson): JobRecord {
   } = stored;
   const requests = [...(stored.triggers ?? NONE), ...(stored.requests ?? NONE)].map(readRequest);
   const isPaused = stored.paused || resumedAt !== undefined;
-  const record: JobRecord = {
-    ...readShared(stored, JobJson.entries),
+  const record: JobRecord = Object.assign(readShared(stored, JobJson.entries), {
     name: stored.name,
     definition: { times, schedule: tryParse(times), placement, shards, handler, data, dataNode },
     isRemoved: stored.removed ?? false,
@@ -201,7 +200,7 @@ export function jobFromJson(stored: JobJson): JobRecord {
     interruptedOneOffs: stored.interruptedOneOffs ?? NONE,
     lastRecurrence: stored.recurredAt,
     owed: pending ? [readAttempt(pending), ...requests] : requests.length > 0 ? requests : NONE,
-  };
+  });
   if (stored.paused || resumedAt === undefined) return record;
   return { ...step(record, { type: 'resume' }, resumedAt), unreported: NONE };
 }
@@ -246,6 +245,13 @@ export function shardToJson(record: JobRecord): ShardJson {
   return { serial: record.splitSerial, ...writeShared(record, record.owed[0]) };
 }
 
+/** It changes `json`. */
+function textOf(json: JobJson | ShardJson): string {
+  const { past } = json;
+  json.past = undefined;
+  return past ? `${encode(json).slice(0, -1)},"past":${pastText(past)}}` : encode(json);
+}
+
 function readShared(stored: JobJson | ShardJson, knownFields: object): JobRecord {
   let unknownFields: object | undefined;
   for (const field in stored) {
@@ -259,7 +265,7 @@ function readShared(stored: JobJson | ShardJson, knownFields: object): JobRecord
     unfinished: stored.unfinished ?? NONE,
     forgotten: stored.forgotten,
     history: stored.history.map(fromStoredEntry),
-    past: stored.past,
+    past: fromStoredPast(stored.past),
     unknownFields,
   };
 }

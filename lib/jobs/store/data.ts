@@ -48,8 +48,11 @@ export async function readData(
   const { data, dataNode } = fields;
   if (dataNode === undefined) return data;
   const znode = await client.get(`${path}/${dataNode}`);
-  // Parsed here, so that a znode which something else wrote fails the run.
-  if (znode) return JSON.stringify(JSON.parse(znode.data));
+  if (znode) {
+    // It throws for a znode that something else wrote, which fails the run.
+    JSON.parse(znode.data);
+    return znode.data;
+  }
   const { record } = decode(JOB_CODEC, (await client.get(path))?.data);
   const run = whose === 'claim' ? record?.run : undefined;
   if (run?.isOrphaned || (whose === 'claim' && record?.isRemoved)) throw new DataErasedError();

@@ -55,11 +55,8 @@ export function defineSchedule(name: string, options: unknown): ScheduleRequest 
   const refuse = (field: string, problem: string): never => {
     throw new InvalidRequestError(field, `${subject}: ${problem}`);
   };
-  const { handler, cron, everyMs, at, timeZone, data, ...dates } = parseOptions(
-    subject,
-    FIELDS,
-    options,
-  );
+  const given = parseOptions(subject, FIELDS, options);
+  const { handler, cron, everyMs, at, timeZone, data } = given;
   if (handler === undefined) return refuse('handler', '"handler" is missing.');
   const times = Object.entries({ cron, everyMs: everyMs && new Interval(everyMs), at }).filter(
     ([, time]) => time,
@@ -75,10 +72,10 @@ export function defineSchedule(name: string, options: unknown): ScheduleRequest 
       '"everyMs" counts real time, and takes no "timeZone". For a local hour, use "cron".',
     );
   }
-  const [startAt, endAt] = [dates.startAt?.getTime(), dates.endAt?.getTime()];
+  const [startAt, endAt] = [given.startAt?.getTime(), given.endAt?.getTime()];
   if (at && (startAt ?? endAt) !== undefined) {
     refuse(
-      dates.startAt ? 'startAt' : 'endAt',
+      given.startAt ? 'startAt' : 'endAt',
       '"at" is a single tick, and takes no "startAt" or "endAt".',
     );
   }
@@ -88,7 +85,10 @@ export function defineSchedule(name: string, options: unknown): ScheduleRequest 
   return {
     name,
     handler,
-    schedule: Schedule.of({ ...schedule.source, startAt, endAt }),
+    schedule:
+      (startAt ?? endAt) === undefined
+        ? schedule
+        : Schedule.of({ ...schedule.source, startAt, endAt }),
     zoneIsPinned,
     data: data === undefined ? undefined : smallJson(`${subject}: "data"`, data),
   };

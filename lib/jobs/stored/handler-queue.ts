@@ -6,6 +6,7 @@
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
+import { Slots } from '../run/slots';
 import { firstWorkMs } from '../state/next';
 import type { JobRecord } from '../state/record';
 import type { CatalogEntry } from './catalog-entry';
@@ -18,9 +19,11 @@ const LOOKAHEAD_MS = 3000;
 export const MAX_READ_AHEAD = 10_000;
 const READ_AHEAD_PER_SLOT = 50;
 const MOVED_IN_A_STEP = 200;
+const OPENED_IN_A_STEP = 50;
 
 export interface QueueActions {
-  open(entry: CatalogEntry): void;
+  /** Its driver is to take one of the slots. */
+  open(entry: CatalogEntry, slots: Slots): void;
   read(entries: CatalogEntry[]): void;
 }
 
@@ -30,8 +33,7 @@ export class HandlerQueue {
   /** Their records have been read, or are being read. */
   private readonly soon: Timetable<CatalogEntry>;
   private readonly triggered: Timetable<CatalogEntry>;
-  /** Those that it has opened, and that have yet to run. */
-  private readonly opened = new Set<CatalogEntry>();
+  private readonly slots: Slots;
 
   constructor(
     private readonly context: JobContext,
@@ -44,6 +46,12 @@ export class HandlerQueue {
     this.later = new Timetable(this.loop.wake);
     this.soon = new Timetable(this.loop.wake);
     this.triggered = new Timetable(this.loop.wake);
+    const { concurrency, shards, handlerState } = handler;
+    // A split takes none of the handler's slots. Its shards do, on all replicas.
+    this.slots = shards
+      ? new Slots(concurrency + Math.ceil((READ_AHEAD_PER_SLOT * concurrency) / shards))
+      : handlerState.claimSlots;
+    this.slots.onFree = this.loop.wake;
   }
 
   has({ table }: CatalogEntry): boolean {
@@ -65,11 +73,6 @@ export class HandlerQueue {
     const isSoon = atMs <= nowMs + LOOKAHEAD_MS && this.readRoom > 0;
     (hasTrigger ? this.triggered : isSoon ? this.soon : this.later).put(entry, atMs);
     if (isSoon) entry.held = reading;
-  }
-
-  /** The schedule needs no slot any more, or waits for another replica. */
-  release(entry: CatalogEntry): void {
-    if (this.opened.delete(entry) && this.firstMs < Infinity) this.loop.wake();
   }
 
   /** A pause lets a trigger go ahead of a retry that it has waited behind. */
@@ -96,38 +99,27 @@ export class HandlerQueue {
   /** During a backlog it reads only a little ahead, since records that are held long are costly to collect. */
   private get readRoom(): number {
     const { concurrency } = this.handler;
+    const isBehind = this.firstMs <= this.context.hostTime.nowMs();
     const needed = 2 * concurrency + MOVED_IN_A_STEP / 2;
     const ahead = Math.min(READ_AHEAD_PER_SLOT * concurrency, MAX_READ_AHEAD / this.peers.size);
-    return (
-      Math.min(Math.max(this.openRoom > 0 ? ahead : 0, needed), MAX_READ_AHEAD) - this.soon.size
-    );
-  }
-
-  private get openRoom(): number {
-    const { concurrency, shards } = this.handler;
-    // A split takes no slot here. Its shards do, on all replicas.
-    const splits =
-      shards === undefined ? 0 : Math.ceil((READ_AHEAD_PER_SLOT * concurrency) / shards);
-    return concurrency + splits - this.opened.size;
+    return Math.min(Math.max(isBehind ? 0 : ahead, needed), MAX_READ_AHEAD) - this.soon.size;
   }
 
   private step(): NextStep {
-    const { soon, later, actions } = this;
+    const { soon, later, slots, actions } = this;
     const nowMs = this.context.hostTime.nowMs();
     for (
-      let room = Math.min(this.openRoom, MOVED_IN_A_STEP);
-      room > 0 && this.firstMs <= nowMs;
-      room--
+      let count = 0;
+      count < OPENED_IN_A_STEP && slots.hasFree && this.firstMs <= nowMs;
+      count++
     ) {
-      const entry = this.front.first!;
-      this.opened.add(entry);
-      actions.open(entry);
+      actions.open(this.front.first!, slots);
     }
     const unread = later.take(nowMs + LOOKAHEAD_MS, Math.min(this.readRoom, MOVED_IN_A_STEP));
     for (const entry of unread) soon.put(entry, entry.atMs);
     if (unread.length > 0) actions.read(unread);
 
-    const openInMs = this.openRoom > 0 ? this.firstMs - nowMs : Infinity;
+    const openInMs = slots.hasFree ? this.firstMs - nowMs : Infinity;
     const readInMs = this.readRoom >= 1 ? later.firstMs - LOOKAHEAD_MS - nowMs : Infinity;
     const nextMs = Math.max(Math.min(openInMs, readInMs), 0);
     return nextMs < Infinity ? nextMs : undefined;

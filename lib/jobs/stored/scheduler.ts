@@ -9,6 +9,7 @@
 import { EventEmitter } from 'node:events';
 import type { CommandFollower } from '../../group/commands';
 import { shardsKeyOf } from '../../group/placement';
+import { Roster } from '../../support/roster';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
 import { complaintAbout } from '../../zookeeper/record';
@@ -41,7 +42,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
   readonly expiring = new Timetable<CatalogEntry>(() => this.emit('expiring'));
   /** By the name of the handler. */
   private readonly queues = new Map<string | undefined, HandlerQueue>();
-  private readonly opened = new Set<StoredJob>();
+  private readonly opened = new Roster<StoredJob>();
   /** On the master: the next tick of each schedule that another replica owns. */
   private readonly foreign: Timetable<CatalogEntry>;
   private readonly probing: SerialLoop;
@@ -85,9 +86,10 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
       queue.followPause();
       for (const job of this.opened) job.wake();
     });
-    const handler = { ...declared, handlerState: { name, slots: new Slots(concurrency), pause } };
+    const [runSlots, claimSlots] = [new Slots(concurrency), new Slots(concurrency)];
+    const handler = { ...declared, handlerState: { name, runSlots, claimSlots, pause } };
     const queue: HandlerQueue = new HandlerQueue(context, handler, queues, {
-      open: (entry) => this.open(entry, queue),
+      open: (entry, slots) => this.open(entry).driver.wakeWith(slots),
       read: (entries) => catalog.reread(entries.map(({ segment }) => segment)),
     });
     queues.set(name, queue);
@@ -151,17 +153,16 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     return entry.job ?? this.open(entry);
   }
 
-  private open(entry: CatalogEntry, queue?: HandlerQueue): StoredJob {
+  private open(entry: CatalogEntry): StoredJob {
     const job: StoredJob = new StoredJob(this.context, entry.segment, this.handlerOf, (rest) => {
-      const isOver = rest.for === 'time' && !job.driver.loop.isWoken;
-      // The queue must not stand still behind what other replicas do, nor behind one schedule's backlog.
-      if (rest.for === 'time' || rest.for === 'others') queue?.release(entry);
-      if (isOver) this.close(entry, job, rest.ms);
+      if (rest.for !== 'time' || job.driver.loop.isWoken) return;
+      unlist();
+      this.close(entry, job, rest.ms);
     });
     job.node.assume(entry.reading);
     entry.unfile();
     entry.job = job;
-    this.opened.add(job);
+    const unlist = this.opened.add(job);
     job.wake();
     return job;
   }
@@ -171,7 +172,6 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     const { known } = job.node;
     job.stop();
     job.node.forget();
-    this.opened.delete(job);
     entry.job = undefined;
     if (!catalog.isOpen) catalog.drop(entry);
     else if (known) {
