@@ -35,7 +35,7 @@ export interface RunOptions {
   readonly data: string | undefined | (() => Promise<string | undefined>);
   /** Asked right before the handler is called. If not, the claim is handed back. */
   mayStart(): boolean;
-  /** Is called when the handler has ended, and its outcome is on its way. */
+  /** Is called when the handler has ended, before its outcome is stored. */
   onReturn(): void;
 }
 
@@ -78,7 +78,7 @@ export class LiveRun implements RunHandle {
     this.followCancel(stored.record);
 
     const data = typeof fetching === 'object' ? await fetching : fetching;
-    // The outcome of the run before this one was sent ahead of the claim, so there is seldom a wait.
+    // As a rule, the outcome of the run before this one was sent ahead of the claim, and is stored by now.
     const ticket = await this.job.handlerState?.runSlots.take();
     try {
       const checking = this.isStillWanted(stored.record!, sentAtMs);

@@ -12,8 +12,9 @@ export interface Runnable extends Declaration {
     /** A run has one from just before its handler is called until its outcome is stored. */
     readonly runSlots: Slots;
     /**
-     * As many, but a run has one from before its claim until its handler returns. So the next claim is
-     * sent together with that outcome, and a backlog takes one round trip for each run, and not two.
+     * There are as many of these, and a run has one from before its claim until its handler has ended.
+     * So the next claim is sent together with that outcome, and each run of a backlog takes one round
+     * trip, and not two.
      */
     readonly claimSlots: Slots;
     readonly pause: HandlerPause;
