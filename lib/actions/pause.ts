@@ -4,7 +4,7 @@ import { counted, quoted } from '../support/text';
 import type { Task } from '../tasks/task';
 import { requireHandler } from '../work/look-up';
 import { setHandlerPaused, setPaused } from '../work/pause';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { decode } from '../zookeeper/record';
 import { type Action, changedSince } from './action';
 
@@ -78,7 +78,7 @@ function switchingHandler(isPaused: boolean): Action<HandlerRequest, Switched> {
 /** When the handler was paused, if it is. */
 function pauseOf(access: GroupAccess, handler: string): Promise<number | undefined> {
   return retryBriefly(access, async () => {
-    const znode = await access.client.get(`${access.layout.handlers}/${nodeName(handler)}`);
+    const znode = await access.client.get(pathIn(access.layout.handlers, handler));
     return decode(HandlerRecord, znode?.data).record?.pausedAt;
   });
 }

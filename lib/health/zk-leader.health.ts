@@ -9,6 +9,7 @@ import { DEFAULT_TOLERANCE, type Verdict } from '../status/verdict';
 import { messageOf } from '../support/errors';
 import { MAX_LISTED } from '../support/text';
 import { integer, milliseconds, parseOptions } from '../support/validation';
+import { nodeName } from '../zookeeper/node-name';
 
 export interface GroupCheckOptions {
   /** How long the group may have no master. Default: twice `leaseMs`, plus `electionDelayMs`. */
@@ -130,11 +131,14 @@ export class ZkLeaderHealthIndicator {
     const unknown = (names ?? [])
       .filter((name) => !found.has(name) && !isOwn(name))
       .map((name): Trouble => ({ problem: 'unknown', kind: 'job', name }));
+    const unreadable = status.unreadable.filter(
+      (path) => names?.some((name) => path.endsWith(`/${nodeName(name)}`)) ?? true,
+    );
 
     const details = countsOf(jobs, handlers);
     const troubles = [
       ...stuckHere,
-      ...troublesOf({ jobs, handlers, tasks }, { overdueMs, failures }),
+      ...troublesOf({ jobs, handlers, tasks, unreadable }, { overdueMs, failures }),
       ...unknown,
     ];
     return troubles.length === 0

@@ -6,7 +6,7 @@ import { serverTimeMs } from '../group/server-time';
 import type { Lane } from '../link/pacer';
 import { DAY_MS } from '../support/clock';
 import { quoted } from '../support/text';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import type { Reading } from '../zookeeper/record-node';
 import type { JobContext } from './context';
 import type { Job } from './job';
@@ -43,7 +43,7 @@ export class DeclaredJob implements Source {
     private readonly context: JobContext,
     public job: Job,
   ) {
-    this.node = new RunNode(context, `${context.layout.jobs}/${nodeName(job.name)}`, JOB_CODEC);
+    this.node = new RunNode(context, pathIn(context.layout.jobs, job.name), JOB_CODEC);
     this.node.source = { job: job.name };
     this.driver = new Driver(context, this.node, this);
     this.namesake = new Namesake(context, context.client, job.name, 'declared');

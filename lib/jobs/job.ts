@@ -35,6 +35,11 @@ export interface Handler extends Declaration {
   readonly rateLimit?: RateLimitOptions;
 }
 
+/** Whether a handler runs on every replica that has it, and not on the master alone. */
+export function usesAllReplicas(handler: { placement: string; shards?: number }): boolean {
+  return handler.placement === 'spread' || handler.shards !== undefined;
+}
+
 export const JOB_STATES = [
   'stuck',
   'paused',

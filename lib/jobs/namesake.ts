@@ -2,7 +2,7 @@ import type { MemberContext } from '../claims/member-context';
 import { conflictText } from '../group/names';
 import { quoted } from '../support/text';
 import type { ZkClient } from '../zookeeper/client';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { decode } from '../zookeeper/record';
 import { isFinished } from './state/expiry';
 import type { JobRecord } from './state/record';
@@ -34,7 +34,7 @@ export class Namesake {
     try {
       const { record } = decode(
         JOB_CODEC,
-        (await client.get(`${layout.schedules}/${nodeName(name)}`))?.data,
+        (await client.get(pathIn(layout.schedules, name)))?.data,
       );
       if (!record || isFinished(record)) return { hasName: false, record };
       this.isAbsent = false;

@@ -7,7 +7,7 @@ import type { Cancel } from '../support/clock';
 import { isAbort } from '../support/errors';
 import { quoted } from '../support/text';
 import { MAX_CALLER_BYTES } from '../zookeeper/limits';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { LockCleaner } from './lock-cleaner';
 import { LockQueue, type LockRequest, type QueueHost } from './lock-queue';
 import type { HeldLock } from './lock.types';
@@ -51,7 +51,7 @@ export class Locks implements QueueHost {
         `Lock ${quoted(name)} has ${MAX_CALLERS} callers on this replica already.`,
       );
     }
-    const parent = queue?.parent ?? `${layout.locks}/${nodeName(name)}`;
+    const parent = queue?.parent ?? pathIn(layout.locks, name);
     const bytes = entryBytes(parent);
     if (this.bytes + bytes > MAX_CALLER_BYTES) {
       throw new LimitError(

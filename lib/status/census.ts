@@ -8,7 +8,8 @@ import type { GroupAccess } from '../group/access';
 import type { GroupReader } from '../group/group';
 import { JOB_CODEC } from '../jobs/store/codec';
 import { within } from '../support/clock';
-import { nodeName } from '../zookeeper/node-name';
+import { MAX_LISTED } from '../support/text';
+import { pathIn } from '../zookeeper/node-name';
 import { ANY_VERSION, hasCode, ignoring } from '../zookeeper/protocol';
 import { decode, encode } from '../zookeeper/record';
 import { JobReader, type Taker } from './job-reader';
@@ -26,9 +27,13 @@ const MAX_SHARED_BYTES = 256 * 1024;
 
 const Count = v.object({
   takenAt: v.number(),
+  /** How many records were read, those of removed schedules too. */
+  records: v.number(),
   /** How long from then on it serves. */
   currentMs: v.number(),
   tallies: v.array(Tally),
+  /** As in `JobReader`, but only the first of them. */
+  unreadable: v.array(v.string()),
   /** As in `JobReader`. */
   namesakes: v.array(v.pipe(v.string(), v.regex(/^\w[\w.~-]*$|^[\w-]*~[\w-]+$/))),
 });
@@ -42,10 +47,10 @@ export async function takeCount(
 ): Promise<Count> {
   const tallier = new Tallier();
   const reader = new JobReader(access, [tallier, ...others], { cache });
-  const { nowMs: takenAt, namesakes } = await reader.scan();
-  const { tallies } = tallier;
-  const currentMs = access.clock.wallMs() - takenAt + restAfter(schedulesIn(tallies));
-  return { takenAt, currentMs, tallies, namesakes };
+  const { nowMs: takenAt, recordCount: records, namesakes } = await reader.scan();
+  const currentMs = access.clock.wallMs() - takenAt + restAfter(records);
+  const unreadable = [...reader.unreadable].slice(0, MAX_LISTED);
+  return { takenAt, records, currentMs, tallies: tallier.tallies, unreadable, namesakes };
 }
 
 /** How long to wait after a pass over so many records. */
@@ -55,10 +60,6 @@ export function restAfter(records: number): number {
 
 export function schedulesIn(tallies: readonly Pick<Tally, 'schedules'>[]): number {
   return tallies.reduce((sum, { schedules }) => sum + schedules, 0);
-}
-
-function isLarge({ tallies }: Count): boolean {
-  return schedulesIn(tallies) > FEW_RECORDS;
 }
 
 export class Census {
@@ -85,7 +86,7 @@ export class Census {
     const { count } = this;
     if (this.isCurrent(count) && !this.failure) return;
     this.counting ??= this.recount().finally(() => (this.counting = undefined));
-    const isGoodEnough = count && isLarge(count) && this.ageOf(count) < RECENT_MS;
+    const isGoodEnough = count && count.records > FEW_RECORDS && this.ageOf(count) < RECENT_MS;
     await within(
       this.access.clock,
       isGoodEnough ? Math.min(QUICK_MS, patienceMs) : patienceMs,
@@ -121,7 +122,7 @@ export class Census {
         const count = await takeCount(access, [], reader);
         this.count = count;
         // A replica that may not write, or is cut off, still has its own.
-        if (options.mayWrite && kind !== 'newer' && isLarge(count)) {
+        if (options.mayWrite && kind !== 'newer' && count.records > FEW_RECORDS) {
           this.share(count).catch(() => {});
         }
       }
@@ -142,9 +143,7 @@ export class Census {
     // `unschedule` deletes a count that may quote the schedule's error, but this one came later.
     const causes = count.tallies.flatMap((tally) => tally.causes);
     const jobs = causes.flatMap(({ messages }) => messages.map(({ job }) => job));
-    const znodes = await Promise.all(
-      jobs.map((job) => client.get(`${layout.schedules}/${nodeName(job)}`)),
-    );
+    const znodes = await Promise.all(jobs.map((job) => client.get(pathIn(layout.schedules, job))));
     if (znodes.some((znode) => decode(JOB_CODEC, znode?.data).record?.isRemoved)) {
       await client.delete(layout.census, ANY_VERSION);
     }

@@ -49,6 +49,8 @@ export interface Work extends Membership {
   /** When their schedules were counted. Undefined while that is done for the first time. */
   readonly countedAt?: Date;
   readonly tasks: TaskReport[];
+  /** The paths of the records that cannot be read. Of stored schedules, it has only some. */
+  readonly unreadable: string[];
 }
 
 export interface GroupStatus extends Work, LockStatus {
@@ -83,10 +85,11 @@ export async function readWork(
   const taker = collecting();
   const reader = new JobReader(access, [taker], { cache });
   const { group, places } = await reader.surroundings;
+  const unreadable = new Set(count?.unreadable);
   // Tasks right after the members, whose sessions their claims name.
   const [tasks, handlers, jobs = []] = await Promise.all([
-    readRecords(source, layout.tasks, TaskRecord),
-    readRecords(source, layout.handlers, HandlerRecord),
+    readRecords(source, layout.tasks, TaskRecord, (path) => unreadable.add(path)),
+    readRecords(source, layout.handlers, HandlerRecord, (path) => unreadable.add(path)),
     source.children(layout.jobs),
   ]);
   const { hiddenTasks, nowMs } = await reader.scan({
@@ -105,6 +108,7 @@ export async function readWork(
     ),
     countedAt: count && new Date(count.takenAt),
     tasks: reportOnTasks(shownTasks, group, places, nowMs),
+    unreadable: [...new Set([...unreadable, ...reader.unreadable])].toSorted(),
   };
 }
 

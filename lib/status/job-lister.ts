@@ -4,9 +4,8 @@ import type { JobListOptions, JobStatus } from '../jobs/job.types';
 import type { JobRecord } from '../jobs/state/record';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
-import { quoted } from '../support/text';
+import { lookUp } from '../work/look-up';
 import { nodeName } from '../zookeeper/node-name';
-import { newerFormat } from '../zookeeper/record';
 import { collecting, JobReader, listSegments, type ReadOptions } from './job-reader';
 import { JobSelection } from './job-selection';
 import { describeJobs, toJobStatus } from './job-status';
@@ -48,8 +47,9 @@ export class JobLister {
     return retryBriefly(access, async () => {
       const taker = collecting();
       const reader = new JobReader(access, [taker], this.optionsFor([{ name }]));
-      const { hasNewer } = await reader.readNamed([nodeName(name)]);
-      if (hasNewer) throw newerFormat(`Job ${quoted(name)}`);
+      const { unreadable } = await reader.readNamed([nodeName(name)]);
+      // It throws for a record in a newer format.
+      if (unreadable.size > 0) await lookUp(access, name);
       return (await describeJobs(access, taker.jobs, toJobStatus))[0];
     });
   }

@@ -4,19 +4,20 @@
  */
 import type { GroupAccess } from '../group/access';
 import { announcedKeys, type Group, type GroupReader, readGroup } from '../group/group';
+import { usesAllReplicas } from '../jobs/job';
 import { startGapMs } from '../jobs/run/rate-limit';
 import type { JobRecord } from '../jobs/state/record';
-import { JOB_CODEC, skim } from '../jobs/store/codec';
+import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
 import { HandlerRecord } from '../jobs/store/handler-record';
 import { mapInSlices, sleep } from '../support/clock';
 import { TaskRecord } from '../tasks/task';
-import { nodeName, segmentFilter } from '../zookeeper/node-name';
+import { nodeName, pathIn, segmentFilter } from '../zookeeper/node-name';
 import type { Znode } from '../zookeeper/protocol';
 import { readInSlices } from '../zookeeper/read-records';
-import { decode, decodeOnce } from '../zookeeper/record';
+import { decodeOnce } from '../zookeeper/record';
 import { shownOf } from './namesakes';
 import { Places } from './places';
-import { judge, type Verdict } from './verdict';
+import { type FoundJob, type HandlerFacts, judge, NO_HANDLER, type Verdict } from './verdict';
 
 const NAMES_IN_A_TURN = 5000;
 
@@ -24,13 +25,13 @@ export interface Scope {
   readonly handler?: string;
   readonly prefix?: string;
   readonly isStoredOnly?: boolean;
+  /** Also what is left of the schedules that were removed. */
+  readonly withRemoved?: boolean;
 }
 
 /** Keeps what it needs of the jobs that go by. */
 export interface Taker {
   readonly scope: Scope;
-  /** It is also given what is left of the one-offs that have run and were removed. */
-  readonly wantsRemovedOneOffs?: boolean;
   /** Spares the reader the checking of a record that would not be kept. */
   wants?(name: string): boolean;
   take(job: Verdict): void;
@@ -45,9 +46,6 @@ export interface ReadOptions {
   /** By segment, the record of each job that this replica declares, for while ZooKeeper has none. */
   readonly firstRecords?: ReadonlyMap<string, () => JobRecord | undefined>;
 }
-
-/** A record, and the znode that it is from. */
-type Read = readonly [record: JobRecord, znode: Znode | undefined, conflict?: string];
 
 export async function listSegments(
   { client, layout }: GroupAccess,
@@ -68,13 +66,13 @@ export class JobReader {
   readonly namesakes: string[] = [];
   /** The names of the tasks whose records are left over, and give way to a job. */
   readonly hiddenTasks = new Set<string>();
-  /** Whether a job that was read by its name is in a newer format, and so is left out. */
-  hasNewer = false;
+  /** The paths of the records that are garbage, are in a newer format, or have times that this host cannot read. */
+  readonly unreadable = new Set<string>();
   /** How many records it has read. */
   recordCount = 0;
   readonly nowMs: number;
   readonly surroundings: Promise<{ readonly group: Group; readonly places: Places }>;
-  private readonly handlers = new Map<string | undefined, Znode | undefined>();
+  private readonly handlers = new Map<string | undefined, HandlerFacts>([[undefined, NO_HANDLER]]);
   private keys: Set<string> | undefined;
 
   constructor(
@@ -119,8 +117,8 @@ export class JobReader {
       // A cache answers at once, and the app must have its turns.
       if (cache) await sleep(clock, 0);
     });
-    await readInSlices(bulkClient, layout.schedules, schedules, (_, znodes) =>
-      this.offer(znodes.flatMap((znode) => this.storedIn(znode))),
+    await readInSlices(bulkClient, layout.schedules, schedules, (names, znodes) =>
+      this.offer(znodes.flatMap((znode, index) => this.storedIn(names[index]!, znode))),
     );
     return this.readNamed([...shared].filter(mayBeWanted), reader);
   }
@@ -132,81 +130,82 @@ export class JobReader {
     return this;
   }
 
-  private declaredIn(segment: string, znode: Znode | undefined): Read[] {
+  private declaredIn(segment: string, znode: Znode | undefined): FoundJob[] {
     const record = decodeOnce(JOB_CODEC, znode) ?? this.options.firstRecords?.get(segment)?.();
-    return record && !record.isRemoved ? [[record, znode]] : [];
+    return this.found('jobs', segment, znode, record);
   }
 
   /** A record is checked only once some taker wants it. */
-  private storedIn(znode: Znode | undefined): Read[] {
-    const job = skim(
-      znode?.data,
-      this.takers.some((taker) => taker.wantsRemovedOneOffs),
-    );
-    const isWanted = job && this.takers.some((taker) => wants(taker, job.name, job.handler));
-    const record = isWanted ? job.read() : undefined;
-    return record ? [[record, znode]] : [];
+  private storedIn(segment: string, znode: Znode | undefined): FoundJob[] {
+    const job = skim(znode?.data);
+    if (job && !this.takers.some((taker) => wants(taker, job))) return [];
+    return this.found('schedules', segment, znode, job?.read());
   }
 
-  private async readNamesakes(segment: string, reader: GroupReader): Promise<Read[]> {
+  private found(
+    folder: 'jobs' | 'schedules',
+    segment: string,
+    znode?: Znode,
+    record?: JobRecord,
+  ): FoundJob[] {
+    if (znode?.data && !record?.isRemoved && !record?.definition.schedule) {
+      this.unreadable.add(`${this.access.layout[folder]}/${segment}`);
+    }
+    return record ? [{ record, writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs }] : [];
+  }
+
+  private async readNamesakes(segment: string, reader: GroupReader): Promise<FoundJob[]> {
     const { schedules, jobs, tasks } = this.access.layout;
     const [storedZnode, declaredZnode, taskZnode] = await Promise.all(
       [schedules, jobs, tasks].map((folder) => reader.get(`${folder}/${segment}`)),
     );
     const { group } = await this.surroundings;
-    const isNewer = (znode?: Znode): boolean =>
-      !decodeOnce(JOB_CODEC, znode) && decode(JOB_CODEC, znode?.data).kind === 'newer';
-    this.hasNewer ||= isNewer(storedZnode) || isNewer(declaredZnode);
     const schedule = decodeOnce(JOB_CODEC, storedZnode);
-    const stored = schedule?.isRemoved ? undefined : schedule;
+    const [stored] = schedule?.isRemoved
+      ? []
+      : this.found('schedules', segment, storedZnode, schedule);
     const [declared] = this.declaredIn(segment, declaredZnode);
-    const name = (stored ?? declared?.[0])?.name;
+    const name = (stored ?? declared)?.record.name;
     if (name === undefined) return [];
 
     const task = decodeOnce(TaskRecord, taskZnode) !== undefined;
     const { kinds, conflict } = shownOf(
-      { name, stored, declared: declared !== undefined, task },
+      { name, stored: stored?.record, declared: declared !== undefined, task },
       () => (this.keys ??= announcedKeys(group)),
     );
     if (!kinds.includes('task')) this.hiddenTasks.add(name);
-    if (stored && kinds.includes('stored')) return [[stored, storedZnode, conflict]];
+    if (stored && kinds.includes('stored')) return [{ ...stored, conflict }];
     return declared && kinds.includes('declared') ? [declared] : [];
   }
 
-  private async offer(records: readonly Read[]): Promise<void> {
+  private async offer(jobs: readonly FoundJob[]): Promise<void> {
     const { places } = await this.surroundings;
-    await this.readHandlersOf(records);
-    for (const [record, znode, conflict] of records) {
-      const { handler } = record.definition;
-      const handlerZnode = this.handlers.get(handler);
-      const { pausedAt, options } = decodeOnce(HandlerRecord, handlerZnode) ?? {};
-      const isShared = options?.placement === 'spread' || options?.shards !== undefined;
-      const found = {
-        record,
-        conflict,
-        writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs,
-        isHandlerPaused: pausedAt !== undefined,
-        handlerChangedAtMs: handlerZnode?.stat.mtimeMs ?? -Infinity,
-        startGapMs: options?.rateLimit
-          ? startGapMs(options.rateLimit, isShared ? places.workerCount : 1)
-          : 0,
-        concurrency: options?.concurrency ?? Infinity,
-      };
-      const job = judge(found, places, this.nowMs);
+    const names = new Set(jobs.map(({ record }) => record.definition.handler));
+    const unread = [...names].filter((name) => !this.handlers.has(name));
+    await Promise.all(unread.map((name) => this.readHandler(name!, places)));
+    for (const found of jobs) {
+      const {
+        name,
+        isRemoved,
+        definition: { handler },
+      } = found.record;
+      const job = judge(found, this.handlers.get(handler)!, places, this.nowMs);
       for (const taker of this.takers) {
-        const isShown = !record.isRemoved || taker.wantsRemovedOneOffs;
-        if (isShown && wants(taker, record.name, handler)) taker.take(job);
+        if (wants(taker, { name, handler, isRemoved })) taker.take(job);
       }
     }
   }
 
-  private async readHandlersOf(records: readonly Read[]): Promise<void> {
+  private async readHandler(name: string, { workerCount }: Places): Promise<void> {
     const { client, layout } = this.access;
-    const names = new Set(records.map(([{ definition }]) => definition.handler));
-    const unread = [...names].filter((name) => name !== undefined && !this.handlers.has(name));
-    const read = async (name: string | undefined): Promise<unknown> =>
-      this.handlers.set(name, await client.get(`${layout.handlers}/${nodeName(name!)}`));
-    await Promise.all(unread.map(read));
+    const znode = await client.get(pathIn(layout.handlers, name));
+    const { pausedAt, options } = decodeOnce(HandlerRecord, znode) ?? {};
+    const replicas = options && usesAllReplicas(options) ? workerCount : 1;
+    this.handlers.set(name, {
+      isPaused: pausedAt !== undefined,
+      changedAtMs: znode?.stat.mtimeMs ?? -Infinity,
+      startGapMs: options?.rateLimit ? startGapMs(options.rateLimit, replicas) : 0,
+    });
   }
 }
 
@@ -228,8 +227,9 @@ export async function readVerdicts(
   return taker.jobs;
 }
 
-function wants(taker: Taker, name: string, handler: string | undefined): boolean {
+function wants(taker: Taker, { name, handler, isRemoved }: Omit<Skimmed, 'read'>): boolean {
   const { scope } = taker;
+  if (isRemoved && !scope.withRemoved) return false;
   const hasHandler =
     handler === undefined ? hasDeclared(scope) : handler === (scope.handler ?? handler);
   return hasHandler && name.startsWith(scope.prefix ?? '') && (taker.wants?.(name) ?? true);

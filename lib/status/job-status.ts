@@ -1,7 +1,7 @@
 /** A verdict in the forms that users see. */
 import type { GroupAccess } from '../group/access';
 import type { JobHistoryEntry, JobStatus } from '../jobs/job.types';
-import { isRun, toHistoryEntry } from '../jobs/state/entry';
+import { isRun, spanOfRun, toHistoryEntry } from '../jobs/state/entry';
 import { findEntry } from '../jobs/state/history';
 import { waitingAttemptsOf } from '../jobs/state/next';
 import { historyOf } from '../jobs/state/packed-history';
@@ -12,10 +12,10 @@ import { mapInSlices } from '../support/clock';
 import { formatDuration } from '../support/duration';
 import { fromJson } from '../support/json';
 import { printable, quoted } from '../support/text';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { ZkError } from '../zookeeper/protocol';
 import { HOW_TO_END } from './troubles';
-import { dueAtMs, endOf, type Verdict } from './verdict';
+import { dueAtMs, type Verdict } from './verdict';
 
 const DATA_AT_ONCE = 500;
 
@@ -38,7 +38,7 @@ export async function describeJobs<T>(
   const reader = lacking.length > DATA_AT_ONCE ? bulkClient : client;
   const large = new Map<Verdict, string | undefined>();
   const read = async (job: Verdict): Promise<void> => {
-    const path = `${layout.schedules}/${nodeName(job.name)}`;
+    const path = pathIn(layout.schedules, job.name);
     try {
       large.set(job, await readData(reader, path, job.record.definition, 'latest'));
     } catch (error) {
@@ -111,7 +111,7 @@ export function toJobReport(job: Verdict, data: string | undefined): JobReport {
 /** When the last successful run ended. */
 export function lastSuccessOf({ record }: Verdict): Date | undefined {
   const success = findEntry(record, ({ outcome }) => outcome === 'succeeded');
-  return success && new Date(endOf(success));
+  return success && new Date(spanOfRun(success)[1]);
 }
 
 function wordsFor(job: Verdict): string | undefined {

@@ -4,7 +4,7 @@ import { hasEnded, type JobRecord } from '../jobs/state/record';
 import { shardsText } from '../jobs/state/shard-summary';
 import { quoted } from '../support/text';
 import { readShardOf } from '../work/footprint';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import type { Verdict } from './verdict';
 
 /** Undefined unless a sharded tick of the job is under way. */
@@ -15,7 +15,7 @@ export async function describeShards(
   if (!run?.split) return undefined;
   const { split, attempt } = run;
   const { layout } = access;
-  const path = `${handler === undefined ? layout.jobs : layout.schedules}/${nodeName(name)}`;
+  const path = pathIn(handler === undefined ? layout.jobs : layout.schedules, name);
   const read = async (_: unknown, index: number): Promise<string> =>
     attempt.parts?.done.includes(index)
       ? 'succeeded before'

@@ -5,14 +5,7 @@ import { isWaitingTrigger } from '../jobs/state/triggers';
 import { MAX_LISTED } from '../support/text';
 import { Cause, CauseCounter } from './causes';
 import type { Taker } from './job-reader';
-import {
-  DEFAULT_TOLERANCE,
-  dueAtMs,
-  lastMoveMs,
-  problemOf,
-  usualRunMs,
-  type Verdict,
-} from './verdict';
+import { DEFAULT_TOLERANCE, dueAtMs, paceOf, problemOf, type Verdict } from './verdict';
 
 /** What `problemOf` needs of a schedule, so that it can be asked again with another tolerance. */
 const Example = v.object({
@@ -59,34 +52,22 @@ class Progress {
   waiting = 0;
   private dueSinceMs = Infinity;
   private movedAtMs = -Infinity;
-  /** A handler may remove each one-off that it has run, which leaves no other sign of the run. */
-  private removedAtMs = -Infinity;
-  private runs = 0;
-  private slots = 0;
   /** How long nothing may move without that being a standstill. */
   private quietMs = 0;
   private startGapMs = 0;
 
-  add(job: Verdict): void {
-    const { record, queuedSinceMs, writtenAtMs, startGapMs, concurrency, isRunnable, nowMs } = job;
+  add({ record, queuedSinceMs, startGapMs, isRunnable, nowMs }: Verdict): void {
+    const { movedAtMs, lastRunMs } = paceOf(record, nowMs);
     if (queuedSinceMs < Infinity) this.waiting++;
     this.dueSinceMs = Math.min(this.dueSinceMs, queuedSinceMs);
-    this.movedAtMs = Math.max(this.movedAtMs, lastMoveMs(record, nowMs));
-    if (record.isRemoved) this.removedAtMs = Math.max(this.removedAtMs, writtenAtMs);
-    if (record.run) this.runs++;
+    this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
     // With no replica there is no run to wait for, but a rate limit would still hold the next start back.
-    const quietMs = isRunnable ? usualRunMs(record) : startGapMs;
-    this.quietMs = Math.max(this.quietMs, quietMs);
-    if (!isRunnable) return;
-    this.startGapMs = startGapMs;
-    this.slots = concurrency;
+    this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
+    if (isRunnable) this.startGapMs = startGapMs;
   }
 
   standstillMs(nowMs: number): number {
-    // Anyone may remove an old one-off, so that is no sign of a run unless there is a slot for one.
-    const removedAtMs = this.runs < this.slots ? this.removedAtMs : -Infinity;
-    const movedAtMs = Math.max(this.movedAtMs, removedAtMs);
-    const sinceMs = Math.max(movedAtMs + this.quietMs, this.dueSinceMs);
+    const sinceMs = Math.max(this.movedAtMs + this.quietMs, this.dueSinceMs);
     return Math.max(nowMs - sinceMs - this.startGapMs, 0);
   }
 }
@@ -171,8 +152,8 @@ export function emptyTally(name: string): Tally {
 }
 
 export class Tallier implements Taker {
-  readonly scope = { isStoredOnly: true };
-  readonly wantsRemovedOneOffs = true;
+  /** A handler may remove each schedule that it has run, and its queue still moves. */
+  readonly scope = { isStoredOnly: true, withRemoved: true };
   private readonly counters = new Map<string, HandlerCounter>();
 
   get tallies(): Tally[] {

@@ -15,6 +15,7 @@ export const PROBLEMS = [
   'failing',
   'idle',
   'conflicting',
+  'unreadable',
   'unknown',
 ] as const;
 export type Problem = (typeof PROBLEMS)[number];
@@ -30,8 +31,11 @@ export const HOW_TO_END = {
     'If that is on purpose, unschedule all its schedules. Or pause the handler, and cancel any triggers.',
 };
 
+const HOW_TO_MEND =
+  'If it is from a newer release or has a new time zone, upgrade here. Otherwise delete the znode, and store any schedule again.';
+
 export type Trouble = { readonly name: string } & (
-  | { readonly kind: keyof typeof NOUNS; readonly problem: Problem }
+  | { readonly kind: keyof typeof NOUNS | 'znode'; readonly problem: Problem }
   | ({ readonly kind: 'handler'; readonly schedules: number } & HandlerProblem)
 );
 
@@ -43,10 +47,10 @@ export interface Sentence {
 }
 
 export function troublesOf(
-  { jobs, handlers, tasks }: Pick<Work, 'jobs' | 'handlers' | 'tasks'>,
+  { jobs, handlers, tasks, unreadable }: Pick<Work, 'jobs' | 'handlers' | 'tasks' | 'unreadable'>,
   tolerance = DEFAULT_TOLERANCE,
 ): Trouble[] {
-  const found = (kind: 'job' | 'task', name: string, problem?: Problem): Trouble[] =>
+  const found = (kind: 'job' | 'task' | 'znode', name: string, problem?: Problem): Trouble[] =>
     problem ? [{ problem, kind, name }] : [];
   return [
     ...jobs.flatMap((job) => found('job', job.name, problemOf(job, tolerance))),
@@ -59,6 +63,7 @@ export function troublesOf(
       return problemsOf(handler, tolerance).map((each) => ({ ...subject, ...each }));
     }),
     ...tasks.flatMap((task) => found('task', task.name, problemOfTask(task, tolerance))),
+    ...unreadable.flatMap((path) => found('znode', path, 'unreadable')),
   ];
 }
 
@@ -66,6 +71,10 @@ export function troublesOf(
 export function sentencesOn(troubles: readonly Trouble[]): Sentence[] {
   return PROBLEMS.flatMap((problem) => {
     const having = troubles.filter((trouble) => trouble.problem === problem);
+    if (problem === 'unreadable' && having[0]) {
+      const text = `The znode ${quoted(having[0].name)} cannot be read${having[1] ? ', nor can others' : ''}. ${HOW_TO_MEND}`;
+      return [{ text }];
+    }
     const singles = (['job', 'task', 'lock'] as const).flatMap((kind) => {
       const names = having.filter((trouble) => trouble.kind === kind).map(({ name }) => name);
       const predicate =

@@ -8,30 +8,34 @@
  */
 import type { JobState } from '../jobs/job.types';
 import { BROKEN_CLOCK_MS } from '../jobs/limits';
-import { type Entry, isRun } from '../jobs/state/entry';
+import type { Entry } from '../jobs/state/entry';
 import { isFinished } from '../jobs/state/expiry';
-import { countsAsResult, failuresInARow, findEntry } from '../jobs/state/history';
+import { countsAsResult, failuresInARow, findEntry, lastRunOf } from '../jobs/state/history';
 import { next, waitingAttemptsOf } from '../jobs/state/next';
 import { historyOf } from '../jobs/state/packed-history';
 import { isPlainTick, type JobRecord, ON_TIME_MS, ticksOf } from '../jobs/state/record';
 import { covers } from '../jobs/state/spans';
 import type { Place, Places } from './places';
 
-/** A job's record as it was read, with all else that its verdict depends on. */
+/** A job's record as it was read. */
 export interface FoundJob {
   readonly record: JobRecord;
   /** On the server's clock. */
   readonly writtenAtMs: number;
-  readonly isHandlerPaused: boolean;
-  /** When its handler was last paused, resumed or changed. Work that a pause has held is due from then. */
-  readonly handlerChangedAtMs: number;
-  /** The time that its handler's rate limit may leave between two starts on a replica. */
-  readonly startGapMs: number;
-  /** How many runs its handler may have on a replica. */
-  readonly concurrency: number;
   /** Set for a stored schedule that has the name of a job or a task in the code. */
-  readonly conflict: string | undefined;
+  readonly conflict?: string;
 }
+
+/** What holds for all the schedules of one handler. */
+export interface HandlerFacts {
+  readonly isPaused: boolean;
+  /** When it was last paused, resumed or changed. Work that a pause has held is due from then. */
+  readonly changedAtMs: number;
+  /** The time that its rate limit may leave between two starts on a replica. */
+  readonly startGapMs: number;
+}
+
+export const NO_HANDLER: HandlerFacts = { isPaused: false, changedAtMs: -Infinity, startGapMs: 0 };
 
 export type JobProblem = 'stuck' | 'conflicting' | 'unowned' | 'overdue' | 'failing';
 
@@ -48,10 +52,11 @@ export interface Condition {
   readonly overdueMs: number;
 }
 
-export interface Verdict
-  extends Omit<FoundJob, 'handlerChangedAtMs'>, Place, Omit<Condition, 'conflict'> {
+export interface Verdict extends FoundJob, Place, Condition {
   readonly name: string;
   readonly handler: string | undefined;
+  readonly isHandlerPaused: boolean;
+  readonly startGapMs: number;
   readonly nowMs: number;
   readonly state: JobState;
   readonly problem: JobProblem | undefined;
@@ -78,22 +83,26 @@ export function problemOf(job: Condition, tolerance = DEFAULT_TOLERANCE): JobPro
   return job.failures >= tolerance.failures && !job.isPaused ? 'failing' : undefined;
 }
 
-export function judge(found: FoundJob, places: Places, nowMs: number): Verdict {
-  const { record, writtenAtMs, isHandlerPaused, startGapMs, concurrency, conflict } = found;
+export function judge(
+  found: FoundJob,
+  facts: HandlerFacts,
+  places: Places,
+  nowMs: number,
+): Verdict {
+  const { record, writtenAtMs, conflict } = found;
   const { name, run } = record;
   const { handler } = record.definition;
   const { placement, owner, isRunnable } = places.of(record);
   // A tick that is split goes on while any member can take its shards.
   const isRunning = run !== undefined && (places.hasMemberFor(run) || (!!run.split && isRunnable));
-  const sinceMs = standsStillSinceMs(found, isRunning, nowMs);
+  const sinceMs = standsStillSinceMs(record, facts, isRunning, nowMs);
   const needsSlot = handler !== undefined && !(run && isRunnable) && !isRunning;
   const { failures, failure } = failuresOf(found, nowMs);
   const verdict = {
     record,
     writtenAtMs,
-    isHandlerPaused,
-    startGapMs,
-    concurrency,
+    isHandlerPaused: facts.isPaused,
+    startGapMs: facts.startGapMs,
     conflict,
     name,
     handler,
@@ -125,10 +134,6 @@ export function dueAtMs({ record, nowMs }: Pick<Verdict, 'record' | 'nowMs'>): n
   );
 }
 
-export function endOf({ tick, startedAt = tick, durationMs = 0 }: Entry): number {
-  return startedAt + durationMs;
-}
-
 function stateOf(job: Verdict, isRunning: boolean): JobState {
   const { record, failures } = job;
   const { run, owed } = record;
@@ -147,27 +152,30 @@ function stateOf(job: Verdict, isRunning: boolean): JobState {
  * Since when work has been due with nothing happening to it, or Infinity. A job that works off a
  * backlog is moving, so the time counts from its latest run if that is later.
  */
-function standsStillSinceMs(found: FoundJob, isRunning: boolean, nowMs: number): number {
-  const { record, isHandlerPaused, handlerChangedAtMs } = found;
+function standsStillSinceMs(
+  record: JobRecord,
+  handler: HandlerFacts,
+  isRunning: boolean,
+  nowMs: number,
+): number {
   const { run } = record;
-  if (run && !isRunning && record.pausedAt === undefined && !isHandlerPaused) return run.startedAt;
-  const todo = next(run ? { ...record, run: undefined } : record, isHandlerPaused, nowMs);
+  if (run && !isRunning && record.pausedAt === undefined && !handler.isPaused) return run.startedAt;
+  const todo = next(run ? { ...record, run: undefined } : record, handler.isPaused, nowMs);
   if (!('start' in todo)) return Infinity;
-  const dueMs = Math.max(todo.start.wait?.notBefore ?? todo.start.dueAt, handlerChangedAtMs);
-  return Math.max(dueMs, lastMoveMs(record, nowMs) + (isRunning ? usualRunMs(record) : 0));
+  const dueMs = Math.max(todo.start.wait?.notBefore ?? todo.start.dueAt, handler.changedAtMs);
+  const { movedAtMs, lastRunMs } = paceOf(record, nowMs);
+  return Math.max(dueMs, movedAtMs + (isRunning ? lastRunMs : 0));
 }
 
-/** When its run started, or else when its last run ended. A time from a clock that was far ahead must hide nothing. */
-export function lastMoveMs(record: JobRecord, nowMs: number): number {
-  const lastRun = findEntry(record, isRun);
-  const movedAtMs = record.run?.startedAt ?? (lastRun ? endOf(lastRun) : -Infinity);
-  return movedAtMs <= nowMs + BROKEN_CLOCK_MS ? movedAtMs : -Infinity;
-}
-
-/** How long its last run took, unless that may have hung until someone ended it. */
-export function usualRunMs(record: JobRecord): number {
-  const { outcome, durationMs = 0 } = findEntry(record, isRun) ?? {};
-  return outcome === 'cancelled' || outcome === 'interrupted' ? 0 : durationMs;
+/** When its run started or else its last run ended, and how long that last run took. */
+export function paceOf(record: JobRecord, nowMs: number): { movedAtMs: number; lastRunMs: number } {
+  const [startMs, endMs] = lastRunOf(record) ?? [0, 0];
+  const movedAtMs = record.run?.startedAt ?? endMs;
+  // A time from a clock that was far ahead must hide nothing.
+  return {
+    movedAtMs: movedAtMs <= nowMs + BROKEN_CLOCK_MS ? movedAtMs : 0,
+    lastRunMs: endMs - startMs,
+  };
 }
 
 function failuresOf(

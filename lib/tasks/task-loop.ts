@@ -11,7 +11,7 @@ import type { MemberContext } from '../claims/member-context';
 import { Stragglers } from '../claims/stragglers';
 import { taskKey } from '../group/names';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { encode } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { holdersOf, shareOf, takersOf } from './balance';
@@ -49,7 +49,7 @@ export class TaskLoop {
     const { clock, link, layout, onError } = context;
     this.loop = new SerialLoop(clock, () => this.step(), onError);
     this.stragglers = new Stragglers(context);
-    this.node = new RecordNode(link.client, `${layout.tasks}/${nodeName(task.name)}`, TaskRecord);
+    this.node = new RecordNode(link.client, pathIn(layout.tasks, task.name), TaskRecord);
   }
 
   /** Something has been edited under the task's name. */

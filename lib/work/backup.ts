@@ -23,7 +23,7 @@ import type { ScheduleRequest } from '../jobs/stored/define-schedule';
 import { tryParse } from '../jobs/time/schedule';
 import { MAX_JSON_BYTES } from '../support/json';
 import { NAME } from '../support/validation';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import type { Znode } from '../zookeeper/protocol';
 import { readRecords } from '../zookeeper/read-records';
 import { decode, newerFormat } from '../zookeeper/record';
@@ -197,7 +197,7 @@ export class Importer {
     const { client, layout } = this.access;
     const { record } = decode(
       HandlerRecord,
-      (await client.get(`${layout.handlers}/${nodeName(name)}`))?.data,
+      (await client.get(pathIn(layout.handlers, name)))?.data,
     );
     const isPaused =
       record?.pausedAt !== undefined || (pausedAt !== undefined && this.terms.isNewHere);
@@ -213,7 +213,7 @@ export class Importer {
     if (this.pausedHandlers.has(definition.handler) || !isOverdue(restored!.record, nowMs)) {
       return false;
     }
-    const znode = await client.get(`${layout.schedules}/${nodeName(name)}`);
+    const znode = await client.get(pathIn(layout.schedules, name));
     const { record = blankRecord(name) } = decode(JOB_CODEC, znode?.data);
     const event = {
       type: 'import',

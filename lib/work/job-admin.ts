@@ -30,7 +30,7 @@ import { InvalidRequestError, UnknownJobError } from '../support/call-errors';
 import { sleep } from '../support/clock';
 import { quoted } from '../support/text';
 import { until } from '../support/wait';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { type Content, newerFormat } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
 import { readShardOf } from './footprint';
@@ -210,7 +210,7 @@ export class JobAdmin {
   /** True if there was such a schedule, and it was meant. Once it has resolved, no run of the schedule starts. */
   removeStored(name: string, isMeant?: (record: JobRecord) => boolean): Promise<boolean> {
     const { access } = this;
-    const path = `${access.layout.schedules}/${nodeName(name)}`;
+    const path = pathIn(access.layout.schedules, name);
     let wasThere = false;
     const mayRemove = (record: JobRecord): boolean => (wasThere = isMeant?.(record) ?? true);
     return retryBriefly(access, async (signal) => {

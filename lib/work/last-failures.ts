@@ -6,7 +6,7 @@ import { findEntry } from '../jobs/state/history';
 import type { JobRecord } from '../jobs/state/record';
 import { shownEntries } from '../jobs/store/shown-entries';
 import { TaskRecord } from '../tasks/task';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { decode } from '../zookeeper/record';
 import { readShardOf } from './footprint';
 
@@ -42,7 +42,7 @@ export async function readLastFailures(
 
 /** Of each partition that has not stayed up since. */
 export async function readTaskFailures(access: GroupAccess, name: string): Promise<LastFailure[]> {
-  const znode = await access.client.get(`${access.layout.tasks}/${nodeName(name)}`);
+  const znode = await access.client.get(pathIn(access.layout.tasks, name));
   const { failures = {} } = decode(TaskRecord, znode?.data).record ?? {};
   const read = Object.entries(failures).map(
     async ([index, { error, replica, stack: names = '' }]) => ({

@@ -7,7 +7,7 @@ import type { JobRecord } from '../jobs/state/record';
 import { JOB_CODEC } from '../jobs/store/codec';
 import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
-import { nodeName } from '../zookeeper/node-name';
+import { nodeName, pathIn } from '../zookeeper/node-name';
 import { decode, newerFormat } from '../zookeeper/record';
 
 export interface Located {
@@ -69,7 +69,7 @@ export async function lookUp(
 export async function requireHandler({ client, layout }: GroupAccess, name: string): Promise<void> {
   const [group, stat] = await Promise.all([
     readGroup(client, layout),
-    client.stat(`${layout.handlers}/${nodeName(name)}`),
+    client.stat(pathIn(layout.handlers, name)),
   ]);
   if (stat || isLive('stored', name, name, announcedKeys(group))) return;
   throw new UnknownJobError(name, `There is no handler ${quoted(name)}.`);

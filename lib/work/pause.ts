@@ -4,7 +4,7 @@ import { editHandler, type HandlerRecord } from '../jobs/store/handler-record';
 import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
-import { nodeName } from '../zookeeper/node-name';
+import { pathIn } from '../zookeeper/node-name';
 import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
 import type { JobAdmin } from './job-admin';
@@ -58,7 +58,7 @@ export async function setTaskPaused(
   signal: AbortSignal,
   local?: Task,
 ): Promise<boolean> {
-  const node = new RecordNode(client, `${layout.tasks}/${nodeName(name)}`, TaskRecord);
+  const node = new RecordNode(client, pathIn(layout.tasks, name), TaskRecord);
   return node.update(({ kind, record = local && newTaskRecord(local) }) => {
     if (kind === 'newer') throw newerFormat(`Task ${quoted(name)}`);
     if (Boolean(record?.paused) === isPaused) return undefined;

@@ -105,7 +105,7 @@ export async function findLeftovers(
     throw newerFormat(`Job ${quoted(name)}`);
   }
   if (!job && !task) {
-    if (!skim(schedule?.data)) throw new UnknownJobError(name);
+    if (skim(schedule?.data)?.isRemoved ?? true) throw new UnknownJobError(name);
     throw new InvalidRequestError(
       'name',
       `Job ${quoted(name)} is a stored schedule. Unschedule it.`,
@@ -152,7 +152,8 @@ async function withoutSchedules(
   const named = new Set<string | undefined>();
   await readInSlices(client, layout.schedules, names ?? [], (_, znodes) => {
     for (const znode of znodes) {
-      named.add(skim(znode?.data)?.handler);
+      const schedule = skim(znode?.data);
+      if (schedule && !schedule.isRemoved) named.add(schedule.handler);
     }
   });
   return handlers.filter(({ record }) => !named.has(record.name));

@@ -22,7 +22,7 @@ import type { JobClock } from '../jobs/time/job-time';
 import { InvalidRequestError, LimitError, UnknownJobError } from '../support/call-errors';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
-import { nodeName } from '../zookeeper/node-name';
+import { nodeName, pathIn } from '../zookeeper/node-name';
 import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
 import { decode, encode, newerFormat } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
@@ -125,7 +125,7 @@ export class ScheduleWriter {
       return false;
     };
     let items = [...batch.values()].map((call): Item => {
-      const path = `${layout.schedules}/${nodeName(call.request.name)}`;
+      const path = pathIn(layout.schedules, call.request.name);
       return { call, node: new JobNode(this.access, path) };
     });
     // Finished schedules give way before the histories of the others do.

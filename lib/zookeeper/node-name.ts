@@ -16,6 +16,10 @@ export function nodeName(text: string): string {
   return `${readablePart(text)}~${shortHash(text, 22)}`;
 }
 
+export function pathIn(folder: string, name: string): string {
+  return `${folder}/${nodeName(name)}`;
+}
+
 /** Gives a test that is true for the segment of every text that begins so, and for few others. */
 export function segmentFilter(prefix: string): (segment: string) => boolean {
   const start = readablePart(prefix);

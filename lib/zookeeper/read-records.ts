@@ -16,14 +16,15 @@ export async function readRecords<T>(
   reader: Pick<ZkClient, 'get' | 'children'>,
   parent: string,
   schema: Format<T>,
+  onUnreadable?: (path: string) => void,
 ): Promise<RecordZnode<T>[]> {
   const found: RecordZnode<T>[] = [];
   await readInSlices(reader, parent, (await reader.children(parent)) ?? [], (names, znodes) => {
     for (const [index, znode] of znodes.entries()) {
       const record = decodeOnce(schema, znode);
-      if (znode && record) {
-        found.push({ path: `${parent}/${names[index]}`, stat: znode.stat, record });
-      }
+      const path = `${parent}/${names[index]}`;
+      if (znode && record) found.push({ path, stat: znode.stat, record });
+      else if (znode?.data) onUnreadable?.(path);
     }
   });
   return found;

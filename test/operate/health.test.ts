@@ -130,6 +130,20 @@ describe.concurrent('the health check', () => {
     jobs.remove('hangs');
     expect((await check({ overdueMs: 500 })).status).toBe('up');
   });
+
+  test('names a record that cannot be read, unless it checks other jobs', async ({
+    checked,
+    group,
+    expect,
+  }) => {
+    const { jobs, zk, answers } = await checked();
+    jobs.add('sound', RARELY, () => {});
+    const path = `${group.root}/schedules/broken`;
+    await group.inspector().ensure(path);
+    await group.inspector().put(path, '{"v":99}');
+    expect((await answers(503, '"unreadable"')).jobs.unreadable).toEqual([path]);
+    expect((await zk.checkJobs('jobs', { jobs: ['sound'] })).jobs.status).toBe('up');
+  });
 });
 
 test('without ZkLeaderModule the boot says what is missing', async ({ boot, expect }) => {

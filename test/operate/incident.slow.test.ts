@@ -161,6 +161,7 @@ test('each documented alert fires once for two replicas, and only when it has he
     SchedulesFailing: ['handler_failing', handler, '200x200', 15],
     SchedulesHeldUp: ['handler_unowned', handler, '200x200', 5],
     HandlerLeftPaused: ['handler_paused', handler, '1x200', 120],
+    RecordsUnreadable: ['troubles', group, '1x200', 15, { zk_leader_problem: 'unreadable' }],
     NamesInConflict: ['troubles', group, '1x200', 5, { zk_leader_problem: 'conflicting' }],
     TaskDown: ['task_idle_partitions', task, '1x200', 5],
     NoReplica: ['other', group, '1x200', 1],

@@ -4,7 +4,7 @@ import { historyOf } from '#lib/jobs/state/packed-history';
 import { blankRecord } from '#lib/jobs/state/record';
 import { Schedule } from '#lib/jobs/time/schedule';
 import { toJobReport } from '#lib/status/job-status';
-import { judge } from '#lib/status/verdict';
+import { judge, NO_HANDLER } from '#lib/status/verdict';
 
 const nowMs = 1_000_000;
 const ran = (...outcomes) => ({
@@ -22,10 +22,7 @@ const report = ({ running, ...fields }: any, isRunnable = true, isAlive = true) 
   const run = running && { replica: 'r0', startedAt: 0, attempt: { tick: 0 } };
   const record = { ...blankRecord('job'), ...dueFor(-1000), run, ...fields, isRemoved: false };
   const places: any = { of: () => ({ isRunnable }), hasMemberFor: () => isAlive };
-  return toJobReport(
-    judge({ record, writtenAtMs: 0, handlerChangedAtMs: 0 } as any, places, nowMs),
-    undefined,
-  );
+  return toJobReport(judge({ record, writtenAtMs: 0 }, NO_HANDLER, places, nowMs), undefined);
 };
 
 describe('the state of a job', () => {

@@ -154,17 +154,81 @@ test('the runbook ends green: a pause of the handler over several ticks, a retry
   }
 });
 
-test('a backlog moves although its handler removes each one-off that it has run', async ({
+test.for([
+  ['one-off', (nowMs) => ({ at: new Date(nowMs) })],
+  ['recurring schedule', (nowMs) => ({ everyMs: HOUR_MS, startAt: new Date(nowMs) })],
+] as const)(
+  'a backlog moves although its handler removes each %s that it has run',
+  async ([, timesFrom], { virtual }) => {
+    const run = ({ job }, app) => app.jobs.unschedule(job);
+    const app = await virtual.add({
+      handlers: { report: { rateLimit: { max: 1, perMs: 5000 }, run } },
+    });
+    for (const index of range(40)) await store(app, `r${index}`, timesFrom(virtual.nowMs));
+    await virtual.pass(2 * MINUTE_MS);
+    const { summary, handlers, jobs } = await app.status();
+    expect([summary, handlers[0].schedules, jobs.length]).toEqual([[], 16, 16]);
+  },
+);
+
+test('a backlog of long runs that remove themselves may take as long as the last did', async ({
   virtual,
 }) => {
-  const run = ({ job }, app) => app.jobs.unschedule(job);
-  const app = await virtual.add({
-    handlers: { report: { rateLimit: { max: 1, perMs: 5000 }, run } },
-  });
-  for (const index of range(40)) await store(app, `r${index}`, { at: new Date(virtual.nowMs) });
+  const run = ({ job }, app) => app.sleep(5 * MINUTE_MS).then(() => app.jobs.unschedule(job));
+  const app = await virtual.add({ handlers: { report: { concurrency: 1, run } } });
+  for (const index of range(3)) await store(app, `r${index}`, { at: new Date(virtual.nowMs) });
+  await virtual.pass(9 * MINUTE_MS);
+  expect(await app.status()).toMatchObject({ summary: [], handlers: [{ schedules: 2 }] });
+});
+
+test('removals do not hide a replica that starts nothing, although it has free slots', async ({
+  virtual,
+}) => {
+  const web = await virtual.add();
+  const worker = await virtual.add({ handlers: CODE.handlers });
+  await store(web, 'old', { at: new Date(virtual.nowMs) });
+  await virtual.pass(1000);
+  worker.replica.jobs.stored.stop();
+  await store(web, 'due', { at: new Date(virtual.nowMs) });
   await virtual.pass(2 * MINUTE_MS);
-  const { summary, handlers, jobs } = await app.status();
-  expect([summary, handlers[0].schedules, jobs.length]).toEqual([[], 16, 16]);
+  await web.call('unschedule', 'old');
+  expect((await web.status()).troubles).toMatchObject([{ name: 'report', problem: 'overdue' }]);
+});
+
+test.for(
+  ['schedules/later', 'jobs/nightly', 'tasks/consumer', 'handlers/report'].flatMap((path) => [
+    [path, '{"v":1,"name":'],
+    [path, '{"v":1,"name":"later","handler":"report","options":7}'],
+    [path, '{"v":99}'],
+  ]),
+)('%s is trouble while it holds %s', async ([name, text], { virtual }) => {
+  const web = await virtual.add();
+  const worker = await virtual.add(CODE);
+  await store(web, 'later', { cron: NEVER_DUE });
+  await virtual.finish(worker.close());
+  const { client, layout } = web.replica.access;
+  const path = `${layout.root}/${name}`;
+  await virtual.finish(client.set(path, text, -1));
+  expect(await summaryOf(web)).toEqual([
+    expect.stringContaining(`The znode "${path}" cannot be read. `),
+  ]);
+  await virtual.finish(client.delete(path, -1));
+  expect(await summaryOf(web)).toEqual([]);
+});
+
+test('a schedule whose time zone this host lacks is trouble, until it is stored again', async ({
+  virtual,
+}) => {
+  const app = await virtual.add({ handlers: CODE.handlers });
+  const times = { cron: NEVER_DUE, timeZone: 'Europe/Paris' };
+  await store(app, 'a', times);
+  const { client, layout } = app.replica.access;
+  const path = `${layout.schedules}/a`;
+  const { data } = await virtual.finish(client.get(path));
+  await virtual.finish(client.set(path, data.replace('Paris', 'Atlantis'), -1));
+  expect((await app.status()).troubles).toMatchObject([{ name: path, problem: 'unreadable' }]);
+  await store(app, 'a', times);
+  expect(await summaryOf(app)).toEqual([]);
 });
 
 test.for(['overdue', 'unowned'])(

@@ -363,7 +363,7 @@ export const IN_THE_STATUS = {
   ],
   'an alarm for a backlog that moves': [
     'status/tally.js',
-    'movedAtMs + this.quietMs',
+    'this.movedAtMs + this.quietMs',
     '0',
     'no false alarm',
   ],

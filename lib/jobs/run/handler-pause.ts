@@ -1,5 +1,5 @@
 import { SerialLoop } from '../../support/serial-loop';
-import { nodeName } from '../../zookeeper/node-name';
+import { pathIn } from '../../zookeeper/node-name';
 import { decode } from '../../zookeeper/record';
 import { Watched, watchNode } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
@@ -18,7 +18,7 @@ export class HandlerPause {
     /** Is called when it learns of a pause, or of its end. */
     onSwitch: () => void,
   ) {
-    const path = `${layout.handlers}/${nodeName(handler)}`;
+    const path = pathIn(layout.handlers, handler);
     const follow = async (): Promise<undefined> => {
       await this.refresh();
     };

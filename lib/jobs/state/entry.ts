@@ -44,6 +44,12 @@ export function isRun({ startedAt }: Entry): boolean {
   return startedAt !== undefined;
 }
 
+/** From the start of a run to its end. One that may have hung until someone ended it has only its end. */
+export function spanOfRun({ tick, startedAt = tick, durationMs = 0, outcome }: Entry): Span {
+  const endMs = startedAt + durationMs;
+  return [outcome === 'cancelled' || outcome === 'interrupted' ? endMs : startedAt, endMs];
+}
+
 /** Whether the tick was left undone, and not by anyone's choice. */
 export function hasGoneWrong({ outcome }: Entry): boolean {
   return outcome === 'failed' || outcome === 'interrupted' || outcome === 'missed';

@@ -1,13 +1,19 @@
 /** Adding to a job's history, and asking it questions. */
-import type { Entry } from './entry';
+import { type Entry, isRun, spanOfRun } from './entry';
 import { historyOf, type JobHistory, packHistory } from './packed-history';
-import { joinSpans } from './spans';
+import type { JobRecord } from './record';
+import { joinSpans, type Span } from './spans';
 
 const MAX_MADE_GOOD = 8;
 
 /** The newest entry that fits. It unpacks the older ones only if it has to. */
 export function findEntry(record: JobHistory, fits: (entry: Entry) => boolean): Entry | undefined {
   return record.history.find(fits) ?? historyOf(record).find(fits);
+}
+
+export function lastRunOf(record: JobRecord): Span | undefined {
+  const entry = findEntry(record, isRun);
+  return entry ? spanOfRun(entry) : record.erasedRun;
 }
 
 /**

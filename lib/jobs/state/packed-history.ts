@@ -68,11 +68,15 @@ export function mayHaveOutcome({ history, past }: JobHistory, outcome: Entry['ou
   return history.some((entry) => entry.outcome === outcome) || !!past?.texts.includes(outcome);
 }
 
+/** The last that was asked for, since one step or one verdict asks for the same history several times. */
+let unpacked: { readonly past: Past; readonly entries: readonly Entry[] } | undefined;
+
 /** Newest first. */
 export function historyOf({ history, past }: JobHistory): readonly Entry[] {
   if (!past) return history;
   try {
-    return [...history, ...unpack(past)];
+    if (unpacked?.past !== past) unpacked = { past, entries: unpack(past) };
+    return [...history, ...unpacked.entries];
   } catch {
     // Something else wrote it. The rest of the record is still good.
     return history;

@@ -27,6 +27,8 @@ export interface JobRecord extends JobHistory {
   readonly pastOneOffs: readonly number[];
   /** Those of them that were interrupted, and whose entries `unschedule` has erased. */
   readonly interruptedOneOffs: readonly number[];
+  /** When the last run took place, if `unschedule` has erased its entry. It shows that the handler moves. */
+  readonly erasedRun: Span | undefined;
   /** Of a one-off that used to recur: the last tick that began then. */
   readonly lastRecurrence: number | undefined;
   /** Further attempts, triggers, and ticks that the times no longer give. `next` puts them in order. */
@@ -155,6 +157,7 @@ export function blankRecord(name: string): JobRecord {
     started: NONE,
     pastOneOffs: NONE,
     interruptedOneOffs: NONE,
+    erasedRun: undefined,
     lastRecurrence: undefined,
     owed: NONE,
     run: undefined,

@@ -19,8 +19,7 @@ export function ticksToRetry(record: JobRecord, { sinceMs, cause }: RetryFilter)
   const [newest] = record.history;
   // As for nearly all, whose history then need not be unpacked.
   if (sinceMs === undefined && newest?.outcome === 'succeeded' && !newest.isOldTick) return [];
-  // A tick that was skipped says nothing of the work, and must not hide the failure before it.
-  const entries = historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
+  const entries = unskippedOf(record);
   const isWanted = (entry: Entry): boolean =>
     hasGoneWrong(entry) && (cause === undefined || causeIdOf(entry) === cause);
   if (!entries.some(isWanted)) return [];
@@ -38,7 +37,7 @@ export function ticksToRetry(record: JobRecord, { sinceMs, cause }: RetryFilter)
 /** The ticks whose last attempt has failed or was interrupted, as far as the history goes. */
 export function failedTicksOf(record: JobRecord, cause?: string): number[] {
   if (!mayHaveOutcome(record, 'failed') && !mayHaveOutcome(record, 'interrupted')) return [];
-  const entries = historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
+  const entries = unskippedOf(record);
   const failed = entries.filter(
     (entry) =>
       (entry.outcome === 'failed' || entry.outcome === 'interrupted') &&
@@ -62,9 +61,14 @@ export function wasRecordedBy(
   timeMs: number,
 ): boolean {
   if (writtenAtMs <= timeMs) return true;
-  const entries = historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
+  const entries = unskippedOf(record);
   const later = entries.slice(0, entries.indexOf(entryFor(entries, tick)!));
   return [record.run, ...later].some((run) => (run?.startedAt ?? Infinity) <= timeMs);
+}
+
+/** A tick that was skipped says nothing of the work, and must not hide the failure before it. */
+function unskippedOf(record: JobRecord): Entry[] {
+  return historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
 }
 
 /** The tick that the job has dealt with last. None while a later tick is under way. */
@@ -78,7 +82,7 @@ function newestTickOf({ run, owed }: JobRecord, entries: readonly Entry[]): numb
 export function undoneAmong(record: JobRecord, ticks: readonly number[]): number[] {
   const busy = new Set(attemptsOf(record).map(({ tick }) => tick));
   const entries = historyOf(record);
-  const results = entries.filter(({ outcome }) => outcome !== 'skipped');
+  const results = unskippedOf(record);
   const isDone = (tick: number): boolean => {
     const last = entryFor(results, tick);
     const marked = last && last.lastTick === undefined ? [last] : entries;

@@ -1,7 +1,7 @@
 /** The start of an attempt, what its runner notes meanwhile, and its end. */
 import { backoffMs } from '../../support/backoff';
 import { BROKEN_CLOCK_MS } from '../limits';
-import { CANCELLED, type Entry, NOT_IN_TIME } from './entry';
+import { CANCELLED, type Entry, NOT_IN_TIME, spanOfRun } from './entry';
 import { restMsOf } from './next';
 import { addEntry, drop, keepProgress, newestWaitingTick, passOver, takeOut } from './outcomes';
 import {
@@ -111,6 +111,7 @@ export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number)
   const { outcome, reason } = ending;
   const entry = entryOf(run, ending);
   draft.run = undefined;
+  draft.erasedRun = run.isOrphaned ? spanOfRun(entry) : undefined;
 
   if (run.isOrphaned) {
     endOrphan(draft, run, entry);

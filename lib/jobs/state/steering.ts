@@ -1,6 +1,6 @@
 /** What an operator does to a job: `pause`, `resume`, `cancel` and `unschedule`. */
 import { CANCELLED, isRun } from './entry';
-import { entryFor } from './history';
+import { entryFor, lastRunOf } from './history';
 import { addEntry, applyPause, drop, passOver } from './outcomes';
 import { historyOf } from './packed-history';
 import { blankRecord, type Draft, isPlainTick, type JobRecord, oneOffTimeOf } from './record';
@@ -63,6 +63,7 @@ export function onRemove(draft: Draft): void {
     started,
     pastOneOffs,
     interruptedOneOffs,
+    erasedRun: lastRunOf(draft),
     lastRecurrence,
     splitSerial,
     unknownFields,

@@ -16,7 +16,8 @@ import { tryParse } from '../time/schedule';
 const Time = v.pipe(v.number(), v.minValue(-8e15), v.maxValue(8e15));
 export const JSON_TEXT = v.pipe(v.string(), v.parseJson());
 const Json = v.optional(v.custom<string>((text) => v.is(JSON_TEXT, text)));
-const Spans = v.array(v.tuple([Time, Time]));
+const TwoTimes = v.tuple([Time, Time]);
+const Spans = v.array(TwoTimes);
 const Count = v.optional(v.number());
 const Flag = v.optional(v.boolean());
 const Text = v.optional(v.string());
@@ -129,6 +130,7 @@ export const JobJson = v.looseObject({
   /** `pastOneOffs`. */
   spent: v.optional(v.array(Time)),
   interruptedOneOffs: v.optional(v.array(Time)),
+  erasedRun: v.optional(TwoTimes),
   /** `lastRecurrence`. */
   recurredAt: v.optional(Time),
   paused: Flag,
@@ -164,17 +166,17 @@ export const CHECKED_JOB_CODEC: Codec<JobRecord> = {
 export interface Skimmed {
   readonly name: string;
   readonly handler: string | undefined;
+  readonly isRemoved: boolean;
   /** Undefined if it turns out not to be sound. */
   read(): JobRecord | undefined;
 }
 
-/** Undefined for a text that is no record, or the record of a schedule that is removed. A removed one-off that has run can be asked for. */
-export function skim(text: string | undefined, withRemovedOneOffs = false): Skimmed | undefined {
+/** Undefined for a text that is no record. */
+export function skim(text: string | undefined): Skimmed | undefined {
   const json = decode<JobJson>(UNCHECKED, text).record;
-  if (typeof json?.name !== 'string' || (json.removed && !(withRemovedOneOffs && json.spent))) {
-    return undefined;
-  }
-  return { name: json.name, handler: json.handler, read: () => JOB_CODEC.read(json) };
+  if (typeof json?.name !== 'string') return undefined;
+  const { name, handler, removed: isRemoved = false } = json;
+  return { name, handler, isRemoved, read: () => JOB_CODEC.read(json) };
 }
 
 export function jobFromJson(stored: JobJson): JobRecord {
@@ -200,6 +202,7 @@ export function jobFromJson(stored: JobJson): JobRecord {
     started: stored.started,
     pastOneOffs: stored.spent ?? NONE,
     interruptedOneOffs: stored.interruptedOneOffs ?? NONE,
+    erasedRun: stored.erasedRun,
     lastRecurrence: stored.recurredAt,
     owed: pending ? [readAttempt(pending), ...requests] : requests.length > 0 ? requests : NONE,
   });
@@ -230,6 +233,7 @@ export function jobToJson(record: JobRecord): JobJson {
     started: record.started as Span[],
     spent: unlessEmpty(record.pastOneOffs),
     interruptedOneOffs: unlessEmpty(record.interruptedOneOffs),
+    erasedRun: record.erasedRun,
     recurredAt: record.lastRecurrence,
     paused: record.pausedAt === undefined ? undefined : true,
     pausedAt: record.pausedAt,

@@ -1,7 +1,7 @@
 /** A handler's record: its options, for people, and its pause. */
 import * as v from 'valibot';
 import type { GroupAccess } from '../../group/access';
-import { nodeName } from '../../zookeeper/node-name';
+import { pathIn } from '../../zookeeper/node-name';
 import { RecordNode } from '../../zookeeper/record-node';
 
 /** What the group's budget is charged for one. */
@@ -34,7 +34,7 @@ export async function editHandler(
   change: (record: HandlerRecord) => HandlerRecord,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const node = new RecordNode(client, `${layout.handlers}/${nodeName(name)}`, HandlerRecord);
+  const node = new RecordNode(client, pathIn(layout.handlers, name), HandlerRecord);
   if (!(await node.find())) await budget.spend(HANDLER_BYTES, 'work');
   return node.update(({ kind, record }) => {
     const next = change(record ?? { name, ...REQUIRED_BY_0_3 });

@@ -15,7 +15,7 @@ import { quoted } from '../../support/text';
 import { complaintAbout } from '../../zookeeper/record';
 import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
-import type { Handler } from '../job';
+import { type Handler, usesAllReplicas } from '../job';
 import { MAX_JOBS } from '../limits';
 import { HandlerPause } from '../run/handler-pause';
 import { checkOnOwner, isOwnedHere } from '../run/ownership';
@@ -124,9 +124,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
   follow(): void {
     const { context, catalog } = this;
     const mayRun = ({ handler }: HandlerQueue): boolean =>
-      handler.placement === 'spread' ||
-      handler.shards !== undefined ||
-      isOwnedHere(context, handler);
+      usesAllReplicas(handler) || isOwnedHere(context, handler);
     const queues = context.isWorking() ? [...this.queues.values()].filter(mayRun) : [];
     if (queues.some(({ handler }) => handler.shards)) context.view.want('all');
     if (queues.length > 0 || this.isKeptOpen) catalog.open();
@@ -155,13 +153,13 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     return entry.job ?? this.open(entry);
   }
 
-  private rateLimitOf({ rateLimit, key, placement, shards }: Handler): RateLimit | undefined {
+  private rateLimitOf(handler: Handler): RateLimit | undefined {
+    const { rateLimit, key } = handler;
     const { clock, view, link, time, hostTime } = this.context;
     // Where ticks do not follow the host's clock, nothing waits in real time.
     if (!rateLimit || time !== hostTime) return undefined;
-    const isShared = placement === 'spread' || shards !== undefined;
     return new RateLimit(rateLimit, clock, () => {
-      const sessions = (isShared && view.ranked(key)) || [];
+      const sessions = (usesAllReplicas(handler) && view.ranked(key)) || [];
       return { count: sessions.length || 1, index: sessions.indexOf(link.view.session ?? '') };
     });
   }

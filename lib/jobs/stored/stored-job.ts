@@ -1,6 +1,6 @@
 import { keyOf } from '../../group/placement';
 import type { JobContext } from '../context';
-import type { Handler } from '../job';
+import { type Handler, usesAllReplicas } from '../job';
 import { AGAIN, Driver, type Rest, type Source, type Work } from '../run/driver';
 import { isOwnedHere } from '../run/ownership';
 import { RunNode } from '../run/run-node';
@@ -14,8 +14,8 @@ import { JOB_CODEC } from '../store/codec';
 /** A handler as this replica runs it. */
 export type LiveHandler = Handler & Required<Pick<Runnable, 'handlerState'>>;
 
-export function seedOf({ placement, shards }: Handler, schedule: string): string | undefined {
-  return placement === 'spread' || shards ? keyOf(schedule, 'spread') : undefined;
+export function seedOf(handler: Handler, schedule: string): string | undefined {
+  return usesAllReplicas(handler) ? keyOf(schedule, 'spread') : undefined;
 }
 
 /** For a schedule that is not this replica's to run. The scheduler decides anew where it waits. */
