@@ -44,6 +44,7 @@ import { withAnySignal } from './support/wait';
 import { type Call, serveCall } from './work/calls';
 import { pruneGroup } from './work/prune';
 import { CAUSE } from './work/retry';
+import { awaitTrigger } from './work/trigger';
 
 const SCOPE_FIELDS = { handler: NAME, prefix: NAME };
 const RETRY_FIELDS = { since: DATE, cause: CAUSE };
@@ -117,7 +118,7 @@ export class JobsService {
    * const { outcome } = await run.ended();
    */
   async trigger(job: string, options: TriggerOptions = {}): Promise<TriggeredRun> {
-    const { admin, closedSignal } = this.replica;
+    const { replica } = this;
     const subject = subjectOf(job);
     const { data, scheduledAt, fresh } = parseOptions(
       subject,
@@ -131,7 +132,9 @@ export class JobsService {
       ended: async (limits = {}) => {
         const { signal } = parseOptions(subject, { signal: SIGNAL }, limits);
         return this.serve({ subject }, () =>
-          withAnySignal([closedSignal, signal], (either) => admin.ended(job, id, either)),
+          withAnySignal([replica.closedSignal, signal], (either) =>
+            awaitTrigger(replica, job, id, either),
+          ),
         );
       },
     };

@@ -9,7 +9,7 @@ import { hash } from 'node:crypto';
 import type { JobRecord } from '../jobs/state/record';
 import { InvalidRequestError } from '../support/call-errors';
 import { quoted } from '../support/text';
-import type { Steering } from '../work/pause';
+import type { Steering } from '../work/job-admin';
 
 export interface ActionContext extends Steering {
   /** How many schedules the handler has, if that is known. */

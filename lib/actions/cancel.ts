@@ -1,8 +1,7 @@
-import { retryBriefly } from '../group/access';
 import { waitingAttemptsOf } from '../jobs/state/next';
 import { attemptsOf, type JobRecord } from '../jobs/state/record';
 import { quoted } from '../support/text';
-import type { Cancelled } from '../work/job-admin';
+import { cancelJob, type Cancelled } from '../work/cancel';
 import {
   type Action,
   changedSince,
@@ -36,7 +35,7 @@ type Result = { readonly result: 'cancelled' | 'stuck' | 'nothing' };
 
 export const cancel: Action<CancelRequest, Result> = {
   async propose({ access, admin }, { job, force: wanted }) {
-    const { record } = await retryBriefly(access, () => admin.require(job));
+    const record = await admin.read(job);
     const { run } = record;
     if (!run && waitingAttemptsOf(record, access.clock.wallMs()).length === 0) {
       return { outcome: outcomeOf(job, 'nothing') };
@@ -69,7 +68,7 @@ export const cancel: Action<CancelRequest, Result> = {
     return { request, question: { ...question, text } };
   },
 
-  async perform({ admin }, request) {
+  async perform(context, request) {
     const { job, force, run, triggeredAt = Infinity } = request;
     const check = (record: JobRecord): void => {
       if (record.run && record.run.id !== run) {
@@ -82,7 +81,12 @@ export const cancel: Action<CancelRequest, Result> = {
       // A run is the same one whatever has become of its schedule.
       if (run === null) demandSameJob(request, record);
     };
-    const result = await admin.cancel(job, force === true, run === undefined ? undefined : check);
+    const result = await cancelJob(
+      context,
+      job,
+      force === true,
+      run === undefined ? undefined : check,
+    );
     return outcomeOf(job, result);
   },
 };

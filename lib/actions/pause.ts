@@ -1,11 +1,9 @@
 import { type GroupAccess, retryBriefly } from '../group/access';
-import { HandlerRecord } from '../jobs/store/handler-record';
+import { readPausedAt } from '../jobs/store/handler-record';
 import { counted, quoted } from '../support/text';
 import type { Task } from '../tasks/task';
 import { requireHandler } from '../work/look-up';
 import { setHandlerPaused, setPaused } from '../work/pause';
-import { pathIn } from '../zookeeper/node-name';
-import { decode } from '../zookeeper/record';
 import { type Action, changedSince } from './action';
 
 type Switched = { readonly changed: boolean };
@@ -75,12 +73,8 @@ function switchingHandler(isPaused: boolean): Action<HandlerRequest, Switched> {
   };
 }
 
-/** When the handler was paused, if it is. */
 function pauseOf(access: GroupAccess, handler: string): Promise<number | undefined> {
-  return retryBriefly(access, async () => {
-    const znode = await access.client.get(pathIn(access.layout.handlers, handler));
-    return decode(HandlerRecord, znode?.data).record?.pausedAt;
-  });
+  return retryBriefly(access, () => readPausedAt(access, handler));
 }
 
 export const pause = switchingJob(true);

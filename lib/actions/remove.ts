@@ -1,10 +1,16 @@
 /** The actions that delete: `unschedule` for stored schedules, and `prune` for what the code no longer has. */
 import { retryBriefly } from '../group/access';
 import type { JobRecord } from '../jobs/state/record';
-import type { Verdict } from '../status/verdict';
 import { counted, quoted } from '../support/text';
 import { findLeftovers, pruneName } from '../work/prune';
-import { type Action, definitionIdOf, demandSameJob, type JobRequest } from './action';
+import { removeStored, unscheduleJob } from '../work/removal';
+import {
+  type Action,
+  type ActionContext,
+  definitionIdOf,
+  demandSameJob,
+  type JobRequest,
+} from './action';
 import { editEach, search } from './search';
 
 const ERASES = 'The data and the history go too. A run under way finishes.';
@@ -24,8 +30,8 @@ export const unschedule: Action<JobRequest, { readonly removed: boolean }> = {
     };
   },
 
-  async perform({ admin }, request) {
-    const removed = await admin.unschedule(request.job, (record) => {
+  async perform(context, request) {
+    const removed = await unscheduleJob(context, request.job, (record) => {
       demandSameJob(request, record);
       return true;
     });
@@ -47,13 +53,7 @@ export interface UnscheduleManyRequest {
 export const unscheduleMany: Action<UnscheduleManyRequest, { readonly count: number }> = {
   async propose(context, request) {
     const { handler, prefix } = request;
-    const { seen } = await search(context, { handler, prefix, isStoredOnly: true }, () => {
-      const found = new Map<string, string>();
-      return {
-        seen: found,
-        take: (job: Verdict) => void found.set(job.name, definitionIdOf(job.record)),
-      };
-    });
+    const seen = await findSchedules(context, request);
     if (seen.size === 0) return { outcome: { count: 0, text: 'No schedule matches.' } };
     const scope = [
       handler !== undefined && ` of the handler ${quoted(handler)}`,
@@ -67,18 +67,13 @@ export const unscheduleMany: Action<UnscheduleManyRequest, { readonly count: num
   },
 
   async perform(context, { handler, prefix, seen }) {
-    const find = (): Promise<{ names: string[] }> =>
-      search(context, { handler, prefix, isStoredOnly: true }, () => {
-        const names: string[] = [];
-        return { names, take: ({ name }: Verdict) => void names.push(name) };
-      });
-    const names = seen ? [...seen.keys()] : (await find()).names;
+    const names = [...(seen ?? (await findSchedules(context, { handler, prefix }))).keys()];
     const isMeant = (record: JobRecord): boolean =>
       seen
         ? seen.get(record.name) === definitionIdOf(record)
         : handler === undefined || record.definition.handler === handler;
     const count = await editEach(context, names, async (name) =>
-      Number(await context.admin.removeStored(name, isMeant)),
+      Number(await removeStored(context, name, isMeant)),
     );
     const rest =
       count < names.length
@@ -87,6 +82,19 @@ export const unscheduleMany: Action<UnscheduleManyRequest, { readonly count: num
     return { count, text: `${counted(count, 'schedule')} removed.${rest}` };
   },
 };
+
+/** By name, what `definitionIdOf` gives for each schedule that matches. */
+async function findSchedules(
+  context: ActionContext,
+  { handler, prefix }: UnscheduleManyRequest,
+): Promise<Map<string, string>> {
+  const found = new Map<string, string>();
+  await search(context, { handler, prefix, isStoredOnly: true }, () => {
+    found.clear();
+    return { visit: ({ name, record }) => void found.set(name, definitionIdOf(record)) };
+  });
+  return found;
+}
 
 export const prune: Action<{ readonly job: string }> = {
   async propose({ access }, request) {

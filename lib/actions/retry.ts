@@ -47,26 +47,31 @@ class Plan {
 
   constructor(private readonly request: RetryRequest) {}
 
-  take(job: Pick<Verdict, 'record' | 'writtenAtMs' | 'isPaused'>): void {
+  /** Gives the job's ticks that are to run again. */
+  visit(job: Pick<Verdict, 'record' | 'writtenAtMs' | 'isPaused'>): number[] {
     const { record, writtenAtMs, isPaused } = job;
-    const { request } = this;
-    const { length } = choiceOf(request)(record, writtenAtMs);
-    if (isPaused) return void (this.paused += Number(length > 0));
-    if (length > 0) this.jobs.push(record.name);
-    this.ticks += length;
-    const failed = failedTicksOf(record, request.cause);
-    const meant = failed.length > 0 ? ticksToRetry(record, request) : [];
-    this.older += failed.filter((tick) => !meant.includes(tick)).length;
+    const { asked, cause } = this.request;
+    const meant = ticksToRetry(record, this.request);
+    const ticks = meant.filter(
+      (tick) => !asked || wasRecordedBy(record, writtenAtMs, tick, asked.atMs),
+    );
+    if (isPaused) {
+      this.paused += Number(ticks.length > 0);
+      return [];
+    }
+    if (ticks.length > 0) this.jobs.push(record.name);
+    this.ticks += ticks.length;
+    this.older += failedTicksOf(record, cause).filter((tick) => !meant.includes(tick)).length;
+    return ticks;
   }
 }
 
 /** A job that is named is retried even if it is paused. */
 export const retry: Action<RetryOneRequest, Retried> = {
   async propose(context, wanted) {
-    const { access, admin } = context;
-    const { record } = await retryBriefly(access, () => admin.require(wanted.job));
+    const record = await context.admin.read(wanted.job);
     const plan = new Plan(wanted);
-    plan.take({ record, writtenAtMs: 0, isPaused: false });
+    plan.visit({ record, writtenAtMs: 0, isPaused: false });
     const request = { ...wanted, asked: { atMs: await nowOf(context), ticks: plan.ticks } };
     return proposalOf(request, plan, quoted(wanted.job), plan.ticks > 1);
   },
@@ -75,8 +80,7 @@ export const retry: Action<RetryOneRequest, Retried> = {
     let plan = new Plan(request);
     const count = await retryJob(context, request.job, (record, writtenAtMs) => {
       plan = new Plan(request);
-      plan.take({ record, writtenAtMs, isPaused: false });
-      return choiceOf(request)(record, writtenAtMs);
+      return plan.visit({ record, writtenAtMs, isPaused: false });
     });
     return outcomeOf(request, plan, count);
   },
@@ -100,7 +104,7 @@ export const retryMany: Action<RetryManyRequest, Retried> = {
   async perform(context, request) {
     const plan = request.plan ?? (await search(context, request, () => new Plan(request)));
     const choose: TickChoice = (record, writtenAtMs) =>
-      record.pausedAt === undefined ? choiceOf(request)(record, writtenAtMs) : [];
+      new Plan(request).visit({ record, writtenAtMs, isPaused: record.pausedAt !== undefined });
     const refused: Retried['refused'] = [];
     const count = await editEach(context, plan.jobs, (job) =>
       retryJob(context, job, choose).catch((error: unknown) => {
@@ -113,14 +117,6 @@ export const retryMany: Action<RetryManyRequest, Retried> = {
     return outcomeOf(request, plan, count, refused);
   },
 };
-
-function choiceOf(request: RetryRequest): TickChoice {
-  const { asked } = request;
-  return (record, writtenAtMs) =>
-    ticksToRetry(record, request).filter(
-      (tick) => !asked || wasRecordedBy(record, writtenAtMs, tick, asked.atMs),
-    );
-}
 
 function nowOf({ access }: ActionContext): Promise<number> {
   return retryBriefly(access, () => serverTimeMs(access.client, access.layout));

@@ -1,27 +1,28 @@
 /** For the actions on many jobs. */
 import { retryBriefly } from '../group/access';
-import { JobReader, type Scope, type Taker } from '../status/job-reader';
+import { JobReader, type Scope, type JobVisitor } from '../status/job-reader';
+import { inBatches } from '../support/lists';
 import { requireHandler } from '../work/look-up';
 import type { ActionContext } from './action';
 
 const EDITED_AT_ONCE = 500;
 
-/** Shows each job in the scope to a new taker, and gives that. It begins again after a lost connection. */
-export function search<T extends Pick<Taker, 'take'>>(
+/** Shows each job in the scope to a new visitor, and gives that. It begins again after a lost connection. */
+export function search<T extends Pick<JobVisitor, 'visit'>>(
   { access }: ActionContext,
   scope: Scope,
-  newTaker: () => T,
+  newVisitor: () => T,
 ): Promise<T> {
   return retryBriefly(access, async () => {
-    const taker = newTaker();
+    const visitor = newVisitor();
     let hasAny = false;
-    const take: Taker['take'] = (job) => {
+    const visit: JobVisitor['visit'] = (job) => {
       hasAny = true;
-      taker.take(job);
+      visitor.visit(job);
     };
-    await new JobReader(access, [{ scope, take }]).scan();
+    await new JobReader(access, [{ scope, visit }]).scan();
     if (!hasAny && scope.handler !== undefined) await requireHandler(access, scope.handler);
-    return taker;
+    return visitor;
   });
 }
 
@@ -31,11 +32,11 @@ export async function editEach<T>(
   items: readonly T[],
   edit: (item: T) => Promise<number>,
 ): Promise<number> {
-  let total = 0;
-  for (let from = 0; from < items.length; from += EDITED_AT_ONCE) {
-    const slice = items.slice(from, from + EDITED_AT_ONCE);
-    for (const count of await Promise.all(slice.map(edit))) total += count;
-    context.onProgress?.(from + slice.length, items.length);
-  }
+  let [done, total] = [0, 0];
+  await inBatches(items, EDITED_AT_ONCE, async (item) => {
+    const count = await edit(item);
+    total += count;
+    context.onProgress?.(++done, items.length);
+  });
   return total;
 }

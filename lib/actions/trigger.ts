@@ -1,8 +1,8 @@
-import { retryBriefly } from '../group/access';
 import { ticksOfRow, undoneAmong } from '../jobs/state/reruns';
 import type { TriggerRequest } from '../jobs/state/triggers';
 import { counted, quoted } from '../support/text';
 import { retryJob } from '../work/retry';
+import { triggerJob } from '../work/trigger';
 import { type Action, definitionIdOf, demandSameJob, type JobRequest } from './action';
 
 /** They travel in an address. */
@@ -11,17 +11,17 @@ const RUNS_ONCE = 'It runs once on its owner, after any run under way, even whil
 const NOTHING_TO_RERUN = 'That waits or runs already, or has succeeded.';
 
 export const trigger: Action<JobRequest & TriggerRequest, { readonly id: string }> = {
-  async propose({ access, admin }, request) {
-    const { record } = await retryBriefly(access, () => admin.require(request.job));
+  async propose({ admin }, request) {
+    const record = await admin.read(request.job);
     return {
       request: { ...request, definition: definitionIdOf(record) },
       question: { verb: 'Run now', text: [`Run ${quoted(request.job)} now?`], effect: RUNS_ONCE },
     };
   },
 
-  async perform({ admin }, request) {
+  async perform(context, request) {
     const { job, tick, data, fresh } = request;
-    const id = await admin.trigger(job, { tick, data, fresh }, (record) =>
+    const id = await triggerJob(context, job, { tick, data, fresh }, (record) =>
       demandSameJob(request, record),
     );
     return { id, text: `Job ${quoted(job)} is triggered.` };
@@ -36,8 +36,8 @@ export interface RerunRequest extends JobRequest {
 
 /** Runs certain ticks again, whatever has kept them from succeeding. */
 export const rerun: Action<RerunRequest> = {
-  async propose({ access, admin }, { job, entry }) {
-    const { record } = await retryBriefly(access, () => admin.require(job));
+  async propose({ admin }, { job, entry }) {
+    const record = await admin.read(job);
     const ticks = undoneAmong(record, entry ? ticksOfRow(record, entry) : []).slice(0, MAX_TICKS);
     if (ticks.length === 0) return { outcome: { text: NOTHING_TO_RERUN } };
     const text =

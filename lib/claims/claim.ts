@@ -33,7 +33,7 @@ export class Claim implements ClaimMark {
   /** It was aborted because its session may have ended. */
   isLost = false;
   /** The user's code has read the signal or has been refused something, so an abort may have cut it short. */
-  isTold = false;
+  mayKnowOfAbort = false;
   /** Set while the user's code has not returned. */
   work: Work | undefined;
   private controller: AbortController | undefined;
@@ -54,7 +54,7 @@ export class Claim implements ClaimMark {
 
   /** Made when it is first asked for, since that costs as much as the rest of a short run. */
   get signal(): AbortSignal {
-    this.isTold = true;
+    this.mayKnowOfAbort = true;
     this.controller ??= new AbortController();
     if (this.reason) this.controller.abort(this.reason);
     return this.controller.signal;
@@ -86,7 +86,7 @@ export class Claim implements ClaimMark {
 
   /** A run that knows nothing of its loss goes on to its end, and may yet succeed, be cancelled or time out. */
   private get isUndisturbed(): boolean {
-    return this.isMerelyLost && !this.isTold && this.work?.kind === 'job';
+    return this.isMerelyLost && !this.mayKnowOfAbort && this.work?.kind === 'job';
   }
 
   /** Calls the user's code at once, as work that a shutdown waits for. */

@@ -9,7 +9,7 @@ import { Deadline } from '../support/deadline';
 import type { Claim } from './claim';
 
 /** Of the session's timeout: two heartbeats. */
-const SAFE_SHARE = 1 / 5;
+const SAFE_FRACTION = 1 / 5;
 /** Short work that follows within this time finds the heartbeat running. */
 const LINGER_MS = 50;
 
@@ -93,7 +93,7 @@ export class Lifeline {
 
   /** The deadline is far enough ahead for the heartbeat to move it in time. */
   private get isSafe(): boolean {
-    return this.deadline.holdsFor(this.session.sessionTimeoutMs * SAFE_SHARE);
+    return this.deadline.holdsFor(this.session.sessionTimeoutMs * SAFE_FRACTION);
   }
 
   private get isInUse(): boolean {

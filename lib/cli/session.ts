@@ -11,7 +11,12 @@ import { listed, quoted } from '../support/text';
 import { JobAdmin } from '../work/job-admin';
 import { socketClient } from '../zookeeper/choose-client';
 import { creatingClosed } from '../zookeeper/closed-group';
-import { formatAddress, type Send, type SessionTicket } from '../zookeeper/protocol';
+import {
+  formatAddress,
+  hasCredentials,
+  type Send,
+  type SessionTicket,
+} from '../zookeeper/protocol';
 import { Session } from '../zookeeper/session';
 import { CliError } from './exit';
 import type { Target } from './target';
@@ -85,14 +90,14 @@ export class OperatorSession {
   /** Throws unless the group exists, or is named and may be made. */
   async findGroup(mayBeNew = false): Promise<void> {
     const { client } = this.access;
-    const { root, name, isNamed, auth, sasl } = this.target;
+    const { root, name, isNamed } = this.target;
+    this.isClosed = hasCredentials(this.target);
     const stat = isNamed && (await this.persist(() => client.stat(root)));
     if (stat) {
       const isOpen = (): Promise<unknown> => this.session.send({ op: 'is-open', path: root });
-      this.isClosed = (auth ?? sasl) !== undefined && !(await this.persist(isOpen));
+      this.isClosed &&= !(await this.persist(isOpen));
       return;
     }
-    this.isClosed = (auth ?? sasl) !== undefined;
     if (isNamed && mayBeNew) return;
     const parent = posix.dirname(root);
     const groups = (await this.persist(() => client.children(parent)))?.toSorted() ?? [];
@@ -105,7 +110,7 @@ export class OperatorSession {
   async unknownJob(name: string): Promise<UnknownJobError> {
     const known: string[] = [];
     await new JobReader(this.access, [
-      { scope: {}, take: (job) => void known.push(job.name) },
+      { scope: {}, visit: (job) => void known.push(job.name) },
     ]).scan();
     return unknownAmong(name, known.toSorted());
   }

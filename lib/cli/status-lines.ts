@@ -37,7 +37,7 @@ export function statusLines(status: ShownStatus): string[] {
   if (jobs.length === 0) return [...top, handlers.length > 0 ? 'No job is listed.' : 'No jobs.'];
 
   const header = ['JOB', 'STATE', 'SCHEDULE', 'OWNER', 'LAST RUN', 'NEXT RUN'];
-  const notes = [...jobs.flatMap(notesOn), ...jobs.flatMap(progressOf)];
+  const notes = [...jobs.flatMap(troubleLines), ...jobs.flatMap(progressLines)];
   if (status.hasMore) {
     notes.push(`These are the first ${jobs.length} that match. For all, pass --all.`);
   }
@@ -78,25 +78,19 @@ function rowOf(job: JobReport): string[] {
   ];
 }
 
-function progressOf(job: ShownStatus['jobs'][number]): string[] {
-  const {
-    name,
-    running,
-    conflict,
-    parts = [],
-    waitingTriggers: { length },
-  } = job;
+function progressLines(job: ShownStatus['jobs'][number]): string[] {
+  const { name, running, conflict, parts = [], waitingTriggers } = job;
   const checkpoint = JSON.stringify(running?.checkpoint) as string | undefined;
   return [
     conflict,
     ...parts.map(printable),
     checkpoint && `its run is at the checkpoint ${printable(checkpoint)}.`,
-    length > 0 && `waiting triggers: ${length}.`,
+    waitingTriggers.length > 0 && `waiting triggers: ${waitingTriggers.length}.`,
   ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}` : []));
 }
 
 /** What a row has no room for. */
-function notesOn({ name, trouble, lastFailure }: JobReport): string[] {
+function troubleLines({ name, trouble, lastFailure }: JobReport): string[] {
   if (trouble === undefined) return [];
   if (!trouble.endsWith(':')) return [`Job ${quoted(name)}: ${trouble}`];
   return [`Job ${quoted(name)} ${trouble} ${printable(lastFailure?.error ?? '')}`];

@@ -30,7 +30,7 @@ export function listingOf({
   return { handler, prefix, state, limit: all ? undefined : LISTED + 1 };
 }
 
-export async function shownOf(
+export async function shownStatusOf(
   access: GroupAccess,
   { listed, ...status }: GroupStatus & { readonly listed?: Verdict[] },
   { handler, limit = Infinity }: JobListOptions = {},

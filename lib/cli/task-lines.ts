@@ -1,6 +1,6 @@
 /** The tasks and locks of a group's status, for people. */
 import type { LockStatus } from '../status/lock-report';
-import type { TaskReport } from '../status/task-report';
+import type { PartitionReport, TaskReport } from '../status/task-report';
 import { printable } from '../support/text';
 import { coloured, formatRelative, table } from './format';
 
@@ -9,22 +9,21 @@ const MAX_LOCK_ROWS = 10;
 export function taskLines(tasks: TaskReport[]): string[] {
   if (tasks.length === 0) return [];
   const rows = tasks.flatMap(({ name, state, partitions }) =>
-    partitions.map(({ index, replica, startedAt, stuck, failures, error, failedOn }) => [
+    partitions.map(({ index, replica, startedAt, ...partition }) => [
       index === 0 ? printable(name) : '',
       index === 0 ? coloured(state) : '',
       String(index),
       printable(replica ?? '-'),
       startedAt ? formatRelative(startedAt) : '-',
-      stuck
-        ? 'stuck'
-        : error === undefined
-          ? ''
-          : printable(
-              `${failures} in a row${failedOn === undefined ? '' : `, last on ${failedOn}`}: ${error}`,
-            ),
+      partition.stuck ? 'stuck' : printable(failureText(partition)),
     ]),
   );
   return [...table([['TASK', 'STATE', 'PARTITION', 'REPLICA', 'STARTED', 'FAILURE'], ...rows]), ''];
+}
+
+function failureText({ failures, error, failedOn }: Partial<PartitionReport>): string {
+  const place = failedOn === undefined ? '' : `, last on ${failedOn}`;
+  return error === undefined ? '' : `${failures} in a row${place}: ${error}`;
 }
 
 /** A lock that was taken a moment ago, and that nobody waits for, is only counted. */

@@ -8,7 +8,7 @@ import { printable } from '../support/text';
 import { formatTime } from './format';
 import { type Output, toJson } from './output';
 import { statusLines } from './status-lines';
-import { shownOf, type ShownStatus } from './status-view';
+import { shownStatusOf, type ShownStatus } from './status-view';
 
 const HOME_AND_CLEAR = '\x1b[H\x1b[J';
 const WRAP_OFF = '\x1b[?7l';
@@ -35,7 +35,7 @@ export function watch(
         ({ listed } = await readStatus(access, listing));
         listAtMs = clock.monoMs() + restAfter(status.jobs.length + schedulesIn(status.handlers));
       }
-      shown = await shownOf(access, { ...status, listed }, listing);
+      shown = await shownStatusOf(access, { ...status, listed }, listing);
     }
     show({ ...view, status: shown });
     return undefined;

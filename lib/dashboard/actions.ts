@@ -79,15 +79,8 @@ export class Actions {
     const { text } = await action.perform(this.context, wanted);
     this.group.feed.census.outdate();
     this.searches.outdate();
-    const name =
-      'job' in wanted
-        ? wanted.job
-        : wanted.type === 'handover'
-          ? `term ${wanted.term}`
-          : wanted.handler!;
-    this.group.replica.log.log(
-      `The status page asked for: ${wanted.type} ${quoted(name)}. ${text}`,
-    );
+    const asked = `${wanted.type} ${quoted(subjectOf(wanted))}`;
+    this.group.replica.log.log(`The status page asked for: ${asked}. ${text}`);
     return { text };
   }
 
@@ -98,4 +91,9 @@ export class Actions {
     const wanted = parameterOf(request, 'action', ActionSchema, 'an action');
     return [ACTIONS[wanted.type] as Action<PageAction>, wanted];
   }
+}
+
+function subjectOf(action: PageAction): string {
+  if ('job' in action) return action.job;
+  return action.type === 'handover' ? `term ${action.term}` : action.handler!;
 }

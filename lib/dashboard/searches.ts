@@ -39,7 +39,7 @@ export class Searches extends EventEmitter<{ found: [] }> {
   pagingOf(view: View, { jobs }: GroupStatus): Paging | undefined {
     const selection = new PageSelection(view);
     if (!selection.isOfStored) {
-      for (const job of jobs) selection.take(job);
+      for (const job of jobs) selection.visit(job);
       return selection.paging;
     }
     const key = JSON.stringify({ ...view, kept: undefined });

@@ -3,7 +3,7 @@ import BTree from 'sorted-btree';
 import * as v from 'valibot';
 import type { JobState } from '../jobs/job.types';
 import { causeIdOf } from '../jobs/state/entry';
-import type { Scope, Taker } from '../status/job-reader';
+import type { Scope, JobVisitor } from '../status/job-reader';
 import type { Verdict } from '../status/verdict';
 import type { Paging, View } from './update';
 
@@ -23,7 +23,7 @@ export const ViewSchema: v.GenericSchema<unknown, View> = v.object({
 });
 
 /** By name, never by state: a row must not move away under the pointer. */
-export class PageSelection implements Taker {
+export class PageSelection implements JobVisitor {
   readonly scope: Scope;
   /** Up to the end of the page. */
   private readonly names = new BTree<string, undefined>(undefined, compare);
@@ -58,7 +58,7 @@ export class PageSelection implements Taker {
     };
   }
 
-  take({ name, handler, state, problem, failure }: Verdict): void {
+  visit({ name, handler, state, problem, failure }: Verdict): void {
     const { names, counts, text, view } = this;
     if (view.cause !== undefined && (!failure || causeIdOf(failure) !== view.cause)) return;
     const texts = [name, handler, failure?.error];

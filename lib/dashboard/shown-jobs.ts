@@ -1,7 +1,7 @@
 import { historyOf } from '../jobs/state/packed-history';
 import { ticksOfRow, undoneAmong } from '../jobs/state/reruns';
 import type { GroupStatus } from '../status/group-status';
-import { readVerdicts } from '../status/job-reader';
+import { readVerdicts } from '../status/job-selection';
 import { describeJobs, toJobReport } from '../status/job-status';
 import { describeShards } from '../status/shard-report';
 import type { LocalGroup } from '../status/status.module';

@@ -1,5 +1,5 @@
-import { Interval } from '../jobs/define-job';
 import type { JobOptions } from '../jobs/job.types';
+import { Interval } from '../jobs/time/parse-schedule';
 import { gateMethod } from '../nest/gated-method';
 import { monitored } from '../nest/scheduler-internals';
 

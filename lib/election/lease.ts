@@ -187,7 +187,7 @@ export class Lease {
     if (before && before.holder !== holder && before.released === undefined) {
       // A silent master would keep its place, and its spread jobs, until its session expired.
       const path = `${layout.queue}/${before.entry}`;
-      client.delete(path, ANY_VERSION).catch(ignoring('no-node')).catch(this.context.onError);
+      client.remove(path).catch(this.context.onError);
     }
     return 0;
   }

@@ -2,7 +2,7 @@
  * The queue says who tries the lease next, and who is there to take jobs. Safety never depends on
  * it, so any member may remove one that seems gone: if it is alive, it lines up again.
  */
-import { entryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
+import { queueEntryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
@@ -75,7 +75,7 @@ export class Queue {
     const { intent, app } = this.context;
     const session = this.owner.session();
     if (session === undefined || !intent.compete || app !== 'responsive') return undefined;
-    return entryPrefix(session, intent.turn);
+    return queueEntryPrefix(session, intent.turn);
   }
 
   private async step(): Promise<NextStep> {
@@ -88,7 +88,7 @@ export class Queue {
     const session = this.owner.session();
     const stray = this.entries.find((name) => sessionOf(name) === session && name !== ownEntry);
     if (stray !== undefined) {
-      await client.delete(this.pathOf(stray), ANY_VERSION).catch(ignoring('no-node'));
+      await client.remove(this.pathOf(stray));
     } else if (ownEntry === undefined && prefix !== undefined) {
       await client.ensure(this.pathOf(prefix), 'ephemeral-sequential');
     } else {

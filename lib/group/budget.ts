@@ -36,7 +36,7 @@ export class GroupFullError extends LimitError {
   }
 }
 
-interface Bid {
+interface Reservation {
   readonly bytes: number;
   readonly payer: Payer;
   readonly resolve: () => void;
@@ -57,7 +57,7 @@ interface BudgetContext {
 export class Budget {
   private readonly loop: SerialLoop;
   private readonly node: RecordNode<UsageRecord>;
-  private readonly bids: Bid[] = [];
+  private readonly reservations: Reservation[] = [];
   /** The count as last seen. */
   private totalBytes = 0;
   /** Paid for and not used. Below zero, it is owed. */
@@ -90,7 +90,7 @@ export class Budget {
     const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(payer);
     if (bytes <= 0 || isPaid) return Promise.resolve(this.note(bytes));
     return new Promise((resolve, reject) => {
-      this.bids.push({ bytes, payer, resolve, reject });
+      this.reservations.push({ bytes, payer, resolve, reject });
       this.loop.wake();
     });
   }
@@ -110,35 +110,35 @@ export class Budget {
   }
 
   private async step(): Promise<NextStep> {
-    const bids = this.bids.splice(0);
+    const reservations = this.reservations.splice(0);
     // Set aside, so that it is not spent while it is being given back.
     const { creditBytes } = this;
     this.creditBytes = 0;
     try {
-      while (!(await this.settle(bids, creditBytes)));
+      while (!(await this.settle(reservations, creditBytes)));
     } catch (error) {
       // If the write has landed, this errs on the side of too high a count.
       this.creditBytes += Math.min(creditBytes, 0);
-      for (const { reject } of bids) reject(error);
+      for (const { reject } of reservations) reject(error);
       throw error;
     }
     return this.creditBytes < 0 ? 0 : undefined;
   }
 
   /** False if someone else has written first. */
-  private async settle(bids: Bid[], creditBytes: number): Promise<boolean> {
+  private async settle(reservations: Reservation[], creditBytes: number): Promise<boolean> {
     const { node, context } = this;
     node.forget();
     const base = await node.read();
     if (base.kind === 'newer') throw newerFormat('The group');
     const { record = { bytes: 0 }, stat } = base;
     let bytes = Math.max(record.bytes - creditBytes, 0);
-    const granted = new Set<Bid>();
-    for (const bid of bids) {
-      if (bytes + bid.bytes > limitOf(bid.payer)) continue;
-      granted.add(bid);
-      bytes += bid.bytes;
-      this.usedBytes += bid.bytes;
+    const granted = new Set<Reservation>();
+    for (const reservation of reservations) {
+      if (bytes + reservation.bytes > limitOf(reservation.payer)) continue;
+      granted.add(reservation);
+      bytes += reservation.bytes;
+      this.usedBytes += reservation.bytes;
     }
     this.see(bytes);
     const aheadBytes = Math.min(this.usedBytes, this.maxAheadBytes);
@@ -150,9 +150,9 @@ export class Budget {
     if (!(await node.write(base, next, AbortSignal.abort()))) return false;
 
     this.creditBytes += aheadBytes;
-    for (const bid of bids) {
-      if (granted.has(bid)) bid.resolve();
-      else bid.reject(new GroupFullError(bid.payer));
+    for (const reservation of reservations) {
+      if (granted.has(reservation)) reservation.resolve();
+      else reservation.reject(new GroupFullError(reservation.payer));
     }
     if (isCounting) this.recount(context.count, next.bytes).catch(context.onError);
     return true;

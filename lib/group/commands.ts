@@ -11,6 +11,7 @@
  */
 import * as v from 'valibot';
 import type { Clock } from '../support/clock';
+import { range } from '../support/lists';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { Announcer } from '../zookeeper/batcher';
 import type { ZkClient } from '../zookeeper/client';
@@ -139,11 +140,11 @@ export class CommandFollower {
     const isNumbered = count === stat.version - last.version;
     if (!isNumbered || count > MAX_COMMANDS) return { names: undefined, handover };
 
-    const read = (_: unknown, index: number): Promise<Znode | undefined> =>
+    const read = (index: number): Promise<Znode | undefined> =>
       this.client.get(
         `${this.layout.commands}/n${String(last.createdCount + index).padStart(10, '0')}`,
       );
-    const znodes = count === 1 ? [head] : await Promise.all(Array.from({ length: count }, read));
+    const znodes = count === 1 ? [head] : await Promise.all(range(count).map(read));
     const records = znodes.map((znode) => decode(CommandRecord, znode?.data).record);
     const all = records.flatMap((record) => record?.edits ?? []);
     return {

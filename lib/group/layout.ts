@@ -41,7 +41,7 @@ export function layoutOf(root: string): Layout {
 const ENTRY = /^[\da-f]+-(\d+)-(-?\d{9,10})$/;
 
 /** A queue entry is named `<session>-<turn>-<sequence>`, so a lost reply leaves no stray one. */
-export function entryPrefix(session: string, turn: number): string {
+export function queueEntryPrefix(session: string, turn: number): string {
   return `${session}-${turn}-`;
 }
 

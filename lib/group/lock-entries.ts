@@ -23,7 +23,7 @@ export function entryBytes(parent: string): number {
 }
 
 /** The server adds the sequence. */
-export function entryPrefix(session: string, ticket: number): string {
+export function lockEntryPrefix(session: string, ticket: number): string {
   return `${session}-${ticket}_`;
 }
 

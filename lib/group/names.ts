@@ -1,4 +1,5 @@
 /** Stored schedules, declared jobs and tasks share their names. Which of them has one? No I/O. */
+import { range } from '../support/lists';
 import { declaredKeys, keyOf } from './placement';
 
 export const MAX_PARTITIONS = 256;
@@ -27,7 +28,7 @@ export function taskKey(name: string, partitions: number): string {
 
 /** A member that has the task announces one of these. */
 export function taskKeys(name: string): string[] {
-  return Array.from({ length: MAX_PARTITIONS }, (_, index) => taskKey(name, index + 1));
+  return range(MAX_PARTITIONS).map((index) => taskKey(name, index + 1));
 }
 
 /** Whether a member has work of this kind under the name, with or without a record. */

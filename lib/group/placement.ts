@@ -1,4 +1,5 @@
 /** Who owns what, as a function of the group alone, so that all members come to one answer. */
+import { range } from '../support/lists';
 import { Memo } from '../support/memo';
 import { shortHash } from '../zookeeper/node-name';
 
@@ -17,7 +18,7 @@ export function declaredKeys(name: string): string[] {
 }
 
 export function parseKeys(text: string): string[] {
-  return Array.from({ length: Math.floor(text.length / KEY_LENGTH) }, (_, index) =>
+  return range(Math.floor(text.length / KEY_LENGTH)).map((index) =>
     text.slice(index * KEY_LENGTH, (index + 1) * KEY_LENGTH),
   );
 }

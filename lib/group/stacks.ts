@@ -12,7 +12,7 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
 import { MAX_STACKS } from '../zookeeper/limits';
 import { shortHash } from '../zookeeper/node-name';
-import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
+import { ignoring } from '../zookeeper/protocol';
 import { decode, encode } from '../zookeeper/record';
 import type { Layout } from './layout';
 
@@ -28,13 +28,13 @@ const REMEMBERED_MS = 60_000;
 /** A folder that is full takes no more for so long after it has made room. */
 const REST_MS = 10_000;
 
-export interface Place {
+export interface StackStore {
   readonly client: ZkClient;
   readonly layout: Layout;
 }
 
 /** One folder of stacks, in which the oldest make room. */
-class Shelf {
+class StackFolder {
   private readonly loop: SerialLoop;
   /** By name. Each resolves once its stack is stored, or given up. */
   private readonly known = new Map<string, Promise<void>>();
@@ -107,25 +107,23 @@ class Shelf {
       .map((path, index) => ({ path, zxid: stats[index]?.czxid ?? 0 }))
       .toSorted((a, b) => b.zxid - a.zxid)
       .slice(MAX_STACKS - room);
-    await Promise.all(
-      oldest.map(({ path }) => client.delete(path, ANY_VERSION).catch(ignoring('no-node'))),
-    );
+    await Promise.all(oldest.map(({ path }) => client.remove(path)));
     return room;
   }
 }
 
 export class Stacks {
-  private readonly whole: Shelf;
-  private readonly frames: Shelf;
+  private readonly whole: StackFolder;
+  private readonly frames: StackFolder;
 
   constructor(
-    private readonly place: Place,
+    private readonly store: StackStore,
     clock: Clock,
     private readonly onError: (error: unknown) => void,
   ) {
-    const { client, layout } = place;
-    this.whole = new Shelf(client, layout.failures, clock, onError);
-    this.frames = new Shelf(client, layout.frames, clock, onError);
+    const { client, layout } = store;
+    this.whole = new StackFolder(client, layout.failures, clock, onError);
+    this.frames = new StackFolder(client, layout.frames, clock, onError);
   }
 
   /** Gives what the failure's entry has in `stack`. It does not reject. */
@@ -145,7 +143,7 @@ export class Stacks {
   /** For the failure of a schedule that has been removed meanwhile. It does not reject. */
   async erase(names: string): Promise<void> {
     this.whole.forget(names.slice(0, NAME_LENGTH));
-    await eraseStack(this.place, names).catch(this.onError);
+    await eraseStack(this.store, names).catch(this.onError);
   }
 }
 
@@ -153,15 +151,15 @@ export class Stacks {
  * Deletes the whole form, whose messages may quote a schedule's data. The frames have only places
  * in the code. They stay, for the other jobs that have failed alike.
  */
-export async function eraseStack({ client, layout }: Place, names: string): Promise<void> {
+export async function eraseStack({ client, layout }: StackStore, names: string): Promise<void> {
   if (!BOTH_NAMES.test(names)) return;
   const path = `${layout.failures}/${names.slice(0, NAME_LENGTH)}`;
-  await client.delete(path, ANY_VERSION).catch(ignoring('no-node'));
+  await client.remove(path);
 }
 
 /** `names` is what `keep` gave for that error. Undefined if the stack has had to make room. */
 export async function readStack(
-  { client, layout }: Place,
+  { client, layout }: StackStore,
   error: string,
   names: string,
 ): Promise<string | undefined> {

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import * as v from 'valibot';
 import type { HandlerReport } from '../status/handler-report';
-import { readVerdicts } from '../status/job-reader';
+import { readVerdicts } from '../status/job-selection';
 import { LocalGroup } from '../status/status.module';
 import { PROBLEMS, sentencesOn, type Trouble, troublesOf } from '../status/troubles';
 import { DEFAULT_TOLERANCE, type Verdict } from '../status/verdict';

@@ -11,7 +11,7 @@ import type { Reading } from '../zookeeper/record-node';
 import type { JobContext } from './context';
 import type { Job } from './job';
 import { Namesake } from './namesake';
-import { AGAIN, Driver, IDLE, type Rest, type Source, type Work } from './run/driver';
+import { AGAIN, Driver, IDLE, type WaitFor, type Source, type LoadedJob } from './run/driver';
 import { checkOnOwner, isOwnedHere } from './run/ownership';
 import { RunNode } from './run/run-node';
 import { Shards } from './shards';
@@ -63,10 +63,8 @@ export class DeclaredJob implements Source {
     const { job, context, owedFromMs } = this;
     if (typeof owedFromMs !== 'number') return false;
     const { time } = job.schedule.source;
-    return (
-      (typeof time === 'number' ? time : job.schedule.next(owedFromMs)) <=
-      context.time.nowMs(job.name)
-    );
+    const firstTick = typeof time === 'number' ? time : job.schedule.next(owedFromMs);
+    return firstTick <= context.time.nowMs(job.name);
   }
 
   wake(): void {
@@ -109,7 +107,7 @@ export class DeclaredJob implements Source {
     return typeof this.owedFromMs === 'number' && !this.hasUnregisteredTick ? 'background' : 'due';
   }
 
-  async load(): Promise<Work | Rest> {
+  async load(): Promise<LoadedJob | WaitFor> {
     this.noteOwedSince();
     const { context, node, job, owedFromMs } = this;
     const mayRegister = context.isWorking() && context.link.view.session !== undefined;
@@ -129,19 +127,14 @@ export class DeclaredJob implements Source {
     this.seenThroughMs = record.through;
     const definition = this.definitionFor(record);
     if (!isSameDefinition(definition, record.definition)) {
-      const nowMs = context.time.nowMs(
-        job.name,
-        await serverTimeMs(context.client, context.layout),
-      );
+      const serverMs = await serverTimeMs(context.client, context.layout);
+      const nowMs = context.time.nowMs(job.name, serverMs);
       record = step(record, { type: 'define', definition, maxAgeMs: this.maxAgeMs }, nowMs);
     }
     if (job.restartedAtMs !== undefined) record = this.skip(record, job.restartedAtMs, 'stopped');
     if (!this.namesake.isAbsent) {
-      record = this.skip(
-        record,
-        await this.namesake.takenUntilMs(),
-        'a stored schedule has its name',
-      );
+      const untilMs = await this.namesake.takenUntilMs();
+      record = this.skip(record, untilMs, 'a stored schedule has its name');
     }
     return { job, reading, record: this.isStale(reading) ? { ...record } : record };
   }
@@ -161,15 +154,11 @@ export class DeclaredJob implements Source {
   }
 
   /** For while another replica owns the job. */
-  private async standBy(): Promise<Rest> {
+  private async standBy(): Promise<WaitFor> {
     const { context, node, job } = this;
     this.seenThroughMs = node.writtenThroughMs = undefined;
-    if (
-      context.isWorking() &&
-      job.enabled &&
-      job.shards !== undefined &&
-      this.shards.hasShare(job)
-    ) {
+    const mayHaveShards = context.isWorking() && job.enabled && job.shards !== undefined;
+    if (mayHaveShards && this.shards.hasOwnShard(job)) {
       this.shards.follow(job, (await node.load(this.driver.loop.wake, true))?.record);
     } else {
       this.knownShards?.follow(job, undefined);
@@ -194,7 +183,7 @@ export class DeclaredJob implements Source {
    * The job's ticks are owed from its first declaration, which may be long before ZooKeeper hears of
    * it. So each replica sees to it, once, that the record covers the time for which it has had the job.
    */
-  private async register(sinceMs: number): Promise<Rest> {
+  private async register(sinceMs: number): Promise<WaitFor> {
     const { context, node, job } = this;
     // The namesake is looked for now, so that a takeover does not have to.
     const [found] = await Promise.all([node.find(), this.namesake.look()]);
@@ -217,11 +206,8 @@ export class DeclaredJob implements Source {
 
   private recordFrom(sinceMs: number, maxAgeMs = this.maxAgeMs): JobRecord {
     const blank = blankRecord(this.job.name);
-    return step(
-      blank,
-      { type: 'define', definition: this.definitionFor(blank), maxAgeMs },
-      sinceMs,
-    );
+    const definition = this.definitionFor(blank);
+    return step(blank, { type: 'define', definition, maxAgeMs }, sinceMs);
   }
 
   /** Nothing is replayed: it starts again from now, but not past the tick that has woken the driver. */

@@ -1,13 +1,9 @@
-import { isDate } from 'node:util/types';
-import { DateTime, FixedOffsetZone, Info, SystemZone } from 'luxon';
 import * as v from 'valibot';
 import { announcedName } from '../group/names';
 import { keyOf } from '../group/placement';
 import { type Backoff, DEFAULT_BACKOFF } from '../support/backoff';
 import { InvalidRequestError } from '../support/call-errors';
 import { DAY_MS, MAX_TIMER_MS } from '../support/clock';
-import { messageOf } from '../support/errors';
-import { printable } from '../support/text';
 import {
   choice,
   flag,
@@ -15,26 +11,13 @@ import {
   milliseconds,
   NAME,
   parseOptions,
-  show,
   text,
   typed,
-  unquoted,
 } from '../support/validation';
-import type { Handler, Job } from './job';
-import type { JobHandler, RateLimitOptions } from './job.types';
+import type { Declaration, Handler, Job } from './job';
+import type { JobHandler, JobOptions, RateLimitOptions } from './job.types';
 import { MAX_JOBS, MAX_SHARDS, MAX_WAIT_MS } from './limits';
-import { MIN_INTERVAL_MS, Schedule } from './time/schedule';
-
-export const MAX_CRON_LENGTH = 1000;
-export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, MAX_WAIT_MS);
-
-/** An item of a cron expression that is an `H`, alone or with a range, a step or a position. */
-const RANDOM_VALUE = /(^|[ ,])h(?![a-z])/i;
-
-/** In place of a cron expression. */
-export class Interval {
-  constructor(readonly everyMs: unknown) {}
-}
+import { assertTicks, scheduleOf } from './time/parse-schedule';
 
 const RUN_FIELDS = {
   name: NAME,
@@ -47,7 +30,9 @@ const RUN_FIELDS = {
   shards: integer(1, MAX_SHARDS),
 };
 
-const FIELDS = {
+const HANDLER_FIELDS = { ...RUN_FIELDS, concurrency: integer(1, MAX_JOBS), rateLimit: v.unknown() };
+
+const JOB_FIELDS = {
   ...RUN_FIELDS,
   timeZone: typed(text(100)),
   utcOffset: integer(-1440, 1440),
@@ -66,7 +51,7 @@ export function defineJob(
   options: { name?: string },
   handler: JobHandler,
 ): Job {
-  const given = parseOptions(subject, FIELDS, options);
+  const given = parseOptions(subject, JOB_FIELDS, options);
   if (given.name === undefined) {
     throw new InvalidRequestError('name', `${subject}: "name" is missing.`);
   }
@@ -74,21 +59,11 @@ export function defineJob(
     throw new InvalidRequestError('handler', `${subject}: the handler is not a function.`);
   }
   const job: Job = {
-    name: given.name,
-    announcedAs: given.name,
-    key: keyOf(given.name, given.placement ?? 'master'),
+    ...declarationOf(subject, { ...given, name: given.name }, given.name, handler),
     ...scheduleOf(subject, cronTime, given),
-    missed: given.missed ?? 'latest',
-    missedWithinMs: given.missedWithinMs,
-    retries: given.retries ?? 0,
-    backoff: backoffOf(subject, given.backoff),
-    timeoutMs: given.timeoutMs,
-    placement: given.placement ?? 'master',
-    shards: given.shards,
     enabled: !given.disabled,
     initialDelay: given.initialDelay,
     unrefTimeout: given.unrefTimeout,
-    handler,
   };
   assertTicks(subject, job);
   return job;
@@ -99,26 +74,42 @@ export function defineHandler(
   options: { name?: string },
   handler: JobHandler,
 ): Handler {
-  const given = parseOptions(
-    subject,
-    { ...RUN_FIELDS, concurrency: integer(1, MAX_JOBS), rateLimit: v.unknown() },
-    options,
-  );
-  const { name, missed = 'latest', retries = 0, placement = 'master', concurrency = 10 } = given;
+  const { name, ...given } = parseOptions(subject, HANDLER_FIELDS, options);
   if (name === undefined) throw new Error(`${subject}: the handler's name is missing.`);
-  const announcedAs = announcedName(name);
-  const key = keyOf(announcedAs, placement);
   return {
-    ...given,
+    ...declarationOf(subject, { ...given, name }, announcedName(name), handler),
+    concurrency: given.concurrency ?? 10,
+    rateLimit: rateLimitOf(subject, given.rateLimit),
+  };
+}
+
+/** What jobs and handlers have in common, with its defaults. */
+function declarationOf(
+  subject: string,
+  given: Omit<JobOptions, 'backoff'> & { name: string; backoff: unknown },
+  announcedAs: string,
+  handler: JobHandler,
+): Declaration {
+  const {
+    name,
+    missed = 'latest',
+    missedWithinMs,
+    retries = 0,
+    timeoutMs,
+    placement = 'master',
+    shards,
+  } = given;
+  return {
     name,
     announcedAs,
-    key,
+    key: keyOf(announcedAs, placement),
     missed,
+    missedWithinMs,
     retries,
     backoff: backoffOf(subject, given.backoff),
+    timeoutMs,
     placement,
-    concurrency,
-    rateLimit: rateLimitOf(subject, given.rateLimit),
+    shards,
     handler,
   };
 }
@@ -142,97 +133,4 @@ function backoffOf(subject: string, options: unknown): Backoff {
   const maxMs = given.maxMs ?? Math.max(DEFAULT_BACKOFF.maxMs, firstMs);
   if (firstMs <= maxMs) return { firstMs, maxMs };
   throw new InvalidRequestError('backoff', `${subject}: in "backoff", "firstMs" is above "maxMs".`);
-}
-
-/** A date that never comes, such as 30 February, is a mistake unless the job is off anyway. */
-export function assertTicks(
-  subject: string,
-  { schedule, enabled }: Pick<Job, 'schedule' | 'enabled'>,
-  field = 'cronTime',
-): void {
-  const { time } = schedule.source;
-  if (!enabled || typeof time === 'number' || schedule.next(Date.now()) < Infinity) return;
-  throw new InvalidRequestError(
-    field,
-    `${subject}: the schedule ${show(time)} is not valid (that date never comes).`,
-  );
-}
-
-export function scheduleOf(
-  subject: string,
-  cronTime: unknown,
-  { timeZone, utcOffset }: { timeZone?: string; utcOffset?: number },
-  field = 'cronTime',
-): Pick<Job, 'schedule' | 'zoneIsPinned'> {
-  if (timeZone !== undefined && utcOffset !== undefined) {
-    throw new InvalidRequestError(
-      'utcOffset',
-      `${subject}: give "timeZone" or "utcOffset", not both.`,
-    );
-  }
-  if (cronTime instanceof Interval) {
-    const { everyMs } = parseOptions(subject, { everyMs: EVERY_MS }, { everyMs: cronTime.everyMs });
-    if (everyMs === undefined) {
-      throw new InvalidRequestError('everyMs', `${subject}: "everyMs" is missing.`);
-    }
-    return {
-      schedule: Schedule.of({ time: `every ${everyMs} ms`, zone: 'UTC' }),
-      zoneIsPinned: true,
-    };
-  }
-  const pinned = utcOffset === undefined ? timeZone : FixedOffsetZone.instance(utcOffset).name;
-  try {
-    const isInstant = isDate(cronTime) || DateTime.isDateTime(cronTime);
-    const time =
-      typeof cronTime === 'string'
-        ? unquoted(cronTime)
-            .split(/\s+/)
-            .join(' ')
-            .replace(/^every \d+ ms$/i, (all) => all.toLowerCase())
-        : Number(isInstant ? cronTime : NaN);
-    if (Number.isNaN(time)) throw new Error('give a cron expression or a Date');
-    if (String(time).length > MAX_CRON_LENGTH) {
-      throw new Error(`the limit is ${MAX_CRON_LENGTH} characters`);
-    }
-    const zone = pinned ?? (typeof time === 'number' ? 'UTC' : hostZone());
-    if (typeof time === 'string') refuseForeignSyntax(time);
-    const schedule = Schedule.of({ time, zone });
-    if (schedule.everyMs! > MAX_WAIT_MS) throw new Error('an interval has 366 days at most');
-    return { schedule, zoneIsPinned: pinned !== undefined || typeof time === 'number' };
-  } catch (error) {
-    const isZoneKnown = pinned === undefined || Info.normalizeZone(pinned).isValid;
-    const cause = printable(messageOf(error).split('\n')[0] ?? '');
-    throw new InvalidRequestError(
-      isZoneKnown ? field : 'timeZone',
-      `${subject}: the schedule ${show(cronTime)} is not valid (${cause}).`,
-      {
-        cause: error,
-      },
-    );
-  }
-}
-
-/** What other schedulers take, and would mean something else here. A schedule that is stored already is not asked. */
-function refuseForeignSyntax(expression: string): void {
-  const [day = '', , weekday = ''] = expression.split(' ').slice(-3);
-  if (RANDOM_VALUE.test(expression)) throw new Error('H, for a random value, is not supported');
-  if (/[\dl]w/i.test(day)) throw new Error('W, for the nearest weekday, is not supported');
-  if (day === '?' && /(?<![#/\d])\d/.test(weekday)) {
-    throw new Error(
-      "the schedulers that write ? disagree on a weekday's number, so write its name, as in MON-FRI",
-    );
-  }
-}
-
-let lastHostZone: { readonly tz: string | undefined; readonly name: string } | undefined;
-
-/** Asking takes as long as all the rest of defining a job. */
-export function hostZone(): string {
-  const tz = process.env.TZ;
-  if (!lastHostZone || lastHostZone.tz !== tz) {
-    // A TZ that names no zone leaves Node on UTC.
-    const name = SystemZone.instance.name as string | undefined;
-    lastHostZone = { tz, name: name && name !== 'Etc/Unknown' ? name : 'UTC' };
-  }
-  return lastHostZone.name;
 }

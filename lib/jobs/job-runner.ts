@@ -178,10 +178,10 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     const { stored, context } = this;
     const mayBeStored = stored.catalog.isOpen && !this.declared.has(name);
     await (mayBeStored ? stored.catalog : this.commands).catchUp();
-    const declared =
+    const source =
       mayBeStored && context.isWorking() ? stored.jobOf(nodeName(name)) : this.declared.get(name);
-    declared?.wake();
-    await declared?.idle();
+    source?.wake();
+    await source?.idle();
   }
 
   start(): void {

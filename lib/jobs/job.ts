@@ -1,6 +1,6 @@
 import type { JobHandler, JobState, RateLimitOptions } from './job.types';
 import type { Policy } from './state/record';
-import type { Schedule } from './time/schedule';
+import type { ParsedSchedule } from './time/parse-schedule';
 
 /** What the code says of a job, or of a handler of stored schedules. */
 export interface Declaration extends Policy {
@@ -15,10 +15,7 @@ export interface Declaration extends Policy {
 }
 
 /** A job that the code declares. */
-export interface Job extends Declaration {
-  readonly schedule: Schedule;
-  /** False when the schedule's zone is merely this host's. */
-  readonly zoneIsPinned: boolean;
+export interface Job extends Declaration, ParsedSchedule {
   /** False while it is disabled, delayed or stopped on this replica. */
   readonly enabled: boolean;
   /** When it was started again after a stop. It does not make up for the time before. */

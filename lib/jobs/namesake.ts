@@ -3,7 +3,7 @@ import { conflictText } from '../group/names';
 import { quoted } from '../support/text';
 import type { ZkClient } from '../zookeeper/client';
 import { pathIn } from '../zookeeper/node-name';
-import { decode } from '../zookeeper/record';
+import { readRecord } from '../zookeeper/read-records';
 import { isFinished } from './state/expiry';
 import type { JobRecord } from './state/record';
 import { JOB_CODEC } from './store/codec';
@@ -32,18 +32,13 @@ export class Namesake {
     // Set first, so that an edit during the reading is not forgotten.
     this.isAbsent = true;
     try {
-      const { record } = decode(
-        JOB_CODEC,
-        (await client.get(pathIn(layout.schedules, name)))?.data,
-      );
+      const record = await readRecord(client, pathIn(layout.schedules, name), JOB_CODEC);
       if (!record || isFinished(record)) return { hasName: false, record };
       this.isAbsent = false;
       if (record.isRemoved) {
         // No replica may have its handler any more, to record the death of its last run.
-        return {
-          hasName: (await client.stat(`${layout.members}/${record.run!.session}`)) !== undefined,
-          record,
-        };
+        const runner = await client.stat(`${layout.members}/${record.run!.session}`);
+        return { hasName: runner !== undefined, record };
       }
       if (!this.hasLogged) log.error(`${quoted(name)}: ${conflictText(this.kind)}`);
       this.hasLogged = true;

@@ -7,9 +7,10 @@
  */
 import { Stragglers } from '../claims/stragglers';
 import { shardsKeyOf } from '../group/placement';
+import { range } from '../support/lists';
 import { RecordNode } from '../zookeeper/record-node';
 import type { JobContext } from './context';
-import { AGAIN, Driver, IDLE, type Rest, type Work } from './run/driver';
+import { AGAIN, Driver, IDLE, type WaitFor, type LoadedJob } from './run/driver';
 import { RunNode } from './run/run-node';
 import type { Runnable } from './run/runnable';
 import { BLANK_SHARD, hasEnded, type JobRecord } from './state/record';
@@ -44,7 +45,7 @@ export class Shards {
   }
 
   /** Whether any shard of the job's next tick would be this replica's. */
-  hasShare(job: Runnable): boolean {
+  hasOwnShard(job: Runnable): boolean {
     const { shards = 0 } = job;
     const { session = '' } = this.context.link.view;
     return this.runnersOf(job, shards)?.slice(0, shards).includes(session) ?? false;
@@ -61,7 +62,7 @@ export class Shards {
   }
 
   /** For the owner: ends the tick once all its shards have ended. Until then it is stuck if one of them is. */
-  async collect(job: Runnable): Promise<Rest> {
+  async collect(job: Runnable): Promise<WaitFor> {
     const { context, node, stragglers } = this;
     const reading = await node.find(this.owner.wake);
     this.follow(job, reading?.record);
@@ -80,10 +81,8 @@ export class Shards {
     }
     const isStuck = shards.some((shard) => shard?.run?.isStuck) || undefined;
     if (isStuck !== run.isStuck) {
-      await node.commit(
-        reading,
-        step(record, { type: 'mark', marks: { isStuck } }, context.time.nowMs(job.name)),
-      );
+      const nowMs = context.time.nowMs(job.name);
+      await node.commit(reading, step(record, { type: 'mark', marks: { isStuck } }, nowMs));
       return AGAIN;
     }
     const runners = this.runnersOf(job, open.shards) ?? [];
@@ -107,14 +106,10 @@ export class Shards {
     for (const { driver } of this.drivers.values()) driver.stop();
   }
 
-  private readShards({
-    shards,
-    serial,
-    done,
-    record,
-  }: OpenSplit): Promise<(JobRecord | undefined)[]> {
+  private readShards(split: OpenSplit): Promise<(JobRecord | undefined)[]> {
+    const { shards, serial, done, record } = split;
     const { context, watched } = this;
-    const read = async (_: unknown, index: number): Promise<JobRecord | undefined> => {
+    const read = async (index: number): Promise<JobRecord | undefined> => {
       if (done.includes(index)) {
         const { tick } = record.run!.attempt;
         return { ...BLANK_SHARD, splitSerial: serial, history: [{ tick, outcome: 'succeeded' }] };
@@ -125,7 +120,7 @@ export class Shards {
       watched.set(index, node);
       return (await node.read(this.owner.wake)).record;
     };
-    return Promise.all(Array.from({ length: shards }, read));
+    return Promise.all(range(shards).map(read));
   }
 
   /** Shard i goes to the (i mod n)th of them. Undefined while they are not known. */
@@ -136,15 +131,8 @@ export class Shards {
   /** When a deploy has left nobody with the tick's count of shards, they all fall to the owner. */
   private isOwn(index: number, runners: string[] | undefined): boolean {
     const { context, open } = this;
-    if (
-      !open ||
-      !runners ||
-      !context.isWorking() ||
-      index >= open.shards ||
-      open.done.includes(index)
-    ) {
-      return false;
-    }
+    const isToRun = open && index < open.shards && !open.done.includes(index);
+    if (!isToRun || !runners || !context.isWorking()) return false;
     if (runners.length === 0) return this.owner.isOwner();
     return runners[index % runners.length] === context.link.view.session;
   }
@@ -176,7 +164,7 @@ export class Shards {
     index: number,
     node: RunNode,
     wake: () => void,
-  ): Promise<Work | Rest> {
+  ): Promise<LoadedJob | WaitFor> {
     const { job, serial, record: parent } = split;
     node.source = { ...this.node.source, shard: { index, count: split.shards } };
     if (!(await node.find())?.record) {

@@ -14,7 +14,7 @@ import { SessionProof } from './session-proof';
 
 const BEATS_PER_TIMEOUT = 10;
 /** After a longer silence, the last deadline could pass before the next one is proven. */
-const MAX_SILENCE_SHARE = 1 / 2;
+const MAX_SILENCE_FRACTION = 1 / 2;
 
 export class Heartbeat {
   readonly loop: SerialLoop;
@@ -72,7 +72,7 @@ export class Heartbeat {
     const suspendedMs = Math.max(wallMs - since.wallMs - silentMs, 0);
     // The long replies that a new connection begins with may be what the silence was.
     const isRepeat = monoMs - this.redialledAtMs < 2 * timeoutMs;
-    if (suspendedMs + (isRepeat ? 0 : silentMs) <= timeoutMs * MAX_SILENCE_SHARE) return;
+    if (suspendedMs + (isRepeat ? 0 : silentMs) <= timeoutMs * MAX_SILENCE_FRACTION) return;
     this.redialledAtMs = monoMs;
     this.session.redial('a pause or a leap of the clock has left the session in doubt');
   }

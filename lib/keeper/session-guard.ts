@@ -19,9 +19,9 @@ import { Heartbeat } from './heartbeat';
 import type { Guarded, SessionDeadline } from './messages';
 
 /** Of the session's timeout: how long before the deadline it steps in. */
-export const GUARD_SHARE = 1 / 4;
+export const GUARD_FRACTION = 1 / 4;
 /** After it has tried every server. An app that is awake, and has cut it short, gets its own turn. */
-const REST_SHARE = 1 / 16;
+const REST_FRACTION = 1 / 16;
 /** An app that is awake may cut the first round short. */
 const ROUNDS_BEFORE_WARNING = 2;
 
@@ -73,7 +73,7 @@ export class SessionGuard {
     const { connector, clock, random } = this.network;
     if (!this.owner.isAppHolding()) {
       // It may yet take a lock before its deadline, and block.
-      return this.stepInAt(clock.monoMs() + ticket.timeoutMs * REST_SHARE, ticket);
+      return this.stepInAt(clock.monoMs() + ticket.timeoutMs * REST_FRACTION, ticket);
     }
     const { layout, onError } = this.context;
     const { servers } = this.settings;
@@ -88,7 +88,7 @@ export class SessionGuard {
     this.cancel = () => session.abandon();
     new Heartbeat(context, session, (id, until) => {
       this.owner.proved({ id, until });
-      this.stepInAt(until.monoMs - ticket.timeoutMs * GUARD_SHARE, ticket);
+      this.stepInAt(until.monoMs - ticket.timeoutMs * GUARD_FRACTION, ticket);
     }).setRunning(true);
     session.on('expired', () => (hasExpired = true));
     session.on('disconnected', (reason) => {
@@ -100,7 +100,7 @@ export class SessionGuard {
         );
       }
       this.serverIndex++;
-      const restMs = tries % servers.length === 0 ? ticket.timeoutMs * REST_SHARE : 0;
+      const restMs = tries % servers.length === 0 ? ticket.timeoutMs * REST_FRACTION : 0;
       this.stepInAt(clock.monoMs() + restMs, ticket, tries);
     });
     session.open();

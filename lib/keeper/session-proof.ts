@@ -16,19 +16,19 @@
  *    write also shows that the session had not expired, and that the leader had a quorum; a later
  *    leader starts every timeout afresh.
  *
- * Assumption: the leader pings the server at least every `PING_SHARE` of the timeout.
+ * Assumption: the leader pings the server at least every `PING_FRACTION` of the timeout.
  */
 import { type Instant, plus } from '../support/clock';
 import type { Request } from '../zookeeper/protocol';
 
 /** It pings every half tick, and grants no timeout under two ticks. The rest is for a late ping. */
-const PING_SHARE = 0.28;
+const PING_FRACTION = 0.28;
 /** The rest is for drift, and for the abort to be delivered. */
-const SAFE_SHARE = 0.96;
+const SAFE_FRACTION = 0.96;
 /** However much is proven, aborted work usually gets a third of the timeout to return. */
-const MAX_LEAD_SHARE = 2 / 3;
+const MAX_LEAD_FRACTION = 2 / 3;
 /** A burst of requests counts as one. */
-const GRAIN_SHARE = 0.01;
+const GRAIN_FRACTION = 0.01;
 
 interface Sign {
   readonly sentAt: Instant;
@@ -63,14 +63,14 @@ export class SessionProof {
     const isWrite = op === 'set' || op === 'create' || op === 'delete' || op === 'multi';
     this.askedAt = sentAt;
     while (signs[0] && nowMs - signs[0].sentAt.monoMs > timeoutMs) signs.shift();
-    if (sentAt.monoMs - (signs.at(-1)?.sentAt.monoMs ?? -Infinity) >= timeoutMs * GRAIN_SHARE) {
+    if (sentAt.monoMs - (signs.at(-1)?.sentAt.monoMs ?? -Infinity) >= timeoutMs * GRAIN_FRACTION) {
       signs.push({ sentAt, answeredAtMs: nowMs });
     }
     if (!isWrite && op !== 'sync') return undefined;
 
     this.syncedAtMs = sentAt.monoMs;
     for (const sign of signs) {
-      if (sentAt.monoMs - sign.answeredAtMs < timeoutMs * PING_SHARE) break;
+      if (sentAt.monoMs - sign.answeredAtMs < timeoutMs * PING_FRACTION) break;
       sign.passedOnAtMs ??= nowMs;
     }
     return isWrite ? this.confirm(sentAt) : undefined;
@@ -82,9 +82,9 @@ export class SessionProof {
     while ((signs[0]?.passedOnAtMs ?? Infinity) <= sentAt.monoMs) {
       this.heardAt = signs.shift()!.sentAt;
     }
-    const proven = plus(this.heardAt, timeoutMs * SAFE_SHARE);
-    const until = earlier(proven, plus(sentAt, timeoutMs * MAX_LEAD_SHARE));
-    if (until.monoMs - this.givenMs < timeoutMs * GRAIN_SHARE) return undefined;
+    const proven = plus(this.heardAt, timeoutMs * SAFE_FRACTION);
+    const until = earlier(proven, plus(sentAt, timeoutMs * MAX_LEAD_FRACTION));
+    if (until.monoMs - this.givenMs < timeoutMs * GRAIN_FRACTION) return undefined;
     this.givenMs = until.monoMs;
     return until;
   }

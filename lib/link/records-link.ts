@@ -10,7 +10,7 @@ import { recordsClient } from '../group/access';
 import type { Layout } from '../group/layout';
 import { Heartbeat } from '../keeper/heartbeat';
 import type { KeeperSettings, SessionDeadline } from '../keeper/messages';
-import { GUARD_SHARE } from '../keeper/session-guard';
+import { GUARD_FRACTION } from '../keeper/session-guard';
 import { inCleanContext } from '../support/async-context';
 import type { Cancel, Instant } from '../support/clock';
 import type { Log } from '../support/log';
@@ -18,7 +18,7 @@ import { printable } from '../support/text';
 import type { ZkClient } from '../zookeeper/client';
 import { creatingClosed } from '../zookeeper/closed-group';
 import type { Network } from '../zookeeper/group-session';
-import type { Send, SessionTicket } from '../zookeeper/protocol';
+import { hasCredentials, type Send, type SessionTicket } from '../zookeeper/protocol';
 import { Session } from '../zookeeper/session';
 import { type KeeperLink, UNREACHABLE_WARNING_MS } from './keeper-link';
 import { Pacer } from './pacer';
@@ -74,8 +74,9 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
       ? { ...network.clock, wallMs: (): number => network.clock.monoMs() }
       : network.clock;
     const session = (this.session = new Session(connector, clock, settings, random));
-    const isClosed = (settings.auth ?? settings.sasl) !== undefined;
-    const direct = isClosed ? creatingClosed(session.send, layout.root) : session.send;
+    const direct = hasCredentials(settings)
+      ? creatingClosed(session.send, layout.root)
+      : session.send;
     const send: Send = (request) => {
       if (this.state === 'unused') this.state = this.open();
       return typeof this.state === 'string'
@@ -153,7 +154,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     if (!ticket) return;
     // Entries that this app can neither use nor delete must not keep the others waiting.
     const isGuarded = untilMs !== undefined && !this.isCutOff;
-    const stepInAtMs = isGuarded ? untilMs - ticket.timeoutMs * GUARD_SHARE : undefined;
+    const stepInAtMs = isGuarded ? untilMs - ticket.timeoutMs * GUARD_FRACTION : undefined;
     this.keeper.guard({ ticket, stepInAtMs });
   }
 

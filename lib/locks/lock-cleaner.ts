@@ -1,5 +1,6 @@
 import type { MemberContext } from '../claims/member-context';
 import { entryBytes, ticketOf } from '../group/lock-entries';
+import { inBatches } from '../support/lists';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { MAX_STRAY_BYTES } from '../zookeeper/limits';
 import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
@@ -9,6 +10,7 @@ const FIRST_LOOK_MS = 250;
 const LONGEST_LOOK_MS = 4000;
 /** A write whose reply was lost may still land for as long as its old connection could last. */
 const DOUBT_MS = 40_000;
+/** Few, so that the callers' requests do not wait behind them. */
 const AT_ONCE = 48;
 const SWEEP_MS = 60_000;
 
@@ -114,12 +116,14 @@ export class LockCleaner {
     const { clock, leadership, records } = this.context;
     if (records.isDown) return undefined;
     const due = [...this.doubted].filter(([, { lookAtMs }]) => lookAtMs <= clock.monoMs());
-    await fewAtOnce(due, ([parent, doubt]) => this.removeStrays(parent, doubt));
+    await inBatches(due, AT_ONCE, ([parent, doubt]) => this.removeStrays(parent, doubt));
     const isSweeper = leadership.isLeader || (this.isInUse && !leadership.leader);
     if (clock.monoMs() >= this.sweepAtMs && isSweeper) await this.sweep();
-    let nextMs = isSweeper ? this.sweepAtMs : this.isInUse ? clock.monoMs() + SWEEP_MS : Infinity;
+    // A replica that takes locks looks now and then whether the sweeping has fallen to it.
+    const checkAtMs = this.isInUse ? clock.monoMs() + SWEEP_MS : Infinity;
+    let nextMs = isSweeper ? this.sweepAtMs : checkAtMs;
     for (const { lookAtMs } of this.doubted.values()) nextMs = Math.min(nextMs, lookAtMs);
-    return nextMs < Infinity ? Math.max(nextMs - clock.monoMs(), 1) : undefined;
+    return Math.max(nextMs - clock.monoMs(), 1);
   }
 
   private async removeStrays(parent: string, doubt: Doubt): Promise<void> {
@@ -147,14 +151,9 @@ export class LockCleaner {
     const deleteIfFree = async (name: string): Promise<void> => {
       const path = `${layout.locks}/${name}`;
       if ((await link.client.stat(path))?.childCount !== 0) return;
-      await link.client.delete(path, ANY_VERSION).catch(ignoring('no-node', 'not-empty'));
+      await link.client.remove(path).catch(ignoring('not-empty'));
     };
-    await fewAtOnce(names, deleteIfFree);
+    await inBatches(names, AT_ONCE, deleteIfFree);
     this.sweepAtMs = clock.monoMs() + SWEEP_MS;
   }
-}
-
-/** So that the callers' requests do not wait behind them. */
-async function fewAtOnce<T>(items: T[], work: (item: T) => Promise<void>): Promise<void> {
-  while (items.length > 0) await Promise.all(items.splice(-AT_ONCE).map(work));
 }

@@ -8,7 +8,7 @@
  */
 import { posix } from 'node:path';
 import type { MemberContext } from '../claims/member-context';
-import { entryPrefix, listLine, ticketOf } from '../group/lock-entries';
+import { lockEntryPrefix, listLine, ticketOf } from '../group/lock-entries';
 import type { Cancel } from '../support/clock';
 import type { ZkClient } from '../zookeeper/client';
 import { ANY_VERSION, hasCode, type Stat, type Write } from '../zookeeper/protocol';
@@ -152,7 +152,7 @@ export class LockLine {
   private async make(ticket: Ticket, isFirst: boolean): Promise<void> {
     const { client, owner, context } = this;
     const { name, parent } = owner;
-    const path = `${parent}/${entryPrefix(this.session, ticket.id)}`;
+    const path = `${parent}/${lockEntryPrefix(this.session, ticket.id)}`;
     const data = encode({ name, replica: context.memberId });
     const create = { op: 'create', path, mode: 'ephemeral-sequential', data } as const;
     while (this.tickets.has(ticket.id) && ticket.entry === undefined) {

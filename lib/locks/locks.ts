@@ -15,7 +15,7 @@ import type { HeldLock } from './lock.types';
 const MAX_CALLERS = 1000;
 const LONG_HOLD_MS = 1000;
 
-type Work<T> = (lock: HeldLock) => T | Promise<T>;
+type LockedWork<T> = (lock: HeldLock) => T | Promise<T>;
 
 export class Locks implements QueueHost {
   readonly cleaner: LockCleaner;
@@ -42,7 +42,7 @@ export class Locks implements QueueHost {
     );
   }
 
-  async withLock<T>(request: LockRequest, work: Work<T>): Promise<T> {
+  async withLock<T>(request: LockRequest, work: LockedWork<T>): Promise<T> {
     const { clock, layout, claims } = this.context;
     const { name, signal } = request;
     let queue = this.queues.get(name);
@@ -113,7 +113,7 @@ export class Locks implements QueueHost {
     return this.phase === 'open' || (this.phase === 'draining' && isPartOfWork);
   }
 
-  private async hold<T>(queue: LockQueue, request: LockRequest, work: Work<T>): Promise<T> {
+  private async hold<T>(queue: LockQueue, request: LockRequest, work: LockedWork<T>): Promise<T> {
     const { claims, log } = this.context;
     const { name, signal } = request;
     const ticket = await queue.wait(request);

@@ -2,7 +2,7 @@ import type { MemberContext } from '../claims/member-context';
 import { listLine, LockRecord } from '../group/lock-entries';
 import { type Cancel, HOUR_MS } from '../support/clock';
 import { quoted } from '../support/text';
-import { decode } from '../zookeeper/record';
+import { readRecord } from '../zookeeper/read-records';
 
 const FIRST_WARNING_MS = 10_000;
 const MAX_GAP_MS = HOUR_MS;
@@ -51,8 +51,8 @@ export class WaitWarnings {
     const { parent, waiting } = this.lock;
     try {
       const line = await listLine(client, parent);
-      const znode = line.length > 0 ? await client.get(`${parent}/${line[0]}`) : undefined;
-      const holder = decode(LockRecord, znode?.data).record?.replica ?? 'another caller';
+      const first = line[0] && (await readRecord(client, `${parent}/${line[0]}`, LockRecord));
+      const holder = first ? first.replica : 'another caller';
       return `${quoted(holder)} has it, and ${Math.max(line.length - 1, waiting.length)} wait, ${waiting.length} of them here`;
     } catch {
       return client.connected ? 'another caller has it' : 'ZooKeeper is unreachable';

@@ -5,7 +5,7 @@ import type { GatedMethod } from './gate';
 import { RouteInterceptor } from './route.interceptor';
 import { type CronDeclaration, takeCronDeclaration } from './scheduler-internals';
 
-export interface Declaration extends GatedMethod {
+export interface MethodDeclaration extends GatedMethod {
   readonly prototype: object;
   onStandby?: GatedMethod['onStandby'];
   resolvesField?: boolean;
@@ -20,20 +20,23 @@ export interface Declaration extends GatedMethod {
 /** `RESOLVER_PROPERTY_METADATA` and `RESOLVER_REFERENCE_METADATA`, which `@nestjs/graphql` exports. */
 const FIELD_MARKS = ['graphql:resolve_property', 'graphql:resolve_reference'];
 
-const declarations = new WeakMap<object, Map<string | symbol, Declaration>>();
-const unfinished: Declaration[] = [];
+const declarations = new WeakMap<object, Map<string | symbol, MethodDeclaration>>();
+const unfinished: MethodDeclaration[] = [];
 
-export function ownDeclaration(prototype: object, key: string | symbol): Declaration | undefined {
+export function ownDeclaration(
+  prototype: object,
+  key: string | symbol,
+): MethodDeclaration | undefined {
   return declarations.get(prototype)?.get(key);
 }
 
-export function declare(declaration: Declaration): void {
+export function declare(declaration: MethodDeclaration): void {
   const { prototype, key } = declaration;
   declarations.set(prototype, (declarations.get(prototype) ?? new Map()).set(key, declaration));
   unfinished.push(declaration);
 }
 
-export function takeCron({ crons }: Declaration, method: object | undefined): void {
+export function takeCron({ crons }: MethodDeclaration, method: object | undefined): void {
   const cron = method && takeCronDeclaration(method);
   if (cron) crons.add(cron);
 }
@@ -55,8 +58,8 @@ export function finishDeclarations(): void {
 }
 
 /** The gated methods of the objects that have this prototype. */
-export function declarationsOf(start: object | null): Declaration[] {
-  const found: Declaration[] = [];
+export function declarationsOf(start: object | null): MethodDeclaration[] {
+  const found: MethodDeclaration[] = [];
   const below: object[] = [];
   for (let prototype = start; prototype; prototype = Reflect.getPrototypeOf(prototype)) {
     for (const [key, declaration] of declarations.get(prototype) ?? []) {

@@ -1,7 +1,7 @@
 import { isAsyncFunction } from 'node:util/types';
 import { Inject } from '@nestjs/common';
 import type { JobOptions } from '../jobs/job.types';
-import { type Declaration, declare, ownDeclaration, takeCron } from './declarations';
+import { type MethodDeclaration, declare, ownDeclaration, takeCron } from './declarations';
 import { Gate, type GatedMethod } from './gate';
 import { firstParameterOf } from './run-parameter';
 import type { CronDeclaration } from './scheduler-internals';
@@ -48,13 +48,13 @@ export function gateMethod(
   };
 }
 
-function newDeclaration(prototype: object, key: string | symbol, given: Method): Declaration {
+function newDeclaration(prototype: object, key: string | symbol, given: Method): MethodDeclaration {
   if (!(GATE in prototype)) injectGate(prototype);
   // Until all its decorators have run, the prototype has the method as it was written.
   const written = (Reflect.getOwnPropertyDescriptor(prototype, key)?.value ?? given) as Method;
   const types = Reflect.getMetadata('design:paramtypes', prototype, key) as unknown[] | undefined;
   const returnType: unknown = Reflect.getMetadata('design:returntype', prototype, key);
-  const declaration: Declaration = {
+  const declaration: MethodDeclaration = {
     prototype,
     key,
     label: `${prototype.constructor.name}.${String(key)}`,
@@ -79,7 +79,7 @@ function injectGate(prototype: object): void {
   });
 }
 
-function gated(inner: Method, method: Declaration): Method {
+function gated(inner: Method, method: MethodDeclaration): Method {
   return function (this: unknown, ...args: unknown[]): unknown {
     const gate = (this as { [GATE]?: Gate } | undefined)?.[GATE];
     if (!(gate instanceof Gate)) {

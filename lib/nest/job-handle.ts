@@ -1,6 +1,6 @@
 import { CronJob, CronTime } from 'cron';
-import { assertTicks, hostZone, scheduleOf } from '../jobs/define-job';
 import type { Job } from '../jobs/job';
+import { assertTicks, hostZone, scheduleOf } from '../jobs/time/parse-schedule';
 import { quoted } from '../support/text';
 
 const times = new WeakMap<JobHandle, CronTime>();

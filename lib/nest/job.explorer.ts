@@ -5,7 +5,7 @@ import type { Handler, Job } from '../jobs/job';
 import { Replica } from '../replica';
 import { quoted } from '../support/text';
 import { defineTask, type Task } from '../tasks/task';
-import { type Declaration, declarationsOf, finishDeclarations } from './declarations';
+import { type MethodDeclaration, declarationsOf, finishDeclarations } from './declarations';
 import { Gate } from './gate';
 import { attachGate, GATE } from './gated-method';
 import { shownToMonitors } from './monitors';
@@ -13,13 +13,13 @@ import { checkCronMetadata, wrappingOf } from './scheduler-internals';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
-type Work =
+type DeclaredWork =
   | { readonly kind: 'job'; readonly value: Job }
   | { readonly kind: 'handler'; readonly value: Handler }
   | { readonly kind: 'task'; readonly value: Task };
 
 interface Found {
-  readonly work: Work;
+  readonly work: DeclaredWork;
   readonly place: string;
   readonly instance: object;
   readonly key: string | symbol;
@@ -50,7 +50,7 @@ export class JobExplorer {
     finishDeclarations();
   }
 
-  explore(): Work[] {
+  explore(): DeclaredWork[] {
     finishDeclarations();
     const wrappers = [...this.discovery.getControllers(), ...this.discovery.getProviders()];
     // An alias, or a factory that passes a provider on, yields the same instance again.
@@ -74,11 +74,11 @@ export class JobExplorer {
       if (!wrap || work.kind === 'task') return work;
       const kind = work.kind === 'job' && work.value.schedule.everyMs ? 'interval' : 'cron';
       const handler = shownToMonitors(wrap, instance, work.value, kind);
-      return { ...work, value: { ...work.value, handler } } as Work;
+      return { ...work, value: { ...work.value, handler } } as DeclaredWork;
     });
   }
 
-  private jobOf(wrapper: Wrapper, declaration: Declaration): Found[] {
+  private jobOf(wrapper: Wrapper, declaration: MethodDeclaration): Found[] {
     const instance = wrapper.instance as Record<string | symbol, (run: object) => unknown>;
     const { key, options, crons, firstParameter, prototype: source } = declaration;
     const label = `${instance.constructor.name}.${String(key)}`;
@@ -115,7 +115,7 @@ export class JobExplorer {
     const { kind = 'job', cronTime, ...cronOptions } = cron;
     const name = options.name ?? cronOptions.name ?? label;
     const all = { ...cronOptions, ...options, name };
-    const define = (): Work => {
+    const define = (): DeclaredWork => {
       if (kind === 'task') return { kind, value: defineTask(label, all, handler) };
       if (kind === 'handler') {
         return { kind, value: defineHandler(label, { ...options, name: cron.name }, handler) };

@@ -11,8 +11,9 @@ import { within } from '../support/clock';
 import { MAX_LISTED } from '../support/text';
 import { pathIn } from '../zookeeper/node-name';
 import { ANY_VERSION, hasCode, ignoring } from '../zookeeper/protocol';
+import { readRecord } from '../zookeeper/read-records';
 import { decode, encode } from '../zookeeper/record';
-import { JobReader, type Taker } from './job-reader';
+import { JobReader, type JobVisitor } from './job-reader';
 import { Tallier, Tally } from './tally';
 
 /** About twenty times what a record costs. By the clock, a pass that gives way to a burst would seem costly. */
@@ -39,10 +40,10 @@ const Count = v.object({
 });
 export type Count = v.InferOutput<typeof Count>;
 
-/** The other takers share the pass. */
+/** The other visitors share the pass. */
 export async function takeCount(
   access: GroupAccess,
-  others: Taker[] = [],
+  others: JobVisitor[] = [],
   cache?: GroupReader,
 ): Promise<Count> {
   const tallier = new Tallier();
@@ -113,10 +114,8 @@ export class Census {
     const { access, reader, options } = this;
     const isFirst = this.ageOf(this.count) >= USELESS_MS;
     try {
-      const { kind, record: shared } = decode(
-        Count,
-        (await access.client.get(access.layout.census))?.data,
-      );
+      const znode = await access.client.get(access.layout.census);
+      const { kind, record: shared } = decode(Count, znode?.data);
       if (this.ageOf(shared) < this.ageOf(this.count)) this.count = shared;
       if (!this.isCurrent(this.count)) {
         const count = await takeCount(access, [], reader);
@@ -143,9 +142,8 @@ export class Census {
     // `unschedule` deletes a count that may quote the schedule's error, but this one came later.
     const causes = count.tallies.flatMap((tally) => tally.causes);
     const jobs = causes.flatMap(({ messages }) => messages.map(({ job }) => job));
-    const znodes = await Promise.all(jobs.map((job) => client.get(pathIn(layout.schedules, job))));
-    if (znodes.some((znode) => decode(JOB_CODEC, znode?.data).record?.isRemoved)) {
-      await client.delete(layout.census, ANY_VERSION);
-    }
+    const read = jobs.map((job) => readRecord(client, pathIn(layout.schedules, job), JOB_CODEC));
+    const isStale = (await Promise.all(read)).some((record) => record?.isRemoved);
+    if (isStale) await client.remove(layout.census);
   }
 }

@@ -7,12 +7,11 @@ import type { Member } from '../group/member';
 import { toMember } from '../group/records';
 import type { JobListOptions } from '../jobs/job.types';
 import { HandlerRecord } from '../jobs/store/handler-record';
-import { byName } from '../support/text';
 import { TaskRecord } from '../tasks/task';
 import { readRecords } from '../zookeeper/read-records';
 import { type Count, takeCount } from './census';
 import { type HandlerReport, reportOnHandlers } from './handler-report';
-import { collecting, JobReader } from './job-reader';
+import { JobReader } from './job-reader';
 import { JobSelection } from './job-selection';
 import { type LockStatus, readLocks } from './lock-report';
 import { reportOnTasks, type TaskReport } from './task-report';
@@ -42,7 +41,7 @@ export interface Membership {
   readonly members: MemberStatus[];
 }
 
-export interface Work extends Membership {
+export interface WorkStatus extends Membership {
   /** By name: the declared jobs, and the stored schedules that have a conflict of names. */
   readonly jobs: Verdict[];
   readonly handlers: HandlerReport[];
@@ -53,7 +52,7 @@ export interface Work extends Membership {
   readonly unreadable: string[];
 }
 
-export interface GroupStatus extends Work, LockStatus {
+export interface GroupStatus extends WorkStatus, LockStatus {
   readonly group: string;
 }
 
@@ -79,12 +78,12 @@ export async function readWork(
   access: GroupAccess,
   count?: Count,
   cache?: GroupReader,
-): Promise<Work> {
+): Promise<WorkStatus> {
   const { layout } = access;
   const source = cache ?? access.bulkClient;
-  const taker = collecting();
-  const reader = new JobReader(access, [taker], { cache });
-  const { group, places } = await reader.surroundings;
+  const selection = new JobSelection();
+  const reader = new JobReader(access, [selection], { cache });
+  const { group, owners } = await reader.surroundings;
   const unreadable = new Set(count?.unreadable);
   // Tasks right after the members, whose sessions their claims name.
   const [tasks, handlers, jobs = []] = await Promise.all([
@@ -100,14 +99,14 @@ export async function readWork(
   const shownTasks = tasks.filter(({ record }) => !hiddenTasks.has(record.name));
   return {
     ...membershipOf(group),
-    jobs: taker.jobs.filter((job) => job.handler === undefined || job.conflict).toSorted(byName),
+    jobs: selection.jobs.filter((job) => job.handler === undefined || job.conflict),
     handlers: reportOnHandlers(
       handlers.map(({ record }) => record),
       count?.tallies ?? [],
-      places,
+      owners,
     ),
     countedAt: count && new Date(count.takenAt),
-    tasks: reportOnTasks(shownTasks, group, places, nowMs),
+    tasks: reportOnTasks(shownTasks, group, owners, nowMs),
     unreadable: [...new Set([...unreadable, ...reader.unreadable])].toSorted(),
   };
 }

@@ -3,7 +3,7 @@ import { handlerKeys } from '../group/names';
 import type { JobState } from '../jobs/job.types';
 import type { HandlerRecord } from '../jobs/store/handler-record';
 import { byName } from '../support/text';
-import type { Places } from './places';
+import type { Owners } from './owners';
 import { emptyTally, type Tally } from './tally';
 import { DEFAULT_TOLERANCE, type JobProblem, problemOf } from './verdict';
 
@@ -26,7 +26,7 @@ export interface HandlerProblem {
 export function reportOnHandlers(
   handlers: readonly HandlerRecord[],
   tallies: readonly Tally[],
-  places: Places,
+  owners: Owners,
 ): HandlerReport[] {
   const counted = new Map(tallies.map((tally) => [tally.name, tally]));
   const records = new Map(handlers.map((record) => [record.name, record]));
@@ -34,7 +34,7 @@ export function reportOnHandlers(
     const handler = {
       ...(counted.get(name) ?? emptyTally(name)),
       paused: records.get(name)?.pausedAt !== undefined,
-      isRunnable: handlerKeys(name).some((key) => places.canRun(key)),
+      isRunnable: handlerKeys(name).some((key) => owners.canRun(key)),
     };
     return { ...handler, state: stateOf(handler) };
   };

@@ -6,7 +6,7 @@ import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { lookUp } from '../work/look-up';
 import { nodeName } from '../zookeeper/node-name';
-import { collecting, JobReader, listSegments, type ReadOptions } from './job-reader';
+import { JobReader, listSegments, type ReadOptions } from './job-reader';
 import { JobSelection } from './job-selection';
 import { describeJobs, toJobStatus } from './job-status';
 
@@ -15,7 +15,7 @@ const LULL_MS = 10;
 const MAX_GATHER_MS = 200;
 
 /** The jobs that the caller's own replica declares, whose records may be yet to come. */
-export interface LocalJobs {
+export interface DeclaredJobs {
   readonly jobs: readonly { readonly name: string }[];
   firstRecord(name: string): JobRecord | undefined;
 }
@@ -37,7 +37,7 @@ export class JobLister {
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly local: LocalJobs,
+    private readonly local: DeclaredJobs,
   ) {
     this.lanes = [this.newLane(), this.newLane()];
   }
@@ -45,12 +45,12 @@ export class JobLister {
   get(name: string): Promise<JobStatus | undefined> {
     const { access } = this;
     return retryBriefly(access, async () => {
-      const taker = collecting();
-      const reader = new JobReader(access, [taker], this.optionsFor([{ name }]));
+      const selection = new JobSelection();
+      const reader = new JobReader(access, [selection], this.optionsFor([{ name }]));
       const { unreadable } = await reader.readNamed([nodeName(name)]);
       // It throws for a record in a newer format.
       if (unreadable.size > 0) await lookUp(access, name);
-      return (await describeJobs(access, taker.jobs, toJobStatus))[0];
+      return (await describeJobs(access, selection.jobs, toJobStatus))[0];
     });
   }
 
@@ -96,7 +96,7 @@ export class JobLister {
     }
   }
 
-  private optionsFor(jobs: LocalJobs['jobs']): ReadOptions {
+  private optionsFor(jobs: DeclaredJobs['jobs']): ReadOptions {
     const { local } = this;
     return {
       firstRecords: new Map(

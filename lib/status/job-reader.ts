@@ -1,22 +1,23 @@
 /**
  * The one way from a group's znodes to the verdicts on its jobs. It reads any number of records in
- * bounded memory, and hands each verdict to the takers that want it.
+ * bounded memory, and hands each verdict to the visitors that want it.
  */
 import type { GroupAccess } from '../group/access';
 import { announcedKeys, type Group, type GroupReader, readGroup } from '../group/group';
+import { conflictText, isLive, kindOf } from '../group/names';
 import { usesAllReplicas } from '../jobs/job';
 import { startGapMs } from '../jobs/run/rate-limit';
+import { activeHandlerOf } from '../jobs/state/expiry';
 import type { JobRecord } from '../jobs/state/record';
 import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
 import { HandlerRecord } from '../jobs/store/handler-record';
 import { mapInSlices, sleep } from '../support/clock';
 import { TaskRecord } from '../tasks/task';
-import { nodeName, pathIn, segmentFilter } from '../zookeeper/node-name';
+import { pathIn, segmentFilter } from '../zookeeper/node-name';
 import type { Znode } from '../zookeeper/protocol';
 import { readInSlices } from '../zookeeper/read-records';
 import { decodeOnce } from '../zookeeper/record';
-import { shownOf } from './namesakes';
-import { Places } from './places';
+import { Owners } from './owners';
 import { type FoundJob, type HandlerFacts, judge, NO_HANDLER, type Verdict } from './verdict';
 
 const NAMES_IN_A_TURN = 5000;
@@ -30,11 +31,11 @@ export interface Scope {
 }
 
 /** Keeps what it needs of the jobs that go by. */
-export interface Taker {
+export interface JobVisitor {
   readonly scope: Scope;
   /** Spares the reader the checking of a record that would not be kept. */
   wants?(name: string): boolean;
-  take(job: Verdict): void;
+  visit(job: Verdict): void;
 }
 
 /** The names of the znodes in each folder. */
@@ -71,30 +72,30 @@ export class JobReader {
   /** How many records it has read. */
   recordCount = 0;
   readonly nowMs: number;
-  readonly surroundings: Promise<{ readonly group: Group; readonly places: Places }>;
+  readonly surroundings: Promise<{ readonly group: Group; readonly owners: Owners }>;
   private readonly handlers = new Map<string | undefined, HandlerFacts>([[undefined, NO_HANDLER]]);
   private keys: Set<string> | undefined;
 
   constructor(
     private readonly access: GroupAccess,
-    private readonly takers: readonly Taker[],
+    private readonly visitors: readonly JobVisitor[],
     private readonly options: ReadOptions = {},
   ) {
     this.nowMs = access.clock.wallMs();
     // Requests are served in order, so the records come after its sync.
     const reading = readGroup(options.cache ?? access.client, access.layout);
-    this.surroundings = reading.then((group) => ({ group, places: new Places(group) }));
+    this.surroundings = reading.then((group) => ({ group, owners: new Owners(group) }));
     // It is awaited later, unless another request has failed first.
     this.surroundings.catch(() => {});
   }
 
   /** Reads these znodes, or all. */
   async scan(given?: Segments): Promise<this> {
-    const { access, takers } = this;
+    const { access, visitors } = this;
     const { bulkClient, layout, clock } = access;
     const { cache, firstRecords } = this.options;
     const segments = given ?? (await listSegments(access, cache));
-    const filters = takers.map(({ scope }) => segmentFilter(scope.prefix ?? ''));
+    const filters = visitors.map(({ scope }) => segmentFilter(scope.prefix ?? ''));
     const mayBeWanted = (segment: string): boolean => filters.some((fits) => fits(segment));
     const declared = new Set([...segments.jobs, ...(firstRecords?.keys() ?? [])]);
     const tasks = new Set(segments.tasks);
@@ -105,7 +106,7 @@ export class JobReader {
     };
     await mapInSlices(clock, segments.schedules, sort, NAMES_IN_A_TURN);
     const shared = new Set([...this.namesakes, ...[...tasks].filter((each) => declared.has(each))]);
-    const wantsDeclared = takers.some(({ scope }) => hasDeclared(scope));
+    const wantsDeclared = visitors.some(({ scope }) => hasDeclared(scope));
     const jobs = [...declared].filter(
       (each) => wantsDeclared && !shared.has(each) && mayBeWanted(each),
     );
@@ -135,10 +136,10 @@ export class JobReader {
     return this.found('jobs', segment, znode, record);
   }
 
-  /** A record is checked only once some taker wants it. */
+  /** A record is checked only once some visitor wants it. */
   private storedIn(segment: string, znode: Znode | undefined): FoundJob[] {
     const job = skim(znode?.data);
-    if (job && !this.takers.some((taker) => wants(taker, job))) return [];
+    if (job && !this.visitors.some((visitor) => wants(visitor, job))) return [];
     return this.found('schedules', segment, znode, job?.read());
   }
 
@@ -154,6 +155,7 @@ export class JobReader {
     return record ? [{ record, writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs }] : [];
   }
 
+  /** A stored schedule, a declared job and a task may have one name. Gives the job that is to be shown. */
   private async readNamesakes(segment: string, reader: GroupReader): Promise<FoundJob[]> {
     const { schedules, jobs, tasks } = this.access.layout;
     const [storedZnode, declaredZnode, taskZnode] = await Promise.all(
@@ -169,34 +171,38 @@ export class JobReader {
     if (name === undefined) return [];
 
     const task = decodeOnce(TaskRecord, taskZnode) !== undefined;
-    const { kinds, conflict } = shownOf(
-      { name, stored: stored?.record, declared: declared !== undefined, task },
-      () => (this.keys ??= announcedKeys(group)),
+    if (!task && !(stored && declared)) return [(stored ?? declared)!];
+
+    const keys = (this.keys ??= announcedKeys(group));
+    const handler = activeHandlerOf(stored?.record);
+    const kind = kindOf(name, { stored: !!stored, declared: !!declared, task, handler }, keys);
+    const inCode = (['declared', 'task'] as const).filter((each) =>
+      isLive(each, name, handler, keys),
     );
-    if (!kinds.includes('task')) this.hiddenTasks.add(name);
-    if (stored && kinds.includes('stored')) return [{ ...stored, conflict }];
-    return declared && kinds.includes('declared') ? [declared] : [];
+    // In a deploy that makes a job of a task, each runs on the replicas that have it.
+    const shown = handler === undefined ? [kind, ...inCode] : [kind];
+    const conflict = handler === undefined ? undefined : inCode[0] && conflictText(inCode[0]);
+    if (!shown.includes('task')) this.hiddenTasks.add(name);
+    if (stored && shown.includes('stored')) return [{ ...stored, conflict }];
+    return declared && shown.includes('declared') ? [declared] : [];
   }
 
   private async offer(jobs: readonly FoundJob[]): Promise<void> {
-    const { places } = await this.surroundings;
+    const { owners } = await this.surroundings;
     const names = new Set(jobs.map(({ record }) => record.definition.handler));
     const unread = [...names].filter((name) => !this.handlers.has(name));
-    await Promise.all(unread.map((name) => this.readHandler(name!, places)));
+    await Promise.all(unread.map((name) => this.readHandler(name!, owners)));
     for (const found of jobs) {
-      const {
-        name,
-        isRemoved,
-        definition: { handler },
-      } = found.record;
-      const job = judge(found, this.handlers.get(handler)!, places, this.nowMs);
-      for (const taker of this.takers) {
-        if (wants(taker, { name, handler, isRemoved })) taker.take(job);
+      const { name, isRemoved, definition } = found.record;
+      const { handler } = definition;
+      const job = judge(found, this.handlers.get(handler)!, owners, this.nowMs);
+      for (const visitor of this.visitors) {
+        if (wants(visitor, { name, handler, isRemoved })) visitor.visit(job);
       }
     }
   }
 
-  private async readHandler(name: string, { workerCount }: Places): Promise<void> {
+  private async readHandler(name: string, { workerCount }: Owners): Promise<void> {
     const { client, layout } = this.access;
     const znode = await client.get(pathIn(layout.handlers, name));
     const { pausedAt, options } = decodeOnce(HandlerRecord, znode) ?? {};
@@ -209,30 +215,12 @@ export class JobReader {
   }
 }
 
-/** A taker that keeps the whole verdict of each job in the scope. */
-export function collecting(scope: Scope = {}): Taker & { readonly jobs: Verdict[] } {
-  const jobs: Verdict[] = [];
-  return { scope, jobs, take: (job) => void jobs.push(job) };
-}
-
-/** The verdicts on those of these jobs that exist and can be read. */
-export async function readVerdicts(
-  access: GroupAccess,
-  names: readonly string[],
-  cache?: GroupReader,
-): Promise<Verdict[]> {
-  if (names.length === 0) return [];
-  const taker = collecting();
-  await new JobReader(access, [taker], { cache }).readNamed(names.map(nodeName));
-  return taker.jobs;
-}
-
-function wants(taker: Taker, { name, handler, isRemoved }: Omit<Skimmed, 'read'>): boolean {
-  const { scope } = taker;
+function wants(visitor: JobVisitor, { name, handler, isRemoved }: Omit<Skimmed, 'read'>): boolean {
+  const { scope } = visitor;
   if (isRemoved && !scope.withRemoved) return false;
   const hasHandler =
     handler === undefined ? hasDeclared(scope) : handler === (scope.handler ?? handler);
-  return hasHandler && name.startsWith(scope.prefix ?? '') && (taker.wants?.(name) ?? true);
+  return hasHandler && name.startsWith(scope.prefix ?? '') && (visitor.wants?.(name) ?? true);
 }
 
 function hasDeclared({ handler, isStoredOnly }: Scope): boolean {

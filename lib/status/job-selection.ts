@@ -1,15 +1,18 @@
+import type { GroupAccess } from '../group/access';
+import type { GroupReader } from '../group/group';
 import type { JobListOptions } from '../jobs/job.types';
 import { byName } from '../support/text';
-import type { Taker } from './job-reader';
+import { nodeName } from '../zookeeper/node-name';
+import { JobReader, type JobVisitor } from './job-reader';
 import type { Verdict } from './verdict';
 
-/** What one call of `list` keeps: never much more than it will give. */
-export class JobSelection implements Taker {
+/** Keeps the verdicts that match the options of `list`, and never many more than their `limit`. */
+export class JobSelection implements JobVisitor {
   private kept: Verdict[] = [];
   /** Set once it has enough: no later name can be among them. */
   private lastName: string | undefined;
 
-  constructor(readonly scope: JobListOptions) {}
+  constructor(readonly scope: JobListOptions = {}) {}
 
   /** By name. */
   get jobs(): Verdict[] {
@@ -20,10 +23,22 @@ export class JobSelection implements Taker {
     return name > (this.scope.after ?? '') && name <= (this.lastName ?? name);
   }
 
-  take(job: Verdict): void {
+  visit(job: Verdict): void {
     const { state = job.state, limit = Infinity } = this.scope;
     if (job.state !== state || this.kept.push(job) < 2 * limit) return;
     this.kept = this.jobs;
     this.lastName = this.kept.at(-1)!.name;
   }
+}
+
+/** The verdicts on those of these jobs that exist and can be read. */
+export async function readVerdicts(
+  access: GroupAccess,
+  names: readonly string[],
+  cache?: GroupReader,
+): Promise<Verdict[]> {
+  if (names.length === 0) return [];
+  const selection = new JobSelection();
+  await new JobReader(access, [selection], { cache }).readNamed(names.map(nodeName));
+  return selection.jobs;
 }

@@ -11,6 +11,7 @@ import { readData } from '../jobs/store/data';
 import { mapInSlices } from '../support/clock';
 import { formatDuration } from '../support/duration';
 import { fromJson } from '../support/json';
+import { inBatches } from '../support/lists';
 import { printable, quoted } from '../support/text';
 import { pathIn } from '../zookeeper/node-name';
 import { ZkError } from '../zookeeper/protocol';
@@ -45,7 +46,7 @@ export async function describeJobs<T>(
       if (error instanceof ZkError) throw error;
     }
   };
-  while (lacking.length > 0) await Promise.all(lacking.splice(-DATA_AT_ONCE).map(read));
+  await inBatches(lacking, DATA_AT_ONCE, read);
   return mapInSlices(clock, jobs, (job) =>
     describe(job, large.get(job) ?? job.record.definition.data),
   );

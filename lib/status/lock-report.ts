@@ -1,6 +1,7 @@
 import type { GroupAccess } from '../group/access';
 import { listLine, LockRecord } from '../group/lock-entries';
 import { byName } from '../support/text';
+import type { ZkClient } from '../zookeeper/client';
 import { readInSlices } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 
@@ -37,28 +38,27 @@ export async function readLocks({ bulkClient: client, layout }: GroupAccess): Pr
       if (znode?.stat.childCount) held.push({ name: names[index]!, length: znode.stat.childCount });
     }
   });
-  const read = async (path: string): Promise<LockReport[]> => {
-    const line = await listLine(client, path);
-    const front = line.slice(0, 1 + MAX_WAITERS).map((entry) => client.get(`${path}/${entry}`));
-    const [first, ...next] = await Promise.all(front);
-    const { record } = decode(LockRecord, first?.data);
-    if (!first || !record) return [];
-    const { name, replica: holder, heldMs, waitedMs = 0 } = record;
-    const takenAtMs = first.stat.mtimeMs - (heldMs ?? 0);
-    return [
-      {
-        name,
-        holder,
-        askedAt: new Date(takenAtMs - waitedMs),
-        heldSince: heldMs === undefined ? undefined : new Date(takenAtMs),
-        waiting: line.length - 1,
-        waiters: next.flatMap((znode) => decode(LockRecord, znode?.data).record?.replica ?? []),
-      },
-    ];
-  };
   const shown = held.toSorted((a, b) => b.length - a.length || byName(a, b)).slice(0, MAX_LOCKS);
-  const locks = (
-    await Promise.all(shown.map(({ name }) => read(`${layout.locks}/${name}`)))
-  ).flat();
+  const reports = shown.map(({ name }) => readLock(client, `${layout.locks}/${name}`));
+  const locks = (await Promise.all(reports)).filter((report) => report !== undefined);
   return { locks, lockCount: held.length - shown.length + locks.length };
+}
+
+/** Undefined if the lock has been released meanwhile. */
+async function readLock(client: ZkClient, path: string): Promise<LockReport | undefined> {
+  const line = await listLine(client, path);
+  const front = line.slice(0, 1 + MAX_WAITERS).map((entry) => client.get(`${path}/${entry}`));
+  const [first, ...next] = await Promise.all(front);
+  const { record } = decode(LockRecord, first?.data);
+  if (!first || !record) return undefined;
+  const { name, replica: holder, heldMs, waitedMs = 0 } = record;
+  const takenAtMs = first.stat.mtimeMs - (heldMs ?? 0);
+  return {
+    name,
+    holder,
+    askedAt: new Date(takenAtMs - waitedMs),
+    heldSince: heldMs === undefined ? undefined : new Date(takenAtMs),
+    waiting: line.length - 1,
+    waiters: next.flatMap((znode) => decode(LockRecord, znode?.data).record?.replica ?? []),
+  };
 }

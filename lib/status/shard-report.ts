@@ -2,6 +2,7 @@
 import type { GroupAccess } from '../group/access';
 import { hasEnded, type JobRecord } from '../jobs/state/record';
 import { shardsText } from '../jobs/state/shard-summary';
+import { range } from '../support/lists';
 import { quoted } from '../support/text';
 import { readShardOf } from '../work/footprint';
 import { pathIn } from '../zookeeper/node-name';
@@ -16,11 +17,11 @@ export async function describeShards(
   const { split, attempt } = run;
   const { layout } = access;
   const path = pathIn(handler === undefined ? layout.jobs : layout.schedules, name);
-  const read = async (_: unknown, index: number): Promise<string> =>
+  const read = async (index: number): Promise<string> =>
     attempt.parts?.done.includes(index)
       ? 'succeeded before'
       : stateOf(await readShardOf(access, path, index), split.serial);
-  const states = await Promise.all(Array.from({ length: split.shards }, read));
+  const states = await Promise.all(range(split.shards).map(read));
   return [...new Set(states)].map((state) => {
     const indices = states.flatMap((each, index) => (each === state ? index : []));
     return `${shardsText(indices)}: ${state}`;
@@ -28,11 +29,9 @@ export async function describeShards(
 }
 
 function stateOf(shard: JobRecord, serial: number): string {
-  const {
-    run,
-    owed: [further],
-    history: [last],
-  } = shard;
+  const { run } = shard;
+  const [further] = shard.owed;
+  const [last] = shard.history;
   if (run) return `${run.isStuck ? 'stuck' : 'running'} on ${quoted(run.replica)}`;
   const hasTried = hasEnded(shard, serial) || (shard.splitSerial === serial && further!.number > 1);
   if (!hasTried || !last) return 'waiting';

@@ -4,7 +4,7 @@ import { JOB_STATES } from '../jobs/job';
 import { isWaitingTrigger } from '../jobs/state/triggers';
 import { MAX_LISTED } from '../support/text';
 import { Cause, CauseCounter } from './causes';
-import type { Taker } from './job-reader';
+import type { JobVisitor } from './job-reader';
 import { DEFAULT_TOLERANCE, dueAtMs, paceOf, problemOf, type Verdict } from './verdict';
 
 /** What `problemOf` needs of a schedule, so that it can be asked again with another tolerance. */
@@ -151,7 +151,7 @@ export function emptyTally(name: string): Tally {
   };
 }
 
-export class Tallier implements Taker {
+export class Tallier implements JobVisitor {
   /** A handler may remove each schedule that it has run, and its queue still moves. */
   readonly scope = { isStoredOnly: true, withRemoved: true };
   private readonly counters = new Map<string, HandlerCounter>();
@@ -162,7 +162,7 @@ export class Tallier implements Taker {
       .filter(({ schedules }) => schedules > 0);
   }
 
-  take(job: Verdict): void {
+  visit(job: Verdict): void {
     const handler = job.handler!;
     if (!this.counters.has(handler)) {
       this.counters.set(handler, new HandlerCounter(handler, job.nowMs));

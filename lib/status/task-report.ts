@@ -1,10 +1,11 @@
 /** The verdict on each singleton task, and the `whileLeader` tasks that fail. No I/O. */
 import type { Group, GroupMember } from '../group/group';
 import { taskKey } from '../group/names';
+import { range } from '../support/lists';
 import { byName } from '../support/text';
 import type { TaskRecord } from '../tasks/task';
 import type { RecordZnode } from '../zookeeper/read-records';
-import type { Places } from './places';
+import type { Owners } from './owners';
 import { DEFAULT_TOLERANCE } from './verdict';
 
 /** The first that applies. `unowned`: no member has the task. `idle`: nobody runs a partition. */
@@ -44,13 +45,13 @@ const MOVE_MS = 5000;
 export function reportOnTasks(
   tasks: RecordZnode<TaskRecord>[],
   group: Group,
-  places: Places,
+  owners: Owners,
   nowMs: number,
 ): TaskReport[] {
   const reportOn = ({ record, stat }: RecordZnode<TaskRecord>): TaskReport => {
     const { name, claims, failures } = record;
-    const partitions = Array.from({ length: record.partitions }, (_, index): PartitionReport => {
-      const claim = claims[index] && places.hasMemberFor(claims[index]) ? claims[index] : undefined;
+    const partitions = range(record.partitions).map((index): PartitionReport => {
+      const claim = claims[index] && owners.hasMemberFor(claims[index]) ? claims[index] : undefined;
       return {
         index,
         replica: claim?.replica,
@@ -63,7 +64,7 @@ export function reportOnTasks(
       };
     });
     const free = partitions.filter(({ replica }) => replica === undefined).length;
-    const isRunnable = places.canRun(taskKey(name, partitions.length));
+    const isRunnable = owners.canRun(taskKey(name, partitions.length));
     const unchangedMs = nowMs - stat.mtimeMs;
     const stateOf = (): TaskState => {
       if (partitions.some(({ stuck }) => stuck)) return 'stuck';
@@ -92,22 +93,13 @@ export function problemOfTask(
 }
 
 function failingOn({ record: { id, failing = [] } }: GroupMember): TaskReport[] {
+  const place = { index: 0, replica: id, failedOn: id, stuck: false };
   return failing.map(({ name, startedAt, count, error }) => ({
     name: `whileLeader(${name})`,
     kind: 'whileLeader',
     state: 'failing',
     isRunnable: true,
     unchangedMs: 0,
-    partitions: [
-      {
-        index: 0,
-        replica: id,
-        startedAt: new Date(startedAt),
-        stuck: false,
-        failures: count,
-        error,
-        failedOn: id,
-      },
-    ],
+    partitions: [{ ...place, startedAt: new Date(startedAt), failures: count, error }],
   }));
 }

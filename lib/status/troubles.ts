@@ -3,7 +3,7 @@
  * page and the master's log all take it from `troublesOf`. No I/O.
  */
 import { counted, quoted } from '../support/text';
-import type { Work } from './group-status';
+import type { WorkStatus } from './group-status';
 import { type HandlerProblem, problemsOf } from './handler-report';
 import { problemOfTask } from './task-report';
 import { DEFAULT_TOLERANCE, problemOf } from './verdict';
@@ -47,7 +47,12 @@ export interface Sentence {
 }
 
 export function troublesOf(
-  { jobs, handlers, tasks, unreadable }: Pick<Work, 'jobs' | 'handlers' | 'tasks' | 'unreadable'>,
+  {
+    jobs,
+    handlers,
+    tasks,
+    unreadable,
+  }: Pick<WorkStatus, 'jobs' | 'handlers' | 'tasks' | 'unreadable'>,
   tolerance = DEFAULT_TOLERANCE,
 ): Trouble[] {
   const found = (kind: 'job' | 'task' | 'znode', name: string, problem?: Problem): Trouble[] =>
@@ -99,13 +104,13 @@ export function sentencesOn(troubles: readonly Trouble[]): Sentence[] {
 }
 
 /** What `status` and the page open with. Empty if nothing is in trouble. */
-export function summaryOf(status: Work): Sentence[] {
+export function summaryOf(status: WorkStatus): Sentence[] {
   const masterless = status.master ? [] : [{ text: 'The group has no master.' }];
   return [...masterless, ...sentencesOn(troublesOf(status))];
 }
 
 /** What is no trouble, or not yet, and should be known all the same. */
-export function notesOn({ jobs, handlers }: Work): Sentence[] {
+export function notesOn({ jobs, handlers }: WorkStatus): Sentence[] {
   const calm = jobs.filter(({ problem }) => !problem);
   const unowned = calm.filter(({ state }) => state === 'unowned').map(({ name }) => name);
   const failed = calm.filter(({ failure }) => failure).map(({ name }) => name);

@@ -15,7 +15,7 @@ import { next, waitingAttemptsOf } from '../jobs/state/next';
 import { historyOf } from '../jobs/state/packed-history';
 import { isPlainTick, type JobRecord, ON_TIME_MS, ticksOf } from '../jobs/state/record';
 import { covers } from '../jobs/state/spans';
-import type { Place, Places } from './places';
+import type { Ownership, Owners } from './owners';
 
 /** A job's record as it was read. */
 export interface FoundJob {
@@ -52,7 +52,7 @@ export interface Condition {
   readonly overdueMs: number;
 }
 
-export interface Verdict extends FoundJob, Place, Condition {
+export interface Verdict extends FoundJob, Ownership, Condition {
   readonly name: string;
   readonly handler: string | undefined;
   readonly isHandlerPaused: boolean;
@@ -86,15 +86,15 @@ export function problemOf(job: Condition, tolerance = DEFAULT_TOLERANCE): JobPro
 export function judge(
   found: FoundJob,
   facts: HandlerFacts,
-  places: Places,
+  owners: Owners,
   nowMs: number,
 ): Verdict {
   const { record, writtenAtMs, conflict } = found;
   const { name, run } = record;
   const { handler } = record.definition;
-  const { placement, owner, isRunnable } = places.of(record);
+  const { placement, owner, isRunnable } = owners.of(record);
   // A tick that is split goes on while any member can take its shards.
-  const isRunning = run !== undefined && (places.hasMemberFor(run) || (!!run.split && isRunnable));
+  const isRunning = run !== undefined && (owners.hasMemberFor(run) || (!!run.split && isRunnable));
   const sinceMs = standsStillSinceMs(record, facts, isRunning, nowMs);
   const needsSlot = handler !== undefined && !(run && isRunnable) && !isRunning;
   const { failures, failure } = failuresOf(found, nowMs);

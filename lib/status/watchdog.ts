@@ -11,7 +11,7 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { printable } from '../support/text';
 import { hasCode } from '../zookeeper/protocol';
 import { restAfter, schedulesIn, takeCount } from './census';
-import { readWork, type Work } from './group-status';
+import { readWork, type WorkStatus } from './group-status';
 import { sentencesOn, type Trouble, troublesOf } from './troubles';
 import { DEFAULT_TOLERANCE } from './verdict';
 
@@ -28,16 +28,12 @@ export class Watchdog {
 
   constructor(private readonly replica: Replica) {
     const { clock, leadership, view, log, closedSignal } = replica;
-    this.loop = new SerialLoop(
-      clock,
-      () => this.step(),
-      (error) => {
-        if (hasCode(error, 'disconnected')) return;
-        log.warn(
-          `The master could not look for work without a replica: ${printable(messageOf(error))}`,
-        );
-      },
-    );
+    const onError = (error: unknown): void => {
+      if (hasCode(error, 'disconnected')) return;
+      const cause = printable(messageOf(error));
+      log.warn(`The master could not look for work without a replica: ${cause}`);
+    };
+    this.loop = new SerialLoop(clock, () => this.step(), onError);
     const lookSoon = (): void => this.lookIn(DELAY_MS);
     leadership.on('change', lookSoon);
     view.on('change', lookSoon);
@@ -54,7 +50,7 @@ export class Watchdog {
   private async step(): Promise<NextStep> {
     const { clock, leadership, view } = this.replica;
     const waitMs = this.lookAtMs - clock.monoMs();
-    if (waitMs > 0) return waitMs < Infinity ? waitMs : undefined;
+    if (waitMs > 0) return waitMs;
     this.lookAtMs = Infinity;
     if (!leadership.isLeader) return undefined;
     view.want('all');
@@ -89,7 +85,7 @@ export class Watchdog {
   }
 }
 
-function unownedIn({ jobs, handlers, tasks }: Work): string[] {
+function unownedIn({ jobs, handlers, tasks }: WorkStatus): string[] {
   return [
     ...jobs.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `job ${name}`)),
     ...handlers.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `handler ${name}`)),

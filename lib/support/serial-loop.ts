@@ -1,6 +1,6 @@
 import { type Cancel, type Clock, soon } from './clock';
 
-/** Milliseconds until the next step: 0 for at once, undefined for when woken. */
+/** Milliseconds until the next step: 0 for at once, and undefined or Infinity for when it is woken. */
 export type NextStep = number | undefined;
 
 const RETRY_MS = 1000;
@@ -77,7 +77,9 @@ export class SerialLoop {
     this.state = 'asleep';
     if (!this.isStopped) {
       if (isDue) return this.wake();
-      if (next !== undefined) this.cancelTimer = this.clock.after(next, this.wake);
+      if (next !== undefined && next < Infinity) {
+        this.cancelTimer = this.clock.after(next, this.wake);
+      }
     }
     for (const resolve of this.onStep?.splice(0) ?? []) resolve(undefined);
     for (const resolve of this.onAsleep?.splice(0) ?? []) resolve();

@@ -45,9 +45,7 @@ export async function withAnySignal<T>(
 ): Promise<T> {
   const controller = new AbortController();
   const abort = (): void => controller.abort(signals.find((signal) => signal?.aborted)!.reason);
-  for (const signal of signals) {
-    signal?.throwIfAborted();
-  }
+  for (const signal of signals) signal?.throwIfAborted();
   for (const signal of signals) signal?.addEventListener('abort', abort);
   try {
     return await work(controller.signal);

@@ -15,10 +15,8 @@ import { type Holders, loadsOf } from './balance';
 export interface TaskSpread {
   readonly name: string;
   readonly holders: Holders;
-  /** Those that have the task. */
+  /** Those that have the task. There is at least one. */
   readonly members: readonly string[];
-  /** It is placed by another rule, and only counts towards its holders' totals. */
-  readonly isFixed: boolean;
 }
 
 /** By member. */
@@ -28,7 +26,7 @@ export type Quotas = ReadonlyMap<string, number>;
 const MOVE_COST = 2 ** 38;
 
 /** A task or a member, in the search for the cheapest way to place one more odd partition. */
-interface Stop {
+interface Vertex {
   readonly seats: Seat[];
   /** Of the cheapest way here that is known, which ends in `via`. */
   cost: number;
@@ -39,37 +37,36 @@ interface Stop {
 
 /** The place of one member in one task, for one odd partition. */
 interface Seat {
-  readonly task: Stop;
-  readonly member: Stop;
+  readonly task: Vertex;
+  readonly member: Vertex;
   readonly cost: number;
   isTaken: boolean;
 }
 
-/** By the name of each task that is not fixed, and has members. */
+/** By the name of each task. */
 export function quotasOf(tasks: readonly TaskSpread[]): Map<string, Quotas> {
   const sessions = new Set(tasks.flatMap(({ members }) => members).toSorted());
-  const stops = new Map([...sessions].map((session) => [session, newStop()]));
+  const vertices = new Map([...sessions].map((session) => [session, newVertex()]));
   const open = tasks
     .toSorted((a, b) => (a.name < b.name ? -1 : 1))
-    .flatMap(({ name, holders, members, isFixed }) => {
-      const task = newStop();
+    .map(({ name, holders, members }) => {
+      const task = newVertex();
       const base = Math.floor(holders.length / members.length);
       for (const [session, load] of loadsOf(holders, members)) {
-        const member = stops.get(session)!;
-        member.total += isFixed ? load : base;
-        if (isFixed) continue;
+        const member = vertices.get(session)!;
+        member.total += base;
         const cost = hashOf(name, session) + (load > base ? 0 : MOVE_COST);
         const seat: Seat = { task, member, cost, isTaken: false };
         task.seats.push(seat);
         member.seats.push(seat);
       }
       const odd = holders.length % members.length;
-      return task.seats.length > 0 ? { name, members, base, odd, task } : [];
+      return { name, members, base, odd, task };
     });
 
-  const memberStops = [...stops.values()];
+  const memberVertices = [...vertices.values()];
   for (const { task, odd } of open) {
-    for (let count = 0; count < odd; count++) placeOne(task, memberStops);
+    for (let count = 0; count < odd; count++) placeOne(task, memberVertices);
   }
   return new Map(
     open.map(({ name, members, base, task }) => [
@@ -79,7 +76,7 @@ export function quotasOf(tasks: readonly TaskSpread[]): Map<string, Quotas> {
   );
 }
 
-function newStop(): Stop {
+function newVertex(): Vertex {
   return { seats: [], cost: Infinity, via: undefined, total: 0 };
 }
 
@@ -87,15 +84,15 @@ function newStop(): Stop {
  * One member's total grows. Others may swap seats along the way, which keeps all that has been
  * placed so far the best: this is a flow of least cost, built by successive shortest paths.
  */
-function placeOne(task: Stop, members: readonly Stop[]): void {
+function placeOne(task: Vertex, members: readonly Vertex[]): void {
   const reached = searchFrom(task);
-  let stop = members
+  let vertex = members
     .filter(({ via }) => via)
     .reduce((best, each) => ((each.total - best.total || each.cost - best.cost) < 0 ? each : best));
-  stop.total++;
-  for (let seat = stop.via; seat; seat = stop.via) {
+  vertex.total++;
+  for (let seat = vertex.via; seat; seat = vertex.via) {
     seat.isTaken = !seat.isTaken;
-    stop = seat.isTaken ? seat.task : seat.member;
+    vertex = seat.isTaken ? seat.task : seat.member;
   }
   for (const each of reached) {
     each.cost = Infinity;
@@ -104,17 +101,17 @@ function placeOne(task: Stop, members: readonly Stop[]): void {
 }
 
 /** A way leads from a task over a free seat to a member, and from there over a taken one to a task. */
-function searchFrom(first: Stop): Stop[] {
+function searchFrom(first: Vertex): Vertex[] {
   first.cost = 0;
   const reached = [first];
   const improved = new Set(reached);
   // A set's iterator also visits what is added meanwhile.
-  for (const stop of improved) {
-    improved.delete(stop);
-    for (const seat of stop.seats) {
+  for (const vertex of improved) {
+    improved.delete(vertex);
+    for (const seat of vertex.seats) {
       const next = seat.isTaken ? seat.task : seat.member;
-      const cost = stop.cost + (seat.isTaken ? -seat.cost : seat.cost);
-      if (next === stop || cost >= next.cost) continue;
+      const cost = vertex.cost + (seat.isTaken ? -seat.cost : seat.cost);
+      if (next === vertex || cost >= next.cost) continue;
       if (next.cost === Infinity) reached.push(next);
       next.cost = cost;
       next.via = seat;

@@ -9,7 +9,6 @@
 import { EventEmitter } from 'node:events';
 import type { MemberContext } from '../claims/member-context';
 import { taskKey } from '../group/names';
-import { keyOf } from '../group/placement';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { nodeName } from '../zookeeper/node-name';
 import { decodeOnce } from '../zookeeper/record';
@@ -18,13 +17,7 @@ import { holdersOf } from './balance';
 import { type Quotas, quotasOf, type TaskSpread } from './quotas';
 import { TaskRecord } from './task';
 
-/**
- * Announced by members that follow the quotas. One without it balances each task by itself, so all
- * must do so in the tasks that it has, or each would leave a free partition to the other.
- */
-export const QUOTAS_KEY = keyOf('tasks\nby quotas', 'spread');
-
-type Entry = Pick<TaskSpread, 'name' | 'holders'>;
+type Holdings = Pick<TaskSpread, 'name' | 'holders'>;
 
 interface Plan {
   readonly quotas: ReadonlyMap<string, Quotas>;
@@ -38,8 +31,8 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
   readonly loop: SerialLoop;
   private readonly cache: WatchCache;
   /** By znode name. Undefined for a task that takes no part, as when it is paused. */
-  private readonly own = new Map<string, Entry | undefined>();
-  private others: Entry[] = [];
+  private readonly own = new Map<string, Holdings | undefined>();
+  private others: Holdings[] = [];
   private plan: Plan = { quotas: new Map(), shape: '', sinceMs: 0, input: '' };
   private isStale = true;
 
@@ -55,16 +48,16 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
     return this.current().sinceMs;
   }
 
-  /** Undefined while the task has a member that does not follow quotas. */
+  /** Undefined while the task is paused, or no member is known to have it. */
   quotasOf(name: string): Quotas | undefined {
     return this.current().quotas.get(name);
   }
 
   /** For a task of this member, whose loop reads the record anyway. */
   report(name: string, record: TaskRecord | undefined): void {
-    const [key, entry] = [nodeName(name), entryOf(record && { ...record, name })];
-    const isSame = JSON.stringify(entry) === JSON.stringify(this.own.get(key));
-    this.own.set(key, entry);
+    const [key, holdings] = [nodeName(name), holdingsOf(record && { ...record, name })];
+    const isSame = JSON.stringify(holdings) === JSON.stringify(this.own.get(key));
+    this.own.set(key, holdings);
     if (!isSame) this.outdate();
   }
 
@@ -76,11 +69,9 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
   private current(): Plan {
     if (!this.isStale) return this.plan;
     const { view, clock } = this.context;
-    const following = new Set(view.ranked(QUOTAS_KEY));
-    const tasks = [...this.own.values(), ...this.others].flatMap((entry): TaskSpread[] => {
-      const members = entry && view.ranked(taskKey(entry.name, entry.holders.length));
-      if (!entry || !members?.length) return [];
-      return [{ ...entry, members, isFixed: members.some((member) => !following.has(member)) }];
+    const tasks = [...this.own.values(), ...this.others].flatMap((holdings): TaskSpread[] => {
+      const members = holdings && view.ranked(taskKey(holdings.name, holdings.holders.length));
+      return holdings && members?.length ? [{ ...holdings, members }] : [];
     });
     const input = JSON.stringify(tasks);
     this.isStale = false;
@@ -99,7 +90,7 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
     const folder = context.layout.tasks;
     const names = (await cache.children(folder)).filter((name) => !this.own.has(name));
     const znodes = await Promise.all(names.map((name) => cache.get(`${folder}/${name}`)));
-    const others = znodes.flatMap((znode) => entryOf(decodeOnce(TaskRecord, znode)) ?? []);
+    const others = znodes.flatMap((znode) => holdingsOf(decodeOnce(TaskRecord, znode)) ?? []);
     if (JSON.stringify(others) === JSON.stringify(this.others)) return undefined;
     this.others = others;
     this.outdate();
@@ -107,6 +98,6 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
   }
 }
 
-function entryOf(record: TaskRecord | undefined): Entry | undefined {
+function holdingsOf(record: TaskRecord | undefined): Holdings | undefined {
   return record && !record.paused ? { name: record.name, holders: holdersOf(record) } : undefined;
 }

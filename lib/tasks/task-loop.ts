@@ -1,5 +1,5 @@
 /**
- * Takes this replica's share of one task's partitions, and gives up what is no longer its share.
+ * Takes this replica's quota of one task's partitions, and gives up those that are over its quota.
  *
  * Invariant: a partition runs only after a versioned write has put this replica's claim on it, and
  * the claim is removed only once it has returned, or its session is seen to be gone. The count of
@@ -14,7 +14,7 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { pathIn } from '../zookeeper/node-name';
 import { encode } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
-import { holdersOf, shareOf, takersOf } from './balance';
+import { holdersOf, takersOf } from './balance';
 import { Partition } from './partition';
 import { newTaskRecord, type Task, TaskRecord } from './task';
 import type { TaskBoard } from './task-board';
@@ -124,18 +124,16 @@ export class TaskLoop {
     return record;
   }
 
-  /** Those that share the task. Undefined unless this replica is one, and may take partitions. */
-  private membersFor({ paused }: TaskRecord): string[] | undefined {
+  private mayTakePartitions({ paused }: TaskRecord): boolean {
     const { context, task } = this;
-    const members = context.view.ranked(taskKey(task.name, task.partitions));
-    const isMember = members?.includes(context.link.view.session ?? '');
-    return isMember && !paused && context.isWorking() ? members : undefined;
+    const members = context.view.ranked(taskKey(task.name, task.partitions)) ?? [];
+    return members.includes(context.link.view.session ?? '') && !paused && context.isWorking();
   }
 
   /** The replicas with the old count carry on until the last of them has left. */
   private adoptCount(record: TaskRecord): void {
     const { context, task } = this;
-    if (record.partitions === task.partitions || !this.membersFor(record)) return;
+    if (record.partitions === task.partitions || !this.mayTakePartitions(record)) return;
     const isLeft = context.view.ranked(taskKey(task.name, record.partitions))?.length === 0;
     if (isLeft && Object.keys(record.claims).length === 0) {
       Object.assign(record, newTaskRecord(task));
@@ -148,36 +146,26 @@ export class TaskLoop {
     const { link, claims } = context;
     const { session } = link.view;
     if (record.paused) this.abortAll('it was paused');
-    const members = this.membersFor(record);
-    if (!session || !members || record.partitions !== task.partitions) {
-      return { next: undefined, taken: [] };
-    }
+    const mayTake = this.mayTakePartitions(record) && record.partitions === task.partitions;
+    const quotas = mayTake ? board.quotasOf(task.name) : undefined;
+    if (!session || !quotas) return { next: undefined, taken: [] };
 
-    const holders = holdersOf(record);
-    const quotas = board.quotasOf(task.name);
-    const takers = takersOf(holders, members, quotas);
+    const takers = takersOf(holdersOf(record), quotas);
     const taken = [...takers].flatMap(([index, taker]): [number, Partition][] => {
       if (taker !== session || this.partitions.has(index)) return [];
-      const partition = new Partition(
-        context,
-        task,
-        index,
-        claims.begin(session),
-        record.failures[index],
-      );
+      const claim = claims.begin(session);
+      const partition = new Partition(context, task, index, claim, record.failures[index]);
       record.claims[index] = partition.mark;
       return [[index, partition]];
     });
-    const share = quotas?.get(session) ?? shareOf(session, holders, members);
-    const waits = [this.stragglers.awaiting(takers.values()), this.rebalance(share)];
-    const nextMs = Math.min(...waits);
-    return { next: nextMs < Infinity ? nextMs : undefined, taken };
+    const probeInMs = this.stragglers.awaiting(takers.values());
+    return { next: Math.min(probeInMs, this.rebalance(quotas.get(session)!)), taken };
   }
 
   /** Gives when to look again. */
-  private rebalance(share: number): number {
+  private rebalance(quota: number): number {
     const staying = [...this.partitions.values()].filter(({ claim }) => !claim.reason);
-    const surplus = staying.slice(share);
+    const surplus = staying.slice(quota);
     if (surplus.length === 0) return Infinity;
     const leftMs = this.board.changedAtMs + SETTLE_MS - this.context.clock.monoMs();
     if (leftMs > 0) return leftMs;

@@ -1,12 +1,15 @@
 import { SHUTTING_DOWN } from '../claims/claims';
 import type { MemberContext } from '../claims/member-context';
 import { taskKey } from '../group/names';
+import { keyOf } from '../group/placement';
 import { quoted } from '../support/text';
 import { newTaskRecord, type Task } from './task';
-import { QUOTAS_KEY, TaskBoard } from './task-board';
+import { TaskBoard } from './task-board';
 import { TaskLoop, type TaskNamesake } from './task-loop';
 
 const MAX_TASKS = 1000;
+/** 0.3.0 follows the quotas only in the tasks whose members all announce this. */
+const QUOTAS_KEY = keyOf('tasks\nby quotas', 'spread');
 
 /** The singleton tasks of one replica. */
 export class TaskRunner {

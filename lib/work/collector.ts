@@ -10,11 +10,10 @@ import { MAX_JOBS, MAX_SCHEDULES } from '../jobs/limits';
 import { clearableAtMs, expiresAtMs, isFinished, lastTimeOf } from '../jobs/state/expiry';
 import type { JobRecord } from '../jobs/state/record';
 import { JOB_CODEC } from '../jobs/store/codec';
-import { SchedulesRecord } from '../jobs/store/schedules-record';
+import { markSchedules } from '../jobs/store/schedules-record';
 import type { CatalogEntry } from '../jobs/stored/catalog-entry';
 import { sleep } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
-import { newerFormat } from '../zookeeper/record';
 import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { deleteRecord } from './footprint';
 import { findForgotten } from './prune';
@@ -26,7 +25,7 @@ const SWEEP_DELAY_MS = 1000;
 
 const READ_AT_ONCE = 200;
 /** The share of all places that is freed at once, at most. Calls wait meanwhile. */
-const CLEARED_SHARE = 0.02;
+const CLEARED_FRACTION = 0.02;
 const FULL_FOR_MS = 1000;
 /** A one-off that is overdue is looked at after the others, for as long again or this long. */
 const MAX_OVERDUE_MS = 120_000;
@@ -72,14 +71,7 @@ export class Collector {
     // The newer half stays, or else calls that are on their way would be refused as too old.
     const doomed = finished.slice(0, Math.max(wanted, finished.length / 2));
     const clearedThrough = Math.max(...doomed.map(({ record }) => lastTimeOf(record)));
-    if (clearedThrough > -Infinity) {
-      await new RecordNode(client, layout.schedules, SchedulesRecord).update(({ kind, record }) => {
-        if (kind === 'newer') throw newerFormat('The group');
-        return (record?.clearedThrough ?? -Infinity) >= clearedThrough
-          ? undefined
-          : { ...record, clearedThrough };
-      }, signal);
-    }
+    if (clearedThrough > -Infinity) await markSchedules(this.access, { clearedThrough }, signal);
     await Promise.all(doomed.map((schedule) => this.clear(schedule)));
     if (doomed.length === 0) this.fullUntilMs = clock.monoMs() + FULL_FOR_MS;
     return doomed.length > 0;
@@ -97,7 +89,7 @@ export class Collector {
       list.toSorted((a, b) => a.clearableAtMs - b.clearableAtMs || 0),
     );
     const finished: ReadSchedule[] = [];
-    const enough = 2 * Math.max(wanted, MAX_SCHEDULES * CLEARED_SHARE);
+    const enough = 2 * Math.max(wanted, MAX_SCHEDULES * CLEARED_FRACTION);
     for (let from = 0; from < candidates.length && finished.length < enough; from += READ_AT_ONCE) {
       const some = await this.read(candidates.slice(from, from + READ_AT_ONCE));
       const found = some.filter((schedule) => {
@@ -132,7 +124,7 @@ export class Collector {
       catalog.reread(due.map(({ segment }) => segment));
       throw error;
     }
-    return expiring.firstMs < Infinity ? Math.max(expiring.firstMs - clock.wallMs(), 1) : undefined;
+    return Math.max(expiring.firstMs - clock.wallMs(), 1);
   }
 
   private async read(entries: CatalogEntry[]): Promise<ReadSchedule[]> {

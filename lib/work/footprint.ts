@@ -4,9 +4,9 @@ import type { GroupAccess } from '../group/access';
 import { BLANK_SHARD, type JobRecord } from '../jobs/state/record';
 import { JOB_CODEC, SHARD_CODEC } from '../jobs/store/codec';
 import { HANDLER_BYTES } from '../jobs/store/handler-record';
-import { weightOf } from '../jobs/store/job-node';
-import { ignoring, type Stat, type Write } from '../zookeeper/protocol';
-import { readInSlices } from '../zookeeper/read-records';
+import { chargedBytesOf } from '../jobs/store/job-node';
+import { ignoring, type Stat, type Write, type Znode } from '../zookeeper/protocol';
+import { readInSlices, readRecord } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 
 /** A job's, a stored schedule's, a task's or a handler's znode, as it was read. */
@@ -38,19 +38,13 @@ export async function childrenOf(
     const childPath = `${path}/${name}`;
     const znode = await client.get(childPath);
     if (!znode) return [];
-    const {
-      data,
-      stat: { dataBytes, version },
-    } = znode;
-    const bytes = isShard(name) ? weightOf(decode(SHARD_CODEC, data).record, dataBytes) : dataBytes;
-    return [
-      {
-        name,
-        data,
-        bytes: path.length + bytes,
-        deletion: { op: 'delete', path: childPath, version },
-      },
-    ];
+    const { data } = znode;
+    const { dataBytes, version } = znode.stat;
+    const bytes = isShard(name)
+      ? chargedBytesOf(decode(SHARD_CODEC, data).record, dataBytes)
+      : dataBytes;
+    const deletion: Write = { op: 'delete', path: childPath, version };
+    return [{ name, data, bytes: path.length + bytes, deletion }];
   };
   const { dataNode } = (record as Partial<JobRecord> | undefined)?.definition ?? {};
   const onlyData = stat.childCount === 1 && dataNode !== undefined ? await read(dataNode) : [];
@@ -85,26 +79,17 @@ export async function deleteRecord(
 export async function countGroup(access: GroupAccess): Promise<number> {
   const { bulkClient: client, layout } = access;
   let total = 0;
+  const add = async (path: string, znode: Znode | undefined): Promise<void> => {
+    if (!znode) return;
+    const stored = { path, stat: znode.stat, record: decode(JOB_CODEC, znode.data).record };
+    const children = await childrenOf({ ...access, client }, stored);
+    total += ownBytes(access, stored) + bytesOf(children);
+  };
   for (const folder of [layout.jobs, layout.schedules, layout.tasks, layout.handlers]) {
-    await readInSlices(
-      client,
-      folder,
-      (await client.children(folder)) ?? [],
-      async (names, znodes) => {
-        const sizes = znodes.map(async (znode, index) => {
-          if (!znode) return 0;
-          const stored = {
-            path: `${folder}/${names[index]}`,
-            stat: znode.stat,
-            record: decode(JOB_CODEC, znode.data).record,
-          };
-          return (
-            ownBytes(access, stored) + bytesOf(await childrenOf({ ...access, client }, stored))
-          );
-        });
-        for (const bytes of await Promise.all(sizes)) total += bytes;
-      },
-    );
+    const segments = (await client.children(folder)) ?? [];
+    await readInSlices(client, folder, segments, async (names, znodes) => {
+      await Promise.all(znodes.map((znode, index) => add(`${folder}/${names[index]}`, znode)));
+    });
   }
   return total;
 }
@@ -113,7 +98,7 @@ function ownBytes({ layout }: GroupAccess, { path, stat, record }: Stored): numb
   const folder = posix.dirname(path);
   if (folder === layout.tasks) return stat.dataBytes;
   if (folder === layout.handlers) return HANDLER_BYTES;
-  return path.length + weightOf(record as JobRecord | undefined, stat.dataBytes);
+  return path.length + chargedBytesOf(record as JobRecord | undefined, stat.dataBytes);
 }
 
 /** A shard that has no record yet is a blank one. */
@@ -122,5 +107,5 @@ export async function readShardOf(
   jobPath: string,
   index: number,
 ): Promise<JobRecord> {
-  return decode(SHARD_CODEC, (await client.get(`${jobPath}/${index}`))?.data).record ?? BLANK_SHARD;
+  return (await readRecord(client, `${jobPath}/${index}`, SHARD_CODEC)) ?? BLANK_SHARD;
 }

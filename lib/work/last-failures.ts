@@ -5,9 +5,10 @@ import type { Entry } from '../jobs/state/entry';
 import { findEntry } from '../jobs/state/history';
 import type { JobRecord } from '../jobs/state/record';
 import { shownEntries } from '../jobs/store/shown-entries';
+import { range } from '../support/lists';
 import { TaskRecord } from '../tasks/task';
 import { pathIn } from '../zookeeper/node-name';
-import { decode } from '../zookeeper/record';
+import { readRecord } from '../zookeeper/read-records';
 import { readShardOf } from './footprint';
 
 export interface LastFailure extends Partial<JobHistoryEntry> {
@@ -25,7 +26,7 @@ export async function readLastFailures(
   if (!last) return [];
   const present = (entry: Entry, shard?: number): Promise<JobHistoryEntry[]> =>
     shownEntries(access, path, [entry], shard);
-  const readPart = async (_: unknown, shard: number): Promise<LastFailure[]> => {
+  const readPart = async (shard: number): Promise<LastFailure[]> => {
     const part = await readShardOf(access, path, shard);
     const entry = findEntry(
       part,
@@ -34,16 +35,15 @@ export async function readLastFailures(
     if (!entry || entry.outcome === 'succeeded') return [];
     return (await present(entry, shard)).map((shown) => ({ shard, ...shown }));
   };
-  const parts = (
-    await Promise.all(Array.from({ length: record.definition.shards ?? 0 }, readPart))
-  ).flat();
+  const parts = (await Promise.all(range(record.definition.shards ?? 0).map(readPart))).flat();
   return parts.length > 0 ? parts : present(last);
 }
 
 /** Of each partition that has not stayed up since. */
 export async function readTaskFailures(access: GroupAccess, name: string): Promise<LastFailure[]> {
-  const znode = await access.client.get(pathIn(access.layout.tasks, name));
-  const { failures = {} } = decode(TaskRecord, znode?.data).record ?? {};
+  const { client, layout } = access;
+  const { failures = {} } =
+    (await readRecord(client, pathIn(layout.tasks, name), TaskRecord)) ?? {};
   const read = Object.entries(failures).map(
     async ([index, { error, replica, stack: names = '' }]) => ({
       partition: Number(index),

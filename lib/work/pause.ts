@@ -1,5 +1,6 @@
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { serverTimeMs } from '../group/server-time';
+import { step } from '../jobs/state/step';
 import { editHandler, type HandlerRecord } from '../jobs/store/handler-record';
 import { UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
@@ -7,13 +8,8 @@ import { newTaskRecord, type Task, TaskRecord } from '../tasks/task';
 import { pathIn } from '../zookeeper/node-name';
 import { newerFormat } from '../zookeeper/record';
 import { RecordNode } from '../zookeeper/record-node';
-import type { JobAdmin } from './job-admin';
+import type { Change, Steering } from './job-admin';
 import { type Found, requireHandler } from './look-up';
-
-export interface Steering {
-  readonly access: GroupAccess;
-  readonly admin: JobAdmin;
-}
 
 /** Pauses or resumes all that has the name. It gives what it has found under the name. */
 export function setPaused(
@@ -26,8 +22,14 @@ export function setPaused(
     const found = await admin.lookUp(name, localTask !== undefined);
     const { kind, hasTask } = found;
     if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
-    const isChanged = hasTask && (await setTaskPaused(access, name, isPaused, signal, localTask));
-    const changed = (await admin.setPaused(name, found, isPaused, signal)) || isChanged;
+    let changed = hasTask && (await setTaskPaused(access, name, isPaused, signal, localTask));
+    // Neither clock alone may put the end of a pause into the future, whose ticks it would skip.
+    const change: Change = (record, serverMs) =>
+      step(record, { type: isPaused ? 'pause' : 'resume' }, Math.min(admin.nowMs(name), serverMs));
+    // Both, since the next deploy may change which of them runs.
+    for (const job of [found.stored, found.declared]) {
+      if (job && (await admin.edit(name, job, signal, change))) changed = true;
+    }
     return { ...found, changed };
   });
 }

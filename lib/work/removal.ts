@@ -3,21 +3,68 @@
  *
  * Invariant: a stack is deleted before the record that names it forgets it.
  */
-import type { GroupAccess } from '../group/access';
+import { type GroupAccess, retryBriefly } from '../group/access';
 import { eraseStack } from '../group/stacks';
+import { START_WITHIN_MS } from '../jobs/limits';
 import { hasGoneWrong } from '../jobs/state/entry';
 import { historyOf } from '../jobs/state/packed-history';
 import { BLANK_SHARD, type JobRecord, type Run } from '../jobs/state/record';
 import { step } from '../jobs/state/step';
 import { jobToJson, SHARD_CODEC } from '../jobs/store/codec';
 import { JobNode } from '../jobs/store/job-node';
+import { InvalidRequestError } from '../support/call-errors';
+import { sleep } from '../support/clock';
+import { range } from '../support/lists';
 import { quoted } from '../support/text';
-import { ANY_VERSION, ignoring } from '../zookeeper/protocol';
+import { pathIn } from '../zookeeper/node-name';
+import { ignoring } from '../zookeeper/protocol';
 import { encode, newerFormat } from '../zookeeper/record';
 import { bytesOf, childrenOf, isShard } from './footprint';
+import type { Steering } from './job-admin';
+
+/** For clocks that tick at different rates. */
+const START_MARGIN = 1.05;
+
+/** As `removeStored`, but it refuses the name of a declared job. */
+export async function unscheduleJob(
+  { access, admin }: Steering,
+  name: string,
+  isMeant?: (record: JobRecord) => boolean,
+): Promise<boolean> {
+  const { stored, declared, removed } = await retryBriefly(access, () => admin.lookUp(name));
+  if (!stored && declared) {
+    throw new InvalidRequestError(
+      'name',
+      `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
+    );
+  }
+  // Whoever has removed it may have died halfway, or may still be waiting for its runner.
+  return (stored ?? removed) !== undefined && removeStored({ access, admin }, name, isMeant);
+}
+
+/** True if there was such a schedule, and it was meant. Once it has resolved, no run of the schedule starts. */
+export function removeStored(
+  { access, admin }: Steering,
+  name: string,
+  isMeant?: (record: JobRecord) => boolean,
+): Promise<boolean> {
+  const path = pathIn(access.layout.schedules, name);
+  let wasThere = false;
+  const mayRemove = (record: JobRecord): boolean => (wasThere = isMeant?.(record) ?? true);
+  return retryBriefly(access, async (signal) => {
+    const runs = await removeSchedule(access, name, path, signal, mayRemove);
+
+    // A runner that has yet to hear of this may still call the handler, but only for so long.
+    const waits = runs.map(({ id, startWithinMs = START_WITHIN_MS }) =>
+      admin.local?.hasStarted(id) ? 0 : startWithinMs,
+    );
+    if (waits.some(Boolean)) await sleep(access.clock, Math.max(...waits) * START_MARGIN);
+    return wasThere;
+  });
+}
 
 /** Gives the runs that are under way, of the schedule and of its shards. `mayRemove` sees each version that it would replace. */
-export async function removeSchedule(
+async function removeSchedule(
   access: GroupAccess,
   name: string,
   path: string,
@@ -45,13 +92,13 @@ export async function removeSchedule(
 
     if (historyOf(record).some(hasGoneWrong)) {
       // The status of a large group may quote its error.
-      await access.client.delete(access.layout.census, ANY_VERSION).catch(ignoring('no-node'));
+      await access.client.remove(access.layout.census);
     }
     const { run } = record;
     const { serial, shards = 0 } = run?.split ?? {};
     // Also the shards of a larger count, from before a deploy.
     const segments = new Set([
-      ...Array.from({ length: shards }, (_, index) => String(index)),
+      ...range(shards).map(String),
       ...children.map((child) => child.name).filter(isShard),
     ]);
     const runs = await Promise.all(

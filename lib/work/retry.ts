@@ -5,7 +5,7 @@ import { retryBriefly } from '../group/access';
 import { hasTrigger, type JobRecord } from '../jobs/state/record';
 import { step } from '../jobs/state/step';
 import { typed } from '../support/validation';
-import type { Steering } from './pause';
+import type { Steering } from './job-admin';
 
 /** Gives the ticks of a job to run again, oldest first. */
 export type TickChoice = (record: JobRecord, writtenAtMs: number) => number[];

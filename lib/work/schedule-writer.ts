@@ -11,11 +11,8 @@ import { declaredKeys } from '../group/placement';
 import { serverTimeMs } from '../group/server-time';
 import { MAX_IMPORTED, MAX_SCHEDULES } from '../jobs/limits';
 import { mayHaveRun } from '../jobs/state/expiry';
-import { blankRecord, type JobRecord } from '../jobs/state/record';
-import { type JobChange, step } from '../jobs/state/step';
-import { shardToJson } from '../jobs/store/codec';
-import { DATA_PREFIX, dataFieldsOf } from '../jobs/store/data';
-import { JobNode, weightOf } from '../jobs/store/job-node';
+import type { JobRecord } from '../jobs/state/record';
+import { JobNode } from '../jobs/store/job-node';
 import { SchedulesRecord } from '../jobs/store/schedules-record';
 import type { ScheduleRequest } from '../jobs/stored/define-schedule';
 import type { JobClock } from '../jobs/time/job-time';
@@ -23,11 +20,11 @@ import { InvalidRequestError, LimitError, UnknownJobError } from '../support/cal
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { quoted } from '../support/text';
 import { nodeName, pathIn } from '../zookeeper/node-name';
-import { hasCode, type Write, ZkError } from '../zookeeper/protocol';
-import { decode, encode, newerFormat } from '../zookeeper/record';
+import { hasCode, ZkError } from '../zookeeper/protocol';
+import { decode } from '../zookeeper/record';
 import type { Reading } from '../zookeeper/record-node';
 import type { Collector } from './collector';
-import { bytesOf, childrenOf } from './footprint';
+import { writeSchedule } from './write-schedule';
 
 const MAX_BATCH = 1000;
 const NEARLY_FULL = 0.95;
@@ -118,83 +115,83 @@ export class ScheduleWriter {
   /** Safe to repeat. A call that is refused leaves the batch. */
   private async storeAll(batch: Map<string, Call>, signal: AbortSignal): Promise<void> {
     const { client, layout, budget } = this.access;
-    const refuse = ({ call }: Item, error: unknown): false => {
-      const { name } = call.request;
-      batch.delete(name);
-      call.reject(call.mayHaveLanded ? new ZkError('disconnected', name) : error);
-      return false;
+    /** The items that have been neither stored nor refused. */
+    const open = new Set<Item>();
+    const refuse = (item: Item, error: unknown): void => {
+      const { call } = item;
+      open.delete(item);
+      batch.delete(call.request.name);
+      call.reject(call.mayHaveLanded ? new ZkError('disconnected', call.request.name) : error);
     };
-    let items = [...batch.values()].map((call): Item => {
-      const path = pathIn(layout.schedules, call.request.name);
-      return { call, node: new JobNode(this.access, path) };
-    });
+    for (const [name, call] of batch) {
+      open.add({ call, node: new JobNode(this.access, pathIn(layout.schedules, name)) });
+    }
     // Finished schedules give way before the histories of the others do.
     if (budget.isTight) await this.collector?.makeRoom(batch.size, signal);
     let [group, tasks, handlers, survey] = await Promise.all([
       readGroup(client, layout),
       client.children(layout.tasks),
       client.children(layout.handlers),
-      this.survey(items),
+      this.survey([...open]),
     ]);
     const keys = announcedKeys(group);
     const isKnown = (key: string): boolean => keys.has(key) || this.local.announces(key);
-    items = items.filter((item) => {
-      const problem =
-        !item.call.mayHaveLanded && problemWith(item.call.request, isKnown, tasks, handlers);
-      return !problem || refuse(item, problem);
-    });
-
-    const isImport = items.every(({ call }) => call.request.restored);
+    for (const item of open) {
+      const { request, mayHaveLanded } = item.call;
+      const problem = !mayHaveLanded && problemWith(request, isKnown, tasks, handlers);
+      if (problem) refuse(item, problem);
+    }
+    const isImport = [...open].every(({ call }) => call.request.restored);
     const limit = isImport ? MAX_IMPORTED : MAX_SCHEDULES;
     if (survey.count > limit * NEARLY_FULL) this.collector?.prepare();
 
-    while (items.length > 0) {
-      items = items.filter(
-        (item) => !isTooOld(item, survey) || refuse(item, tooOld(item.call.request)),
-      );
-      // Each replica takes its share of the free places, since the others may be storing too.
+    while (open.size > 0) {
+      for (const item of open) if (isTooOld(item, survey)) refuse(item, tooOld(item.call.request));
+      // The other replicas may be storing too, so each takes only its part of the free places.
       let places = Math.ceil((limit - survey.count) / Math.max(group.members.length, 1));
-      const admitted = items.filter(
+      const admitted = [...open].filter(
         ({ call, found }) => found !== 'missing' || call.mayHaveLanded || places-- > 0,
       );
-      const outcomes = new Map(
-        await Promise.all(
-          admitted.map(async (item) => [item, await this.attempt(item, survey, signal)] as const),
-        ),
+      const outcomes = await Promise.all(
+        admitted.map((item) => this.attempt(item, survey, signal)),
       );
-      for (const outcome of outcomes.values()) if (hasCode(outcome, 'disconnected')) throw outcome;
-      const isUnpaid = (item: Item): boolean =>
-        outcomes.get(item) instanceof GroupFullError || hasCode(outcomes.get(item), 'quota');
-      items = items.filter((item) => {
-        const outcome = outcomes.get(item) ?? 'not stored';
-        return (
-          outcome === 'not stored' ||
-          isUnpaid(item) ||
-          (outcome !== 'stored' && refuse(item, outcome))
-        );
-      });
-      if (items.length === 0) break;
-      const mayHaveRoom =
-        !admitted.every(isUnpaid) || (await this.collector?.makeRoom(items.length, signal));
-      survey = await this.survey(items);
+      for (const outcome of outcomes) if (hasCode(outcome, 'disconnected')) throw outcome;
+      const outOfBytes = new Map<Item, Error>();
+      for (const [index, outcome] of outcomes.entries()) {
+        const item = admitted[index]!;
+        if (outcome === 'stored') open.delete(item);
+        else if (outcome instanceof GroupFullError || hasCode(outcome, 'quota')) {
+          outOfBytes.set(item, outcome);
+        } else if (outcome !== 'not stored') refuse(item, outcome);
+      }
+      if (open.size === 0) break;
+
+      const isFull = outOfBytes.size === admitted.length;
+      const mayHaveRoom = !isFull || (await this.collector?.makeRoom(open.size, signal));
+      survey = await this.survey([...open]);
       if (mayHaveRoom) continue;
-      items = items.filter((item) =>
-        isUnpaid(item)
-          ? refuse(item, outcomes.get(item))
-          : survey.count < limit || refuse(item, tooMany(item.call.request, limit)),
-      );
+      for (const item of open) {
+        if (outOfBytes.has(item)) refuse(item, outOfBytes.get(item));
+        else if (survey.count >= limit) refuse(item, tooMany(item.call.request, limit));
+      }
     }
   }
 
   /** Gives any error, so that all writes of a round have ended before one is dealt with. */
   private attempt(
     item: Item,
-    survey: Survey,
+    { serverMs }: Survey,
     signal: AbortSignal,
   ): Promise<'stored' | 'not stored' | Error> {
-    const writing = this.write(item, survey, signal);
+    const { call, node, found } = item;
+    const target = {
+      node,
+      base: found === 'missing' ? undefined : found,
+      nowMs: this.local.time.nowMs(call.request.name, serverMs),
+      onWrite: () => (call.isWritten = true),
+    };
     item.found = undefined;
-    return writing.then(
+    return writeSchedule(this.access, call.request, target, signal).then(
       (isStored) => (isStored ? 'stored' : 'not stored'),
       (error: Error) => error,
     );
@@ -216,64 +213,6 @@ export class ScheduleWriter {
     if (!parent) await client.ensure(layout.schedules);
     const { clearedThrough = -Infinity } = decode(SchedulesRecord, parent?.data).record ?? {};
     return { count: parent?.stat.childCount ?? 0, clearedThrough, serverMs };
-  }
-
-  /** False if the znode is not as it was found. */
-  private async write(
-    { call, node, found }: Item,
-    { serverMs }: Survey,
-    signal: AbortSignal,
-  ): Promise<boolean> {
-    const { request } = call;
-    const { name, restored: backup } = request;
-    const { path } = node;
-    const base = found === 'missing' ? undefined : found;
-    if (base?.kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
-    const old = base?.record ?? blankRecord(name);
-    const children = base ? await childrenOf(this.access, { path, ...base }) : [];
-    const oldData = children.find((child) => child.name === old.definition.dataNode);
-    const data = dataFieldsOf(request.data, oldData && old.definition);
-
-    const { placement, shards } = (old.isRemoved && backup ? backup.record : old).definition;
-    const { schedule, zoneIsPinned, handler } = request;
-    const times = { ...schedule.source, zoneIsPinned };
-    const change = {
-      definition: { times, schedule, placement, shards, handler, ...data },
-      formerData: oldData?.data,
-    };
-    const event: JobChange = backup
-      ? { type: 'import', ...change, backup, isMissing: !base }
-      : { type: 'define', ...change };
-    const record = step(old, event, this.local.time.nowMs(name, serverMs));
-    if (record === old) return true;
-
-    const added: [name: string, text: string, bytes: number][] = [];
-    if (data.dataNode !== undefined && data.dataNode !== oldData?.name) {
-      added.push([data.dataNode, request.data!, Buffer.byteLength(request.data!)]);
-    }
-    for (const [index, shard] of (!base && backup?.isNewHere && backup.shards) || []) {
-      const text = encode(shardToJson(shard));
-      added.push([String(index), text, weightOf(shard, Buffer.byteLength(text))]);
-    }
-    const unused = children.filter(
-      (child) => child.name.startsWith(DATA_PREFIX) && child.name !== data.dataNode,
-    );
-    const writes = [
-      ...added.map(([child, text]): Write => ({
-        op: 'create',
-        path: `${path}/${child}`,
-        mode: 'persistent',
-        data: text,
-      })),
-      ...unused.map(({ deletion }) => deletion),
-    ];
-    const otherBytes =
-      added.reduce((sum, [, , bytes]) => sum + path.length + bytes, 0) - bytesOf(unused);
-    const options = { payer: 'call', edited: name, writes, otherBytes } as const;
-    call.isWritten = true;
-    return base
-      ? (await node.write(base, record, signal, options)) !== undefined
-      : node.create(record, options);
   }
 }
 

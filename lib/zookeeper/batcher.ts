@@ -25,7 +25,7 @@ import type { Window } from './window';
 const MAX_CALLS = 100;
 const MAX_NAME_BYTES = 4096;
 /** A quarter, so that several batches are in flight. */
-const WINDOW_SHARE = 1 / 4;
+const WINDOW_FRACTION = 1 / 4;
 
 /** Tells the group of edits, by writes that go into the same `multi`. */
 export interface Announcer {
@@ -85,7 +85,7 @@ export class Batcher {
       const edited = request.op === 'multi' ? request.edited : undefined;
       const nameBytes = edited === undefined ? 0 : Buffer.byteLength(JSON.stringify(edited));
       const bytes = this.window.bytesOf(request) + 2 * nameBytes;
-      const maxBytes = Math.min(this.window.bytes, SERVER_MAX_BYTES) * WINDOW_SHARE;
+      const maxBytes = Math.min(this.window.bytes, SERVER_MAX_BYTES) * WINDOW_FRACTION;
       let batch = this.open[kind];
       if (!batch || batch.bytes + bytes > maxBytes || batch.nameBytes > MAX_NAME_BYTES) {
         this.queue.push((batch = { kind, calls: [], bytes: 0, nameBytes: 0 }));

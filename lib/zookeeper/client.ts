@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events';
 import type { Cancel } from '../support/clock';
 import { until } from '../support/wait';
 import {
+  ANY_VERSION,
   type Created,
   type CreateMode,
   hasCode,
@@ -69,6 +70,11 @@ export class ZkClient {
 
   async delete(path: string, version: number): Promise<void> {
     await this.send({ op: 'delete', path, version });
+  }
+
+  /** Deletes the node whatever its version, unless it is gone already. */
+  remove(path: string): Promise<unknown> {
+    return this.delete(path, ANY_VERSION).catch(ignoring('no-node'));
   }
 
   /** Gives the result of each write. Only for a client in front of a `Batcher`. */

@@ -1,5 +1,6 @@
 /** A group whose znodes are closed to all but the session's credentials. */
 import pLimit from 'p-limit';
+import { inBatches } from '../support/lists';
 import { ANY_VERSION, type Check, ignoring, type Request, type Send, type Znode } from './protocol';
 import { encode } from './record';
 
@@ -64,6 +65,6 @@ export class GroupCloser {
       limit(this.close, `${path}/${name}`)
         .then(() => this.closeBelow(`${path}/${name}`, depth - 1))
         .catch(ignoring('no-node'));
-    while (children.length > 0) await Promise.all(children.splice(-MAX_IN_FLIGHT).map(closeTree));
+    await inBatches(children, MAX_IN_FLIGHT, closeTree);
   }
 }

@@ -2,7 +2,7 @@ import type { Clock } from '../support/clock';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ZkClient } from './client';
 import { creatingClosed, GroupCloser } from './closed-group';
-import { type Connector, hasCode, type Send, type SessionTicket } from './protocol';
+import { type Connector, hasCode, hasCredentials, type Send, type SessionTicket } from './protocol';
 import { Session, type SessionSettings } from './session';
 
 /** All that a session needs of its host. */
@@ -26,8 +26,9 @@ export function groupSession(
   resume?: SessionTicket,
 ): GroupSession {
   const session = new Session(connector, clock, settings, random, resume);
-  const isClosed = (settings.auth ?? settings.sasl) !== undefined;
-  const send = isClosed ? closingGroup(session, clock, settings.root, onError) : session.send;
+  const send = hasCredentials(settings)
+    ? closingGroup(session, clock, settings.root, onError)
+    : session.send;
   return { session, client: clientOn(session, send), send };
 }
 

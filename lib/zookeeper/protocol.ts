@@ -184,6 +184,10 @@ export interface Security {
   readonly auth?: string;
 }
 
+export function hasCredentials({ auth, sasl }: Security): boolean {
+  return (auth ?? sasl) !== undefined;
+}
+
 export interface ConnectParameters extends Security {
   readonly server: ServerAddress;
   readonly sessionTimeoutMs: number;

@@ -1,6 +1,6 @@
 import type { ZkClient } from './client';
 import type { Stat, Znode } from './protocol';
-import { decodeOnce, type Format } from './record';
+import { decode, decodeOnce, type Format } from './record';
 
 const READ_AT_ONCE = 100;
 const READERS = 8;
@@ -9,6 +9,15 @@ export interface RecordZnode<T> {
   readonly path: string;
   readonly stat: Stat;
   readonly record: T;
+}
+
+/** Undefined if the znode is missing, or holds anything but such a record. */
+export async function readRecord<T>(
+  client: Pick<ZkClient, 'get'>,
+  path: string,
+  format: Format<T>,
+): Promise<T | undefined> {
+  return decode(format, (await client.get(path))?.data).record;
 }
 
 /** Every record under `parent`. `reader` is a client, or a cache in front of one. */

@@ -14,7 +14,7 @@ const MAX_BYTES = 512 * 1024;
  */
 const MAX_BYTES_PER_LEASE_MS = 128;
 /** The share of a lease that requests may spend in line. */
-const DELAY_SHARE = 1 / 16;
+const DELAY_FRACTION = 1 / 16;
 /** A request's headers, and those of its reply. */
 const OVERHEAD_BYTES = 200;
 
@@ -60,7 +60,7 @@ export class Window {
 
   /** The window doubles in a round trip while it is in use and nothing waits, and else shrinks to what the delay allows. */
   answered(flight: Flight): void {
-    const allowedMs = this.leaseMs * DELAY_SHARE;
+    const allowedMs = this.leaseMs * DELAY_FRACTION;
     const { bytes, sentAtMs } = flight;
     const nowMs = this.clock.monoMs();
     this.quickestMs = Math.min(this.quickestMs, nowMs - sentAtMs);

@@ -56,7 +56,7 @@ async function idleReplica(kind: (typeof KINDS)[number], timeoutMs: number, idle
   };
   const begin = () => {
     if (kind === 'lock') replica.locks.withLock({ name: 'lock' }, work).catch(() => {});
-    if (kind === 'run') replica.admin.trigger('job', {}).catch(() => {});
+    if (kind === 'run') library.triggerJob(replica, 'job').catch(() => {});
     if (kind === 'partition') replica.start();
   };
   const isInterrupted = () => signals.length !== 1 || signals[0].aborted || errors.length > 0;

@@ -1,6 +1,6 @@
 /** Expressions as people bring them from Quartz, AWS and Spring. */
 import { expect, onTestFinished, vi } from 'vitest';
-import { scheduleOf } from '#lib/jobs/define-job';
+import { scheduleOf } from '#lib/jobs/time/parse-schedule';
 import { Schedule } from '#lib/jobs/time/schedule';
 import { test } from '../support/virtual';
 

@@ -21,8 +21,8 @@ const dueFor = (ms) => {
 const report = ({ running, ...fields }: any, isRunnable = true, isAlive = true) => {
   const run = running && { replica: 'r0', startedAt: 0, attempt: { tick: 0 } };
   const record = { ...blankRecord('job'), ...dueFor(-1000), run, ...fields, isRemoved: false };
-  const places: any = { of: () => ({ isRunnable }), hasMemberFor: () => isAlive };
-  return toJobReport(judge({ record, writtenAtMs: 0 }, NO_HANDLER, places, nowMs), undefined);
+  const owners: any = { of: () => ({ isRunnable }), hasMemberFor: () => isAlive };
+  return toJobReport(judge({ record, writtenAtMs: 0 }, NO_HANDLER, owners, nowMs), undefined);
 };
 
 describe('the state of a job', () => {

@@ -5,7 +5,7 @@ import { TerminusModule } from '@nestjs/terminus';
 import { LockService } from 'nestjs-zk-leader';
 import { ZkLeaderHealthIndicator, ZkLeaderHealthModule } from 'nestjs-zk-leader/health';
 import { describe } from 'vitest';
-import { Places } from '#lib/status/places';
+import { Owners } from '#lib/status/owners';
 import { reportOnTasks } from '#lib/status/task-report';
 import { taskKey } from '#lib/group/names';
 import { until } from '../support/test';
@@ -245,7 +245,7 @@ test.for([
     const [report] = reportOnTasks(
       [{ record, stat: { mtimeMs: 0 } } as any],
       { members } as any,
-      new Places({ members } as any),
+      new Owners({ members } as any),
       nowMs,
     );
     expect(report.state).toBe(state);

@@ -83,7 +83,7 @@ export class Extras {
   operate(replica, choice: number, job: string): Promise<unknown> | undefined {
     const { library, timeline, ensemble } = this.world;
     if (!this.isOn) return undefined;
-    if (choice % 5 === 0) return replica.admin.cancel(job);
+    if (choice % 5 === 0) return library.cancelJob(replica, job);
     if (choice % 5 < 3) {
       this.storing++;
       this.removedAtZxid = Infinity;
@@ -97,7 +97,7 @@ export class Extras {
         .finally(() => this.storing--);
     }
     const askedAtMs = timeline.now;
-    return replica.admin.unschedule(FLEETING).then(() => {
+    return library.unscheduleJob(replica, FLEETING).then(() => {
       if (this.storing === 0 && this.storingUntilMs < askedAtMs) this.removedAtZxid = ensemble.zxid;
     });
   }

@@ -188,8 +188,8 @@ export const IN_THE_SERVICES = {
   ],
   'a limit that takes no account of the room that others make': [
     ['work/collector.js', 'work/schedule-writer.js'],
-    ['return doomed.length > 0;', 'survey.count < limit || refuse'],
-    ['return false;', 'refuse'],
+    ['return doomed.length > 0;', 'else if (survey.count >= limit)'],
+    ['return false;', 'else'],
     'a refusal is true',
   ],
   'a cancel that passes a waiting tick by': [
@@ -224,8 +224,8 @@ export const IN_THE_SERVICES = {
   ],
   "a pause that stops at a task's leftover record": [
     'work/pause.js',
-    'changed = (await admin.setPaused(',
-    'changed = hasTask || (await admin.setPaused(',
+    'if (job && (await admin.edit(',
+    'if (job && !hasTask && (await admin.edit(',
     'nothing starts in a pause',
   ],
   'a declared job beside a schedule of its name': [
@@ -253,7 +253,7 @@ export const IN_THE_SERVICES = {
     'retry leaves alone what has succeeded|asking twice',
   ],
   'a run that starts just after unschedule': [
-    'work/job-admin.js',
+    'work/removal.js',
     'waits.some(Boolean)',
     'false',
     'nothing starts after unschedule',
@@ -282,7 +282,7 @@ export const IN_THE_RULES = {
   ],
   'a run that has not succeeded although it knew of no abort': [
     'jobs/run/call-handler.js',
-    'return isTold ||',
+    'return mayKnowOfAbort ||',
     'return true ||',
     'the history says',
   ],

@@ -159,7 +159,9 @@ export class World {
           timeline.at(fault.atMs + durationMs, () => member.boot());
         });
       case 'trigger':
-        return inApp(() => replica.admin.trigger(job, fault.atMs % 2 ? { data: '1' } : {}));
+        return inApp(() =>
+          this.library.triggerJob(replica, job, fault.atMs % 2 ? { data: '1' } : {}),
+        );
       case 'pause-job':
         inApp(() => this.library.setPaused(replica, job, true));
         if (!this.pausedJobs.has(job)) later(() => this.keepResumed(job));

@@ -1,4 +1,4 @@
-import { hostZone } from '#lib/jobs/define-job';
+import { hostZone } from '#lib/jobs/time/parse-schedule';
 import { HISTORY_LENGTH, packHistory } from '#lib/jobs/state/packed-history';
 import { BROKEN_CLOCK_MS } from '#lib/jobs/limits';
 import { dataFieldsOf } from '#lib/jobs/store/data';

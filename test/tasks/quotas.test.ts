@@ -12,7 +12,6 @@ const groups = fc
         minLength: 1,
         maxLength: 7,
       }),
-      isFixed: fc.constantFrom(false, false, false, false, true),
     }),
     { minLength: 1, maxLength: 6 },
   )
@@ -23,8 +22,7 @@ const loadOf = ({ holders }, member) => holders.filter((each) => each === member
 
 /** Every way to share the task evenly, each as a count by member. */
 function sharesOf(task): Map<string, number>[] {
-  const { members, holders, isFixed } = task;
-  if (isFixed) return [new Map(members.map((member) => [member, loadOf(task, member)]))];
+  const { members, holders } = task;
   const base = Math.floor(holders.length / members.length);
   return Array.from(
     { length: 2 ** members.length },
@@ -47,7 +45,7 @@ function costOf(tasks, shares) {
 test('each task is even, the totals are as even as can be, and no other way moves fewer', () => {
   const property = fc.property(groups, (tasks) => {
     const quotas = quotasOf(tasks);
-    const chosen = tasks.map((task) => quotas.get(task.name) ?? sharesOf(task)[0]);
+    const chosen = tasks.map((task) => quotas.get(task.name));
     let ways = [[]];
     for (const [index, task] of tasks.entries()) {
       const shares = sharesOf(task);
@@ -64,11 +62,10 @@ test('the quotas stand still while members act on them, in any order, until all 
   const property = fc.property(groups, fc.infiniteStream(fc.nat()), (given, choices) => {
     const tasks = structuredClone(given);
     const quotas = quotasOf(tasks);
-    const open = tasks.filter(({ isFixed }) => !isFixed);
     for (;;) {
-      const steps = open.flatMap((task) => {
+      const steps = tasks.flatMap((task) => {
         const own = quotas.get(task.name);
-        const takers = takersOf(task.holders, task.members, own);
+        const takers = takersOf(task.holders, own);
         return task.holders.flatMap((holder, index) => {
           const isDue = !holder || loadOf(task, holder) > (own.get(holder) ?? 0);
           return isDue ? [() => (task.holders[index] = takers.get(index))] : [];
@@ -78,7 +75,7 @@ test('the quotas stand still while members act on them, in any order, until all 
       steps[choices.next().value % steps.length]();
       expect(quotasOf(tasks)).toEqual(quotas);
     }
-    for (const task of open) {
+    for (const task of tasks) {
       for (const [member, quota] of quotas.get(task.name)) expect(loadOf(task, member)).toBe(quota);
     }
   });

@@ -1,7 +1,6 @@
 /** Whole replicas that share several tasks, on the virtual clock. */
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { QUOTAS_KEY } from '#lib/tasks/task-board';
 import { ROOT } from '../support/paths';
 
 const built = (name) => require(join(ROOT, 'build/test/simulation', name));
@@ -28,7 +27,7 @@ function newGroup() {
   const pass = (ms) => timeline.runUntil(timeline.now + ms, () => {});
 
   /** Each letter is a task of one partition. */
-  async function add(names: string, prepare = (_replica) => {}) {
+  async function add(names: string) {
     const member = new Member(world, `r${members.length}`, { leaseMs: 2000, drift: 0, skewMs: 0 });
     const { replica } = member.create();
     members.push(member);
@@ -39,7 +38,6 @@ function newGroup() {
       };
       replica.tasks.add({ name, partitions: 1, handler });
     }
-    prepare(replica);
     replica.leadership.join();
     replica.open();
     replica.start();
@@ -88,19 +86,4 @@ test('a paused task counts for nobody', async () => {
     await settled();
   }
   expect([await settled(), starts.length]).toEqual([[2, 2], 4 + 2 + 1 + 2]);
-});
-
-test('beside a replica that balances each task by itself, all run and none moves', async () => {
-  const { add, settled, starts } = newGroup();
-  const withoutQuotas = ({ tasks }) => {
-    const keys = () => Reflect.get(Object.getPrototypeOf(tasks), 'keys', tasks);
-    Object.defineProperty(tasks, 'keys', { get: () => keys().filter((key) => key !== QUOTAS_KEY) });
-    tasks.board.quotasOf = () => undefined;
-  };
-  await add('abcdef');
-  const old = await add('abcdef', withoutQuotas);
-  await add('abcdef');
-  expect([await settled(), starts.length]).toEqual([[6, 0, 0], 6]);
-  old.killApp();
-  expect([await settled(), starts.length]).toEqual([[3, 0, 3], 9]);
 });

@@ -1,7 +1,5 @@
-import fc from 'fast-check';
 import { NotMasterError, OnlyOnMaster, SingletonTask } from 'nestjs-zk-leader';
 import { describe } from 'vitest';
-import { shareOf, takersOf } from '#lib/tasks/balance';
 import { runningOf } from '../support/history';
 import { test, until } from '../support/test';
 
@@ -122,33 +120,5 @@ test('a task with too many partitions fails the boot', async ({ boot, expect }) 
   }
   await expect(boot({ providers: [Consumer], zk: { standalone: true } })).rejects.toThrow(
     '"partitions" is 257, above the maximum',
-  );
-});
-
-test('from any state, one round of giving up and taking is even, and moves no more than it must', ({
-  expect,
-}) => {
-  const members = ['a', 'b', 'c', 'd', 'e'];
-  fc.assert(
-    fc.property(
-      fc.array(fc.constantFrom(...members), { minLength: 1, maxLength: 40 }),
-      (holders) => {
-        const loadOf = (all, member) => all.filter((each) => each === member).length;
-        const kept = holders.map((holder, index) =>
-          loadOf(holders.slice(0, index), holder) < shareOf(holder, holders, members)
-            ? holder
-            : undefined,
-        );
-        const takers = takersOf(kept, members);
-        const after = kept.map((holder, index) => holder ?? takers.get(index));
-        const counts = members.map((member) => loadOf(after, member));
-        expect(Math.max(...counts) - Math.min(...counts)).toBeLessThanOrEqual(1);
-        const gains = members.map((member, index) =>
-          Math.max(counts[index] - loadOf(holders, member), 0),
-        );
-        expect(takers.size).toBe(gains.reduce((sum, gain) => sum + gain));
-      },
-    ),
-    { seed: 1, numRuns: 300 },
   );
 });

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { listed } from '../../support/text';
-import { exportGroup, type ExportListener } from '../../work/backup';
+import { exportGroup, type ExportListener } from '../../work/export';
 import { BackupWriter } from '../backup-file';
 import { command } from '../command';
 import { CliError, EXIT } from '../exit';

@@ -1,7 +1,7 @@
 import { ACTIONS } from '../../actions';
 import { RISK_OF_FORCE } from '../../actions/cancel';
 import { readGroup } from '../../group/group';
-import { Places } from '../../status/places';
+import { Owners } from '../../status/owners';
 import { quoted } from '../../support/text';
 import { unquoted } from '../../support/validation';
 import type { Located } from '../../work/look-up';
@@ -31,7 +31,7 @@ export async function openJob(target: Target, typed: string, mayBeTask = false):
     if (kind === 'task' && mayBeTask) return { session, job };
     const located = kind === 'declared' ? declared : stored;
     if (!located) throw await session.unknownJob(job);
-    const { owner } = new Places(await readGroup(client, layout)).of(located.record);
+    const { owner } = new Owners(await readGroup(client, layout)).of(located.record);
     return { session, job, owner, ...located };
   });
 }

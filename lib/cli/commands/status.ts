@@ -8,7 +8,7 @@ import { CliError, EXIT } from '../exit';
 import { named, toggle } from '../flags';
 import { openGroup } from '../session';
 import { statusLines } from '../status-lines';
-import { listingOf, shownOf } from '../status-view';
+import { listingOf, shownStatusOf } from '../status-view';
 import { watch } from '../watch';
 
 export const status = command({
@@ -40,7 +40,7 @@ export const status = command({
     const found = await session.persist(() => readStatus(access, listing));
     if (flags.watch) await watch(access, listing, output);
     else {
-      const shown = await session.persist(() => shownOf(access, found, listing));
+      const shown = await session.persist(() => shownStatusOf(access, found, listing));
       output.print(shown, () => statusLines(shown));
     }
     return flags.check && summaryOf(found).length > 0 ? EXIT.failed : EXIT.ok;

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { ACTIONS } from '../../actions';
 import { smallJson } from '../../support/json';
 import { printable, quoted } from '../../support/text';
+import { awaitTrigger } from '../../work/trigger';
 import { command } from '../command';
 import { EXIT } from '../exit';
 import { date, toggle } from '../flags';
@@ -26,7 +27,6 @@ export const trigger = command({
   async run({ target, operand: name, flags, output }) {
     const data = flags.data === undefined ? undefined : smallJson('--data', flags.data);
     const { session, job, owner } = await openJob(target, name);
-    const { admin } = session;
     const request = { job, tick: flags['scheduled-at']?.getTime(), data, fresh: flags.fresh };
     const { id } = await session.guard(ACTIONS.trigger.perform(session, request));
     const subject = `Job ${quoted(job)}`;
@@ -40,7 +40,7 @@ export const trigger = command({
     }
 
     console.error(stored);
-    const run = await session.guard(admin.ended(job, id, new AbortController().signal));
+    const run = await session.guard(awaitTrigger(session, job, id, new AbortController().signal));
     output.print({ action: 'trigger', job, owner, run }, () => [
       `${subject} ${coloured(printable(run.outcome))}${run.error ? `: ${printable(run.error)}` : '.'}`,
     ]);

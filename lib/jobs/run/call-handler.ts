@@ -52,8 +52,8 @@ export async function callHandler(
 }
 
 /** A handler that heeds its signal returns early, which is no success. One that was never told has done it all. */
-function cutShortBy({ reason: abort, isTold }: Claim): Error | undefined {
-  return isTold || abort?.name === 'TimeoutError' ? abort : undefined;
+function cutShortBy({ reason: abort, mayKnowOfAbort }: Claim): Error | undefined {
+  return mayKnowOfAbort || abort?.name === 'TimeoutError' ? abort : undefined;
 }
 
 function endingOf(

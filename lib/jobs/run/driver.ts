@@ -13,7 +13,7 @@ import type { JobContext } from '../context';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { deadlineMs } from '../state/clock';
 import { RUNNER_DIED } from '../state/entry';
-import { firstWorkMs, next, restMsOf } from '../state/next';
+import { firstWorkMs, next, cooldownMsOf } from '../state/next';
 import { type Attempt, isPlainTick, type JobRecord } from '../state/record';
 import { step } from '../state/step';
 import { dataFor } from '../store/data';
@@ -24,7 +24,7 @@ import type { Slots, SlotTicket } from './slots';
 import { splitTick } from './split-tick';
 
 /** What a pass ends in. With `ms`, the driver looks again by then. */
-export type Rest =
+export type WaitFor =
   | { readonly for: 'nothing' }
   /** It has nothing to do until then, or until the record is edited. */
   | { readonly for: 'time'; readonly ms: number }
@@ -34,13 +34,13 @@ export type Rest =
   | { readonly for: 'others' };
 
 /** It looks at least this often, which keeps the record of a rare job fresh. */
-const MAX_REST_MS = DAY_MS;
+const MAX_SLEEP_MS = DAY_MS;
 
-export const AGAIN: Rest = { for: 'nothing' };
-export const IDLE: Rest = { for: 'time', ms: Infinity };
+export const AGAIN: WaitFor = { for: 'nothing' };
+export const IDLE: WaitFor = { for: 'time', ms: Infinity };
 
 /** A record that is this replica's to drive. */
-export interface Work {
+export interface LoadedJob {
   readonly job: Runnable;
   readonly reading: Reading<JobRecord>;
   /** What the reading has, with any steps that the source has taken. */
@@ -52,11 +52,11 @@ export interface Work {
 /** Where a driver's work comes from. */
 export interface Source {
   /** Gives what to wait for instead, if the record is not this replica's to drive now. */
-  load(): Promise<Work | Rest>;
+  load(): Promise<LoadedJob | WaitFor>;
   /** Asked again right before the handler is called. */
   isOwner(): boolean;
   /** Is told how each pass ends. It may stop the driver. */
-  rested?(rest: Rest): void;
+  onWait?(wait: WaitFor): void;
   laneOf?(): Lane;
 }
 
@@ -91,32 +91,29 @@ export class Driver {
   }
 
   private async pass(): Promise<NextStep> {
-    const work = await this.source.load();
-    const rest =
-      'for' in work
-        ? work
-        : await (work.record.run ? this.awaitRunner(work.job) : this.advance(work));
+    const loaded = await this.source.load();
+    const wait =
+      'for' in loaded
+        ? loaded
+        : await (loaded.record.run ? this.awaitRunner(loaded.job) : this.advance(loaded));
     // The handler's other schedules must not wait behind what other replicas do.
-    if (rest.for === 'time' || rest.for === 'others') this.leaveSlot();
-    this.source.rested?.(rest);
-    if (rest.for === 'nothing') return 0;
-    return 'ms' in rest && rest.ms !== undefined ? Math.min(rest.ms, MAX_REST_MS) : undefined;
+    if (wait.for === 'time' || wait.for === 'others') this.leaveSlot();
+    this.source.onWait?.(wait);
+    if (wait.for === 'nothing') return 0;
+    return 'ms' in wait && wait.ms !== undefined ? Math.min(wait.ms, MAX_SLEEP_MS) : undefined;
   }
 
-  private async advance(work: Work): Promise<Rest> {
+  private async advance(loaded: LoadedJob): Promise<WaitFor> {
     const { context, node } = this;
-    const { job, reading } = work;
+    const { job, reading } = loaded;
     const { time, link, claims } = context;
     const pause = job.handlerState?.pause;
-    const looking = this.askServerClock(work) ?? pause?.refresh();
+    const looking = this.askServerClock(loaded) ?? pause?.refresh();
     if (looking) await looking;
 
     const nowMs = time.nowMs(job.name);
-    const record = step(
-      work.record,
-      { type: 'clock', policy: job, writtenAtMs: reading.stat.mtimeMs },
-      nowMs,
-    );
+    const writtenAtMs = reading.stat.mtimeMs;
+    const record = step(loaded.record, { type: 'clock', policy: job, writtenAtMs }, nowMs);
     const todo = next(record, pause?.isPaused ?? false, nowMs, time.waitedUntilMs(job.name));
     // Undefined for as long as the driver waits to be woken: by a slot, or by proof of its session.
     let waitMs: number | undefined;
@@ -125,8 +122,8 @@ export class Driver {
       if (session === undefined) return AGAIN;
       if (claims.ofMember.mayBegin(this.loop.wake)) waitMs = this.takeRate(job, todo.start);
       if (waitMs === 0) {
-        await this.start(work, record, todo.start, session);
-        return job.shards === undefined ? this.restAfterRun(work) : AGAIN;
+        await this.start(loaded, record, todo.start, session);
+        return job.shards === undefined ? this.waitAfterRun(loaded) : AGAIN;
       }
     }
     if (record !== reading.record && !(await node.commit(reading, record))) return AGAIN;
@@ -134,9 +131,14 @@ export class Driver {
     return { for: 'time', ms: Math.max(todo.wakeAtMs - time.nowMs(job.name), 0) };
   }
 
-  private start(work: Work, record: JobRecord, attempt: Attempt, session: string): Promise<void> {
+  private start(
+    loaded: LoadedJob,
+    record: JobRecord,
+    attempt: Attempt,
+    session: string,
+  ): Promise<void> {
     const { context, node, source } = this;
-    const { job, reading, parent } = work;
+    const { job, reading, parent } = loaded;
     if (job.shards !== undefined) {
       return splitTick(context, node, job, reading, record, attempt, session);
     }
@@ -156,7 +158,7 @@ export class Driver {
    * Never `AGAIN`, so that a job with a backlog takes turns with the others of its handler. A shard has
    * no ticks to wait for, and has to look at its split again.
    */
-  private restAfterRun({ job, parent }: Work): Rest {
+  private waitAfterRun({ job, parent }: LoadedJob): WaitFor {
     const record = this.node.known?.record;
     const nowMs = this.context.time.nowMs(job.name);
     const workAtMs = record && !parent ? firstWorkMs(record, nowMs) : nowMs;
@@ -164,7 +166,7 @@ export class Driver {
   }
 
   /** Deals with a run that this driver has not started: waits for its runner, or records its death. */
-  private async awaitRunner(job: Runnable): Promise<Rest> {
+  private async awaitRunner(job: Runnable): Promise<WaitFor> {
     const { context, node, loop } = this;
     const reading = await node.find(loop.wake);
     const run = reading?.record?.run;
@@ -172,26 +174,20 @@ export class Driver {
     if (await context.claims.stands(run, loop.wake)) return { for: 'others' };
 
     const ending = { outcome: 'interrupted', reason: 'died', error: RUNNER_DIED } as const;
-    const record = step(
-      reading.record,
-      { type: 'end', ending, policy: job },
-      context.time.nowMs(job.name),
-    );
-    const restMs = (await node.commit(reading, record)) ? restMsOf(record) : 0;
-    if (restMs > 0) {
+    const nowMs = context.time.nowMs(job.name);
+    const record = step(reading.record, { type: 'end', ending, policy: job }, nowMs);
+    const cooldownMs = (await node.commit(reading, record)) ? cooldownMsOf(record) : 0;
+    if (cooldownMs > 0) {
       context.log.warn(
-        `Job ${quoted(job.name)} waits ${restMs / 1000} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
+        `Job ${quoted(job.name)} waits ${cooldownMs / 1000} s: the replicas of its last runs have died during them. If it is not the cause, trigger it.`,
       );
     }
     return AGAIN;
   }
 
   /** If the record's last writer and the server agree that this host's clock is far behind, the server's counts. */
-  private askServerClock({
-    job,
-    reading,
-    record: { through },
-  }: Work): Promise<unknown> | undefined {
+  private askServerClock({ job, reading, record }: LoadedJob): Promise<unknown> | undefined {
+    const { through } = record;
     const { time, hostTime, client, layout } = this.context;
     const isBehind =
       through > time.nowMs(job.name) + BROKEN_CLOCK_MS &&

@@ -125,11 +125,8 @@ export class LiveRun implements RunHandle {
     const { id, session } = this.claim;
     const startedAt = context.time.nowMs(job.name);
     const claim = { id, session, replica: context.memberId, startedAt };
-    const started = step(
-      record,
-      { type: 'start', attempt, claim, writtenAtMs: base.stat.mtimeMs },
-      startedAt,
-    );
+    const writtenAtMs = base.stat.mtimeMs;
+    const started = step(record, { type: 'start', attempt, claim, writtenAtMs }, startedAt);
     // The app's own connection would go on working after the keeper's session has ended.
     const guard = `${context.layout.members}/${session}`;
     return node.commit(base, started, { guard });
@@ -221,7 +218,7 @@ export class LiveRun implements RunHandle {
     if (!claim.isLost && (await Promise.race([store(), lost]).finally(() => settled.abort()))) {
       return;
     }
-    claim.isTold = true;
+    claim.mayKnowOfAbort = true;
     throw new UnavailableError(`${subject} was not stored, since the run has lost its claim.`, {
       mayHaveHappened: true,
     });

@@ -3,7 +3,7 @@ import type { Reading } from '../../zookeeper/record-node';
 import type { JobContext } from '../context';
 import type { Attempt, JobRecord } from '../state/record';
 import { step } from '../state/step';
-import { weightOf } from '../store/job-node';
+import { chargedBytesOf } from '../store/job-node';
 import type { RunNode } from './run-node';
 import type { Runnable } from './runnable';
 
@@ -20,15 +20,12 @@ export async function splitTick(
   const nowMs = time.nowMs(job.name);
   const split = { serial: base.stat.mzxid, shards: attempt.parts?.shards ?? job.shards! };
   const claim = { id: claims.newId(), session, replica: memberId, startedAt: nowMs, split };
-  const started = step(
-    record,
-    { type: 'start', attempt, claim, writtenAtMs: base.stat.mtimeMs },
-    nowMs,
-  );
+  const writtenAtMs = base.stat.mtimeMs;
+  const started = step(record, { type: 'start', attempt, claim, writtenAtMs }, nowMs);
 
   const shardNodes = base.stat.childCount - Number(record.definition.dataNode !== undefined);
   const otherBytes =
-    Math.max(split.shards - shardNodes, 0) * (node.path.length + weightOf(undefined, 0));
+    Math.max(split.shards - shardNodes, 0) * (node.path.length + chargedBytesOf(undefined, 0));
   // The other replicas watch the record of a declared job, but not that of a stored schedule.
   const edited = job.handlerState && job.name;
   try {

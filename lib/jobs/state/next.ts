@@ -8,7 +8,7 @@ import { type Attempt, firstAttemptAt, type JobRecord, ticksOf } from './record'
 
 export type Next = { readonly start: Attempt } | { readonly wakeAtMs: number };
 
-const MAX_REST_MS = 16 * MAX_BACKOFF_MS;
+const MAX_COOLDOWN_MS = 16 * MAX_BACKOFF_MS;
 
 /**
  * Of the job's further attempts, ticks and triggers, the first that no pause holds goes next. All
@@ -22,18 +22,18 @@ export function next(
 ): Next {
   if (record.run) return { wakeAtMs: Infinity };
   const schedule = ticksOf(record);
-  const restsUntilMs = restEndOf(record, nowMs);
+  const cooldownUntilMs = cooldownEndOf(record, nowMs);
   const isHeld = (attempt: Attempt): boolean =>
     attempt.trigger === undefined &&
     (record.pausedAt !== undefined ||
       isHandlerPaused ||
-      (attempt.number === 1 && restsUntilMs > waitedUntilMs));
+      (attempt.number === 1 && cooldownUntilMs > waitedUntilMs));
   const first = waitingAttemptsOf(record, nowMs).find((attempt) => !isHeld(attempt));
   const notBefore = first?.wait?.notBefore ?? -Infinity;
   if (first && notBefore <= waitedUntilMs) return { start: first };
 
   const nextTick = schedule.next(Math.max(record.through, nowMs));
-  const readyAtMs = first ? notBefore : restsUntilMs > nowMs ? restsUntilMs : Infinity;
+  const readyAtMs = first ? notBefore : cooldownUntilMs > nowMs ? cooldownUntilMs : Infinity;
   return { wakeAtMs: Math.min(nextTick, readyAtMs) };
 }
 
@@ -66,19 +66,19 @@ export function firstWorkMs(record: JobRecord, nowMs: number): number {
 
 /**
  * A job whose runs kill their process must not take one replica after another with it. So after two
- * such runs in a row it rests, and the rest doubles with each further one.
+ * such runs in a row it has a cooldown, which doubles with each further one.
  */
-export function restMsOf(record: JobRecord): number {
+export function cooldownMsOf(record: JobRecord): number {
   if (!findEntry(record, isRun)?.died) return 0;
   const runs = historyOf(record).filter(isRun);
   const survived = runs.findIndex(({ died }) => !died);
   const deaths = survived < 0 ? runs.length : survived;
-  return deaths < 2 ? 0 : Math.min(MAX_BACKOFF_MS * 2 ** (deaths - 2), MAX_REST_MS);
+  return deaths < 2 ? 0 : Math.min(MAX_BACKOFF_MS * 2 ** (deaths - 2), MAX_COOLDOWN_MS);
 }
 
 /** Counted from the last run's start, unless that is from a clock which was far ahead. */
-function restEndOf(record: JobRecord, nowMs: number): number {
-  const restMs = restMsOf(record);
-  const startedAt = restMs > 0 ? findEntry(record, isRun)!.startedAt! : Infinity;
-  return startedAt <= nowMs + BROKEN_CLOCK_MS ? startedAt + restMs : -Infinity;
+function cooldownEndOf(record: JobRecord, nowMs: number): number {
+  const cooldownMs = cooldownMsOf(record);
+  const startedAt = cooldownMs > 0 ? findEntry(record, isRun)!.startedAt! : Infinity;
+  return startedAt <= nowMs + BROKEN_CLOCK_MS ? startedAt + cooldownMs : -Infinity;
 }

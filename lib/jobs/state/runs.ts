@@ -2,7 +2,7 @@
 import { backoffMs } from '../../support/backoff';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { CANCELLED, type Entry, NOT_IN_TIME, spanOfRun } from './entry';
-import { restMsOf } from './next';
+import { cooldownMsOf } from './next';
 import { addEntry, drop, keepProgress, newestWaitingTick, passOver, takeOut } from './outcomes';
 import {
   type Attempt,
@@ -136,7 +136,7 @@ export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number)
       oweAgain(draft, { ...further, wait });
     } else if (retriesLeftOf(attempt, policy) > 0) {
       const failures = attempt.failures + 1;
-      const wait = waitFor(Math.max(backoffMs(failures, policy.backoff), restMsOf(draft)));
+      const wait = waitFor(Math.max(backoffMs(failures, policy.backoff), cooldownMsOf(draft)));
       oweAgain(draft, { ...further, failures, wait });
     } else endTick(draft, attempt, false);
   }

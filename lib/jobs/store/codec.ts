@@ -180,16 +180,8 @@ export function skim(text: string | undefined): Skimmed | undefined {
 }
 
 export function jobFromJson(stored: JobJson): JobRecord {
-  const {
-    schedule: times,
-    placement,
-    shards,
-    handler,
-    data,
-    dataNode,
-    pending,
-    resumedAt,
-  } = stored;
+  const { schedule: times, placement, shards, handler, data, dataNode } = stored;
+  const { pending, resumedAt } = stored;
   const requests = [...(stored.triggers ?? NONE), ...(stored.requests ?? NONE)].map(readRequest);
   const isPaused = stored.paused || resumedAt !== undefined;
   const record: JobRecord = Object.assign(readShared(stored, JobJson.entries), {
@@ -343,36 +335,31 @@ function writeRequest(attempt: Attempt): Request {
 }
 
 function readRun(stored: StoredRun): Run {
-  const { id, session, replica, startedAt, startWithinMs, deal: split } = stored;
-  const { stuck: isStuck, cancelled: isCancelled, orphaned: isOrphaned } = stored;
-  const attempt = readAttempt(stored);
   return {
-    id,
-    session,
-    replica,
-    startedAt,
-    split,
-    attempt,
-    isStuck,
-    isCancelled,
-    isOrphaned,
-    startWithinMs,
+    id: stored.id,
+    session: stored.session,
+    replica: stored.replica,
+    startedAt: stored.startedAt,
+    split: stored.deal,
+    attempt: readAttempt(stored),
+    isStuck: stored.stuck,
+    isCancelled: stored.cancelled,
+    isOrphaned: stored.orphaned,
+    startWithinMs: stored.startWithinMs,
   };
 }
 
 function writeRun(run: Run): StoredRun {
-  const { id, session, replica, startedAt, startWithinMs, split: deal } = run;
-  const { isStuck: stuck, isCancelled: cancelled, isOrphaned: orphaned } = run;
   const claim = {
-    id,
-    session,
-    replica,
-    startedAt,
-    deal,
-    stuck,
-    cancelled,
-    orphaned,
-    startWithinMs,
+    id: run.id,
+    session: run.session,
+    replica: run.replica,
+    startedAt: run.startedAt,
+    deal: run.split,
+    stuck: run.isStuck,
+    cancelled: run.isCancelled,
+    orphaned: run.isOrphaned,
+    startWithinMs: run.startWithinMs,
   };
   return Object.assign(claim, writeAttempt(run.attempt));
 }

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import type { ZkClient } from '../../zookeeper/client';
 import { shortHash } from '../../zookeeper/node-name';
-import { decode } from '../../zookeeper/record';
+import { readRecord } from '../../zookeeper/read-records';
 import type { Attempt, DataFields } from '../state/record';
 import { JOB_CODEC } from './codec';
 
@@ -53,7 +53,7 @@ export async function readData(
     JSON.parse(znode.data);
     return znode.data;
   }
-  const { record } = decode(JOB_CODEC, (await client.get(path))?.data);
+  const record = await readRecord(client, path, JOB_CODEC);
   const run = whose === 'claim' ? record?.run : undefined;
   if (run?.isOrphaned || (whose === 'claim' && record?.isRemoved)) throw new DataErasedError();
   if (record?.isRemoved) return undefined;

@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import type { GroupAccess } from '../../group/access';
 import { pathIn } from '../../zookeeper/node-name';
+import { readRecord } from '../../zookeeper/read-records';
 import { RecordNode } from '../../zookeeper/record-node';
 
 /** What the group's budget is charged for one. */
@@ -26,6 +27,14 @@ export type HandlerRecord = v.InferOutput<typeof HandlerRecord>;
 
 /** 0.3.0 takes a record without this field for garbage, and then loses the pause. */
 const REQUIRED_BY_0_3 = { waited: [] };
+
+/** When the handler was paused, if it is. */
+export async function readPausedAt(
+  { client, layout }: Pick<GroupAccess, 'client' | 'layout'>,
+  name: string,
+): Promise<number | undefined> {
+  return (await readRecord(client, pathIn(layout.handlers, name), HandlerRecord))?.pausedAt;
+}
 
 /** Makes the record if it is missing. False if `change` leaves it as it is. */
 export async function editHandler(

@@ -32,7 +32,7 @@ function usersContentOf(record: JobRecord): unknown[] {
 }
 
 /** What a record of this length is charged. */
-export function weightOf(record: JobRecord | undefined, bytes: number): number {
+export function chargedBytesOf(record: JobRecord | undefined, bytes: number): number {
   return Math.max(
     bytes,
     RUN_BYTES + (record ? Buffer.byteLength(JSON.stringify(usersContentOf(record))) : 0),
@@ -51,7 +51,7 @@ function isPaidFor(
 }
 
 /** With only what the next run needs of the past. */
-function lean(record: JobRecord): JobRecord {
+function withShortHistory(record: JobRecord): JobRecord {
   const entries = historyOf(record);
   const lastRun = entries.find(isRun);
   const cut = (text?: string): string | undefined => text && shortened(text, LEAN_TEXT_LENGTH);
@@ -95,7 +95,7 @@ export class JobNode extends RecordNode<JobRecord> {
   ): Promise<boolean> {
     const { client, budget, path } = this;
     const data = this.textOf(record);
-    const bytes = path.length + weightOf(record, Buffer.byteLength(data)) + otherBytes;
+    const bytes = path.length + chargedBytesOf(record, Buffer.byteLength(data)) + otherBytes;
     await budget.spend(bytes, payer);
     try {
       await client.commit({
@@ -141,12 +141,13 @@ export class JobNode extends RecordNode<JobRecord> {
     options?: WriteOptions,
   ): Promise<Reading<JobRecord> | undefined> {
     const { budget } = this;
-    const before = weightOf(base.record, base.stat.dataBytes);
+    const before = chargedBytesOf(base.record, base.stat.dataBytes);
     const isTooLong =
-      budget.isTight && Buffer.byteLength(wantedText) > Math.max(before, weightOf(wanted, 0));
-    const record = isTooLong ? lean(wanted) : wanted;
+      budget.isTight && Buffer.byteLength(wantedText) > Math.max(before, chargedBytesOf(wanted, 0));
+    const record = isTooLong ? withShortHistory(wanted) : wanted;
     const text = isTooLong ? this.textOf(record) : wantedText;
-    const added = weightOf(record, Buffer.byteLength(text)) - before + (options?.otherBytes ?? 0);
+    const added =
+      chargedBytesOf(record, Buffer.byteLength(text)) - before + (options?.otherBytes ?? 0);
     // What is freed counts only once it is.
     const paid = Math.max(added, 0);
     await (options?.payer ? budget.spend(paid, options.payer) : budget.note(paid));

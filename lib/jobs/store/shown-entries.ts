@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { type Place, readStack } from '../../group/stacks';
-import { decode } from '../../zookeeper/record';
+import { type StackStore, readStack } from '../../group/stacks';
+import { readRecord } from '../../zookeeper/read-records';
 import type { JobHistoryEntry } from '../job.types';
 import { type Entry, toHistoryEntry } from '../state/entry';
 
@@ -9,7 +9,7 @@ const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
 
 /** As users see them. The last failure has its stack. `path` is the job's. */
 export async function shownEntries(
-  place: Place,
+  store: StackStore,
   path: string,
   entries: readonly Entry[],
   shard?: number,
@@ -17,7 +17,7 @@ export async function shownEntries(
   const failure = entries.find(({ outcome }) => outcome === 'failed');
   const stack =
     failure &&
-    (await stackOf(place, failure, `${path}/failure${shard === undefined ? '' : `-${shard}`}`));
+    (await stackOf(store, failure, `${path}/failure${shard === undefined ? '' : `-${shard}`}`));
   return entries.map((entry) =>
     entry === failure && stack !== undefined
       ? { ...toHistoryEntry(entry), stack }
@@ -26,11 +26,11 @@ export async function shownEntries(
 }
 
 async function stackOf(
-  place: Place,
+  store: StackStore,
   { error = '', stack: names }: Entry,
   ownPath: string,
 ): Promise<string | undefined> {
-  if (names !== undefined) return readStack(place, error, names);
-  const { record } = decode(FailureRecord, (await place.client.get(ownPath))?.data);
+  if (names !== undefined) return readStack(store, error, names);
+  const record = await readRecord(store.client, ownPath, FailureRecord);
   return record?.error === error ? record.stack : undefined;
 }

@@ -4,14 +4,21 @@ import * as v from 'valibot';
 import { InvalidRequestError } from '../../support/call-errors';
 import { smallJson } from '../../support/json';
 import { checkName, NAME, parseOptions, show, text, typed } from '../../support/validation';
-import { assertTicks, EVERY_MS, Interval, MAX_CRON_LENGTH, scheduleOf } from '../define-job';
-import type { Job } from '../job';
 import type { Backup } from '../state/importing';
 import type { JobRecord } from '../state/record';
+import {
+  assertTicks,
+  EVERY_MS,
+  Interval,
+  MAX_CRON_LENGTH,
+  type ParsedSchedule,
+  scheduleOf,
+} from '../time/parse-schedule';
 import { Schedule } from '../time/schedule';
 
 /** A call of `JobsService.schedule`, checked, or a schedule from a backup. */
-export interface ScheduleRequest extends Pick<Job, 'name' | 'schedule' | 'zoneIsPinned'> {
+export interface ScheduleRequest extends ParsedSchedule {
+  readonly name: string;
   readonly handler: string;
   /** JSON. */
   readonly data?: string;

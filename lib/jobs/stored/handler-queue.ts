@@ -121,7 +121,6 @@ export class HandlerQueue {
 
     const openInMs = slots.hasFree ? this.firstMs - nowMs : Infinity;
     const readInMs = this.readRoom >= 1 ? later.firstMs - LOOKAHEAD_MS - nowMs : Infinity;
-    const nextMs = Math.max(Math.min(openInMs, readInMs), 0);
-    return nextMs < Infinity ? nextMs : undefined;
+    return Math.max(Math.min(openInMs, readInMs), 0);
   }
 }

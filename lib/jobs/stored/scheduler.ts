@@ -165,10 +165,10 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
   }
 
   private open(entry: CatalogEntry): StoredJob {
-    const job: StoredJob = new StoredJob(this.context, entry.segment, this.handlerOf, (rest) => {
-      if (rest.for !== 'time' || job.driver.loop.isWoken) return;
+    const job: StoredJob = new StoredJob(this.context, entry.segment, this.handlerOf, (wait) => {
+      if (wait.for !== 'time' || job.driver.loop.isWoken) return;
       unlist();
-      this.close(entry, job, rest.ms);
+      this.close(entry, job, wait.ms);
     });
     job.node.assume(entry.reading);
     entry.unfile();
@@ -177,7 +177,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     return job;
   }
 
-  private close(entry: CatalogEntry, job: StoredJob, restMs: number): void {
+  private close(entry: CatalogEntry, job: StoredJob, sleepMs: number): void {
     const { catalog, context } = this;
     const { known } = job.node;
     job.stop();
@@ -185,7 +185,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     entry.job = undefined;
     if (!catalog.isOpen) catalog.drop(entry);
     else if (known) {
-      this.file(entry, known, restMs > 0 ? context.hostTime.nowMs() + restMs : undefined);
+      this.file(entry, known, sleepMs > 0 ? context.hostTime.nowMs() + sleepMs : undefined);
     } else catalog.reread([entry.segment]);
   }
 
@@ -267,7 +267,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
       checkOnOwner(context, entry.handler!, entry.seed);
       this.fileForeign(entry);
     }
-    return foreign.firstMs < Infinity ? Math.max(foreign.firstMs - nowMs, 1) : undefined;
+    return Math.max(foreign.firstMs - nowMs, 1);
   }
 
   /** The group remembers each handler, so that schedules can be stored while no replica has it. */

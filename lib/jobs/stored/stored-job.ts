@@ -1,7 +1,7 @@
 import { keyOf } from '../../group/placement';
 import type { JobContext } from '../context';
 import { type Handler, usesAllReplicas } from '../job';
-import { AGAIN, Driver, type Rest, type Source, type Work } from '../run/driver';
+import { AGAIN, Driver, type WaitFor, type Source, type LoadedJob } from '../run/driver';
 import { isOwnedHere } from '../run/ownership';
 import { RunNode } from '../run/run-node';
 import type { Runnable } from '../run/runnable';
@@ -19,7 +19,7 @@ export function seedOf(handler: Handler, schedule: string): string | undefined {
 }
 
 /** For a schedule that is not this replica's to run. The scheduler decides anew where it waits. */
-const REFILE: Rest = { for: 'time', ms: 0 };
+const REFILE: WaitFor = { for: 'time', ms: 0 };
 
 /** A stored schedule while it has work here. Its record says which handler that is for. */
 export class StoredJob implements Source {
@@ -32,7 +32,7 @@ export class StoredJob implements Source {
     private readonly context: JobContext,
     segment: string,
     private readonly handlerOf: (name: string | undefined) => LiveHandler | undefined,
-    readonly rested: (rest: Rest) => void,
+    readonly onWait: (wait: WaitFor) => void,
   ) {
     this.node = new RunNode(context, `${context.layout.schedules}/${segment}`, JOB_CODEC);
     this.driver = new Driver(context, this.node, this);
@@ -63,7 +63,7 @@ export class StoredJob implements Source {
     return this.job !== undefined && isOwnedHere(this.context, this.job);
   }
 
-  async load(): Promise<Work | Rest> {
+  async load(): Promise<LoadedJob | WaitFor> {
     const { context, node } = this;
     const reading = node.known ?? (await node.find());
     const record = reading?.record;
@@ -83,7 +83,7 @@ export class StoredJob implements Source {
   }
 
   /** A replica that is not the owner stays for as long as the tick is split, in case a shard falls to it. */
-  private async attendSplit(job: Runnable, record: JobRecord): Promise<Rest> {
+  private async attendSplit(job: Runnable, record: JobRecord): Promise<WaitFor> {
     const { context, node, driver } = this;
     const shards = (this.shards ??= new Shards(context, node, {
       wake: driver.loop.wake,

@@ -6,6 +6,7 @@
 import { CronTime } from 'cron';
 import { CronExpressionParser } from 'cron-parser';
 import { DAY_MS } from '../../support/clock';
+import { range } from '../../support/lists';
 import { Memo } from '../../support/memo';
 
 /** From one 29 February to the next can be eight years. */
@@ -41,7 +42,7 @@ function valuesOf(text: string, index: number): Values {
     const [first, last] = RANGES[index]!;
     const probeMs = lastValueAtMs(index);
     const hasLast = alone.getNextDateFrom(new Date(probeMs - 1000), 'UTC').toMillis() === probeMs;
-    return Array.from({ length: last - first + Number(hasLast) }, (_, step) => first + step);
+    return range(last - first + Number(hasLast)).map((step) => first + step);
   });
 }
 

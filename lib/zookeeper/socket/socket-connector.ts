@@ -8,6 +8,7 @@ import {
   type ConnectionEvents,
   type Connector,
   type ConnectParameters,
+  hasCredentials,
   Refusal,
   type Request,
   type SessionTicket,
@@ -117,9 +118,8 @@ class SocketConnection implements Connection {
     if (auth !== undefined) {
       await this.call(digestExchange(auth), '/', XID.auth).catch(refusedAs(NO_DIGEST));
     }
-    const hasLogin = (auth ?? sasl) !== undefined;
     await this.send({ op: 'sync', path: '/' }).catch(
-      hasLogin ? refusedAs(OTHER_SCHEME) : undefined,
+      hasCredentials(this.parameters) ? refusedAs(OTHER_SCHEME) : undefined,
     );
     if (!this.events) return;
     this.isOpen = true;

@@ -11,7 +11,7 @@ export class Backups {
   private readonly backup;
 
   constructor(private readonly group: VirtualGroup) {
-    this.backup = group.library.load('work/backup');
+    this.backup = { ...group.library.load('work/export'), ...group.library.load('work/import') };
   }
 
   get schedules() {

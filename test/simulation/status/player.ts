@@ -160,9 +160,11 @@ export class StatusPlayer {
     job?.runs.push(run);
     if (job && !isTickOf(job, tick)) job.triggers.shift();
     await app.sleep(behaviour === 'hanging' ? Infinity : this.script.workMs, signal);
-    Object.assign(run, { to: group.nowMs, hasFailed: behaviour === 'failing' });
+    // "An aborted run is `interrupted` or `cancelled` if the handler had read its `signal`."
+    const isCancelled = /cancelled/.test(signal.reason?.message);
+    Object.assign(run, { to: group.nowMs, hasFailed: behaviour === 'failing' && !isCancelled });
     if (job && this.hasDisplacedTick(job, run)) this.missing.add(subjectOf(name));
-    if (run.hasFailed) throw new Error('on purpose');
+    if (behaviour === 'failing') throw new Error('on purpose');
   };
 
   /**

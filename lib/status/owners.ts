@@ -6,7 +6,7 @@ import { keyOf, Placement } from '../group/placement';
 import type { JobStatus } from '../jobs/job.types';
 import type { JobRecord, Run } from '../jobs/state/record';
 
-export interface Place extends Pick<JobStatus, 'placement' | 'owner'> {
+export interface Ownership extends Pick<JobStatus, 'placement' | 'owner'> {
   /** During a failover it has no owner, although a member can run it. */
   readonly isRunnable: boolean;
 }
@@ -14,36 +14,36 @@ export interface Place extends Pick<JobStatus, 'placement' | 'owner'> {
 /** A key is a digest, and a feed shows most records many times. */
 const keys = new WeakMap<JobRecord, string>();
 
-export class Places {
-  private readonly owners = new Placement();
+export class Owners {
+  private readonly placement = new Placement();
   /** The id of each member, by its session. */
   private readonly ids: ReadonlyMap<string | undefined, string>;
-  /** For each handler: the place of all its schedules, or else the key under which they are spread. */
-  private readonly handlers = new Map<string, Place | string>();
+  /** For each handler: the ownership of all its schedules, or else the key under which they are spread. */
+  private readonly handlers = new Map<string, Ownership | string>();
 
   constructor({ members, master }: Group) {
     this.ids = new Map(members.map(({ session, record }) => [session, record.id]));
     const queued = members.filter((member) => member.queued);
-    this.owners.update(
+    this.placement.update(
       new Map(queued.map(({ session, record }) => [session, record.jobs])),
       master && sessionOf(master.entry),
     );
   }
 
   get workerCount(): number {
-    return this.owners.size || 1;
+    return this.placement.size || 1;
   }
 
   /** Whether a member that takes work has announced this key. */
   canRun(key: string): boolean {
-    return this.owners.ranked(key).length > 0;
+    return this.placement.ranked(key).length > 0;
   }
 
   hasMemberFor({ session }: Pick<Run, 'session'>): boolean {
     return this.ids.has(session);
   }
 
-  of(record: JobRecord): Place {
+  of(record: JobRecord): Ownership {
     const { handler, placement: declared } = record.definition;
     const shared = handler === undefined ? undefined : this.ofHandler(handler);
     if (typeof shared === 'object') return shared;
@@ -53,17 +53,17 @@ export class Places {
     return this.ofKey(shared ?? key, placement, key);
   }
 
-  private ofHandler(handler: string): Place | string {
-    let place = this.handlers.get(handler);
-    if (place !== undefined) return place;
+  private ofHandler(handler: string): Ownership | string {
+    let ownership = this.handlers.get(handler);
+    if (ownership !== undefined) return ownership;
     const [onMaster, spread] = handlerKeys(handler) as [string, string];
-    place = this.canRun(spread) ? spread : this.ofKey(onMaster, 'master');
-    this.handlers.set(handler, place);
-    return place;
+    ownership = this.canRun(spread) ? spread : this.ofKey(onMaster, 'master');
+    this.handlers.set(handler, ownership);
+    return ownership;
   }
 
-  private ofKey(key: string, placement: Place['placement'], seed?: string): Place {
-    const owner = this.ids.get(this.owners.ownerOf(key, placement, seed));
+  private ofKey(key: string, placement: Ownership['placement'], seed?: string): Ownership {
+    const owner = this.ids.get(this.placement.ownerOf(key, placement, seed));
     return { placement, owner, isRunnable: owner !== undefined || this.canRun(key) };
   }
 }

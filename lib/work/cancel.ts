@@ -1,0 +1,92 @@
+/** Aborts a job's run, and drops the work that waits. */
+import { type GroupAccess, retryBriefly } from '../group/access';
+import {
+  type Attempt,
+  attemptsOf,
+  BLANK_SHARD,
+  type JobRecord,
+  ON_TIME_MS,
+} from '../jobs/state/record';
+import { step } from '../jobs/state/step';
+import { SHARD_CODEC } from '../jobs/store/codec';
+import { JobNode } from '../jobs/store/job-node';
+import { range } from '../support/lists';
+import type { Content } from '../zookeeper/record';
+import type { RecordCheck, Steering } from './job-admin';
+import type { Located } from './look-up';
+
+/** `dropped`: it had only work that waited. `stuck`: its run was aborted long ago, and only force would end it. */
+export type Cancelled = 'aborted' | 'forced' | 'dropped' | 'stuck' | 'nothing';
+
+/** With `check`, it ends only the run that the check has seen, and not even a retry that follows it. */
+export function cancelJob(
+  { access, admin }: Steering,
+  name: string,
+  force = false,
+  check?: RecordCheck,
+): Promise<Cancelled> {
+  const calledAtMs = admin.nowMs(name);
+  const mode = force ? 'force' : 'abort';
+  let found: Located | undefined;
+  let checked: JobRecord | undefined;
+  let result: Cancelled = 'nothing';
+  return retryBriefly(access, async (signal) => {
+    // Read once, so that a repeat after a lost connection does not cancel a later run.
+    const job = (found ??= await admin.require(name));
+    let cancelled = job.record;
+    await admin.edit(name, job, signal, (record, serverMs) => {
+      // A caller whose clock is ahead must not cancel ticks that are yet to come.
+      const dueMs = Math.min(calledAtMs, serverMs + ON_TIME_MS);
+      const { run } = record;
+      // Only once, since a write whose reply was lost may have changed what it looks at.
+      if (!checked) check?.(record);
+      checked ??= record;
+      const isMeant =
+        run && (check ? run.id === checked.run?.id : wasOwed(run.attempt, job.record, dueMs));
+      cancelled = step(record, { type: 'cancel', dueMs, run: isMeant ? mode : 'keep' }, serverMs);
+      if (isMeant) result = force ? 'forced' : run.isStuck ? 'stuck' : 'aborted';
+      else if (cancelled !== record && result === 'nothing') result = 'dropped';
+      return cancelled;
+    });
+    if (cancelled.run?.split && cancelled.run.isCancelled) {
+      await cancelShards(access, job.path, cancelled, mode, signal);
+    }
+    return result;
+  });
+}
+
+/** A shard that has yet to take up the split does so now, to be cancelled. */
+async function cancelShards(
+  access: GroupAccess,
+  path: string,
+  job: JobRecord,
+  run: 'abort' | 'force',
+  signal: AbortSignal,
+): Promise<void> {
+  const { split, attempt } = job.run!;
+  const change = ({ kind, record = BLANK_SHARD }: Content<JobRecord>): JobRecord | undefined => {
+    if (kind === 'newer' || record.splitSerial > split!.serial) return undefined;
+    const cancelled = step(
+      step(record, { type: 'assign', job }, 0),
+      { type: 'cancel', dueMs: 0, run },
+      0,
+    );
+    return cancelled === record ? undefined : cancelled;
+  };
+  await Promise.all(
+    range(split!.shards)
+      .filter((index) => !attempt.parts?.done.includes(index))
+      .map((index) =>
+        new JobNode(access, `${path}/${index}`, SHARD_CODEC).update(change, signal, {
+          edited: job.name,
+        }),
+      ),
+  );
+}
+
+/** Whether the attempt ran or waited when the record was as `then`. It may have started since. */
+function wasOwed({ tick, trigger }: Attempt, then: JobRecord, dueMs: number): boolean {
+  return (
+    (trigger === undefined && tick <= dueMs) || attemptsOf(then).some((each) => each.tick === tick)
+  );
+}
