@@ -302,3 +302,37 @@ test('a one-off that is older than a tick of the former times ends before that t
     },
   ]);
 });
+
+test('a tick that waits behind a retry still runs, although the next falls into that retry', async ({
+  virtual,
+}) => {
+  const { runs, run } = recording(({ attempt }, app) => {
+    if (runs.length === 1) throw new Error('no ledger');
+    return attempt === 2 && app.sleep(HOUR_MS);
+  });
+  const backoff = { firstMs: 90 * MINUTE_MS };
+  const app = await virtual.add({ jobs: { job: { ...HOURLY, retries: 1, backoff, run } } });
+  await virtual.pass(3 * HOUR_MS + 45 * MINUTE_MS);
+  expect(runs.map(({ tick }) => new Date(tick).getUTCHours())).toEqual([1, 1, 2]);
+  expect(await outcomesOf(app)).toEqual(['failed', 'succeeded', 'skipped', 'succeeded']);
+});
+
+test.for([500, 2000])(
+  '`retry` takes a tick whose own retry a pause has dropped %i ms after its start, under a paused handler',
+  async (afterMs, { virtual }) => {
+    const { runs, run } = recording(async (_, app) => {
+      await app.sleep(1000);
+      if (runs.length === 1) throw new Error('no ledger');
+    });
+    const app = await virtual.add({ handlers: { report: { retries: 1, run } } });
+    await app.call('schedule', 'job', { handler: 'report', at: new Date(virtual.nowMs) });
+    await virtual.pass(100);
+    await app.call('pause', { handler: 'report' });
+    await virtual.pass(afterMs);
+    await app.call('pause', 'job');
+    await virtual.pass(5000);
+    expect(await app.call('retry', 'job')).toBe(1);
+    await virtual.pass(2000);
+    expect(await outcomesOf(app)).toEqual(['failed', 'skipped', 'succeeded']);
+  },
+);

@@ -19,6 +19,7 @@ export function loadLibrary(dist: string) {
     ...require(join(dist, 'work/trigger.js')),
     ...require(join(dist, 'jobs/define-job.js')),
     ...require(join(dist, 'jobs/stored/define-schedule.js')),
+    ...require(join(dist, 'jobs/time/parse-schedule.js')),
     ...require(join(dist, 'jobs/time/schedule.js')),
   };
 }

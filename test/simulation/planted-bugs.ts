@@ -305,7 +305,7 @@ export const IN_THE_RULES = {
     'the history says|the views say',
   ],
   'a waiting tick that keeps its old data when the times change': [
-    'jobs/state/definition.js',
+    'jobs/state/runs.js',
     '(0, record_1.firstAttemptAt)(tick)',
     '{ ...record_1.firstAttemptAt(tick), input: draft.definition }',
     'each run is',

@@ -19,14 +19,13 @@ import {
   attemptsOf,
   type Definition,
   type Draft,
-  firstAttemptAt,
   isPlainTick,
   type JobRecord,
   oneOffTimeOf,
   ticksOf,
   type Times,
 } from './record';
-import { MAX_STARTED_SPANS, noteStarted, showInterruption } from './runs';
+import { keepNewestTick, MAX_STARTED_SPANS, showInterruption } from './runs';
 import { covers, joinSpans, withoutTime } from './spans';
 import { pastOneOffsOf } from './steering';
 
@@ -61,7 +60,7 @@ export function onDefine(draft: Draft, event: DefineEvent, nowMs: number): void 
     draft.definition = definition;
     return;
   }
-  keepNewestTick(draft, definition.times, nowMs);
+  leaveOldTimes(draft, definition.times, nowMs);
   draft.definition = definition;
   draft.isRemoved = false;
   draft.pastOneOffs = pastOneOffsOf(old);
@@ -124,7 +123,7 @@ function keepInput(draft: Draft, { definition, formerData }: DefineEvent): void 
 }
 
 /** The newest tick that waits outlasts a change of the times. A one-off that has not begun is replaced. */
-function keepNewestTick(
+function leaveOldTimes(
   draft: Draft,
   { startAt = -Infinity, endAt = Infinity }: Times,
   nowMs: number,
@@ -137,13 +136,9 @@ function keepNewestTick(
   }
   applyPause(draft, nowMs);
   const tick = newestWaitingTick(draft, nowMs);
-  if (tick === -Infinity) return;
+  if (startAt <= tick && tick <= endAt) return keepNewestTick(draft, nowMs);
   passOver(draft, tick - 1, 'missed', NOT_IN_TIME);
-  if (tick < startAt || tick > endAt) return passOver(draft, tick, 'missed', CHANGED);
-  if (ticksOf(draft).next(draft.through) !== tick || covers(draft.started, tick)) return;
-  draft.through = tick;
-  noteStarted(draft, tick, nowMs);
-  draft.owed = [...draft.owed, firstAttemptAt(tick)];
+  passOver(draft, tick, 'missed', CHANGED);
 }
 
 /** A date is owed however old it is, unless it has begun before. */

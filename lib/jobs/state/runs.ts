@@ -3,10 +3,19 @@ import { backoffMs } from '../../support/backoff';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { CANCELLED, type Entry, NOT_IN_TIME, spanOfRun } from './entry';
 import { cooldownMsOf } from './next';
-import { addEntry, drop, keepProgress, newestWaitingTick, passOver, takeOut } from './outcomes';
+import {
+  addEntry,
+  applyPause,
+  drop,
+  keepProgress,
+  newestWaitingTick,
+  passOver,
+  takeOut,
+} from './outcomes';
 import {
   type Attempt,
   type Draft,
+  firstAttemptAt,
   hasLostHandler,
   isPlainTick,
   type JobRecord,
@@ -18,7 +27,7 @@ import {
   ticksOf,
   type Wait,
 } from './record';
-import { type Span, withoutTime } from './spans';
+import { covers, type Span, withoutTime } from './spans';
 
 export interface StartEvent {
   readonly type: 'start';
@@ -140,6 +149,7 @@ export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number)
       oweAgain(draft, { ...further, failures, wait });
     } else endTick(draft, attempt, false);
   }
+  applyPause(draft, nowMs);
   // Nobody knows for how long an interrupted run was alive.
   if (outcome !== 'interrupted') skipTicksOfRun(draft, policy, entry.startedAt!, nowMs);
 }
@@ -253,6 +263,21 @@ function skipTicksOfRun(
 ): void {
   if (missed === 'all' || oneOffTimeOf(draft) !== undefined) return;
   if (newestWaitingTick(draft, endedAtMs) <= startedAtMs) return;
-  passOver(draft, startedAtMs, 'missed', NOT_IN_TIME);
-  passOver(draft, endedAtMs, 'skipped', 'the run before it was still going');
+  keepNewestTick(draft, startedAtMs);
+  const isInRun = (tick: number): boolean => startedAtMs < tick && tick <= endedAtMs;
+  passOver(draft, endedAtMs, 'skipped', 'the run before it was still going', isInRun);
+}
+
+/**
+ * Of the ticks that wait up to `untilMs`, it records the older ones as missed, and moves the newest into
+ * `owed`. That tick then stays owed, whatever becomes of `through` and the times.
+ */
+export function keepNewestTick(draft: Draft, untilMs: number): void {
+  const tick = newestWaitingTick(draft, untilMs);
+  if (tick === -Infinity) return;
+  passOver(draft, tick - 1, 'missed', NOT_IN_TIME);
+  if (ticksOf(draft).next(draft.through) !== tick || covers(draft.started, tick)) return;
+  draft.through = tick;
+  noteStarted(draft, tick, untilMs);
+  draft.owed = [...draft.owed, firstAttemptAt(tick)];
 }

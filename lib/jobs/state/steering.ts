@@ -19,6 +19,12 @@ export const MAX_PAST_ONE_OFFS = 16;
 /** The name of a child znode that never exists. */
 const ERASED_DATA = 'data-erased';
 
+export function onPause(draft: Draft, nowMs: number): void {
+  if (draft.pausedAt !== undefined) return;
+  draft.pausedAt = nowMs;
+  applyPause(draft, nowMs);
+}
+
 export function onResume(draft: Draft, nowMs: number): void {
   applyPause(draft, nowMs);
   draft.pausedAt = undefined;

@@ -19,7 +19,7 @@ import {
   onStart,
   type StartEvent,
 } from './runs';
-import { type CancelEvent, onCancel, onRemove, onResume } from './steering';
+import { type CancelEvent, onCancel, onPause, onRemove, onResume } from './steering';
 import { type AskEvent, onAsk } from './triggers';
 
 export type JobChange =
@@ -61,7 +61,7 @@ function apply(draft: Draft, event: JobChange, nowMs: number): void {
     case 'remove':
       return onRemove(draft);
     case 'pause':
-      return void (draft.pausedAt ??= nowMs);
+      return onPause(draft, nowMs);
     case 'resume':
       return onResume(draft, nowMs);
     case 'cancel':

@@ -150,8 +150,12 @@ export class JobModel {
     // "A tick that falls into a run of its job is skipped", except under 'all' and for a one-off.
     const isSkipping = missed !== 'all' && this.definition?.times.at === undefined;
     if (isSkipping && this.ticks.some((tick) => tick > startedAt)) {
-      for (const tick of this.ticks.splice(0))
-        this.outcomes.push({ tick, outcome: [tick > startedAt ? 'skipped' : 'missed'] });
+      // "It does not take the place of a tick that was waiting before the run."
+      const waiting = this.ticks.findLast((tick) => tick <= startedAt);
+      for (const tick of this.ticks.splice(0)) {
+        if (tick === waiting) this.ticks.push(tick);
+        else this.outcomes.push({ tick, outcome: [tick > startedAt ? 'skipped' : 'missed'] });
+      }
     }
     if (this.isPaused) this.dropRetries();
   }

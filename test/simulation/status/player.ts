@@ -41,8 +41,6 @@ export class StatusPlayer {
   private behaviour = 'fine';
   /** When replicas have come or gone. */
   private readonly changes: { from: number; to: number }[] = [];
-  /** The jobs and handlers that have missed a tick for good, although nothing has failed. */
-  private readonly missing = new Set<string>();
   private looks = 0;
 
   constructor(
@@ -163,20 +161,8 @@ export class StatusPlayer {
     // "An aborted run is `interrupted` or `cancelled` if the handler had read its `signal`."
     const isCancelled = /cancelled/.test(signal.reason?.message);
     Object.assign(run, { to: group.nowMs, hasFailed: behaviour === 'failing' && !isCancelled });
-    if (job && this.hasDisplacedTick(job, run)) this.missing.add(subjectOf(name));
     if (behaviour === 'failing') throw new Error('on purpose');
   };
-
-  /**
-   * A tick that waits behind a trigger is owed "until a newer tick of its job takes its place". If that
-   * one "falls into a run of its own job", it is skipped, and so neither of them runs.
-   */
-  private hasDisplacedTick(job: Known, { tick, from, to }): boolean {
-    if (isTickOf(job, tick) || this.script.options.missed === 'all') return false;
-    const started = job.runs.map((run) => run.tick).filter((each) => isTickOf(job, each));
-    const waiting = job.tickAfter(Math.max(job.servedMs, ...started));
-    return waiting <= from && job.tickAfter(from) <= to;
-  }
 
   private readonly consume = async ({ signal }, app: VirtualApp) => {
     const run = { app, from: this.group.nowMs, to: Infinity };
@@ -249,8 +235,7 @@ export class StatusPlayer {
   }
 
   /** The trouble that the docs allow in a harmless history. */
-  private readonly isJustified = ({ kind, name, problem }): boolean => {
-    if (problem === 'failing') return this.missing.has(name);
+  private readonly isJustified = ({ kind, problem }): boolean => {
     // "Work has been due for a minute, and no replica can run it": it was waiting for its replica's turn.
     const { options, rateLimit } = this.script;
     const hasLongTurns = options.placement === 'spread' && rateLimit?.perMs > PATIENCE_MS;
