@@ -33,7 +33,7 @@ import { WatchCache } from './zookeeper/watch-cache';
 /** All that differs between production, `standalone`, the testing module and the simulation. */
 export interface Runtime extends AppNetwork {
   readonly launcher: Launcher;
-  /** Default: the host's, for all jobs. */
+  /** By default, all jobs follow the host's clock. */
   readonly jobClock?: JobClock;
 }
 
@@ -54,7 +54,10 @@ export class Replica {
   readonly locks: Locks;
   private readonly collector: Collector;
   private readonly closed = new AbortController();
-  /** On the keeper's connection, for the term and the tasks, and for runs while the app is cut off. */
+  /**
+   * Follows the commands on the keeper's connection. They serve handovers and tasks, and also the
+   * runs under way while the app's own connection is cut off.
+   */
   private readonly commands: CommandFollower;
   private readonly failing = new Map<object, FailingTask>();
   private phase: 'booting' | 'withdrawn' | 'working' | 'stopped' = 'booting';
@@ -109,7 +112,7 @@ export class Replica {
       keysChanged: () => this.publishSoon(),
     };
     this.clock = clock;
-    // A server in memory is not away for a moment.
+    // A server in memory has no brief outages, so a call does not wait for its connection.
     const patienceMs = runtime.isInMemory ? 0 : undefined;
     this.access = { client, bulkClient, budget, layout, clock, patienceMs };
     this.jobs = new JobRunner(context, runtime.jobClock);
@@ -143,7 +146,10 @@ export class Replica {
     this.link.open();
   }
 
-  /** Opens the app's own connection if its work will need it. Gives what is wrong with the server, if anything. */
+  /**
+   * Opens the app's own connection if this replica has jobs, handlers or tasks, which will need it.
+   * Gives the error's message if the server is too old.
+   */
   async checkServer(): Promise<string | undefined> {
     const check =
       this.jobs.hasWork || this.tasks.loops.size > 0
@@ -155,7 +161,7 @@ export class Replica {
     );
   }
 
-  /** Leaves the work to the others until `start`. */
+  /** Leaves this replica's jobs to the other replicas until `start` is called. */
   withdraw(): void {
     this.phase = 'withdrawn';
     this.publish();
@@ -170,8 +176,10 @@ export class Replica {
   }
 
   /**
-   * Hands over, drains the work and stops the keeper. Work that has not returned, that of `callers`
-   * among it, keeps its claims: the keeper then stays until it does, or until the process ends.
+   * Hands over the leadership, drains the work and stops the keeper. `callers` are the runs and
+   * locks from within which the shutdown was called, and the drain does not wait for them. Any work
+   * that has not returned keeps its claims, and the keeper then stays until that work returns or
+   * the process ends.
    */
   async close(drainTimeoutMs: number, callers?: readonly object[]): Promise<void> {
     const { claims, link, log } = this;

@@ -1,4 +1,7 @@
-/** The items of a backup: a group's stored schedules and handlers, in a form that any group can take in. */
+/**
+ * The items of a backup: a group's stored schedules and handlers, in a form that any group can
+ * import.
+ */
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
 import { MAX_SHARDS } from '../jobs/limits';
@@ -17,7 +20,7 @@ const Named = v.nonOptional(NAME);
 export const BackupItem = v.variant('type', [
   v.object({
     type: v.literal('group'),
-    /** Tells this group from one of the same name in another ensemble. */
+    /** Tells the exported group apart from a group of the same name in another ensemble. */
     origin: v.pipe(v.string(), v.maxLength(64)),
     clearedThrough: v.optional(v.number()),
   }),
@@ -55,12 +58,19 @@ export const BackupItem = v.variant('type', [
 export type BackupItem = v.InferOutput<typeof BackupItem>;
 export type SavedSchedule = BackupItem & { type: 'schedule' };
 
-/** For a removed schedule, of which an earlier release has left the data in place. */
+/**
+ * Erases the run, the data and the history from the record of a removed schedule. A record that an
+ * earlier release has removed may still have its data.
+ */
 export function withoutPast(record: JobRecord): JobRecord {
   return step({ ...record, run: undefined }, { type: 'remove' }, 0);
 }
 
-/** The first member makes `queue`, and nobody writes it, so its zxid and time are this group's alone. */
+/**
+ * Gives the group's `origin`, and the marks that are stored on `schedules`. The origin is the zxid
+ * and the time of the znode `queue`. The first member creates that znode and nobody writes it, so
+ * the pair identifies this group.
+ */
 export async function readMarks({
   client,
   layout,

@@ -4,12 +4,15 @@ import type { ZkClient } from '../zookeeper/client';
 import { ZkError } from '../zookeeper/protocol';
 
 export interface Call {
-  /** What begins its messages. */
+  /** The words with which the call's error messages begin. */
   readonly subject: string;
   readonly isEdit?: boolean;
 }
 
-/** Runs the work of a service's method, and keeps ZooKeeper's own errors, with their paths, from its caller. */
+/**
+ * Runs the work of a service's method. ZooKeeper's own errors name paths, so the caller gets an
+ * `UnavailableError` in their place.
+ */
 export async function serveCall<T>(
   client: ZkClient,
   closed: AbortSignal,

@@ -15,10 +15,16 @@ import type { Content } from '../zookeeper/record';
 import type { RecordCheck, Steering } from './job-admin';
 import type { Located } from './look-up';
 
-/** `dropped`: it had only work that waited. `stuck`: its run was aborted long ago, and only force would end it. */
+/**
+ * `dropped` means that no run was cancelled, only work that waited. `stuck` means that the run was
+ * aborted long ago and has not returned, so only force would end it.
+ */
 export type Cancelled = 'aborted' | 'forced' | 'dropped' | 'stuck' | 'nothing';
 
-/** With `check`, it ends only the run that the check has seen, and not even a retry that follows it. */
+/**
+ * With `check`, only the run that the check has seen is cancelled. A later run is left alone, even
+ * if it is a retry of the same tick.
+ */
 export function cancelJob(
   { access, admin }: Steering,
   name: string,
@@ -38,7 +44,8 @@ export function cancelJob(
       // A caller whose clock is ahead must not cancel ticks that are yet to come.
       const dueMs = Math.min(calledAtMs, serverMs + ON_TIME_MS);
       const { run } = record;
-      // Only once, since a write whose reply was lost may have changed what it looks at.
+      // The check runs only once, since this call's own write may have changed the record, and the
+      // write's reply may have been lost.
       if (!checked) check?.(record);
       checked ??= record;
       const isMeant =
@@ -55,7 +62,10 @@ export function cancelJob(
   });
 }
 
-/** A shard that has yet to take up the split does so now, to be cancelled. */
+/**
+ * Cancels the shards of a split tick. A shard that has not taken up the split yet is assigned its
+ * attempt first, so that there is an attempt to cancel.
+ */
 async function cancelShards(
   access: GroupAccess,
   path: string,
@@ -84,7 +94,10 @@ async function cancelShards(
   );
 }
 
-/** Whether the attempt ran or waited when the record was as `then`. It may have started since. */
+/**
+ * Whether the attempt was running or waiting at the time of the call, when the record was `then`.
+ * The attempt may have started since.
+ */
 function wasOwed({ tick, trigger }: Attempt, then: JobRecord, dueMs: number): boolean {
   return (
     (trigger === undefined && tick <= dueMs) || attemptsOf(then).some((each) => each.tick === tick)

@@ -1,6 +1,6 @@
 /**
- * Deletes what nobody has to ask for: stored schedules that finished long ago or have to make room,
- * and the records of declared jobs that came and went.
+ * Deletes records without being asked. These are the stored schedules that finished long ago or
+ * have to make room, and the records of declared jobs that no replica has any more.
  */
 import type { MemberContext } from '../claims/member-context';
 import type { GroupAccess } from '../group/access';
@@ -18,16 +18,22 @@ import { type Reading, RecordNode } from '../zookeeper/record-node';
 import { deleteRecord } from './footprint';
 import { findForgotten } from './prune';
 
-/** Of so many names, the list still fits the 1 MB that other clients of ZooKeeper take. */
+/** A listing of this many names still fits into the 1 MB that other ZooKeeper clients accept. */
 const MAX_RECORDS = 1.5 * MAX_JOBS;
 const RECORDS_AFTER_SWEEP = 1.2 * MAX_JOBS;
 const SWEEP_DELAY_MS = 1000;
 
 const READ_AT_ONCE = 200;
-/** The share of all places that is freed at once, at most. Calls wait meanwhile. */
+/**
+ * `makeRoom` frees about this share of `MAX_SCHEDULES` at a time, unless more is wanted. The share
+ * is small because calls wait meanwhile.
+ */
 const CLEARED_FRACTION = 0.02;
 const FULL_FOR_MS = 1000;
-/** A one-off that is overdue is looked at after the others, for as long again or this long. */
+/**
+ * A one-off that is overdue cannot be cleared away yet, so it is looked at after the other
+ * candidates. It stays behind them for as long as it has been overdue, but for this long at most.
+ */
 const MAX_OVERDUE_MS = 120_000;
 /** How long the server's clock is given to catch up with this host's. */
 const SKEW_WAIT_MS = 60_000;
@@ -37,7 +43,10 @@ type ReadSchedule = Reading<JobRecord> & { readonly entry: CatalogEntry; readonl
 export class Collector {
   private readonly sweeping: SerialLoop;
   private readonly expiring: SerialLoop;
-  /** On the server's clock. */
+  /**
+   * For each entry that was found unfinished: until when `findFinished` looks at it last, on the
+   * server's clock.
+   */
   private readonly lastUntilMs = new WeakMap<CatalogEntry, number>();
   private fullUntilMs = 0;
 
@@ -57,18 +66,22 @@ export class Collector {
     this.expiring.stop();
   }
 
-  /** Has the group read ahead of `makeRoom`, whose callers would wait for that. */
+  /**
+   * Has the catalog read the group's schedules now, so that the callers of `makeRoom` do not have
+   * to wait for that reading.
+   */
   prepare(): void {
     this.jobs.stored.keepOpen();
   }
 
-  /** Clears away finished schedules, oldest first. False if there was none. */
+  /** Clears away finished schedules, oldest first. Gives false if it has found none to clear. */
   async makeRoom(wanted: number, signal: AbortSignal): Promise<boolean> {
     const { client, layout, clock } = this.access;
     this.prepare();
     await this.jobs.stored.catalog.catchUp();
     const finished = await this.findFinished(wanted, await serverTimeMs(client, layout));
-    // The newer half stays, or else calls that are on their way would be refused as too old.
+    // The newer half stays unless more room is wanted. Otherwise `clearedThrough` would move so far
+    // that calls which are on their way would be refused as too old.
     const doomed = finished.slice(0, Math.max(wanted, finished.length / 2));
     const clearedThrough = Math.max(...doomed.map(({ record }) => lastTimeOf(record)));
     if (clearedThrough > -Infinity) await markSchedules(this.access, { clearedThrough }, signal);
@@ -77,7 +90,10 @@ export class Collector {
     return doomed.length > 0;
   }
 
-  /** Oldest first. It stops where those begin that have yet to run, once it has enough. */
+  /**
+   * Gives finished schedules, oldest first. Once it has `wanted` of them, it stops reading at the
+   * first batch in which most schedules have yet to run.
+   */
   private async findFinished(wanted: number, serverMs: number): Promise<ReadSchedule[]> {
     const [first, last]: [CatalogEntry[], CatalogEntry[]] = [[], []];
     for (const entry of this.jobs.stored.catalog.entries.values()) {
@@ -104,7 +120,11 @@ export class Collector {
     return finished.toSorted((a, b) => Math.sign(lastTimeOf(a.record) - lastTimeOf(b.record)) || 0);
   }
 
-  /** By the server's clock, since the call that stored a single tick would run it again afterwards. */
+  /**
+   * Deletes the schedules that have expired by the server's clock. That clock also decides when a
+   * one-off is too old to be stored. If the record went sooner, repeating the call that stored the
+   * one-off would run it again.
+   */
   private async expire(): Promise<NextStep> {
     const { client, layout, clock } = this.access;
     const { expiring, catalog } = this.jobs.stored;
@@ -115,7 +135,8 @@ export class Collector {
         const { entry, record, stat } = schedule;
         const atMs = schedule.text ? Infinity : expiresAtMs(record, stat.mtimeMs);
         if (atMs <= serverMs) return this.clear(schedule);
-        // It has been edited since, or this host's clock is ahead. An edit files it anew.
+        // The schedule has been edited since it was filed, or this host's clock is ahead. An edit
+        // files the entry anew, so the entry is put back only if it is neither filed nor open.
         const isStill = atMs < Infinity && !entry.table && !entry.job;
         if (isStill) expiring.put(entry, Math.max(atMs, clock.wallMs() + SKEW_WAIT_MS));
       };
@@ -150,7 +171,7 @@ export class Collector {
     await sleep(clock, SWEEP_DELAY_MS);
     const count = (await bulkClient.stat(layout.jobs))?.childCount ?? 0;
     if (count <= MAX_RECORDS) return undefined;
-    // A pause is someone's decision, so those go last.
+    // A pause is someone's decision, so the records of paused jobs are deleted last.
     const doomed = (await findForgotten(this.access)).jobs
       .toSorted(
         (a, b) =>

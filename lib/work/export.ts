@@ -22,11 +22,14 @@ const READ_AT_ONCE = 500;
 
 export interface ExportListener {
   progressed(done: number, total: number): void;
-  /** It has no record or no data that could be run. */
+  /** Is called for a schedule that is left out, because its record or its data cannot be read. */
   unreadable(segment: string): void;
 }
 
-/** The group's item comes last, so that its mark covers all that was cleared away meanwhile. */
+/**
+ * The group's item comes last, so that its `clearedThrough` covers all the one-offs that were
+ * cleared away during the export.
+ */
 export async function* exportGroup(
   access: GroupAccess,
   listener: ExportListener,
@@ -73,7 +76,8 @@ async function savedOf(
     const children = await childrenOf(access, { path, stat: znode.stat, record });
     const data = ownData ?? children.find(({ name }) => name === dataNode)?.data;
     last = znode;
-    // Its data has just been replaced, or is lost.
+    // The schedule's data has just been replaced, or is lost. The next round reads the record
+    // again, and takes the data for lost if the record is unchanged.
     if (dataNode !== undefined && !v.is(JSON_TEXT, data)) continue;
     const shards = children.flatMap(({ name, data: text }): [number, ShardJson][] => {
       const shard = isShard(name) ? decode(SHARD_CODEC, text).record : undefined;

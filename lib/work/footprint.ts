@@ -28,7 +28,10 @@ export function isShard(name: string): boolean {
   return /^\d+$/.test(name);
 }
 
-/** Of a job or a stored schedule: its shards, its data, and what earlier releases kept there. */
+/**
+ * Reads the child znodes of a job or a stored schedule: its shards, its data, and whatever earlier
+ * releases kept there.
+ */
 export async function childrenOf(
   { client }: GroupAccess,
   { path, stat, record }: Stored,
@@ -56,7 +59,10 @@ export function bytesOf(children: readonly Child[]): number {
   return children.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
-/** With its children, all at once. False if any of them has been written to since it was read. */
+/**
+ * Deletes the znode and its children in one transaction. Gives false if any of these znodes has
+ * changed since it was read.
+ */
 export async function deleteRecord(
   access: GroupAccess,
   stored: Stored,
@@ -75,7 +81,10 @@ export async function deleteRecord(
   return results !== undefined;
 }
 
-/** What the budget's count should be. */
+/**
+ * Adds up the bytes that all the group's records are charged, which the budget's count should
+ * equal.
+ */
 export async function countGroup(access: GroupAccess): Promise<number> {
   const { bulkClient: client, layout } = access;
   let total = 0;
@@ -101,7 +110,7 @@ function ownBytes({ layout }: GroupAccess, { path, stat, record }: Stored): numb
   return path.length + chargedBytesOf(record as JobRecord | undefined, stat.dataBytes);
 }
 
-/** A shard that has no record yet is a blank one. */
+/** Gives `BLANK_SHARD` for a shard that has no record yet. */
 export async function readShardOf(
   { client }: GroupAccess,
   jobPath: string,

@@ -5,8 +5,9 @@ import { sessionOf } from '../group/layout';
 import { quoted } from '../support/text';
 
 /**
- * Asks the master to step down, and gives the group as it was. The request names one term, so that
- * two operators who ask at once depose one master. `term` is the one that the operator saw.
+ * Asks the master to step down, and gives the group as it was before. The request names one term,
+ * so that two operators who ask at once depose only one master. `term` is the term that the
+ * operator saw.
  */
 export async function requestHandover(access: GroupAccess, term?: number): Promise<Group> {
   const group = await findHandover(access, term);

@@ -13,7 +13,9 @@ import type { ScheduleWriter } from './schedule-writer';
 
 /** Takes in the items of one backup. Each step is safe to repeat. */
 export class Importer {
-  /** Their ticks wait, so none of those is overdue. */
+  /**
+   * The ticks of a paused handler are meant to wait, so none of its schedules counts as overdue.
+   */
   private readonly pausedHandlers = new Set<string | undefined>();
 
   private constructor(
@@ -35,14 +37,20 @@ export class Importer {
     return new Importer(access, writer, source, { isNewHere, missesOverdue });
   }
 
-  /** Call for each handler, before its schedules. It writes nothing. */
+  /**
+   * Notes whether the handler will be paused after the import, and writes nothing. Call it for each
+   * handler, before that handler's schedules.
+   */
   async noteHandler({ name, pausedAt }: HandlerRecord): Promise<void> {
     const isPausedHere = (await readPausedAt(this.access, name)) !== undefined;
     const isPaused = isPausedHere || (pausedAt !== undefined && this.terms.isNewHere);
     if (isPaused) this.pausedHandlers.add(name);
   }
 
-  /** Whether the schedule would owe work that is overdue after an import that misses nothing. It writes nothing. */
+  /**
+   * Whether the schedule would owe overdue work if it were imported without `missesOverdue`. It
+   * writes nothing.
+   */
   async willBeOverdue(saved: SavedSchedule): Promise<boolean> {
     const { client, layout, clock } = this.access;
     const { name, restored } = this.requestOf(saved);
@@ -62,7 +70,10 @@ export class Importer {
     return isOverdue(step(record, event, nowMs), nowMs);
   }
 
-  /** Its options are left to the replicas that have it. */
+  /**
+   * Creates the handler's record, and restores its pause if the backup is new to this group. The
+   * handler's options are not imported, since the replicas that have the handler write them.
+   */
   async addHandler({ name, pausedAt }: HandlerRecord, signal: AbortSignal): Promise<void> {
     const change = (record: HandlerRecord): HandlerRecord =>
       this.terms.isNewHere ? { ...record, pausedAt: record.pausedAt ?? pausedAt } : record;
@@ -73,7 +84,10 @@ export class Importer {
     return this.writer.store(this.requestOf(saved));
   }
 
-  /** Last, so that an import which was cut short is repeated on the same terms. */
+  /**
+   * Stores the backup's origin and its `clearedThrough` in the group. Call it last, so that an
+   * import which was cut short has the same `isNewHere` when it is repeated.
+   */
   end(signal: AbortSignal): Promise<void> {
     return markSchedules(this.access, this.source, signal);
   }

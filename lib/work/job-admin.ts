@@ -1,6 +1,7 @@
 /**
- * Reads and edits a group's jobs from anywhere. An edit goes into the job's own record, so it holds
- * whoever owns the job, now or later. The command that goes with it has the owner look.
+ * Reads and edits a group's jobs from anywhere. An edit goes into the job's own record, so it
+ * applies no matter which replica owns the job, now or later. The command that is written with the
+ * edit makes the owner read the record again.
  */
 import { type GroupAccess, retryBriefly } from '../group/access';
 import type { Payer } from '../group/budget';
@@ -22,7 +23,10 @@ import { type Found, type Located, lookUp } from './look-up';
 /** What the caller's own replica knows. */
 export interface LocalJobs {
   readonly time: JobClock;
-  /** Of a job whose owner may not have written it yet. */
+  /**
+   * The record that a job declared here would start with. The job's owner may not have written a
+   * record yet.
+   */
   firstRecord(name: string): JobRecord | undefined;
   hasStarted(claimId: string): boolean;
 }
@@ -61,7 +65,7 @@ export class JobAdmin {
     });
   }
 
-  /** Of a job, or of the partitions of a task. */
+  /** Gives the last failures of a job, or of the partitions of a task. */
   lastFailures(name: string): Promise<LastFailure[]> {
     return retryBriefly(this.access, async () => {
       if ((await this.lookUp(name)).kind === 'task') return readTaskFailures(this.access, name);
@@ -74,7 +78,10 @@ export class JobAdmin {
     return lookUp(this.access, name, { firstRecord: this.local?.firstRecord(name), hasTask });
   }
 
-  /** False if there was nothing to change. With a `payer`, it is refused if the group has no room for it. */
+  /**
+   * Applies `change` to the job's record, and gives false if there was nothing to change. With a
+   * `payer`, the edit is refused if the group has no room for what the edit adds.
+   */
   async edit(
     name: string,
     { path }: Located,
@@ -89,7 +96,8 @@ export class JobAdmin {
     if (!found && !isDeclared) throw new UnknownJobError(name);
     const apply = ({ kind, record, stat }: Reading<JobRecord>): JobRecord | undefined => {
       if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
-      // Not the record that was looked up before: if that is gone, its claim must not come back.
+      // A missing record is not replaced with the record that was looked up before, since that
+      // would bring back the deleted record's claim.
       const current = record ?? (isDeclared ? this.local?.firstRecord(name) : undefined);
       if (!current || current.isRemoved) throw new UnknownJobError(name);
       const changed = change(current, serverMs, stat.mtimeMs);
@@ -98,7 +106,7 @@ export class JobAdmin {
     return node.update(apply, signal, { edited: name, payer });
   }
 
-  /** The job's record. It waits a few seconds for a connection. */
+  /** Gives the job's record, and waits a few seconds for a connection if there is none. */
   async read(name: string): Promise<JobRecord> {
     return (await retryBriefly(this.access, () => this.require(name))).record;
   }

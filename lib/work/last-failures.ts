@@ -16,7 +16,10 @@ export interface LastFailure extends Partial<JobHistoryEntry> {
   readonly partition?: number;
 }
 
-/** The job's newest run that went wrong, with its stack: for a sharded tick, each part that did. */
+/**
+ * Gives the job's newest run that went wrong, with its stack. For a sharded tick, it gives each
+ * shard that went wrong.
+ */
 export async function readLastFailures(
   access: GroupAccess,
   path: string,
@@ -39,7 +42,7 @@ export async function readLastFailures(
   return parts.length > 0 ? parts : present(last);
 }
 
-/** Of each partition that has not stayed up since. */
+/** Gives the last failure of each partition that has not stayed up since that failure. */
 export async function readTaskFailures(access: GroupAccess, name: string): Promise<LastFailure[]> {
   const { client, layout } = access;
   const { failures = {} } =

@@ -1,4 +1,7 @@
-/** The one way from a name to its records. It takes a few requests, however large the group is. */
+/**
+ * The only way to get from a name to its records. A look-up takes a few requests, however large the
+ * group is.
+ */
 import type { GroupAccess } from '../group/access';
 import { announcedKeys, readGroup } from '../group/group';
 import { isLive, type Kind, kindOf } from '../group/names';
@@ -16,11 +19,11 @@ export interface Located {
 }
 
 export interface Found {
-  /** Which has the name. Its record may be yet to come. */
+  /** The kind of work that has the name. The record of that work may not have been written yet. */
   readonly kind: Kind | undefined;
   readonly stored?: Located;
   readonly declared?: Located;
-  /** What is left of a stored schedule, whose last run may be under way. */
+  /** What is left of a stored schedule that was removed. Its last run may still be under way. */
   readonly removed?: Located;
   readonly hasTask: boolean;
 }

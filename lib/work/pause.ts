@@ -11,7 +11,10 @@ import { RecordNode } from '../zookeeper/record-node';
 import type { Change, Steering } from './job-admin';
 import { type Found, requireHandler } from './look-up';
 
-/** Pauses or resumes all that has the name. It gives what it has found under the name. */
+/**
+ * Pauses or resumes the stored schedule, the declared job and the task of that name, whichever
+ * exist. Gives what it has found under the name.
+ */
 export function setPaused(
   { access, admin }: Steering,
   name: string,
@@ -23,10 +26,11 @@ export function setPaused(
     const { kind, hasTask } = found;
     if (!kind || !(kind === 'task' ? hasTask : found[kind])) throw new UnknownJobError(name);
     let changed = hasTask && (await setTaskPaused(access, name, isPaused, signal, localTask));
-    // Neither clock alone may put the end of a pause into the future, whose ticks it would skip.
+    // The earlier of the two clocks counts. A clock that is ahead would put the end of a pause into
+    // the future, and the ticks until then would be skipped.
     const change: Change = (record, serverMs) =>
       step(record, { type: isPaused ? 'pause' : 'resume' }, Math.min(admin.nowMs(name), serverMs));
-    // Both, since the next deploy may change which of them runs.
+    // Both records are edited, since the next deploy may change which of the two jobs runs.
     for (const job of [found.stored, found.declared]) {
       if (job && (await admin.edit(name, job, signal, change))) changed = true;
     }
@@ -34,7 +38,10 @@ export function setPaused(
   });
 }
 
-/** False if it was so already. `check` may throw, to keep the record as it is. */
+/**
+ * Gives false if the handler was in that state already. `check` may throw, to keep the record as it
+ * is.
+ */
 export function setHandlerPaused(
   access: GroupAccess,
   name: string,
@@ -52,7 +59,9 @@ export function setHandlerPaused(
   });
 }
 
-/** `local` is this replica's task, whose record may be yet to come. */
+/**
+ * `local` is the task as this replica declares it, for when its record has not been written yet.
+ */
 export async function setTaskPaused(
   { client, layout }: GroupAccess,
   name: string,

@@ -24,7 +24,10 @@ interface Forgotten {
   readonly handlers: RecordZnode<HandlerRecord>[];
 }
 
-/** No member has them, and none has a claim in them. */
+/**
+ * Finds the jobs, tasks and handlers that no member has, and in whose records no member has a
+ * claim.
+ */
 export async function findForgotten({
   bulkClient: client,
   layout,
@@ -35,7 +38,7 @@ export async function findForgotten({
     readRecords(client, layout.tasks, TaskRecord),
     readRecords(client, layout.handlers, HandlerRecord),
   ]);
-  // After the records, so that work which was added meanwhile is known.
+  // The members are read after the records, so that work which was added meanwhile is known.
   const group = await readGroup(client, layout);
   const keys = announcedKeys(group);
   const sessions = new Set(group.members.map(({ session }) => session));
@@ -50,7 +53,10 @@ export async function findForgotten({
   };
 }
 
-/** Deletes those that were last written long ago. Gives the names of the jobs and tasks. */
+/**
+ * Deletes the forgotten records that were last written at least `olderThanMs` ago. Gives the names
+ * of the jobs and tasks among them.
+ */
 export function pruneGroup(
   access: GroupAccess,
   olderThanMs = DEFAULT_AGE_MS,
@@ -77,7 +83,7 @@ export function pruneName(access: GroupAccess, name: string): Promise<void> {
   return retryBriefly(access, async () => {
     for (;;) {
       const leftovers = await findLeftovers(access, name).catch((error: unknown): Stored[] => {
-        // An earlier try has deleted them, and its reply was lost.
+        // An earlier try has deleted the records, and its reply was lost.
         if (wasFound && error instanceof UnknownJobError) return [];
         throw error;
       });
@@ -88,7 +94,7 @@ export function pruneName(access: GroupAccess, name: string): Promise<void> {
   });
 }
 
-/** The records of that name which no member can run. It throws if there is none. */
+/** Gives the records of that name which no member can run. It throws if there is no such record. */
 export async function findLeftovers(
   { client, layout }: GroupAccess,
   name: string,
@@ -111,7 +117,7 @@ export async function findLeftovers(
       `Job ${quoted(name)} is a stored schedule. Unschedule it.`,
     );
   }
-  // After the records, so that work which was added meanwhile is known.
+  // The members are read after the records, so that work which was added meanwhile is known.
   const { members } = await readGroup(client, layout);
   const holderOf = (
     keys: string[],

@@ -1,7 +1,8 @@
 /**
- * Removes a stored schedule, and erases what it has left in other znodes. Each step is safe to repeat.
+ * Removes a stored schedule, and erases what the schedule has left in other znodes. Each step is
+ * safe to repeat.
  *
- * Invariant: a stack is deleted before the record that names it forgets it.
+ * Invariant: a stack is deleted before its name is erased from the record.
  */
 import { type GroupAccess, retryBriefly } from '../group/access';
 import { eraseStack } from '../group/stacks';
@@ -22,7 +23,7 @@ import { encode, newerFormat } from '../zookeeper/record';
 import { bytesOf, childrenOf, isShard } from './footprint';
 import type { Steering } from './job-admin';
 
-/** For clocks that tick at different rates. */
+/** Lengthens the wait for a runner, whose clock may tick at a different rate than this host's. */
 const START_MARGIN = 1.05;
 
 /** As `removeStored`, but it refuses the name of a declared job. */
@@ -38,11 +39,15 @@ export async function unscheduleJob(
       `Job ${quoted(name)} is declared in code, and is no stored schedule. Pause it, or remove it there.`,
     );
   }
-  // Whoever has removed it may have died halfway, or may still be waiting for its runner.
+  // A schedule that is removed already is removed again. The earlier caller may have died halfway,
+  // or may still be waiting for the schedule's runner.
   return (stored ?? removed) !== undefined && removeStored({ access, admin }, name, isMeant);
 }
 
-/** True if there was such a schedule, and it was meant. Once it has resolved, no run of the schedule starts. */
+/**
+ * Gives true if there was such a schedule, and `isMeant` did not refuse it. Once the promise has
+ * resolved, no run of the removed schedule starts.
+ */
 export function removeStored(
   { access, admin }: Steering,
   name: string,
@@ -54,7 +59,8 @@ export function removeStored(
   return retryBriefly(access, async (signal) => {
     const runs = await removeSchedule(access, name, path, signal, mayRemove);
 
-    // A runner that has yet to hear of this may still call the handler, but only for so long.
+    // A runner that has not heard of the removal may still call the handler, but only within its
+    // run's `startWithinMs`.
     const waits = runs.map(({ id, startWithinMs = START_WITHIN_MS }) =>
       admin.local?.hasStarted(id) ? 0 : startWithinMs,
     );
@@ -63,7 +69,10 @@ export function removeStored(
   });
 }
 
-/** Gives the runs that are under way, of the schedule and of its shards. `mayRemove` sees each version that it would replace. */
+/**
+ * Removes the schedule and its shards, and gives their runs that are under way. `mayRemove` is
+ * asked about each version of the record that the removal would replace.
+ */
 async function removeSchedule(
   access: GroupAccess,
   name: string,
@@ -91,12 +100,12 @@ async function removeSchedule(
     if (isDue && !(await node.write(reading, next, signal, options))) continue;
 
     if (historyOf(record).some(hasGoneWrong)) {
-      // The status of a large group may quote its error.
+      // The census, which is the stored status of a large group, may quote the schedule's error.
       await access.client.remove(access.layout.census);
     }
     const { run } = record;
     const { serial, shards = 0 } = run?.split ?? {};
-    // Also the shards of a larger count, from before a deploy.
+    // The children may include the shards of a larger count, from before a deploy.
     const segments = new Set([
       ...range(shards).map(String),
       ...children.map((child) => child.name).filter(isShard),
@@ -110,7 +119,10 @@ async function removeSchedule(
   }
 }
 
-/** Gives its run. `serial` is that of the split which it must not take up any more. */
+/**
+ * Removes one shard, and gives the shard's run if one is under way. `serial` is the serial of the
+ * job's open split, which the shard must not take up any more.
+ */
 async function removeShard(
   access: GroupAccess,
   name: string,
@@ -120,7 +132,8 @@ async function removeShard(
 ): Promise<Run | undefined> {
   const node = new JobNode(access, path, SHARD_CODEC);
   for (;;) {
-    // Where a quota refuses a znode for the shard, it refuses one to the shard's runner too.
+    // If a quota refuses to create the shard's znode here, it refuses the shard's runner too. So
+    // the shard cannot start, and the error is ignored.
     const reading = await (serial === undefined
       ? node.find()
       : node.read().catch(ignoring('quota')));

@@ -1,4 +1,7 @@
-/** Runs ticks again that went wrong. Each job's are chosen inside the edit that asks for them, so none is asked for twice. */
+/**
+ * Runs ticks again that went wrong. A job's ticks are chosen inside the edit that asks for them, so
+ * no tick is asked for twice.
+ */
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
 import { retryBriefly } from '../group/access';
@@ -20,7 +23,10 @@ export const CAUSE = typed(
   (text) => text.toLowerCase(),
 );
 
-/** All of the job's ticks, or none. Gives how many they are. */
+/**
+ * Asks for all the chosen ticks in one write, so either all are retried or none is. Gives the
+ * number of those ticks.
+ */
 export async function retryJob(
   { access, admin }: Steering,
   name: string,

@@ -1,6 +1,6 @@
 /**
- * Stores schedules. The calls that come while a batch is on its way form the next, and share its
- * look at the members and its count of the schedules.
+ * Stores schedules in batches. The calls that come while a batch is on its way form the next batch.
+ * The calls of a batch share one reading of the members and one count of the schedules.
  */
 import Denque from 'denque';
 import { type GroupAccess, retryBriefly } from '../group/access';
@@ -34,18 +34,27 @@ interface Call {
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
   isWritten?: boolean;
-  /** A write of it was on its way when the connection broke, so no refusal is certain any more. */
+  /**
+   * A write for this call was on its way when the connection broke. The schedule may be stored, so
+   * the caller cannot be told for certain that it was refused.
+   */
   mayHaveLanded?: boolean;
 }
 
 interface Item {
   readonly call: Call;
   readonly node: JobNode;
-  /** Undefined while it has yet to be read, and 'missing' if it takes a new place. */
+  /**
+   * The reading of the schedule's znode, or undefined until the znode has been read. It is
+   * 'missing' if there is no znode, so that the schedule would add to the group's count.
+   */
   found?: Reading<JobRecord> | 'missing';
 }
 
-/** What all calls of a round are judged by. It is read after their records. */
+/**
+ * The state of the group by which all calls of a round are judged. It is read after the records of
+ * those calls.
+ */
 interface Survey {
   readonly count: number;
   readonly clearedThrough: number;
@@ -53,7 +62,7 @@ interface Survey {
 }
 
 export interface LocalSchedules {
-  /** The keys of this replica, which the group may not have heard of yet. */
+  /** Whether this replica has the key. The group may not have heard of the key yet. */
   announces(key: string): boolean;
   readonly time: JobClock;
 }
@@ -65,10 +74,10 @@ export class ScheduleWriter {
   constructor(
     private readonly access: GroupAccess,
     private readonly local: LocalSchedules,
-    /** Only a replica makes room. */
+    /** Only a replica clears away schedules to make room. The command line has no collector. */
     private readonly collector?: Collector,
   ) {
-    // A step reports its errors to its callers.
+    // The loop needs no error handler, since a step rejects the calls of its batch with any error.
     this.loop = new SerialLoop(
       access.clock,
       () => this.step(),
@@ -126,7 +135,7 @@ export class ScheduleWriter {
     for (const [name, call] of batch) {
       open.add({ call, node: new JobNode(this.access, pathIn(layout.schedules, name)) });
     }
-    // Finished schedules give way before the histories of the others do.
+    // In a tight group, finished schedules are cleared away before any history is cut short.
     if (budget.isTight) await this.collector?.makeRoom(batch.size, signal);
     let [group, tasks, handlers, survey] = await Promise.all([
       readGroup(client, layout),
@@ -147,7 +156,8 @@ export class ScheduleWriter {
 
     while (open.size > 0) {
       for (const item of open) if (isTooOld(item, survey)) refuse(item, tooOld(item.call.request));
-      // The other replicas may be storing too, so each takes only its part of the free places.
+      // The other replicas may be storing schedules too, so each replica takes only its share of
+      // the places that are left below the limit.
       let places = Math.ceil((limit - survey.count) / Math.max(group.members.length, 1));
       const admitted = [...open].filter(
         ({ call, found }) => found !== 'missing' || call.mayHaveLanded || places-- > 0,
@@ -177,7 +187,10 @@ export class ScheduleWriter {
     }
   }
 
-  /** Gives any error, so that all writes of a round have ended before one is dealt with. */
+  /**
+   * Resolves with an error instead of rejecting, so that all writes of a round have ended before
+   * any error is dealt with.
+   */
   private attempt(
     item: Item,
     { serverMs }: Survey,
@@ -197,7 +210,10 @@ export class ScheduleWriter {
     );
   }
 
-  /** Also reads the records that have yet to be. Requests are served in order. */
+  /**
+   * Reads the survey, and the record of each item that has not been read yet. Requests are served
+   * in order, so the survey is no older than those records.
+   */
   private async survey(items: Item[]): Promise<Survey> {
     const { client, layout } = this.access;
     const finds = items.map(async (item) => {
@@ -234,7 +250,8 @@ function isTooOld({ call, found }: Item, survey: Survey): boolean {
   const { time } = schedule.source;
   if (typeof time !== 'number' || (restored && restored.record.through >= time)) return false;
   const record = found === 'missing' ? undefined : found?.record;
-  // A group that has never had it cannot have forgotten it for its age.
+  // A group to which the backup is new has never had this one-off, so the group cannot have deleted
+  // its record for its age.
   return mayHaveRun(
     time,
     record,
@@ -242,7 +259,7 @@ function isTooOld({ call, found }: Item, survey: Survey): boolean {
   );
 }
 
-/** `tasks` and `handlers` are the names of their znodes. */
+/** `tasks` and `handlers` are the znode names of the group's tasks and handlers. */
 function problemWith(
   { name, handler, restored }: ScheduleRequest,
   isKnown: (key: string) => boolean,

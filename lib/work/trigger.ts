@@ -1,4 +1,4 @@
-/** Asks a job for a run, and waits for the outcome of that. */
+/** Asks a job for a run, and waits for that run's outcome. */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { retryBriefly } from '../group/access';
@@ -14,7 +14,10 @@ import { quoted } from '../support/text';
 import { until } from '../support/wait';
 import type { Change, RecordCheck, Steering } from './job-admin';
 
-/** Gives the trigger's id, or that of one which waits for the same. */
+/**
+ * Gives the new trigger's id. If a trigger that asks for the same run is waiting already, it gives
+ * the id of that trigger.
+ */
 export async function triggerJob(
   { access, admin }: Steering,
   name: string,
@@ -42,7 +45,10 @@ export async function triggerJob(
   return id;
 }
 
-/** The entry of the trigger's last attempt, once there will be no other. */
+/**
+ * Waits until the trigger will have no further attempt, and gives the history entry of its last
+ * attempt.
+ */
 export async function awaitTrigger(
   { access, admin }: Steering,
   name: string,

@@ -1,4 +1,6 @@
-/** Writes one stored schedule: its record, its data and the shards of a backup, in one transaction. */
+/**
+ * Writes one stored schedule: its record, its data and the shards of a backup, in one transaction.
+ */
 import type { GroupAccess } from '../group/access';
 import { blankRecord, type JobRecord } from '../jobs/state/record';
 import { type JobChange, step } from '../jobs/state/step';
@@ -16,13 +18,13 @@ interface Target {
   readonly node: JobNode;
   /** Undefined if the znode is missing. */
   readonly base: Reading<JobRecord> | undefined;
-  /** From when new times count. */
+  /** The moment from which a new expression or interval gives ticks. */
   readonly nowMs: number;
   /** Is called just before the write is sent. */
   readonly onWrite: () => void;
 }
 
-/** False if the znode is not as it was found. */
+/** Gives false if the znode has changed, or has been created, since `base` was read. */
 export async function writeSchedule(
   access: GroupAccess,
   request: ScheduleRequest,

@@ -16,7 +16,7 @@ export interface HandlerResult extends Ending {
   readonly thrown?: unknown;
 }
 
-/** Calls the handler before its first `await`, and never rejects. */
+/** Calls the handler synchronously, before this function's first `await`. It never rejects. */
 export async function callHandler(
   { clock, time, interceptors }: JobContext,
   { name, timeoutMs, placement, handler }: Declaration,
@@ -51,7 +51,11 @@ export async function callHandler(
   return { startedAt, durationMs, ...endingOf(claim, failure) };
 }
 
-/** A handler that heeds its signal returns early, which is no success. One that was never told has done it all. */
+/**
+ * Gives the abort that may have cut the handler short. A handler that heeds its signal returns
+ * early, which is no success. A handler that never learned of the abort has done all its work, so
+ * for that handler only a timeout counts.
+ */
 function cutShortBy({ reason: abort, mayKnowOfAbort }: Claim): Error | undefined {
   return mayKnowOfAbort || abort?.name === 'TimeoutError' ? abort : undefined;
 }
@@ -66,7 +70,7 @@ function endingOf(
   const isTimeout = abort?.name === 'TimeoutError';
   const isCancel = abort?.message === CANCELLED;
   const wish = failure && retryWishOf(failure.thrown);
-  // A shutdown or an outage during the run makes the wish no less true.
+  // The handler's wish to be postponed holds even if a shutdown or an outage has aborted the run.
   if (typeof wish === 'object' && !isTimeout && !isCancel) {
     return { outcome: 'postponed', error: failure!.error, delayMs: wish.delayMs };
   }

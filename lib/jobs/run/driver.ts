@@ -1,7 +1,7 @@
 /**
- * Drives one record: that of a declared job, a stored schedule or a shard. Each pass reads it, lets
+ * Drives the record of one declared job, stored schedule or shard. Each pass reads the record, lets
  * `step` and `next` decide, writes what has changed, and calls the handler if an attempt is due.
- * Timers, edits and changes of owner only wake it.
+ * Timers, edits and changes of owner only wake the driver.
  */
 import { serverTimeMs } from '../../group/server-time';
 import type { Lane } from '../../link/pacer';
@@ -23,17 +23,20 @@ import type { Runnable } from './runnable';
 import type { Slots, SlotTicket } from './slots';
 import { splitTick } from './split-tick';
 
-/** What a pass ends in. With `ms`, the driver looks again by then. */
+/** What the driver waits for after a pass. If `ms` is set, the next pass comes within that time. */
 export type WaitFor =
   | { readonly for: 'nothing' }
-  /** It has nothing to do until then, or until the record is edited. */
+  /** The driver has nothing to do for `ms`, unless the record is edited. */
   | { readonly for: 'time'; readonly ms: number }
-  /** Its work is due, and waits for a slot, for its rate limit, for word that the session is alive, or for its shards. */
+  /**
+   * The job's work is due. It waits for a slot, for the rate limit, for proof that the session is
+   * alive, or for the job's shards.
+   */
   | { readonly for: 'turn'; readonly ms?: number }
   /** Another replica has the job's run. */
   | { readonly for: 'others' };
 
-/** It looks at least this often, which keeps the record of a rare job fresh. */
+/** No timed sleep of a driver is longer than this, which keeps the record of a rare job fresh. */
 const MAX_SLEEP_MS = DAY_MS;
 
 export const AGAIN: WaitFor = { for: 'nothing' };
@@ -43,19 +46,22 @@ export const IDLE: WaitFor = { for: 'time', ms: Infinity };
 export interface LoadedJob {
   readonly job: Runnable;
   readonly reading: Reading<JobRecord>;
-  /** What the reading has, with any steps that the source has taken. */
+  /** The record in `reading`, after any steps that the source has taken and not yet stored. */
   readonly record: JobRecord;
-  /** For a shard: the znode and the record of its job, which have the data. */
+  /** For a shard: the path and the record of its job, where the run's data is stored. */
   readonly parent?: { readonly path: string; readonly record: JobRecord };
 }
 
 /** Where a driver's work comes from. */
 export interface Source {
-  /** Gives what to wait for instead, if the record is not this replica's to drive now. */
+  /**
+   * Gives the record to drive. If this replica is not to drive the record at present, it gives what
+   * to wait for instead.
+   */
   load(): Promise<LoadedJob | WaitFor>;
-  /** Asked again right before the handler is called. */
+  /** Whether this replica still owns the job. It is asked right before the handler is called. */
   isOwner(): boolean;
-  /** Is told how each pass ends. It may stop the driver. */
+  /** The driver calls this at the end of each pass. The source may stop the driver in the call. */
   onWait?(wait: WaitFor): void;
   laneOf?(): Lane;
 }
@@ -63,7 +69,10 @@ export interface Source {
 export class Driver {
   readonly loop: SerialLoop;
   private ticket: SlotTicket | undefined;
-  /** Its place in the queue of its handler's rate limit, which it joins once it has a slot. */
+  /**
+   * The driver's place in the queue of its handler's rate limit. The driver joins that queue once
+   * it has a claim slot.
+   */
   private rateTicket: SlotTicket | undefined;
 
   constructor(
@@ -77,7 +86,7 @@ export class Driver {
     );
   }
 
-  /** Takes one of the slots, of which one must be free, and wakes the driver. */
+  /** Gives the driver a slot, and wakes the driver. `slots` must have a free slot. */
   wakeWith(slots: Slots): void {
     this.ticket = slots.enter(this.loop.wake, 0);
     this.loop.wake();
@@ -96,7 +105,8 @@ export class Driver {
       'for' in loaded
         ? loaded
         : await (loaded.record.run ? this.awaitRunner(loaded.job) : this.advance(loaded));
-    // The handler's other schedules must not wait behind what other replicas do.
+    // A driver that waits for a time or for another replica gives up its slot, so that the
+    // handler's other schedules do not wait behind it.
     if (wait.for === 'time' || wait.for === 'others') this.leaveSlot();
     this.source.onWait?.(wait);
     if (wait.for === 'nothing') return 0;
@@ -115,7 +125,8 @@ export class Driver {
     const writtenAtMs = reading.stat.mtimeMs;
     const record = step(loaded.record, { type: 'clock', policy: job, writtenAtMs }, nowMs);
     const todo = next(record, pause?.isPaused ?? false, nowMs, time.waitedUntilMs(job.name));
-    // Undefined for as long as the driver waits to be woken: by a slot, or by proof of its session.
+    // `waitMs` stays undefined if the driver has to wait until it is woken: by a slot, by its turn
+    // at the rate limit, or by proof that its session is alive.
     let waitMs: number | undefined;
     if ('start' in todo && this.takeSlot(job, todo.start)) {
       const { session } = link.view;
@@ -155,8 +166,8 @@ export class Driver {
   }
 
   /**
-   * Never `AGAIN`, so that a job with a backlog takes turns with the others of its handler. A shard has
-   * no ticks to wait for, and has to look at its split again.
+   * Never gives `AGAIN`, so that a job with a backlog takes turns with the other schedules of its
+   * handler. A shard has no ticks to wait for, so it waits 0 ms and looks at its split again.
    */
   private waitAfterRun({ job, parent }: LoadedJob): WaitFor {
     const record = this.node.known?.record;
@@ -165,7 +176,10 @@ export class Driver {
     return { for: 'time', ms: Math.max(workAtMs - nowMs, 0) };
   }
 
-  /** Deals with a run that this driver has not started: waits for its runner, or records its death. */
+  /**
+   * Deals with a run that this driver has not started: it waits for the runner, or records the
+   * runner's death.
+   */
   private async awaitRunner(job: Runnable): Promise<WaitFor> {
     const { context, node, loop } = this;
     const reading = await node.find(loop.wake);
@@ -185,7 +199,11 @@ export class Driver {
     return AGAIN;
   }
 
-  /** If the record's last writer and the server agree that this host's clock is far behind, the server's counts. */
+  /**
+   * Switches to the server's clock if this host's clock is far behind. That is the case if the
+   * record's `through` is far in this host's future, and the server's time of the last write agrees
+   * with `through`.
+   */
   private askServerClock({ job, reading, record }: LoadedJob): Promise<unknown> | undefined {
     const { through } = record;
     const { time, hostTime, client, layout } = this.context;
@@ -197,7 +215,10 @@ export class Driver {
       : undefined;
   }
 
-  /** If there is none, the driver is woken once one is kept for it. A split takes none; its shards do. */
+  /**
+   * Takes one of the handler's claim slots. If no slot is free, it gives false, and the driver is
+   * woken once a slot is kept for it. Splitting a tick takes no slot, but each shard takes one.
+   */
   private takeSlot({ handlerState, shards }: Runnable, { dueAt }: Attempt): boolean {
     if (shards !== undefined) return true;
     const slots = handlerState?.claimSlots;
@@ -207,7 +228,10 @@ export class Driver {
     return this.ticket?.hasSlot ?? true;
   }
 
-  /** 0 if the attempt may be claimed now. Otherwise how long to wait, or undefined for until it is woken. */
+  /**
+   * Gives 0 if the rate limit lets the attempt be claimed now, or else how long to wait. Gives
+   * undefined if another driver is ahead in the queue, and this driver is woken in its turn.
+   */
   private takeRate({ handlerState, shards }: Runnable, { dueAt }: Attempt): number | undefined {
     const rate = shards === undefined ? handlerState?.rate : undefined;
     if (!rate) return 0;

@@ -14,7 +14,7 @@ interface RunParts {
 
 /** What a handler is given. */
 export class GivenRun implements JobRun {
-  /** On each run itself, so that `{ ...run }` has it too. */
+  /** `signal` is an own property of each run, so that the copy `{ ...run }` has it too. */
   private static readonly signalProperty: PropertyDescriptor = {
     enumerable: true,
     get(this: GivenRun): AbortSignal {

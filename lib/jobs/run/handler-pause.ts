@@ -5,7 +5,10 @@ import { Watched, watchNode } from '../../zookeeper/watched';
 import type { JobContext } from '../context';
 import { HandlerRecord } from '../store/handler-record';
 
-/** Follows the pause of one handler, from the first `refresh` on. While that lasts, only its triggers start. */
+/**
+ * Follows whether one handler is paused, from the first `refresh` on. While the handler is paused,
+ * its schedules start only triggers.
+ */
 export class HandlerPause {
   /** As of the last `refresh`. */
   isPaused = false;
@@ -15,7 +18,7 @@ export class HandlerPause {
   constructor(
     { client, layout, clock, onError, closed }: JobContext,
     handler: string,
-    /** Is called when it learns of a pause, or of its end. */
+    /** Is called whenever `isPaused` changes. */
     onSwitch: () => void,
   ) {
     const path = pathIn(layout.handlers, handler);
@@ -40,7 +43,10 @@ export class HandlerPause {
     closed.addEventListener('abort', () => loop.stop());
   }
 
-  /** Call before anything is started. Undefined unless the handler's record has changed. */
+  /**
+   * Brings `isPaused` up to date, so call it before starting a run. It gives a promise only if the
+   * handler's record has to be read: the first time, and after the record has changed.
+   */
   refresh(): Promise<void> | undefined {
     return this.isCurrent ? undefined : this.stored.read();
   }

@@ -3,7 +3,10 @@ import type { Log } from '../../support/log';
 import { printable, quoted } from '../../support/text';
 import type { JobEvent } from '../job.types';
 
-/** A tick that was lost or went wrong is worth a line. The rest is for debugging. */
+/**
+ * Logs a tick that was lost or went wrong as a warning or an error. A tick that was skipped or
+ * postponed is logged only for debugging.
+ */
 export function logEvent(log: Log, event: JobEvent): void {
   if (event.type === 'started' || (event.type === 'ended' && event.outcome === 'succeeded')) return;
   const { job, shard, scheduledAt, attempt = 1 } = event;

@@ -2,9 +2,9 @@
  * One attempt on this replica: its claim is written, the handler is called, and the outcome takes
  * the claim's place.
  *
- * Invariant: a handler is called only after a versioned write has put this replica's claim there.
- * A claim is removed only by its runner, once the runner's session is seen to be gone, or by an
- * operator's force.
+ * Invariant: a handler is called only after a versioned write has put this replica's claim into the
+ * record. A claim is removed in only three ways: by its runner, by a driver that has seen that the
+ * runner's session is gone, or by an operator's cancel with force.
  */
 import type { Claim } from '../../claims/claim';
 import { GroupFullError } from '../../group/budget';
@@ -31,9 +31,9 @@ import type { Runnable } from './runnable';
 const STORE_RETRY_MS = 1000;
 
 export interface RunOptions {
-  /** JSON, or what fetches it. */
+  /** The run's data as JSON, or a function that fetches the JSON. */
   readonly data: string | undefined | (() => Promise<string | undefined>);
-  /** Asked right before the handler is called. If not, the claim is handed back. */
+  /** Is asked right before the handler is called. If it gives false, the claim is handed back. */
   mayStart(): boolean;
   /** Is called when the handler has ended, before its outcome is stored. */
   onReturn(): void;
@@ -42,9 +42,12 @@ export interface RunOptions {
 export class LiveRun implements RunHandle {
   private readonly claim: Claim;
   private readonly unlist: Cancel;
-  /** The last of its edits, which are made in order. */
+  /** The run's latest edit of the record. Each edit waits for the edit before it. */
   private editing: Promise<unknown> | undefined;
-  /** Set while the driver waits for the handler. It lets the driver go on without it. */
+  /**
+   * Set while the driver waits for the handler. Calling it lets the driver go on, although the
+   * handler has not returned.
+   */
   private abandon: (() => void) | undefined;
 
   constructor(
@@ -62,14 +65,16 @@ export class LiveRun implements RunHandle {
   async run(base: Reading<JobRecord>, record: JobRecord, options: RunOptions): Promise<void> {
     const { context, claim } = this;
     const sentAtMs = context.clock.monoMs();
-    // Fetched beside the claim. If that lands, the schedule has not been replaced before it.
+    // The data is fetched while the claim is being written. The claim is a versioned write, so if
+    // it lands, the schedule was not replaced before the claim, and the data is the right data.
     const fetching =
       typeof options.data === 'function'
         ? options.data().catch((error: Error) => error)
         : options.data;
     let stored: Reading<JobRecord> | undefined;
     try {
-      // The write may have landed, and an edit on top of it, while its reply was lost.
+      // A write that seems to have failed may have landed: its reply was lost, and someone has
+      // edited the record since. So the current record decides whether this run has the claim.
       stored = (await this.writeClaim(base, record)) ?? (await this.node.current());
     } finally {
       if (stored?.record?.run?.id !== claim.id) this.end();
@@ -78,7 +83,8 @@ export class LiveRun implements RunHandle {
     this.followCancel(stored.record);
 
     const data = typeof fetching === 'object' ? await fetching : fetching;
-    // As a rule, the outcome of the run before this one was sent ahead of the claim, and is stored by now.
+    // This rarely waits. As a rule, the outcome of the previous run was sent ahead of this claim,
+    // so that outcome is stored and its run slot is free.
     const ticket = await this.job.handlerState?.runSlots.take();
     try {
       const rate = this.job.handlerState?.rate;
@@ -100,13 +106,16 @@ export class LiveRun implements RunHandle {
     }
   }
 
-  /** The record was edited from outside. */
+  /** Call when the record was edited from outside, since the edit may have cancelled this run. */
   reload(): void {
     const look = async (): Promise<void> => this.followCancel((await this.node.peek())?.record);
     look().catch(this.context.onError);
   }
 
-  /** Leaves the handler to itself and the claim in the record, as a death would. False if it is not running. */
+  /**
+   * Acts as if this replica had died: it stops waiting for the handler, and leaves the claim in the
+   * record. Gives false if the handler is not running.
+   */
   disown(): boolean {
     const { claim, abandon } = this;
     if (!abandon) return false;
@@ -127,12 +136,16 @@ export class LiveRun implements RunHandle {
     const claim = { id, session, replica: context.memberId, startedAt };
     const writtenAtMs = base.stat.mtimeMs;
     const started = step(record, { type: 'start', attempt, claim, writtenAtMs }, startedAt);
-    // The app's own connection would go on working after the keeper's session has ended.
+    // The guard makes the write fail if the keeper's session, which the claim names, has ended. The
+    // app's own connection would go on working after that session's end.
     const guard = `${context.layout.members}/${session}`;
     return node.commit(base, started, { guard });
   }
 
-  /** Whether the schedule has been neither removed nor held by its handler's pause. Nearly always that is known at once. */
+  /**
+   * Whether the schedule has been neither removed nor held by its handler's pause. The answer
+   * nearly always needs no request, and then it is a boolean and not a promise.
+   */
   private isStillWanted({ run }: JobRecord, sentAtMs: number): boolean | Promise<boolean> {
     const { handlerState } = this.job;
     if (!handlerState) return true;
@@ -141,11 +154,15 @@ export class LiveRun implements RunHandle {
       if (run!.isOrphaned || (pause.isPaused && this.attempt.trigger === undefined)) return false;
       return this.context.clock.monoMs() - sentAtMs <= START_WITHIN_MS || this.confirm();
     };
-    // The server tells of an earlier pause before it confirms the claim.
+    // If the handler was paused before the claim was written, the watch on the pause has fired
+    // before the reply to the claim came. So `refresh` does not miss that pause.
     return pause.refresh()?.then(decide, () => false) ?? decide();
   }
 
-  /** Writes the claim again, with ever more time to start in. False if the run is no longer wanted. */
+  /**
+   * Writes the claim again, until a write returns while there is still time to call the handler.
+   * Each write doubles that time. Gives false if the run is no longer wanted.
+   */
   private async confirm(): Promise<boolean> {
     const { clock } = this.context;
     for (let startWithinMs = 2 * START_WITHIN_MS; !this.claim.reason; startWithinMs *= 2) {
@@ -157,7 +174,10 @@ export class LiveRun implements RunHandle {
     return false;
   }
 
-  /** Undefined if an operator has taken the claim away, and the handler is left to itself. */
+  /**
+   * Calls the handler, and gives its result. Gives undefined, without waiting for the handler, if
+   * an operator has cancelled the run by force or the run was disowned.
+   */
   private call(
     stored: Reading<JobRecord>,
     data: string | Error | undefined,
@@ -193,7 +213,7 @@ export class LiveRun implements RunHandle {
       void callHandler(context, called, claim, run, onStuck).then((result) => {
         // The death of a run that was disowned is reported by whoever records it.
         if (!context.claims.has(claim)) return;
-        // At once, whether or not it can be stored.
+        // The outcome is reported at once, whether or not it can be stored.
         node.report(
           entryOf(record.run!, result),
           'thrown' in result ? { thrown: result.thrown } : undefined,
@@ -238,7 +258,10 @@ export class LiveRun implements RunHandle {
     this.context.claims.end(this.claim);
   }
 
-  /** Aborts the run if the record says that it is cancelled. After a cancel by force, the driver goes on without it. */
+  /**
+   * Aborts the run if the record says that the run is cancelled. After a cancel by force, the
+   * driver also stops waiting for the handler.
+   */
   private followCancel(record: JobRecord | undefined): void {
     const { tick, number, trigger } = this.attempt;
     if (record?.run?.id === this.claim.id) {
@@ -255,7 +278,10 @@ export class LiveRun implements RunHandle {
     this.abandon?.();
   }
 
-  /** Takes a step on the record. Gives the run as the step found it, or undefined if it is no longer this one. */
+  /**
+   * Takes a step on the record, and stores the result. Gives the record's run as it was before the
+   * step, or undefined if the record no longer has this run's claim.
+   */
   private edit(event: JobChange, options?: WriteOptions): Promise<Run | undefined> {
     const store = (): Promise<Run | undefined> => this.store(event, options);
     const edited = this.editing?.then(store, store) ?? store();
@@ -269,13 +295,15 @@ export class LiveRun implements RunHandle {
     const atMs = isEnd
       ? event.ending.startedAt! + event.ending.durationMs!
       : context.time.nowMs(job.name);
-    // Whatever the error, since nobody else removes the claim of a member that is alive.
+    // A failed write is tried again after any error but a full group, since nobody else removes the
+    // claim of a member that is alive.
     while (!context.closed.aborted) {
       try {
         const reading = node.known ?? (await node.current());
         if (reading?.record?.run?.id !== this.claim.id) return undefined;
         const stepped = step(reading.record, event, atMs);
-        // The first entry is the outcome, which has been reported.
+        // After an `end` step, the first unreported entry is the outcome, which `call` has
+        // reported.
         const record = isEnd ? { ...stepped, unreported: stepped.unreported.slice(1) } : stepped;
         if (record === reading.record || (await node.commit(reading, record, options))) {
           return reading.record.run;

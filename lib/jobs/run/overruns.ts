@@ -7,9 +7,15 @@ import type { Schedule } from '../time/schedule';
 
 const FIRST_WARNING = 3;
 
-/** Warns of runs that outlast their ticks. It does so while they last, since the skips are recorded only after. */
+/**
+ * Warns of runs that last beyond their job's next tick. It warns during the run, since the skipped
+ * ticks are recorded only after the run has ended.
+ */
 export class Overruns {
-  /** By job: the ticks that have fallen due during its last runs, each of which had some. */
+  /**
+   * For each job, how many ticks have fallen due during its runs. A run during which no tick falls
+   * due resets the count.
+   */
   private readonly counts = new Map<string, { ticks: number; warnAt: number }>();
 
   constructor(
@@ -42,7 +48,7 @@ export class Overruns {
   }
 
   private count(name: string, fate: string): void {
-    // The count of a job that was removed would stay for ever.
+    // Without this limit, the count of a job that was removed would stay for ever.
     if (this.counts.size > MAX_JOBS) this.counts.clear();
     const count = this.counts.get(name) ?? { ticks: 0, warnAt: FIRST_WARNING };
     this.counts.set(name, count);

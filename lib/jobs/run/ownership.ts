@@ -18,7 +18,8 @@ export function isOwnedHere(context: MemberContext, job: Placed, seed = job.seed
   if (!context.isWorking() || session === undefined) return false;
   if (job.placement === 'spread') return ownerOf(context, job, seed) === session;
   if (context.leadership.isLeader) return true;
-  // A job that the master lacks. The view may still name this replica after its term has ended.
+  // A standby owns a job that is placed on the master only if the master lacks the job. The view
+  // may still name this replica as the master after its term has ended, which does not count.
   return ownerOf(context, job) === session && context.view.placement.master !== session;
 }
 

@@ -9,9 +9,15 @@ import { type Clock, sleep } from '../../support/clock';
 import type { RateLimitOptions } from '../job.types';
 import { Slots } from './slots';
 
-/** A timer is always a little late. The next start may come earlier by up to this fraction of `perMs`. */
+/**
+ * A timer always fires a little late. To make up for that, the next start may come earlier, by up
+ * to this fraction of `perMs`.
+ */
 const CATCH_UP = 0.01;
-/** The gaps are longer by this fraction. It covers the catching up, and requests that reach their server unevenly. */
+/**
+ * The gaps between starts are made longer by this fraction. The margin covers `CATCH_UP`, and
+ * requests that reach their server unevenly.
+ */
 const MARGIN = 0.03;
 const MIN_TURN_MS = 20;
 
@@ -27,8 +33,8 @@ export function startGapMs({ max, perMs }: RateLimitOptions, replicas: number): 
 }
 
 /**
- * It paces the claims, so that a tick waits unclaimed, as it does for a slot. It paces the calls
- * again, since claims that ZooKeeper has held up come back together.
+ * Paces the claims, so that a tick waits unclaimed, as it does for a slot. The calls of the handler
+ * are paced as well, since claims that ZooKeeper has held up come back together.
  */
 export class RateLimit {
   /** Drivers line up here, and only the first of them asks `takeClaim`. */
@@ -54,7 +60,10 @@ export class RateLimit {
     return waitMs;
   }
 
-  /** Waits until the next call may be made, and counts it if `mayCall` agrees. Callers are served in order. */
+  /**
+   * Waits until the handler may be called, and then gives the answer of `mayCall`. The call counts
+   * against the limit only if that answer is true. Callers are served in order.
+   */
   async takeCall(mayCall: () => boolean | Promise<boolean>): Promise<boolean> {
     const { clock, callQueue } = this;
     const ticket = await callQueue.take();
@@ -69,14 +78,20 @@ export class RateLimit {
     }
   }
 
-  /** When the next step is allowed, if the one that was allowed from `dueMs` on is taken now. */
+  /**
+   * Gives the time from which the next claim or call is allowed, if the present claim or call is
+   * made now. `dueMs` is the time from which the present one was allowed.
+   */
   private after(dueMs: number): number {
     const { options } = this;
     const fromMs = Math.max(dueMs, this.clock.monoMs() - options.perMs * CATCH_UP);
     return fromMs + startGapMs(options, this.sharers().count);
   }
 
-  /** With more replicas than `max`, they must not all start at once. So they take turns, by the wall clock. */
+  /**
+   * Gives how long this replica has to wait for its turn. If there are more replicas than `max`,
+   * they must not all start a run at once, so they take turns by the wall clock.
+   */
   private untilOwnTurnMs(): number {
     const { options } = this;
     const { count, index } = this.sharers();

@@ -6,13 +6,16 @@ import { type Entry, toHistoryEntry } from '../state/entry';
 import { type JobRecord, NONE } from '../state/record';
 import { JobNode, type WriteOptions } from '../store/job-node';
 
-/** What the events of a record say of where they come from. */
+/** The fields of an event that say which job, handler and shard the event comes from. */
 export type EventSource = Pick<JobEvent, 'job' | 'handler' | 'shard'>;
 
-/** The znode of a job or a shard, as its driver has it. Each entry that is stored in it is reported. */
+/**
+ * The znode of a job or a shard, as its driver uses it. Each history entry that `commit` stores is
+ * also reported as an event.
+ */
 export class RunNode extends JobNode {
   source: EventSource = { job: '' };
-  /** The `through` of the last record that was stored from here. It outlasts `forget`. */
+  /** The `through` of the last record that `commit` has stored. `forget` does not clear it. */
   writtenThroughMs: number | undefined;
 
   constructor(
@@ -23,7 +26,10 @@ export class RunNode extends JobNode {
     super({ client: context.runClient, budget: context.budget }, path, codec);
   }
 
-  /** It makes the znode if that is missing. Undefined for a record in a newer format, which is watched. */
+  /**
+   * Reads the record, and creates the znode if it is missing. For a record in a newer format it
+   * gives undefined, and watches the znode so that `onChange` tells of the next write.
+   */
   async load(onChange: () => void, isWatched = false): Promise<Reading<JobRecord> | undefined> {
     const reading = await this.read(isWatched ? onChange : undefined);
     this.complainOf(reading, this.context.log);
@@ -31,18 +37,24 @@ export class RunNode extends JobNode {
     return isWatched ? undefined : this.load(onChange, true);
   }
 
-  /** As it is after any lost connection. Undefined if it is missing. */
+  /**
+   * Reads the record, and waits for the connection if that is lost. Gives undefined if the znode is
+   * missing.
+   */
   current(): Promise<Reading<JobRecord> | undefined> {
     return this.client.persist(() => this.find(), this.context.closed);
   }
 
-  /** A fresh reading, which leaves alone the one that writes are based on. */
+  /** Reads the znode afresh, without replacing the cached reading that writes are based on. */
   peek(): Promise<Reading<JobRecord> | undefined> {
     const { client, path, format } = this;
     return client.persist(() => new RecordNode(client, path, format).find(), this.context.closed);
   }
 
-  /** Undefined if the znode has changed since `base`. */
+  /**
+   * Stores the record, and reports its new history entries. Gives undefined if the znode has
+   * changed since `base`.
+   */
   async commit(
     base: Reading<JobRecord>,
     record: JobRecord,

@@ -10,12 +10,15 @@ export interface Runnable extends Declaration {
   /** For a stored schedule: what all schedules of its handler share on this replica. */
   readonly handlerState?: {
     readonly name: string;
-    /** A run has one from just before its handler is called until its outcome is stored. */
+    /**
+     * A run holds a run slot from just before its handler is called until its outcome is stored.
+     */
     readonly runSlots: Slots;
     /**
-     * There are as many of these, and a run has one from before its claim until its handler has ended.
-     * So the next claim is sent together with that outcome, and each run of a backlog takes one round
-     * trip, and not two. With the default `concurrency`, that takes a fifth off a burst.
+     * There are as many claim slots as run slots. A run holds a claim slot from before its claim
+     * until its handler has ended. So the next run's claim is sent together with this run's
+     * outcome, and each run of a backlog takes one round trip instead of two. With the default
+     * `concurrency`, that makes a burst a fifth shorter.
      */
     readonly claimSlots: Slots;
     readonly pause: HandlerPause;

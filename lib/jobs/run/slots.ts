@@ -6,7 +6,9 @@ export interface SlotTicket {
   hasSlot: boolean;
 }
 
-/** A semaphore. Those who find it full are woken in the order in which their work fell due. */
+/**
+ * A semaphore. Callers that find no free slot are woken in the order in which their work fell due.
+ */
 export class Slots {
   /** Is called when a slot has become free, and nobody waits for it. */
   onFree: (() => void) | undefined;
@@ -18,7 +20,9 @@ export class Slots {
     return this.freeCount > 0;
   }
 
-  /** If it has no slot, `wake` is called once one is being kept for it. */
+  /**
+   * Gives a ticket. If the ticket has no slot yet, `wake` is called once it has been given a slot.
+   */
   enter(wake: () => void, dueMs: number): SlotTicket {
     const { waiting } = this;
     const ticket = { slots: this, wake, dueMs, hasSlot: this.hasFree };

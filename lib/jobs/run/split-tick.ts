@@ -26,7 +26,8 @@ export async function splitTick(
   const shardNodes = base.stat.childCount - Number(record.definition.dataNode !== undefined);
   const otherBytes =
     Math.max(split.shards - shardNodes, 0) * (node.path.length + chargedBytesOf(undefined, 0));
-  // The other replicas watch the record of a declared job, but not that of a stored schedule.
+  // The other replicas watch a declared job's record, but not a stored schedule's. So the split of
+  // a stored schedule is announced with a command.
   const edited = job.handlerState && job.name;
   try {
     await node.commit(base, started, {

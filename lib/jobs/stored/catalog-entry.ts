@@ -10,20 +10,23 @@ import type { Timed, Timetable } from './timetable';
 export class CatalogEntry implements Timed {
   atMs = 0;
   table: Timetable<CatalogEntry> | undefined;
-  /** That of the record's last write, as last read. */
+  /** The zxid of the record's last write, as of the last reading. */
   zxid = 0;
-  /** Its record, shortly before a tick. One that was read ahead stays text, which is smaller. */
+  /**
+   * The schedule's record, which is held only shortly before a tick. A record that was read ahead
+   * stays as text, which takes less memory.
+   */
   held: Znode | Reading<JobRecord> | undefined;
   clearableAtMs = Infinity;
-  /** Set if this replica has it. */
+  /** The schedule's handler, if this replica has that handler. */
   handler: LiveHandler | undefined;
-  /** The key by which it is spread. */
+  /** The key by which the schedule is spread over the replicas. */
   seed: string | undefined;
-  /** Its ticks, for the master's check on an owner elsewhere. */
+  /** The schedule's times. At each tick, the master checks on an owner that is another replica. */
   times: ScheduleSource | undefined;
-  /** Whether this replica was its owner at the last reading, and has been since. */
+  /** Whether this replica owned the schedule at the last reading, and has owned it ever since. */
   isOwned = false;
-  /** Set while it has work here. */
+  /** Set while the schedule has work on this replica. */
   job: StoredJob | undefined;
 
   constructor(
@@ -37,7 +40,7 @@ export class CatalogEntry implements Timed {
     return held && 'data' in held ? readingOf(CHECKED_JOB_CODEC, held) : held;
   }
 
-  /** Takes it out of its timetable. The record goes with its place. */
+  /** Takes the entry out of its timetable, and drops the record that the entry holds. */
   unfile(): void {
     this.table?.remove(this);
     this.held = undefined;

@@ -1,9 +1,10 @@
 /**
- * The names of a group's stored schedules, with a few numbers for each. It reads all records when it
- * is opened, and from then on those that commands name. It keeps a record only shortly before its tick.
+ * The names of a group's stored schedules, with a few numbers for each. The catalog reads all
+ * records when it is opened, and from then on only the records that commands name. It keeps a
+ * record only shortly before the schedule's tick.
  *
- * Invariant: once it has caught up, each entry reflects every edit. Runs send no command, so only an
- * entry's owner knows of them.
+ * Invariant: once the catalog has caught up, each entry reflects every edit. Runs send no command,
+ * so only a schedule's owner knows of its runs.
  */
 import type { CommandFollower } from '../../group/commands';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
@@ -15,12 +16,18 @@ import type { JobRecord } from '../state/record';
 import { JOB_CODEC } from '../store/codec';
 import { CatalogEntry } from './catalog-entry';
 
-/** An edit waits for this many at most. */
+/**
+ * A step reads at most this many edited records, and as many records of a full scan. So an edit
+ * does not wait for a whole scan.
+ */
 const READ_IN_A_STEP = 2000;
 
 export interface CatalogReader {
   file(entry: CatalogEntry, reading: Reading<JobRecord>): void;
-  /** Whether the entry is to hold its record, which is read because its tick is near. */
+  /**
+   * Whether the entry's record is being read because its tick is near. If so, the entry is to hold
+   * the record.
+   */
   isReadAhead(entry: CatalogEntry): boolean;
 }
 
@@ -42,7 +49,7 @@ export class Catalog {
     context.closed.addEventListener('abort', () => this.loop.stop());
   }
 
-  /** Whether it has yet to read the whole group. */
+  /** Whether a scan of all the group's schedules is due or under way. */
   get isScanning(): boolean {
     return this.isListingDue || this.listed.length > 0;
   }
@@ -53,7 +60,7 @@ export class Catalog {
     this.reread();
   }
 
-  /** The schedules that are open finish by themselves. */
+  /** Drops the entries. A schedule that has a driver keeps its entry, and finishes by itself. */
   close(): void {
     this.isOpen = this.isListingDue = false;
     this.edited.clear();
@@ -61,7 +68,7 @@ export class Catalog {
     for (const entry of this.entries.values()) this.drop(entry);
   }
 
-  /** Has these znodes, or all, read again. */
+  /** Has the catalog read these znodes again, or all znodes if `segments` is not given. */
   reread(segments?: Iterable<string>): void {
     if (!this.isOpen) return;
     if (!segments) this.isListingDue = true;
@@ -69,7 +76,7 @@ export class Catalog {
     this.loop.wake();
   }
 
-  /** Resolves once it reflects every edit that was made before the call. */
+  /** Resolves once the catalog reflects every edit that was made before the call. */
   async catchUp(): Promise<void> {
     await this.commands.catchUp();
     while ((await this.loop.stepped()) === 0);
@@ -110,7 +117,8 @@ export class Catalog {
 
   private async list(): Promise<void> {
     const { client, layout } = this.context;
-    // First, so that no edit falls between the listing and the commands.
+    // The commands are followed before the listing is made, so that each edit is either in the
+    // listing or in a later command.
     await this.commands.catchUp();
     this.isListingDue = false;
     try {
@@ -134,7 +142,7 @@ export class Catalog {
       if (!znode || !this.isOpen) {
         if (entry) this.drop(entry);
       } else if (entry?.zxid === znode.stat.mzxid && this.reader.isReadAhead(entry)) {
-        // This very text was found sound when it was filed.
+        // The znode is unchanged since its entry was filed, when its text was found to be valid.
         entry.held = znode;
       } else this.reader.file(this.entryOf(segment), readingOf(JOB_CODEC, znode));
     }

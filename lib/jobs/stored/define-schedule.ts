@@ -16,19 +16,24 @@ import {
 } from '../time/parse-schedule';
 import { Schedule } from '../time/schedule';
 
-/** A call of `JobsService.schedule`, checked, or a schedule from a backup. */
+/** The validated arguments of a call of `JobsService.schedule`, or a schedule from a backup. */
 export interface ScheduleRequest extends ParsedSchedule {
   readonly name: string;
   readonly handler: string;
   /** JSON. */
   readonly data?: string;
-  /** Set for a schedule from a backup. Only a new znode gets its `shards`. */
+  /**
+   * Set for a schedule from a backup. Its `shards` are written only if the schedule's znode is new.
+   */
   readonly restored?: Backup & {
     readonly shards?: readonly (readonly [index: number, shard: JobRecord])[];
   };
 }
 
-/** Without an offset it would be another time on each host. */
+/**
+ * Turns ISO text into a Date, and gives any other text back unchanged. The text must have an
+ * offset, or else it would mean a different time on each host.
+ */
 function readDate(given: string): unknown {
   const time = DateTime.fromISO(given.replace(' ', 'T'), { zone: 'system', setZone: true });
   const isWhole = time.isValid && time.zone.type !== 'system' && /^[+-]?\d{4,6}-/.test(given);

@@ -1,7 +1,7 @@
 /**
- * The schedules of one handler that this replica owns, in the order in which they fall due. Each is
- * opened, and gets a driver, once it is due and a slot is free. While the handler is paused, only those
- * with a trigger are.
+ * The schedules of one handler that this replica owns, in the order in which they fall due. A
+ * schedule is opened, and gets a driver, once it is due and a slot is free. While the handler is
+ * paused, only schedules with a trigger are opened.
  */
 import type { NextStep, SerialLoop } from '../../support/serial-loop';
 import type { Reading } from '../../zookeeper/record-node';
@@ -13,16 +13,21 @@ import type { CatalogEntry } from './catalog-entry';
 import type { LiveHandler } from './stored-job';
 import { Timetable } from './timetable';
 
-/** Time enough to read the most that are read ahead. */
+/**
+ * How long before its tick a record is read. It is time enough to read `MAX_READ_AHEAD` records.
+ */
 const LOOKAHEAD_MS = 3000;
-/** Of all queues together. Records are read before their tick, so that a burst has only to write. */
+/**
+ * The most records that all queues together read ahead. Records are read before their tick, so that
+ * a burst of ticks has only to write.
+ */
 export const MAX_READ_AHEAD = 10_000;
 const READ_AHEAD_PER_SLOT = 50;
 const MOVED_IN_A_STEP = 200;
 const OPENED_IN_A_STEP = 50;
 
 export interface QueueActions {
-  /** Its driver is to take one of the slots. */
+  /** Opens the schedule, and gives its driver a free slot from `slots`. */
   open(entry: CatalogEntry, slots: Slots): void;
   read(entries: CatalogEntry[]): void;
 }
@@ -30,7 +35,7 @@ export interface QueueActions {
 export class HandlerQueue {
   readonly loop: SerialLoop;
   private readonly later: Timetable<CatalogEntry>;
-  /** Their records have been read, or are being read. */
+  /** The entries whose records have been read ahead, or are being read. */
   private readonly soon: Timetable<CatalogEntry>;
   private readonly triggered: Timetable<CatalogEntry>;
   private readonly slots: Slots;
@@ -62,12 +67,16 @@ export class HandlerQueue {
     return table === this.soon;
   }
 
-  /** `wakeAtMs` is what its driver has found, if it has had one. */
+  /**
+   * Files the entry under the time of its next work. If the schedule has just had a driver,
+   * `wakeAtMs` is the time until which that driver found nothing to do.
+   */
   add(entry: CatalogEntry, reading: Reading<JobRecord>, wakeAtMs = -Infinity): void {
     const record = reading.record!;
     const nowMs = this.context.hostTime.nowMs();
     const hasTrigger = record.owed.some(({ trigger }) => trigger !== undefined);
-    // What the handler's pause holds is due again as soon as that ends.
+    // A schedule that the handler's pause holds is due as soon as the pause ends, so its `wakeAtMs`
+    // is ignored.
     const isHeld = this.handler.handlerState.pause.isPaused && !hasTrigger;
     const atMs = Math.max(firstWorkMs(record, nowMs), isHeld ? -Infinity : wakeAtMs);
     const isSoon = atMs <= nowMs + LOOKAHEAD_MS && this.readRoom > 0;
@@ -75,7 +84,10 @@ export class HandlerQueue {
     if (isSoon) entry.held = reading;
   }
 
-  /** A pause lets a trigger go ahead of a retry that it has waited behind. */
+  /**
+   * Makes each schedule with a trigger due now. A trigger may have been waiting behind a retry, and
+   * a pause holds the retry and lets the trigger go ahead.
+   */
   followPause(): void {
     const nowMs = this.context.hostTime.nowMs();
     for (const entry of this.triggered.take(Infinity)) {
@@ -84,7 +96,7 @@ export class HandlerQueue {
     this.loop.wake();
   }
 
-  /** Of the tables that may be opened from, the one whose first is due soonest. */
+  /** The timetable whose first entry is due soonest. During a pause, only `triggered` counts. */
   private get front(): Timetable<CatalogEntry> {
     const { soon, later, triggered } = this;
     if (this.handler.handlerState.pause.isPaused) return triggered;
@@ -96,7 +108,10 @@ export class HandlerQueue {
     return this.front.firstMs;
   }
 
-  /** During a backlog it reads only a little ahead, since records that are held long are costly to collect. */
+  /**
+   * How many more records may be read ahead. During a backlog the queue reads only a little ahead,
+   * since records that are held for long are costly for the garbage collector.
+   */
   private get readRoom(): number {
     const { concurrency } = this.handler;
     const isBehind = this.firstMs <= this.context.hostTime.nowMs();

@@ -1,7 +1,7 @@
 /**
- * Runs the stored schedules that this replica owns. It files each entry of the catalog where that has
- * to wait: in its handler's queue if this replica owns it, among those to be cleared away if it has
- * finished, or else among those of other replicas.
+ * Runs the stored schedules that this replica owns. It files each entry of the catalog where the
+ * entry has to wait: in its handler's queue if this replica owns the schedule, in `expiring` if the
+ * schedule has finished, or else in `foreign`.
  *
  * Invariant: a schedule that this replica owns is open, or is in its queue for a time no later than
  * its next work.
@@ -34,12 +34,15 @@ import { Timetable } from './timetable';
 const PROBED_IN_A_STEP = 100;
 const PLACED_IN_A_STEP = 5000;
 
-/** `expiring` has a new first. */
+/** Emits 'expiring' when the timetable `expiring` gets a new first entry. */
 export class Scheduler extends EventEmitter<{ expiring: [] }> {
   readonly catalog: Catalog;
-  /** What this replica announces of its handlers. */
+  /** The keys with which this replica announces its handlers to the group. */
   readonly keys = new Set<string>();
-  /** The finished schedules that this replica is to clear away, by the server's clock. */
+  /**
+   * The finished schedules that this replica is to clear away. Each is filed under the time at
+   * which it expires, on the server's clock.
+   */
   readonly expiring = new Timetable<CatalogEntry>(() => this.emit('expiring'));
   /** By the name of the handler. */
   private readonly queues = new Map<string | undefined, HandlerQueue>();
@@ -135,7 +138,10 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     for (const job of this.opened) job.wake();
   }
 
-  /** Has these znodes, or all, read again. */
+  /**
+   * Drops the cached records of these schedules, and has them read again. Without `segments`, it
+   * does so for all schedules.
+   */
   reload(segments?: readonly string[]): void {
     this.catalog.reread(segments);
     const { entries } = this.catalog;
@@ -147,7 +153,7 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     }
   }
 
-  /** The schedule with its driver, which it gets now if it has none. */
+  /** Gives the open schedule. If the schedule has no driver yet, this opens it. */
   jobOf(segment: string): StoredJob {
     const entry = this.catalog.entryOf(segment);
     return entry.job ?? this.open(entry);
@@ -156,7 +162,8 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
   private rateLimitOf(handler: Handler): RateLimit | undefined {
     const { rateLimit, key } = handler;
     const { clock, view, link, time, hostTime } = this.context;
-    // Where ticks do not follow the host's clock, nothing waits in real time.
+    // Under the testing module, ticks do not follow the host's clock. Nothing waits in real time
+    // there, so no rate limit applies.
     if (!rateLimit || time !== hostTime) return undefined;
     return new RateLimit(rateLimit, clock, () => {
       const sessions = (usesAllReplicas(handler) && view.ranked(key)) || [];
@@ -198,7 +205,8 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
       entry.zxid = 0;
       return catalog.reread([entry.segment]);
     }
-    // Its driver may have found that it has nothing to do until later than the record shows.
+    // An unchanged record keeps its place in the queue. The schedule's driver may have found that
+    // there is nothing to do until later than the record shows.
     if (entry.zxid === stat.mzxid && queue?.has(entry)) return;
 
     const handler = queue?.handler;
@@ -243,7 +251,10 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
     else log.error(`The stored schedule ${path} is unreadable. Store it again.`);
   }
 
-  /** A schedule that has fallen to this replica is read again, since its last owner has run it meanwhile. */
+  /**
+   * Goes through the entries whose owner may have changed. A schedule that has become this
+   * replica's is read again, since its last owner may have run it meanwhile.
+   */
   private place(): NextStep {
     const { context, catalog } = this;
     for (let count = 0; count < PLACED_IN_A_STEP; count++) {

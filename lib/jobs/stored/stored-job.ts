@@ -18,10 +18,13 @@ export function seedOf(handler: Handler, schedule: string): string | undefined {
   return usesAllReplicas(handler) ? keyOf(schedule, 'spread') : undefined;
 }
 
-/** For a schedule that is not this replica's to run. The scheduler decides anew where it waits. */
+/**
+ * The wait for a schedule that is not this replica's to run. It makes the scheduler close the
+ * schedule and file its entry again.
+ */
 const REFILE: WaitFor = { for: 'time', ms: 0 };
 
-/** A stored schedule while it has work here. Its record says which handler that is for. */
+/** A stored schedule, while it has work on this replica. Its record names the handler to call. */
 export class StoredJob implements Source {
   readonly node: RunNode;
   readonly driver: Driver;
@@ -42,7 +45,7 @@ export class StoredJob implements Source {
     this.driver.loop.wake();
   }
 
-  /** The record was edited from outside. */
+  /** Call when the record was edited from outside. */
   reload(): void {
     this.node.forget();
     this.shards?.forget();
@@ -82,7 +85,10 @@ export class StoredJob implements Source {
     return { job, reading: reading!, record: step(record, event, context.time.nowMs(name)) };
   }
 
-  /** A replica that is not the owner stays for as long as the tick is split, in case a shard falls to it. */
+  /**
+   * The owner waits for the shards of a split tick. Any other replica keeps the schedule open for
+   * as long as the tick is split, in case a shard falls to that replica.
+   */
   private async attendSplit(job: Runnable, record: JobRecord): Promise<WaitFor> {
     const { context, node, driver } = this;
     const shards = (this.shards ??= new Shards(context, node, {

@@ -1,8 +1,8 @@
 import BTree from 'sorted-btree';
 
-/** What can be in a timetable: one at most, for one time. */
+/** An item of a timetable. An item is in at most one timetable, under one time. */
 export interface Timed {
-  /** It orders those that share a time. */
+  /** Orders the items that have the same time. */
   readonly id: number;
   atMs: number;
   table: { remove(item: never): void } | undefined;
@@ -16,7 +16,7 @@ export class Timetable<T extends Timed> {
   );
 
   constructor(
-    /** Is called when there is a new first. */
+    /** Is called when an item is put in ahead of all the others. */
     private readonly onEarlier: () => void,
   ) {}
 
@@ -28,12 +28,15 @@ export class Timetable<T extends Timed> {
     return this.tree.minKey();
   }
 
-  /** Infinity if it is empty. */
+  /** The time of the first item, or Infinity if the timetable is empty. */
   get firstMs(): number {
     return this.first?.atMs ?? Infinity;
   }
 
-  /** Takes it out of any other. For Infinity, it is in none. */
+  /**
+   * Moves the item here from any timetable that it is in. If `atMs` is Infinity, the item ends up
+   * in no timetable.
+   */
   put(item: T, atMs: number): void {
     item.table?.remove(item as never);
     if (atMs === Infinity) return;
@@ -48,7 +51,7 @@ export class Timetable<T extends Timed> {
     this.tree.delete(item);
   }
 
-  /** Takes out the first ones up to that time. */
+  /** Removes and gives the earliest items whose time is `untilMs` or before, `maxCount` at most. */
   take(untilMs: number, maxCount = Infinity): T[] {
     const taken: T[] = [];
     while (taken.length < maxCount && this.size > 0 && this.firstMs <= untilMs) {
