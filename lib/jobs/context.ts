@@ -10,9 +10,12 @@ import type { JobClock, JobTime } from './time/job-time';
 export interface HeldClaim {
   /** Whether the job is placed on the master: neither spread nor sharded. */
   readonly isForMaster: boolean;
-  /** Whether the claim is certain to be the run's right now. */
+  /** Whether the run is certain to hold its claim right now. */
   isHeld(): boolean;
-  /** The abort, if any, by which a handler that returns now has not succeeded. It does not read the run's signal. */
+  /**
+   * The abort, if any, that keeps the run from counting as a success if the handler returns now.
+   * Calling this does not count as reading the run's `signal`.
+   */
   cutShortBy(): Error | undefined;
 }
 
@@ -33,17 +36,17 @@ export interface RunHandle {
 export interface JobContext extends MemberContext {
   /** The app's own connection. */
   readonly client: ZkClient;
-  /** The same, but through the keeper while that connection is cut off. */
+  /** The app's own connection too, but it goes through the keeper while `client` is cut off. */
   readonly runClient: ZkClient;
   readonly hostTime: JobTime;
   readonly time: JobClock;
   readonly interceptors: RunInterceptor[];
   readonly overruns: Overruns;
-  /** Every attempt on this replica, also of a job that has been removed here. */
+  /** Every attempt under way on this replica, even if its job has been removed here. */
   readonly liveRuns: Roster<RunHandle>;
-  /** A loop whose steps wait for their turn in that lane. */
+  /** Makes a loop whose steps wait for their turn in the pacer's lane that `laneOf` names. */
   loopOf(step: () => Promise<NextStep>, laneOf?: () => Lane): SerialLoop;
   emit(event: JobEvent): void;
-  /** A record has been added to the group. */
+  /** Call when a record has been added to the group. */
   recordAdded(): void;
 }

@@ -1,6 +1,6 @@
 /**
- * A job that the code declares. Its record follows the code: while this replica owns the job, it writes
- * its own times there, and makes the record anew if that is lost.
+ * A job that the code declares. Its record follows the code: while this replica owns the job, the
+ * replica writes its own times into the record, and makes the record anew if the record is lost.
  */
 import { serverTimeMs } from '../group/server-time';
 import type { Lane } from '../link/pacer';
@@ -29,11 +29,17 @@ export class DeclaredJob implements Source {
   readonly driver: Driver;
   private readonly node: RunNode;
   private readonly namesake: Namesake;
-  /** Made when the job is first seen to have any. */
+  /** Created when the job is first seen to have shards. */
   private knownShards: Shards | undefined;
-  /** Since when this replica has wanted to run the job, until its record is known to cover that. */
+  /**
+   * Since when this replica has wanted to run the job. It becomes 'registered' once the record is
+   * known to cover that time.
+   */
   private owedFromMs: number | 'registered' | undefined;
-  /** How far the record had come when it was last read, or else since when this replica owns the job. */
+  /**
+   * The record's `through` when it was last read, or else the time at which this replica became the
+   * job's owner.
+   */
   private seenThroughMs: number | undefined;
   private probeAtMs = Infinity;
   private freshUntilMs = 0;
@@ -71,7 +77,10 @@ export class DeclaredJob implements Source {
     this.driver.loop.wake();
   }
 
-  /** The record, or that of a stored schedule with the same name, was edited from outside. */
+  /**
+   * Call when the job's record, or the record of a stored schedule with the same name, was edited
+   * from outside.
+   */
   reload(): void {
     this.namesake.isAbsent = false;
     this.node.forget();
@@ -102,7 +111,9 @@ export class DeclaredJob implements Source {
     return this.job.enabled && isOwnedHere(this.context, this.job);
   }
 
-  /** Thousands of jobs may be registered at a boot. That must not hold up the ticks that are due. */
+  /**
+   * Thousands of jobs may be registered at a boot. That must not hold up the ticks that are due.
+   */
   laneOf(): Lane {
     return typeof this.owedFromMs === 'number' && !this.hasUnregisteredTick ? 'background' : 'due';
   }
@@ -144,7 +155,10 @@ export class DeclaredJob implements Source {
     return (this.knownShards ??= new Shards(this.context, this.node, owner));
   }
 
-  /** A date from last year must not run on each laptop. */
+  /**
+   * How old the job's date may be, when it is first stored, and still run. Without a limit, a date
+   * from last year would run in every new group, such as on each developer's laptop.
+   */
   private get maxAgeMs(): number {
     return this.job.missedWithinMs ?? OVERDUE_MS;
   }
@@ -153,7 +167,10 @@ export class DeclaredJob implements Source {
     return step(record, { type: 'skip', untilMs, reason }, this.context.time.nowMs(this.job.name));
   }
 
-  /** For while another replica owns the job. */
+  /**
+   * The pass of a replica that does not own the job. The replica still runs its own shards, and the
+   * master checks on the owner at each tick.
+   */
   private async standBy(): Promise<WaitFor> {
     const { context, node, job } = this;
     this.seenThroughMs = node.writtenThroughMs = undefined;
@@ -180,12 +197,13 @@ export class DeclaredJob implements Source {
   }
 
   /**
-   * The job's ticks are owed from its first declaration, which may be long before ZooKeeper hears of
-   * it. So each replica sees to it, once, that the record covers the time for which it has had the job.
+   * The job's ticks are owed from its first declaration, which may be long before ZooKeeper hears
+   * of the job. So each replica makes sure, once, that the record covers the time for which the
+   * replica has had the job.
    */
   private async register(sinceMs: number): Promise<WaitFor> {
     const { context, node, job } = this;
-    // The namesake is looked for now, so that a takeover does not have to.
+    // The namesake is looked up now, so that a takeover need not wait for that read.
     const [found] = await Promise.all([node.find(), this.namesake.look()]);
     if (!found) {
       const first = this.recordFrom(sinceMs);
@@ -210,7 +228,10 @@ export class DeclaredJob implements Source {
     return step(blank, { type: 'define', definition, maxAgeMs }, sinceMs);
   }
 
-  /** Nothing is replayed: it starts again from now, but not past the tick that has woken the driver. */
+  /**
+   * The record that replaces a lost one. Past ticks are not replayed: the record starts again from
+   * now, except that the tick which has just woken the driver stays owed.
+   */
   private recordAfterLoss({ kind }: Reading<JobRecord>): JobRecord {
     const { context, node, job } = this;
     if (kind === 'empty') {
@@ -227,7 +248,10 @@ export class DeclaredJob implements Source {
     return { ...this.recordFrom(through, Infinity), through, firstThrough: undefined };
   }
 
-  /** Without a `timeZone`, the record's zone stays. Else hosts would each run the job at their own three o'clock. */
+  /**
+   * A job without a `timeZone` keeps the zone in its record. Otherwise each host would run the job
+   * at its own three o'clock.
+   */
   private definitionFor({ definition: stored }: JobRecord): Definition {
     const { schedule: own, zoneIsPinned, placement, shards, name } = this.job;
     const { zone } = stored.times;

@@ -39,12 +39,13 @@ const JOB_FIELDS = {
   disabled: flag,
   initialDelay: milliseconds(0, MAX_TIMER_MS),
   unrefTimeout: flag,
-  // Accepted because `@Cron` does. Runs never overlap, and `missed` says what becomes of late ticks.
+  // These two are accepted only because `@Cron` accepts them. Runs never overlap, and `missed` says
+  // what becomes of late ticks.
   waitForCompletion: flag,
   threshold: v.unknown(),
 };
 
-/** Checks a job's options. `subject` names it in errors. */
+/** Checks a job's options. `subject` names the job in errors. */
 export function defineJob(
   subject: string,
   cronTime: unknown,

@@ -72,7 +72,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     view.on('change', (keys) => this.wake(keys));
     let { session } = link.view;
     link.on('change', () => {
-      // If this member's node was gone, the jobs' may be too.
+      // A new session means that this member's znode was gone, so the jobs' znodes may be gone too.
       if (session !== link.view.session) {
         this.reload();
         this.stored.follow();
@@ -85,7 +85,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     return [...this.declared.values()].map(({ job }) => job);
   }
 
-  /** Tells the group which jobs this replica can run. */
+  /** The keys by which this replica tells the group which jobs it can run. */
   keys(isWithdrawn: boolean): string[] {
     return isWithdrawn
       ? this.jobs.map(({ name }) => keyOf(name, 'disabled'))
@@ -106,7 +106,10 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     return this.declared.get(name)?.job;
   }
 
-  /** Whether this replica could run the declared job, or else the schedules of that handler. */
+  /**
+   * Whether this replica could run the declared job `name`, or the schedules of `handler` if a
+   * handler is given.
+   */
   canRun({ name, handler }: { name: string; handler?: string }): boolean {
     return handler === undefined
       ? this.find(name)?.enabled === true
@@ -118,7 +121,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     return this.context.claims.all.some(({ id, work }) => id === claimId && work);
   }
 
-  /** Its attempts on this replica. */
+  /** The job's attempts that are under way on this replica. */
   runsOf(name: string): RunHandle[] {
     return [...this.context.liveRuns].filter(({ job }) => job.name === name);
   }
@@ -156,7 +159,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     this.announce(declared, true);
   }
 
-  /** A run under way finishes. */
+  /** Takes the job off this replica. A run under way finishes. */
   remove(name: string): void {
     const declared = this.declared.get(name);
     if (!declared) return;
@@ -165,7 +168,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     this.announce(declared, false);
   }
 
-  /** Has these jobs, or every job, read the record again. */
+  /** Makes the named jobs read their records again, or all jobs if there are no names. */
   reload(names?: readonly string[]): void {
     const named = new Set(names);
     for (const name of names ?? this.declared.keys()) this.declared.get(name)?.reload();
@@ -173,7 +176,9 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     for (const run of this.context.liveRuns) if (!names || named.has(run.job.name)) run.reload();
   }
 
-  /** Has the job look at the time, and resolves once it has nothing left to do. */
+  /**
+   * Wakes the job so that it checks what is due, and resolves once the job has nothing left to do.
+   */
   async settle(name: string): Promise<void> {
     const { stored, context } = this;
     const mayBeStored = stored.catalog.isOpen && !this.declared.has(name);

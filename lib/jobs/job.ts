@@ -5,9 +5,9 @@ import type { ParsedSchedule } from './time/parse-schedule';
 /** What the code says of a job, or of a handler of stored schedules. */
 export interface Declaration extends Policy {
   readonly name: string;
-  /** The members that can run it announce this. */
+  /** The key that a member announces if it can run this job or handler. */
   readonly key: string;
-  /** The name in its keys. A handler's is not that of any job. */
+  /** The name from which the keys are made. For a handler it differs from the name of any job. */
   readonly announcedAs: string;
   readonly timeoutMs?: number;
   readonly placement: 'master' | 'spread';
@@ -18,10 +18,10 @@ export interface Declaration extends Policy {
 export interface Job extends Declaration, ParsedSchedule {
   /** False while it is disabled, delayed or stopped on this replica. */
   readonly enabled: boolean;
-  /** When it was started again after a stop. It does not make up for the time before. */
+  /** When the job was started again after a stop. The ticks before that time are skipped. */
   readonly restartedAtMs?: number;
   readonly initialDelay?: number;
-  /** It is not enabled only because its `initialDelay` has yet to pass. */
+  /** True if the job is not enabled only because its `initialDelay` has yet to pass. */
   readonly startsLater?: boolean;
   readonly unrefTimeout?: boolean;
 }

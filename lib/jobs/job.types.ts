@@ -18,18 +18,27 @@ export interface JobRun<out Data = unknown, out Checkpoint = unknown> {
   readonly job: string;
   /** The tick that this run is for, however late it starts. A retry keeps it. */
   readonly scheduledAt: Date;
-  /** 1, and one more for each further attempt, also after one that was postponed or moved by a deploy. */
+  /**
+   * Counts from 1. Every further attempt adds one, even after an attempt that was postponed or was
+   * moved by a deploy.
+   */
   readonly attempt: number;
   /** How many retries the tick still has if this attempt fails. */
   readonly retriesLeft: number;
-  /** Aborted on a timeout, by `cancel`, at the end of a shutdown's drain, and before the lock can pass on. */
+  /**
+   * Aborted on a timeout, by `cancel`, at the end of a shutdown's drain, and before the lock can
+   * pass on.
+   */
   readonly signal: AbortSignal;
   /** Larger than that of any earlier run of this job or shard. */
   readonly fencingToken: number;
   readonly shard?: Shard;
-  /** Of the trigger, or else of the stored schedule. It has been JSON, so a `Date` is ISO text. */
+  /**
+   * The data of the trigger, or else of the stored schedule. The data is stored as JSON, so a
+   * `Date` arrives as ISO text.
+   */
   readonly data: AsJson<Data>;
-  /** What an earlier attempt at this tick last gave to `checkpoint`, likewise. */
+  /** What an earlier attempt at this tick last gave to `checkpoint`. It is stored as JSON too. */
   readonly lastCheckpoint: AsJson<Checkpoint> | undefined;
   /**
    * Stores progress for the next attempt: up to 4 KB of JSON. It works after an abort too, and
@@ -48,7 +57,9 @@ export interface JobRun<out Data = unknown, out Checkpoint = unknown> {
 export interface TriggerOptions {
   /** Up to 4 KB of JSON, for the handler's `run.data`. */
   data?: unknown;
-  /** The tick to run again. One that did not succeed carries on where it stopped. Default: now. */
+  /**
+   * The tick to run again. A tick that did not succeed carries on where it stopped. Default: now.
+   */
   scheduledAt?: Date | string | null;
   /** With `scheduledAt`: start over, without the tick's checkpoint, data and finished shards. */
   fresh?: boolean;
@@ -59,7 +70,10 @@ export interface TriggeredRun {
   ended(options?: { signal?: AbortSignal }): Promise<JobHistoryEntry>;
 }
 
-/** Give one of `cron`, `everyMs` and `at`. A date may be ISO text with an offset. `null` is not set. */
+/**
+ * Give one of `cron`, `everyMs` and `at`. A date may be ISO text with an offset. An option that is
+ * `null` counts as not set.
+ */
 export interface ScheduleOptions {
   /** The name in an `@OnJob`. */
   handler: string;
@@ -68,9 +82,12 @@ export interface ScheduleOptions {
   timeZone?: string | null;
   everyMs?: number | null;
   at?: Date | string | null;
-  /** The earliest tick of `cron` or `everyMs`. An interval ticks then, and counts from there. */
+  /**
+   * No tick of `cron` or `everyMs` comes before this time. An interval has its first tick at this
+   * time, and counts from there.
+   */
   startAt?: Date | string | null;
-  /** The latest tick. After it the schedule is finished. */
+  /** No tick comes after this time. The schedule is then finished. */
   endAt?: Date | string | null;
   /** Up to 4 KB of JSON, for the handler's `run.data`. */
   data?: unknown;
@@ -79,7 +96,7 @@ export interface ScheduleOptions {
 export interface JobListOptions {
   /** Only the stored schedules of this handler. */
   handler?: string;
-  /** Only the names that begin so. */
+  /** Only the names that begin with this text. */
   prefix?: string;
   state?: JobState;
   limit?: number;
@@ -88,9 +105,12 @@ export interface JobListOptions {
 }
 
 export interface RetryOptions {
-  /** Take every such tick from then on that the history has, and not only the newest. */
+  /**
+   * Retry every failed, interrupted or missed tick that the history has from this time on, and not
+   * only the newest tick.
+   */
   since?: Date | string | null;
-  /** Only those with this `cause`, as the status and the history show it. */
+  /** Only the ticks with this `cause`, as the status and the history show it. */
   cause?: string;
 }
 
@@ -102,15 +122,21 @@ export type JobHandler = (run: JobRun) => unknown;
 export interface JobOptions {
   /** The job's identity across replicas and deploys. Default: `Class.method`. */
   name?: string;
-  /** Of the ticks that wait: run the newest (the default), those of the last day in order, or none that is late. */
+  /**
+   * Which of the waiting ticks run. `'latest'`, the default, runs the newest tick. `'all'` runs the
+   * ticks of the last day in order, and `'skip'` runs no tick that is late.
+   */
   missed?: 'latest' | 'all' | 'skip';
-  /** A deadline: how late the first attempt at a tick may start, whatever it has waited for. Default: none. */
+  /**
+   * A deadline: how late the first attempt at a tick may start, whatever it has waited for.
+   * Default: none.
+   */
   missedWithinMs?: number;
   /** Further attempts after a throw or a dead runner. Default: 0. */
   retries?: number;
   /** The wait before a retry, which doubles. Default: from 1000 to 60000. */
   backoff?: { firstMs?: number; maxMs?: number };
-  /** Aborts the run's signal. */
+  /** A run's signal is aborted once the run has taken this long. */
   timeoutMs?: number;
   /** `'spread'` gives the job its own owner among the replicas. Default: `'master'`. */
   placement?: 'master' | 'spread';
@@ -127,7 +153,10 @@ export interface RateLimitOptions {
 export type JobOutcome =
   'succeeded' | 'failed' | 'interrupted' | 'cancelled' | 'postponed' | 'skipped' | 'missed';
 
-/** `waiting`: it is postponed, or waits for a slot. `finished`: it has no tick left, and nothing is wrong. */
+/**
+ * A job is `waiting` if it is postponed or waits for a slot. It is `finished` if it has no tick
+ * left and nothing is wrong.
+ */
 export type JobState =
   | 'stuck'
   | 'paused'
@@ -154,9 +183,15 @@ export interface JobHistoryEntry {
   readonly durationMs?: number;
   /** The error, shortened, or the reason for not running. */
   readonly error?: string;
-  /** If it failed, was interrupted or was missed: an id that all errors share which have the same class, code and place. */
+  /**
+   * Set if the outcome is `failed`, `interrupted` or `missed`. Errors with the same class, code and
+   * place share this id.
+   */
   readonly cause?: string;
-  /** Of the last failure, with its causes, in 8 KB. Only `JobsService.history` gives it. */
+  /**
+   * The stack of the last failure, with its causes, cut to 8 KB. Only `JobsService.history` gives
+   * this field.
+   */
   readonly stack?: string;
   readonly triggered?: boolean;
 }
@@ -164,7 +199,7 @@ export interface JobHistoryEntry {
 export interface JobStatus {
   readonly name: string;
   readonly state: JobState;
-  /** For a stored schedule, as is `data`. */
+  /** `handler` and `data` are set only for a stored schedule. */
   readonly handler?: string;
   readonly data?: unknown;
   /** The cron expression, `every <n> ms`, or the time of a single tick in ISO 8601. */
@@ -175,7 +210,10 @@ export interface JobStatus {
   readonly placement: 'master' | 'spread';
   readonly shards?: number;
   readonly paused: boolean;
-  /** Set while a stored schedule and a job or task in the code share this name. It says which runs. */
+  /**
+   * Set while a stored schedule and a job or task in the code share this name. The text says which
+   * of the two runs.
+   */
   readonly conflict?: string;
   /** The id of the member that would start the next tick. */
   readonly owner?: string;

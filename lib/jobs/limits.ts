@@ -2,10 +2,13 @@ import { DAY_MS } from '../support/clock';
 
 export const MAX_JOBS = 10_000;
 export const MAX_SCHEDULES = 100_000;
-/** Replicas that store at once can pass that limit, and their backup has to fit too. */
+/**
+ * The limit for an import. Replicas that store schedules at the same time can exceed
+ * `MAX_SCHEDULES`, and a backup of their group has to fit too.
+ */
 export const MAX_IMPORTED = 110_000;
 export const MAX_SHARDS = 256;
-/** Of an interval, a deadline, and the wait for a further attempt. */
+/** The longest interval, the longest deadline, and the longest wait for a further attempt. */
 export const MAX_WAIT_MS = 366 * DAY_MS;
 
 /**
@@ -14,5 +17,5 @@ export const MAX_WAIT_MS = 366 * DAY_MS;
  */
 export const START_WITHIN_MS = 500;
 
-/** Clocks that differ by more are not merely skewed. */
+/** If two clocks differ by more than this, one of them is taken to be wrong and not just skewed. */
 export const BROKEN_CLOCK_MS = 60_000;

@@ -9,34 +9,39 @@ import type { JobRecord } from './state/record';
 import { JOB_CODEC } from './store/codec';
 
 /**
- * A stored schedule whose name a deploy has declared, for a job or a task. The schedule keeps the name
- * until it has finished or is removed, and what the code declares gives way.
+ * A stored schedule with the same name as a job or a task that a deploy has declared. The schedule
+ * keeps the name until it has finished or is removed. Until then the declared job or task does not
+ * run.
  */
 export class Namesake {
-  /** True from when no such schedule was found, until the next edit under the name. */
+  /** True once `look` has found no unfinished schedule. The next edit under the name resets it. */
   isAbsent = false;
   private hasLogged = false;
 
   constructor(
     private readonly context: MemberContext,
-    /** The connection on which its owner hears of edits. */
+    /** The connection on which the declared job or task hears of edits. */
     private readonly client: ZkClient,
     private readonly name: string,
     private readonly kind: 'declared' | 'task',
   ) {}
 
-  /** Whether the schedule has the name now. `record` may be that of one which has had it. */
+  /**
+   * Whether a stored schedule has the name now. `record` is also given for a schedule that has
+   * finished or was removed.
+   */
   async look(): Promise<{ hasName: boolean; record?: JobRecord }> {
     const { client, context, name } = this;
     const { layout, log } = context;
-    // Set first, so that an edit during the reading is not forgotten.
+    // The flag is set before the read, so that a reset by an edit during the read is not lost.
     this.isAbsent = true;
     try {
       const record = await readRecord(client, pathIn(layout.schedules, name), JOB_CODEC);
       if (!record || isFinished(record)) return { hasName: false, record };
       this.isAbsent = false;
       if (record.isRemoved) {
-        // No replica may have its handler any more, to record the death of its last run.
+        // The runner is checked here, since there may be no replica left that has the schedule's
+        // handler and would record the death of its last run.
         const runner = await client.stat(`${layout.members}/${record.run!.session}`);
         return { hasName: runner !== undefined, record };
       }
@@ -49,7 +54,10 @@ export class Namesake {
     }
   }
 
-  /** The ticks up to that time are the schedule's, also if it has gone since. */
+  /**
+   * The time up to which the ticks under this name belong to the stored schedule, even if the
+   * schedule has finished or been removed since. It is Infinity while the schedule has the name.
+   */
   async takenUntilMs(): Promise<number> {
     const { hasName, record } = await this.look();
     return hasName ? Infinity : (record?.started.at(-1)?.[1] ?? -Infinity);

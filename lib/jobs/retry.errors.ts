@@ -4,16 +4,16 @@ import { causesOf, propertyOf } from '../support/errors';
 import { show } from '../support/validation';
 import { MAX_WAIT_MS } from './limits';
 
-/** Marks both errors. Unlike `instanceof`, it is the same in each copy of this package. */
+/** Marks both error classes. Unlike `instanceof`, the mark works across copies of this package. */
 const KIND = Symbol.for('nestjs-zk-leader.retry');
 
-/** What a handler asks of its next attempt: that there is none, or that it comes after a wait. */
+/** What a handler asks for by throwing: no further attempt, or a further attempt after a wait. */
 export type RetryWish = 'never' | { readonly delayMs: number };
 
-/** The wish of what was thrown, or else of the nearest of its causes that has one. */
+/** The wish of the thrown error, or else of the nearest of its causes that has a wish. */
 export function retryWishOf(thrown: unknown): RetryWish | undefined {
   for (const error of causesOf(thrown)) {
-    // A copy of an earlier release has no mark.
+    // An error from an earlier release of this package has no mark, so its name is used.
     const kind = propertyOf(error, KIND) ?? propertyOf(error, 'name');
     const delayMs = propertyOf(error, 'delayMs');
     if (kind === 'NonRetryableError') return 'never';
@@ -25,7 +25,7 @@ export function retryWishOf(thrown: unknown): RetryWish | undefined {
 }
 
 /**
- * Thrown by a handler, it fails the tick with no further attempt.
+ * A handler throws this error to fail the tick with no further attempt.
  *
  * @example
  * if (account.isClosed) throw new NonRetryableError('The account is closed.', { cause });
@@ -35,8 +35,8 @@ export class NonRetryableError extends Error {
 }
 
 /**
- * Thrown by a handler, it ends the attempt as `postponed`, which is no failure and uses up no retry.
- * The wait outlasts deploys, and holds no slot.
+ * A handler throws this error to end the attempt as `postponed`, which is no failure and uses up no
+ * retry. The wait outlasts deploys, and holds no slot.
  *
  * @example
  * if (response.status === 429) throw new RetryAfterError(600_000);

@@ -1,9 +1,10 @@
 /**
- * The shards of one job: those that this replica runs, and for the job's owner, the wait for them all.
+ * The shards of one job. This class runs the shards that fall to this replica. On the job's owner,
+ * it also waits for all shards to end.
  *
- * A sharded tick is claimed once, in the job's record, which splits it into a fixed number of shards.
- * That claim stands until every shard has ended, so two ticks never overlap, even across a change of
- * the count.
+ * A sharded tick is claimed once, in the job's record, and that claim splits the tick into a fixed
+ * number of shards. The claim stands until every shard has ended, so two ticks never overlap, even
+ * if the count of shards changes.
  */
 import { Stragglers } from '../claims/stragglers';
 import { shardsKeyOf } from '../group/placement';
@@ -37,7 +38,7 @@ export class Shards {
 
   constructor(
     private readonly context: JobContext,
-    /** The job's. */
+    /** The job's own znode, which is the parent of the shards' znodes. */
     private readonly node: RunNode,
     private readonly owner: { readonly wake: () => void; isOwner(): boolean },
   ) {
@@ -51,7 +52,7 @@ export class Shards {
     return this.runnersOf(job, shards)?.slice(0, shards).includes(session) ?? false;
   }
 
-  /** Starts this replica's shards of the tick that is split in the record, if one is. */
+  /** If the record's run is a split, starts the shards of that split which fall to this replica. */
   follow(job: Runnable, record: JobRecord | undefined): void {
     const { split, attempt } = record?.run ?? {};
     this.open = split && { ...split, job, record: record!, done: attempt!.parts?.done ?? [] };
@@ -61,7 +62,10 @@ export class Shards {
     }
   }
 
-  /** For the owner: ends the tick once all its shards have ended. Until then it is stuck if one of them is. */
+  /**
+   * On the job's owner, ends the tick once all its shards have ended. Until then, the tick is
+   * marked as stuck while any shard is stuck.
+   */
   async collect(job: Runnable): Promise<WaitFor> {
     const { context, node, stragglers } = this;
     const reading = await node.find(this.owner.wake);
@@ -123,12 +127,18 @@ export class Shards {
     return Promise.all(range(shards).map(read));
   }
 
-  /** Shard i goes to the (i mod n)th of them. Undefined while they are not known. */
+  /**
+   * The sessions that run the shards: with n sessions, shard i goes to session i mod n. Undefined
+   * while the members are not known.
+   */
   private runnersOf({ announcedAs, seed }: Runnable, shards: number): string[] | undefined {
     return this.context.view.ranked(shardsKeyOf(announcedAs, shards), seed);
   }
 
-  /** When a deploy has left nobody with the tick's count of shards, they all fall to the owner. */
+  /**
+   * Whether the shard falls to this replica. If a deploy has left no member with the tick's count
+   * of shards, all shards fall to the job's owner.
+   */
   private isOwn(index: number, runners: string[] | undefined): boolean {
     const { context, open } = this;
     const isToRun = open && index < open.shards && !open.done.includes(index);
@@ -137,7 +147,7 @@ export class Shards {
     return runners[index % runners.length] === context.link.view.session;
   }
 
-  /** The open split, if that shard of it is this replica's. */
+  /** The open split, if its shard `index` falls to this replica. */
   private splitFor(index: number): OpenSplit | undefined {
     const { open } = this;
     return open && this.isOwn(index, this.runnersOf(open.job, open.shards)) ? open : undefined;
@@ -168,7 +178,8 @@ export class Shards {
     const { job, serial, record: parent } = split;
     node.source = { ...this.node.source, shard: { index, count: split.shards } };
     if (!(await node.find())?.record) {
-      // With no record, the shard cannot tell a new split from one that was removed and cleared away.
+      // A shard with no record cannot tell a new split from the split of a schedule that was
+      // removed and cleared away. So the job's record is read again.
       const { run } = (await this.node.peek())?.record ?? {};
       if (run?.split?.serial !== serial || run.isOrphaned !== parent.run!.isOrphaned) return IDLE;
     }
@@ -177,7 +188,8 @@ export class Shards {
     if (split !== this.open) return AGAIN;
     const stored = reading.record ?? BLANK_SHARD;
     if (hasEnded(stored, serial)) {
-      // Watched until the split ends, since the owner would wait for ever on a record that is lost.
+      // The shard's record is watched until the split ends, so that its loss is noticed. The owner
+      // would wait for ever on a record that is lost.
       return (await node.load(wake, true))?.stat.mzxid === reading.stat.mzxid ? IDLE : AGAIN;
     }
     const nowMs = this.context.time.nowMs(job.name);

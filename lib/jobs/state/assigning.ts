@@ -1,8 +1,8 @@
 /**
  * How a shard takes up its part of a tick that its job has split.
  *
- * Invariant: a shard takes up a split only by raising its `splitSerial` to the split's. So it does so
- * once, however stale its view of the job is.
+ * Invariant: a shard takes up a split only by raising its `splitSerial` to the split's serial. So a
+ * shard takes up each split once, however stale its view of the job is.
  */
 import { HANDLER_REPLACED } from './clock';
 import { CHANGED, NO_PROGRESS } from './entry';
@@ -34,7 +34,8 @@ export function onAssign(draft: Draft, { job }: AssignEvent): void {
     // A handler that knows nothing of shards would do the whole job for each of them.
     drop(draft, owed, { outcome: 'missed', error: CHANGED });
   } else if (job.pausedAt !== undefined && isRetryOfTick(owed)) {
-    // With no entry: the newest is the shard's outcome, and that has to stay the failure.
+    // The retry is dropped without an entry. A shard's newest entry counts as its outcome, and that
+    // outcome has to stay the failure.
     draft.owed = NONE;
     keepProgress(draft, owed);
   }

@@ -20,7 +20,10 @@ export interface ClockEvent {
   readonly writtenAtMs: number;
 }
 
-/** The ticks up to then are not this job's to run: it was stopped here, or its name was taken. */
+/**
+ * Skips the ticks up to `untilMs`. They are not to run, because the job was stopped on this replica
+ * or a stored schedule had the job's name.
+ */
 export interface SkipEvent {
   readonly type: 'skip';
   readonly untilMs: number;
@@ -43,7 +46,8 @@ export function onClock(draft: Draft, { policy, writtenAtMs }: ClockEvent, nowMs
       drop(draft, attempt, { outcome: 'missed', error: NO_PROGRESS });
     }
   }
-  // The ticks behind a further attempt are judged when their turn comes, since newer ones may yet follow.
+  // Ticks that wait behind a further attempt are judged only when their turn comes, since newer
+  // ticks may yet fall due.
   if (draft.owed.some(({ number }) => number > 1)) return;
   skipStartedTicks(draft, nowMs);
   missTicks(draft, policy, nowMs);
@@ -60,7 +64,10 @@ export function deadlineMs(
   return Math.max(missedWithinMs ?? Infinity, ON_TIME_MS);
 }
 
-/** What a clock that was far ahead has written must not stop the job. */
+/**
+ * Sets back a `through` or a wait that was written by a clock which was far ahead. Either would
+ * stop the job until that time came.
+ */
 function correctWrongClock(draft: Draft, nowMs: number, writtenAtMs: number): void {
   if (draft.through > Math.max(nowMs, writtenAtMs) + BROKEN_CLOCK_MS) {
     draft.through = Math.min(nowMs, writtenAtMs);
@@ -73,7 +80,10 @@ function correctWrongClock(draft: Draft, nowMs: number, writtenAtMs: number): vo
   }
 }
 
-/** There are such ticks only after `through` has been set back. */
+/**
+ * Skips the due ticks that `started` covers. Such ticks lie after `through` only if `through` has
+ * been set back.
+ */
 function skipStartedTicks(draft: Draft, nowMs: number): void {
   for (const [fromMs, toMs] of draft.started) {
     if (toMs <= draft.through || ticksOf(draft).next(draft.through) < fromMs) continue;
@@ -92,7 +102,10 @@ function missTicks(draft: Draft, policy: Policy, nowMs: number): void {
   passOver(draft, untilMs, 'missed', NOT_IN_TIME, isMissed);
 }
 
-/** The time from which on ticks of the same kind as `tick` are owed. */
+/**
+ * The earliest time at which a tick is still owed. `tick` only says which rule applies: the rule
+ * for a one-off, or the rule for recurring ticks.
+ */
 function oldestOwed(
   record: JobRecord,
   policy: Policy,

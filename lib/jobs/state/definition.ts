@@ -1,7 +1,7 @@
 /**
- * What a call of `schedule`, or a deploy of a declared job, makes of a record.
+ * How a call of `schedule`, or a deploy of a declared job, changes a record.
  *
- * A tick that has not begun follows the new definition, and one that has begun keeps its data.
+ * A tick that has not begun follows the new definition. A tick that has begun keeps its data.
  */
 import { isSameSource } from '../time/schedule';
 import { CHANGED, isRun, NOT_IN_TIME } from './entry';
@@ -32,20 +32,20 @@ import { pastOneOffsOf } from './steering';
 export interface DefineEvent {
   readonly type: 'define';
   readonly definition: Definition;
-  /** The JSON in the `dataNode` that it replaces. */
+  /** The JSON in the old definition's `dataNode`, for the ticks that have begun and keep it. */
   readonly formerData?: string;
-  /** For a declared job: a date that is further past is missed. */
+  /** For a declared job: if the job's date is older than this, its tick is recorded as missed. */
   readonly maxAgeMs?: number;
 }
 
-/** A replica has had the declared job since then, which may be before the record was made. */
+/** A replica has had the declared job since `sinceMs`, which may be before the record was made. */
 export interface RegisterEvent {
   readonly type: 'register';
   readonly times: Times;
   readonly sinceMs: number;
 }
 
-/** A `startAt` that is no further past gives a first run at once. */
+/** A `startAt` that is at most this long ago counts as now, and gives a first run at once. */
 export const ABOUT_NOW_MS = 60_000;
 
 export function onDefine(draft: Draft, event: DefineEvent, nowMs: number): void {
@@ -74,7 +74,11 @@ export function onDefine(draft: Draft, event: DefineEvent, nowMs: number): void 
   if (maxAgeMs !== undefined) advanceThrough(draft, nowMs - maxAgeMs - 1, 'missed', NOT_IN_TIME);
 }
 
-/** A replica that came later has reached ZooKeeper first. */
+/**
+ * Makes the record cover the ticks since `sinceMs`, in case it was made by a replica that got the
+ * job later but reached ZooKeeper first. Those ticks become owed if `through` has not moved yet,
+ * and are otherwise recorded as missed.
+ */
 export function onRegister(draft: Draft, { times, sinceMs }: RegisterEvent, nowMs: number): void {
   const { firstThrough = Infinity, definition } = draft;
   if (firstThrough > nowMs || !isSameSource(times, definition.times)) return;
@@ -110,7 +114,8 @@ function hasSameInput(a: Definition, b: Definition): boolean {
 
 function keepInput(draft: Draft, { definition, formerData }: DefineEvent): void {
   const { handler, data = formerData, dataNode } = draft.definition;
-  // Data that was lost is mended by storing the schedule again.
+  // If the old data's znode is lost, there is nothing to keep. Storing the schedule again then
+  // gives the new data to the ticks that have begun, too.
   const isLost = dataNode !== undefined && data === undefined;
   if (draft.isRemoved || isLost || hasSameInput(draft.definition, definition)) return;
   const withInput = (attempt: Attempt): Attempt => ({
@@ -122,7 +127,10 @@ function keepInput(draft: Draft, { definition, formerData }: DefineEvent): void 
   draft.owed = draft.owed.map((attempt) => (attempt.number > 1 ? withInput(attempt) : attempt));
 }
 
-/** The newest tick that waits outlasts a change of the times. A one-off that has not begun is replaced. */
+/**
+ * Deals with the waiting ticks before the times change. The newest tick stays owed if it lies
+ * within the new `startAt` and `endAt`. A one-off that has not begun is replaced.
+ */
 function leaveOldTimes(
   draft: Draft,
   { startAt = -Infinity, endAt = Infinity }: Times,
@@ -141,10 +149,10 @@ function leaveOldTimes(
   passOver(draft, tick, 'missed', CHANGED);
 }
 
-/** A date is owed however old it is, unless it has begun before. */
+/** Makes the single tick at `time` owed, however old it is, unless that tick has begun before. */
 function oweDate(draft: Draft, old: JobRecord, time: number, nowMs: number): void {
   draft.through = Math.min(time - 1, nowMs);
-  // For a declared job, `started` says so.
+  // For a declared job, `started` tells whether the tick has begun, and the `clock` step skips it.
   if (draft.definition.handler === undefined) return;
   const runs = oneOffTimeOf(old) === undefined ? historyOf(old).filter(isRun) : [];
   const hasBegun =
@@ -158,7 +166,7 @@ function oweDate(draft: Draft, old: JobRecord, time: number, nowMs: number): voi
   } else draft.started = withoutTime(draft.started, time, MAX_STARTED_SPANS);
 }
 
-/** A start that has only just passed is meant as now, so the newest tick since then is owed. */
+/** A `startAt` that has only just passed means now, so the newest tick since `startAt` is owed. */
 function oweTickSinceStart(draft: Draft, nowMs: number): void {
   const { startAt = -Infinity } = draft.definition.times;
   const tick =

@@ -7,7 +7,10 @@ import type { Span } from './spans';
 export interface Entry {
   readonly tick: number;
   readonly outcome: JobOutcome;
-  /** Set for a row, even a row of one. `ticks` counts it, unless it is long. */
+  /**
+   * Set for a row, even a row of one tick. `ticks` counts the row's ticks, and is undefined if
+   * there are too many to count.
+   */
   readonly lastTick?: number;
   readonly ticks?: number;
   readonly attempt?: number;
@@ -15,21 +18,24 @@ export interface Entry {
   readonly replica?: string;
   readonly startedAt?: number;
   readonly durationMs?: number;
-  /** For people. No decision reads it. */
+  /** A text for people. No decision depends on it. */
   readonly error?: string;
-  /** Of a failure: the class of its error, and where that was thrown. */
+  /** For a failure: the class of the error, and where the error was thrown. */
   readonly origin?: string;
-  /** On the last failure: the names of its stack's znodes. */
+  /** For the last failure: the names of the znodes that hold its stack. */
   readonly stack?: string;
-  /** On the newest of several failures in a row: how many they are. */
+  /** For the newest of several failures in a row: the count of those failures. */
   readonly inARow?: number;
-  /** A shutdown has ended the attempt, and another carries on. */
+  /** A shutdown has ended the attempt, and a further attempt carries on with the tick. */
   readonly moved?: boolean;
   /** The runner has died, or its session has. */
   readonly died?: boolean;
-  /** Its tick was run again after a later tick had had its outcome. */
+  /** The entry is for a tick that was run again when a later tick already had its outcome. */
   readonly isOldTick?: boolean;
-  /** Covers those of its ticks that have succeeded since. Their own entries may be gone before this one. */
+  /**
+   * These spans cover the entry's ticks that have since been run again and succeeded. That is noted
+   * here because the entries of the successes may leave the history before this entry does.
+   */
   readonly madeGood?: readonly Span[];
 }
 
@@ -44,7 +50,10 @@ export function isRun({ startedAt }: Entry): boolean {
   return startedAt !== undefined;
 }
 
-/** From the start of a run to its end. One that may have hung until someone ended it has only its end. */
+/**
+ * The span from the start of a run to its end. A cancelled or interrupted run may have hung until
+ * someone ended it, so its span is only the moment of its end.
+ */
 export function spanOfRun({ tick, startedAt = tick, durationMs = 0, outcome }: Entry): Span {
   const endMs = startedAt + durationMs;
   return [outcome === 'cancelled' || outcome === 'interrupted' ? endMs : startedAt, endMs];
@@ -66,7 +75,10 @@ export function causeIdOf(entry: Entry): string {
   return causeIds.get(causeOf(entry), (cause) => hash('sha256', cause).slice(0, 7));
 }
 
-/** With no field that is undefined. It is written out, since a list makes 200,000 of these. */
+/**
+ * The entry as users see it, with no field that is undefined. The fields are copied one by one for
+ * speed, since listing a full group converts 200,000 entries.
+ */
 export function toHistoryEntry(entry: Entry): JobHistoryEntry {
   const { tick, outcome, lastTick, attempt, replica, startedAt, durationMs, error } = entry;
   const ticks = lastTick === undefined ? 1 : entry.ticks;

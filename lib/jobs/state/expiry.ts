@@ -1,8 +1,9 @@
 /**
- * The end of a stored schedule that has nothing left to do.
+ * When the znode of a stored schedule that has nothing left to do may be deleted.
  *
- * Invariant: a one-off that has finished is known by its record until it is a day past, or until
- * the mark on `schedules` has passed it. So storing it again never runs it again.
+ * Invariant: the record of a finished one-off stays until its tick is a day past, or until
+ * `clearedThrough` on the `schedules` znode has reached that tick. So storing the one-off again
+ * never runs it again.
  */
 import { DAY_MS } from '../../support/clock';
 import type { Reading } from '../../zookeeper/record-node';
@@ -11,13 +12,19 @@ import { type JobRecord, oneOffTimeOf } from './record';
 import { MAX_PAST_ONE_OFFS } from './steering';
 
 const MINUTE_MS = 60_000;
-/** Versions start again in a new znode, so an old one stays until no late write can be on its way. */
+/**
+ * How long the znode of a removed schedule stays. Versions start again in a new znode, so the old
+ * znode has to stay until no late write to it can be on its way.
+ */
 const REMOVED_FOR_MS = 10 * MINUTE_MS;
 
-/** A one-off makes no room within this time of its tick, so that "now" is never too old to be stored. */
+/**
+ * A one-off is not cleared away to make room until this long after its tick. So `clearedThrough`
+ * stays in the past, and a one-off for "now" is never refused as too old.
+ */
 export const REMEMBERED_FOR_MS = 10 * MINUTE_MS;
 
-/** False while it has work. A znode with no record yet has none. */
+/** Whether the schedule has no work left. A znode that has no record yet counts as finished. */
 export function isFinished(record: JobRecord | undefined): boolean {
   if (!record) return true;
   if (record.run || record.owed.length > 0) return false;
@@ -25,7 +32,7 @@ export function isFinished(record: JobRecord | undefined): boolean {
   return record.isRemoved || (hasEnd(record) && schedule?.next(record.through) === Infinity);
 }
 
-/** Undefined for one that has finished, and so has no claim on its name. */
+/** The schedule's handler. Undefined if the schedule has finished, and so has given up its name. */
 export function activeHandlerOf(record: JobRecord | undefined): string | undefined {
   return isFinished(record) ? undefined : record?.definition.handler;
 }
@@ -36,12 +43,18 @@ export function lastTimeOf(record: JobRecord | undefined): number {
   return Math.max(own ?? -Infinity, record?.pastOneOffs.at(-1) ?? -Infinity);
 }
 
-/** Whether a removed schedule has ticks that storing it anew could repeat. */
+/**
+ * Whether a removed schedule has ticks that could run twice if the schedule were stored anew
+ * without this record.
+ */
 export function hasTicksToKeep(record: JobRecord, nowMs: number): boolean {
   return record.pastOneOffs.length > 0 || repeatableUntilMs(record) > nowMs;
 }
 
-/** On the server's clock. Until then a one-off's history can be read. */
+/**
+ * When the schedule's znode is to be deleted, on the server's clock. Until then a one-off's history
+ * can be read.
+ */
 export function expiresAtMs(record: JobRecord | undefined, writtenAtMs: number): number {
   if (!isFinished(record)) return Infinity;
   const hasSucceeded = record?.history[0]?.outcome === 'succeeded';
@@ -59,13 +72,17 @@ export function mayHaveRun(
   const { pastOneOffs = [] } = record ?? {};
   if (pastOneOffs.includes(time)) return false;
   if (pastOneOffs.length >= MAX_PAST_ONE_OFFS && time < pastOneOffs[0]!) return true;
-  // Also if the name is known, since it may have been cleared away and stored anew.
+  // This holds even if there is a record, since the name may have been cleared away and stored
+  // anew.
   return time < group.serverMs - DAY_MS || time <= group.clearedThrough;
 }
 
-/** The earliest time at which the znode can make room, if it has finished by then. */
+/**
+ * The earliest time at which the znode may be deleted to make room, provided that the schedule has
+ * finished by then.
+ */
 export function clearableAtMs({ kind, record, stat }: Reading<JobRecord>): number {
-  // Its maker may be about to write it.
+  // Whoever has created the empty znode may be about to write a record into it.
   if (kind === 'empty') return expiresAtMs(undefined, stat.mtimeMs);
   if (!record || !(record.isRemoved || hasEnd(record))) return Infinity;
   return Math.max(lastTimeOf(record) + REMEMBERED_FOR_MS, repeatableUntilMs(record));
@@ -75,7 +92,10 @@ function hasEnd(record: JobRecord): boolean {
   return (oneOffTimeOf(record) ?? record.definition.times.endAt) !== undefined;
 }
 
-/** Until then, storing the schedule anew with a `startAt` could owe one of its ticks again. */
+/**
+ * The time until which storing the schedule anew with a `startAt` could make one of its past ticks
+ * owed again.
+ */
 function repeatableUntilMs(record: JobRecord | undefined): number {
   if (!record) return -Infinity;
   const endAt = record.isRemoved ? undefined : record.definition.times.endAt;

@@ -6,7 +6,7 @@ import { joinSpans, type Span } from './spans';
 
 const MAX_MADE_GOOD = 8;
 
-/** The newest entry that fits. It unpacks the older ones only if it has to. */
+/** The newest entry that `fits` accepts. `past` is unpacked only if `history` has no such entry. */
 export function findEntry(record: JobHistory, fits: (entry: Entry) => boolean): Entry | undefined {
   return record.history.find(fits) ?? historyOf(record).find(fits);
 }
@@ -25,11 +25,15 @@ export function countsAsResult({ outcome, moved, isOldTick }: Entry): boolean {
   return outcome !== 'skipped' && outcome !== 'cancelled' && outcome !== 'postponed';
 }
 
-/** The entries since the last success that count as results, also those that are no longer kept. */
+/**
+ * Counts the entries since the last success that count as results, including entries that have left
+ * the history.
+ */
 export function failuresInARow(record: JobHistory): number {
   let count = 0;
   const newest = findEntry(record, countsAsResult);
-  // A first failure has no count, nor have those in old records. Then the rest has to be looked at.
+  // A first failure has no `inARow`, nor have the failures in records from earlier releases. Then
+  // the older entries have to be counted.
   const isEnough = newest?.outcome === 'succeeded' || newest?.inARow !== undefined;
   for (const entry of isEnough ? [newest] : historyOf(record).filter(countsAsResult)) {
     if (entry.outcome === 'succeeded') break;
@@ -39,7 +43,10 @@ export function failuresInARow(record: JobHistory): number {
   return count;
 }
 
-/** With one more entry in front. Of the failures in a row, the newest has their count, and their stack. */
+/**
+ * The history with one more entry in front. Among failures in a row, the newest entry carries the
+ * count and the stack.
+ */
 export function withEntry(record: JobHistory, added: Entry): JobHistory {
   const { history, past } = record;
   const entry = isForOldTick(record, added) ? { ...added, isOldTick: true } : added;
@@ -66,8 +73,9 @@ function standsFor({ tick: first, lastTick = first }: Entry, tick: number): bool
 }
 
 /**
- * The newest entry for the tick. The tick's own entries go before any row, since the two ends of a row
- * may lie around a trigger, or around a tick of other times.
+ * The newest entry for the tick. An entry for the tick alone is preferred to any row, since a row
+ * can span a time that is not one of its ticks: the time of a trigger, or a tick from before or
+ * after a change of the job's times.
  */
 export function entryFor(entries: readonly Entry[], tick: number): Entry | undefined {
   const fitting = entries.filter((entry) => standsFor(entry, tick));

@@ -1,5 +1,5 @@
 /**
- * What a schedule from a backup makes of a record.
+ * How importing a schedule from a backup changes a record.
  *
  * Invariant: progress only moves forward. A tick that the record or the backup has begun, or has
  * passed over, is not owed afterwards.
@@ -14,7 +14,10 @@ import { newestOneOffs } from './steering';
 
 export interface Backup {
   readonly record: JobRecord;
-  /** If not, the group may have run the backup's retries and triggers, and forgotten them since. */
+  /**
+   * True if the backup is from another group, from which this group has not imported before.
+   * Otherwise this group may have run the backup's retries and triggers, and forgotten them since.
+   */
   readonly isNewHere: boolean;
   /** Whether to record what is overdue as missed, since it may have run after the export. */
   readonly missesOverdue: boolean;
@@ -43,7 +46,9 @@ export function onImport(draft: Draft, event: ImportEvent, nowMs: number): void 
   }
 }
 
-/** Whether the record owes work that is over five minutes late, and that no pause of its own holds. */
+/**
+ * Whether the record owes work that is over five minutes late, and that no pause of its own holds.
+ */
 export function isOverdue(record: JobRecord, nowMs: number): boolean {
   const untilMs = nowMs - OVERDUE_MS;
   const isHeld = ({ trigger }: Attempt): boolean =>
@@ -53,7 +58,10 @@ export function isOverdue(record: JobRecord, nowMs: number): boolean {
   return isOverdueRun(record, untilMs) || waitingAttemptsOf(record, nowMs).some(isLate);
 }
 
-/** Only a run from a backup has no session. It counts as interrupted, and so may be retried. */
+/**
+ * Only a run from a backup has `NO_SESSION`. Such a run counts as interrupted, and so may be
+ * retried.
+ */
 function isOverdueRun({ run }: JobRecord, untilMs: number): boolean {
   return run?.session === NO_SESSION && run.startedAt < untilMs;
 }
@@ -72,7 +80,10 @@ function missOverdue(draft: Draft, nowMs: number): void {
   advanceThrough(draft, untilMs - 1, 'missed', OVERDUE);
 }
 
-/** A pause that only the group has stays. */
+/**
+ * Merges the backup's progress into the record. If the record is paused and the backup is not, the
+ * record stays paused.
+ */
 function catchUp(draft: Draft, saved: JobRecord, isNewHere: boolean): void {
   if (saved.through > draft.through) {
     draft.through = saved.through;
@@ -84,7 +95,8 @@ function catchUp(draft: Draft, saved: JobRecord, isNewHere: boolean): void {
   }
   draft.pausedAt ??= saved.pausedAt;
 
-  // It was stored anew here, as at a boot, and has done nothing yet.
+  // The rest is only for a schedule that was stored anew in this group, as at a boot, and has done
+  // nothing yet.
   if (draft.history.length > 0 || draft.run || saved.history.length === 0) return;
   Object.assign(draft, { history: saved.history, past: saved.past });
   if (!isNewHere || draft.owed.length > 0) return;
@@ -95,12 +107,18 @@ function catchUp(draft: Draft, saved: JobRecord, isNewHere: boolean): void {
   });
 }
 
-/** No member has it, so a run that was under way counts as interrupted. */
+/** No member has this session, so a run that was under way at the export counts as interrupted. */
 const NO_SESSION = 'exported';
-/** Serials are zxids, which start again in another ensemble. This one is below all of them. */
+/**
+ * The serial of an open split in a backup. Real serials are zxids, which start again in another
+ * ensemble, so this serial is below every zxid.
+ */
 const OPEN_SERIAL = 1;
 
-/** The record without what ties it to its ensemble. Its data goes into the backup by itself. */
+/**
+ * The record without the session and the serial that tie it to its ensemble. The schedule's data is
+ * left out too, since the backup stores the data separately.
+ */
 export function portableJob(record: JobRecord): JobRecord {
   const { run, definition } = record;
   const split = run?.split && { ...run.split, serial: OPEN_SERIAL };
@@ -111,7 +129,7 @@ export function portableJob(record: JobRecord): JobRecord {
   };
 }
 
-/** `serial` is that of the split which its job has open, if any. */
+/** As `portableJob`, for a shard. `serial` names the split that the job has open, if any. */
 export function portableShard(shard: JobRecord, serial = Infinity): JobRecord {
   const splitSerial = shard.splitSerial >= serial ? OPEN_SERIAL : 0;
   return shard.splitSerial === serial

@@ -1,4 +1,4 @@
-/** What a job does next. It is asked after a `clock` event, which has dropped what is no longer owed. */
+/** What a job does next. Call `next` after a `clock` step, which drops what is no longer owed. */
 import { MAX_BACKOFF_MS } from '../../support/backoff';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { isRun } from './entry';
@@ -11,8 +11,8 @@ export type Next = { readonly start: Attempt } | { readonly wakeAtMs: number };
 const MAX_COOLDOWN_MS = 16 * MAX_BACKOFF_MS;
 
 /**
- * Of the job's further attempts, ticks and triggers, the first that no pause holds goes next. All
- * waits up to `waitedUntilMs` are over.
+ * Picks the first of the job's further attempts, ticks and triggers that no pause or cooldown
+ * holds. A wait counts as over if it ends at or before `waitedUntilMs`.
  */
 export function next(
   record: JobRecord,
@@ -37,7 +37,10 @@ export function next(
   return { wakeAtMs: Math.min(nextTick, readyAtMs) };
 }
 
-/** All that is owed, with the oldest tick after `through` if that is due, in the order in which they run. */
+/**
+ * The attempts in `owed`, plus the oldest tick after `through` if that tick is due. They are sorted
+ * in the order in which they run.
+ */
 export function waitingAttemptsOf(record: JobRecord, nowMs: number): readonly Attempt[] {
   const { owed } = record;
   const tick = ticksOf(record).next(record.through);
@@ -47,17 +50,23 @@ export function waitingAttemptsOf(record: JobRecord, nowMs: number): readonly At
   return all.length < 2 ? all : all.toSorted((a, b) => rankOf(a) - rankOf(b) || a.dueAt - b.dueAt);
 }
 
-/** A tick that has begun goes first. If two have, a trigger has gone ahead during a pause, and stays ahead. */
+/**
+ * A tick that has begun goes first. Two ticks can have begun only if a trigger went ahead during a
+ * pause, and then the trigger stays ahead.
+ */
 function rankOf({ number, trigger }: Attempt): number {
   if (number === 1) return 2;
   return trigger === undefined ? 1 : 0;
 }
 
-/** When the record first has anything to do, or earlier. That may be long past, or never. */
+/**
+ * A time no later than the record's next work. The time may be long past, and is Infinity if the
+ * record has no work left.
+ */
 export function firstWorkMs(record: JobRecord, nowMs: number): number {
   if (record.run || record.through > nowMs + BROKEN_CLOCK_MS) return nowMs;
   let firstMs = ticksOf(record).next(record.through);
-  // A wait is not looked at, since it may be one that a wrong clock has set.
+  // An attempt with a wait counts as due now, since a wrong clock may have set that wait.
   for (const { wait, dueAt } of record.owed) {
     firstMs = Math.min(firstMs, wait ? nowMs : dueAt, nowMs);
   }
@@ -65,8 +74,8 @@ export function firstWorkMs(record: JobRecord, nowMs: number): number {
 }
 
 /**
- * A job whose runs kill their process must not take one replica after another with it. So after two
- * such runs in a row it has a cooldown, which doubles with each further one.
+ * A job whose runs kill their process must not take down one replica after another. So after two
+ * such runs in a row the job has a cooldown, which doubles with each further death.
  */
 export function cooldownMsOf(record: JobRecord): number {
   if (!findEntry(record, isRun)?.died) return 0;
@@ -76,7 +85,10 @@ export function cooldownMsOf(record: JobRecord): number {
   return deaths < 2 ? 0 : Math.min(MAX_BACKOFF_MS * 2 ** (deaths - 2), MAX_COOLDOWN_MS);
 }
 
-/** Counted from the last run's start, unless that is from a clock which was far ahead. */
+/**
+ * The cooldown counts from the start of the last run. There is no cooldown if that start was
+ * written by a clock which was far ahead.
+ */
 function cooldownEndOf(record: JobRecord, nowMs: number): number {
   const cooldownMs = cooldownMsOf(record);
   const startedAt = cooldownMs > 0 ? findEntry(record, isRun)!.startedAt! : Infinity;

@@ -1,4 +1,7 @@
-/** How an attempt or a tick comes to have its entry in the history. All parts of `step` share these. */
+/**
+ * The helpers that give an attempt or a tick its entry in the history. All parts of `step` share
+ * them.
+ */
 import { storedError } from '../../support/errors';
 import type { Schedule } from '../time/schedule';
 import type { Entry } from './entry';
@@ -18,7 +21,10 @@ import {
 export type Unrun = 'skipped' | 'missed' | 'cancelled';
 
 const MAX_UNFINISHED = 8;
-/** Each run rewrites the record. The largest progress fits. */
+/**
+ * `unfinished` is kept small, since each run rewrites the record. The largest progress that one
+ * tick can have still fits.
+ */
 const MAX_UNFINISHED_BYTES = 20_000;
 
 export function addEntry(draft: Draft, entry: Entry): void {
@@ -44,15 +50,16 @@ export function drop(
     ? { tick, lastTick: tick, ticks: 1 }
     : { tick, attempt: number, trigger };
   addEntry(draft, { ...subject, ...verdict });
-  // A rerun that has not begun has come no further than the attempts before it.
+  // A rerun that has not begun has made no progress of its own, so it does not replace the progress
+  // that earlier attempts have left.
   if (number > 1 || !draft.unfinished.some((each) => each.tick === tick)) {
     keepProgress(draft, attempt);
   }
 }
 
 /**
- * Gives this outcome to the ticks up to `untilMs` that have not begun, the oldest first. Of the ticks
- * in `owed`, `isMeant` can choose others than those.
+ * Gives the outcome to the ticks up to `untilMs` that have not begun, the oldest first. For the
+ * ticks in `owed`, `isMeant` decides in place of `untilMs`.
  */
 export function passOver(
   draft: Draft,
@@ -69,7 +76,10 @@ export function passOver(
   advanceThrough(draft, untilMs, outcome, error);
 }
 
-/** The same, but only for the ticks after `through`. */
+/**
+ * Gives the outcome to the ticks in (through, untilMs], and moves `through` to the last of them.
+ * Unlike `passOver`, it leaves `owed` alone.
+ */
 export function advanceThrough(draft: Draft, untilMs: number, outcome: Unrun, error: string): void {
   const row = rowOf(ticksOf(draft), draft.through, untilMs);
   if (!row) return;
@@ -98,8 +108,9 @@ export function newestWaitingTick(record: JobRecord, untilMs: number): number {
 }
 
 /**
- * Skips what a job's pause does not let wait: the retries of a tick, and the ticks that have fallen into
- * the pause. A tick that was due before the pause waits, unless a newer one has fallen into the pause.
+ * Skips what does not wait for the end of a job's pause: the retries of a tick, and the ticks that
+ * have fallen into the pause. A tick that was due before the pause waits, unless a newer tick has
+ * fallen into the pause.
  */
 export function applyPause(draft: Draft, nowMs: number): void {
   if (draft.pausedAt === undefined) return;
@@ -111,13 +122,17 @@ export function applyPause(draft: Draft, nowMs: number): void {
   if (hasNewer) passOver(draft, nowMs, 'skipped', 'paused');
 }
 
-/** The retry of a trigger is none. Nor is an attempt that was postponed, or that a deploy has moved, which has no wait. */
+/**
+ * Whether the attempt is the retry of a tick that no trigger has asked for. A postponed attempt is
+ * not a retry. Nor is an attempt that a deploy has moved, which can be told by its having no
+ * `wait`.
+ */
 export function isRetryOfTick({ number, trigger, wait }: Attempt): boolean {
   return number > 1 && trigger === undefined && wait?.isPostponed === false;
 }
 
 /**
- * Replaces what is kept of a tick, so that running it again carries on.
+ * Replaces the progress that is kept for a tick, so that a rerun carries on from there.
  *
  * Invariant: a tick that has left progress is in `unfinished`, or no later than `forgotten`.
  */
@@ -135,7 +150,10 @@ export function keepProgress(draft: Draft, { tick, data, checkpoint, parts }: Pr
   draft.unfinished = kept;
 }
 
-/** Undefined if the tick has left none, and 'lost' if it may have. */
+/**
+ * The progress that is kept for the tick. The result is undefined if the tick has left no progress,
+ * and 'lost' if the tick may have left progress that is no longer kept.
+ */
 export function progressOf(record: JobRecord, tick: number): Progress | 'lost' | undefined {
   const kept = record.unfinished.find((each) => each.tick === tick);
   if (kept || tick > (record.forgotten ?? -Infinity)) return kept;

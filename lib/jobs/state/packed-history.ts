@@ -1,6 +1,7 @@
 /**
- * Each run rewrites its record twice, so only the newest entries stand in `history`. The older ones
- * are packed into `past`, as rows of numbers in which each text is an index.
+ * Each run rewrites its record twice, so only the newest entries are kept as objects in `history`.
+ * The older entries are packed into `past` as rows of numbers, in which a text is replaced by its
+ * index in `texts`.
  */
 import { type Entry, isRun } from './entry';
 import type { Span } from './spans';
@@ -11,7 +12,10 @@ export interface JobHistory {
   readonly past: Past | undefined;
 }
 
-/** `rows` is JSON. The first cell of a row is how long before the row above it its tick was. */
+/**
+ * `rows` is JSON, with the newest row first. A row's first cell is the tick of the row above less
+ * the row's own tick. For the top row, the tick above counts as 0.
+ */
 export interface Past {
   readonly texts: readonly string[];
   readonly rows: string;
@@ -28,7 +32,7 @@ const COLUMNS = new Set([
   'error',
 ]);
 
-/** Of a row, as `rowOf` has them. */
+/** Indices of cells in a row, in the order in which `rowOf` writes the cells. */
 const OUTCOME = 1;
 const TEXT_COLUMNS = [OUTCOME, 3, 6, 7];
 
@@ -53,12 +57,18 @@ const CELL = String.raw`(?:-?\d+(?:\.\d+)?|null)`;
 const ROW = String.raw`\[${CELL}(?:,${CELL})+\]`;
 const ROWS = new RegExp(String.raw`^\[${ROW}(?:,${ROW})*\]$`);
 
-/** Undefined if something else wrote its rows. The rest of the record is still good. */
+/**
+ * Undefined if the rows are malformed, as when another program wrote them. The rest of the record
+ * is still good.
+ */
 export function fromStoredPast(stored: Past | undefined): Past | undefined {
   return stored && ROWS.test(stored.rows) ? stored : undefined;
 }
 
-/** As JSON. Its rows need no escapes, and `JSON.stringify` would look at each of their characters. */
+/**
+ * `past` as JSON. The text is put together by hand, since `rows` needs no escapes and
+ * `JSON.stringify` would look at each of its characters.
+ */
 export function pastText({ texts, rows }: Past): string {
   return `{"texts":${JSON.stringify(texts)},"rows":"${rows}"}`;
 }
@@ -68,7 +78,10 @@ export function mayHaveOutcome({ history, past }: JobHistory, outcome: Entry['ou
   return history.some((entry) => entry.outcome === outcome) || !!past?.texts.includes(outcome);
 }
 
-/** The last that was asked for, since one step or one verdict asks for the same history several times. */
+/**
+ * Caches the `past` that was unpacked last, since one step or one verdict asks for the same history
+ * several times.
+ */
 let unpacked: { readonly past: Past; readonly entries: readonly Entry[] } | undefined;
 
 /** Newest first. */
@@ -78,14 +91,14 @@ export function historyOf({ history, past }: JobHistory): readonly Entry[] {
     if (unpacked?.past !== past) unpacked = { past, entries: unpack(past) };
     return [...history, ...unpacked.entries];
   } catch {
-    // Something else wrote it. The rest of the record is still good.
+    // Another program wrote `past`. The rest of the record is still good.
     return history;
   }
 }
 
 /**
- * `entries` go before those in `past`. The newest entry of each outcome stays, so that successes never
- * push out the last failure.
+ * Packs `entries`, which are newer than the entries in `past`, and trims the history. The newest
+ * entry of each outcome stays, so that successes never push out the last failure.
  */
 export function packHistory(entries: readonly Entry[], past?: Past): JobHistory {
   const shifted = past && shift(entries, past);
@@ -108,11 +121,13 @@ export function packHistory(entries: readonly Entry[], past?: Past): JobHistory 
 }
 
 /**
- * The usual case, in which a run follows a run: one row is put in front, and the oldest is taken off.
- * The rows between stay text, here and in `pastText`, which takes a tenth off the time of a short run.
+ * The fast path for the usual case, in which a run follows a run: one row is put in front, and the
+ * oldest row is taken off. The rows between are not parsed, here or in `pastText`, which takes a
+ * tenth off the time of a short run.
  *
- * Undefined if the oldest row may be the last to use one of its texts. Also if a still older row, which
- * was kept as the newest of its outcome, has the outcome of the new run.
+ * It gives undefined, for a full repack, if the oldest row may be the last to use one of its texts.
+ * It also does so if a still older row, which was kept as the newest of its outcome, has the
+ * outcome of the new run.
  */
 function shift(entries: readonly Entry[], past: Past): Past | undefined {
   const [newest, former] = entries;
@@ -138,7 +153,7 @@ function shift(entries: readonly Entry[], past: Past): Past | undefined {
   return { texts, rows: `[${JSON.stringify(added)},[${rows.join('],[')}]]` };
 }
 
-/** It adds to `texts` those that are not there yet. */
+/** Packs one entry, and appends to `texts` each of the entry's texts that is not there yet. */
 function rowOf(entry: Entry, laterTick: number, texts: string[]): Row {
   const indexOf = (text: string | undefined): number | null => {
     if (text === undefined) return null;

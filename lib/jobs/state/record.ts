@@ -1,9 +1,9 @@
 /**
- * The state of a declared job, a stored schedule or a shard, and what can be read off it. Only `step`
- * changes it. Times are epoch milliseconds.
+ * The record of a declared job, a stored schedule or a shard, and the functions that read it. Only
+ * `step` changes a record. Times are epoch milliseconds.
  *
- * Invariant: each tick that has fallen due is in exactly one place. It is after `through`, or in
- * `owed`, or it is the `run`, or it has an entry in the history.
+ * Invariant: each tick that has fallen due is in exactly one place. The tick is after `through`, or
+ * in `owed`, or it is the `run`, or it has an entry in the history.
  */
 import type { Backoff } from '../../support/backoff';
 import { Schedule, type ScheduleSource } from '../time/schedule';
@@ -14,43 +14,60 @@ import type { Span } from './spans';
 export interface JobRecord extends JobHistory {
   readonly name: string;
   readonly definition: Definition;
-  /** What is left of a stored schedule that was removed keeps its ticks from starting again. */
+  /** The record of a removed schedule stays behind, so that its ticks cannot start again. */
   readonly isRemoved: boolean;
   readonly pausedAt: number | undefined;
   /** Each tick up to here has begun, is in `owed`, or has an outcome. */
   readonly through: number;
-  /** Where `through` began, until the times are changed. */
+  /** The first value of `through`. It is undefined once the job's times have been changed. */
   readonly firstThrough: number | undefined;
-  /** Covers every tick that has begun, for when `through` has to be set back. */
+  /**
+   * These spans cover every tick that has begun, so that no tick starts twice when `through` has to
+   * be set back.
+   */
   readonly started: readonly Span[];
-  /** The times at which it has begun as a one-off before it was replaced or removed, rising. */
+  /**
+   * The times of the one-offs under this name that had begun before they were replaced or removed,
+   * oldest first.
+   */
   readonly pastOneOffs: readonly number[];
-  /** Those of them that were interrupted, and whose entries `unschedule` has erased. */
+  /** The `pastOneOffs` whose run was interrupted, and whose entries `unschedule` has erased. */
   readonly interruptedOneOffs: readonly number[];
-  /** When the last run took place, if `unschedule` has erased its entry. It shows that the handler moves. */
+  /**
+   * When the last run took place, if `unschedule` has erased its entry. The status needs this span
+   * to see that the handler's queue is moving.
+   */
   readonly erasedRun: Span | undefined;
-  /** Of a one-off that used to recur: the last tick that began then. */
+  /** For a recurring schedule that has become a one-off: the last recurring tick that began. */
   readonly lastRecurrence: number | undefined;
-  /** Further attempts, triggers, and ticks that the times no longer give. `next` puts them in order. */
+  /**
+   * Further attempts, triggers, and waiting ticks that cannot be worked out from the times and
+   * `through`. The list has no order; `next` sorts it.
+   */
   readonly owed: readonly Attempt[];
   readonly run: Run | undefined;
-  /** How far the ticks came that did not succeed, newest first. */
+  /** The progress of the ticks that did not succeed, newest first. */
   readonly unfinished: readonly Progress[];
-  /** The latest tick whose progress has had to make room in `unfinished`. */
+  /** The latest tick whose progress was dropped from `unfinished` to make room. */
   readonly forgotten: number | undefined;
-  /** Of a shard: the last split of its job that it has taken up. */
+  /** For a shard: the serial of the last split that the shard has taken up from its job. */
   readonly splitSerial: number;
-  /** The entries that steps have added since the record was read, oldest first. They are not stored twice. */
+  /**
+   * The entries that steps have added since the record was read, oldest first, to be reported as
+   * events. This list is not stored, since the history has the entries.
+   */
   readonly unreported: readonly Entry[];
-  /** What another release has stored, and gets back. */
+  /** Stored fields that only another release knows. They are written back unchanged. */
   readonly unknownFields: object | undefined;
 }
 
-/** The copy of a record that one step changes. Its fields are replaced, and never changed in place. */
+/**
+ * The copy of a record that one step changes. Its fields are replaced, and never changed in place.
+ */
 export type Draft = { -readonly [Field in keyof JobRecord]: JobRecord[Field] };
 
 export interface Times extends ScheduleSource {
-  /** False when the zone is merely that of the host which first had the job. */
+  /** False if no zone was given, so that `zone` is that of the first host to have the job. */
   readonly zoneIsPinned: boolean;
 }
 
@@ -70,12 +87,15 @@ export interface Definition extends DataFields {
   readonly handler?: string;
 }
 
-/** How far a tick has come. `data`, which is its trigger's, and `checkpoint` are JSON. */
+/**
+ * How far a tick has come. `data` is what the tick's trigger gave. Both `data` and `checkpoint` are
+ * JSON.
+ */
 export interface Progress {
   readonly tick: number;
   readonly data?: string;
   readonly checkpoint?: string;
-  /** Of a sharded tick: its count of shards, and those that have succeeded. */
+  /** For a sharded tick: its count of shards, and the indices of the shards that succeeded. */
   readonly parts?: { shards: number; done: number[] };
 }
 
@@ -88,29 +108,35 @@ export interface Attempt extends Progress {
   readonly dueAt: number;
   /** The id of the trigger that has asked for it. */
   readonly trigger?: string;
-  /** Set for a trigger that carries on with an earlier tick. */
+  /**
+   * Set for a trigger that carries on with an earlier tick. The value says whether the attempt
+   * keeps that tick's data or has data from the trigger.
+   */
   readonly rerun?: 'same data' | 'own data';
   readonly wait?: Wait;
-  /** What the schedule had when the tick began, if that has been replaced since. */
+  /** The schedule's handler and data when the tick began, if either has been replaced since. */
   readonly input?: { readonly handler?: string; readonly data?: string };
 }
 
 export interface Wait {
   readonly notBefore: number;
-  /** Its whole length, by which a `notBefore` from a clock that was ahead is put right. */
+  /**
+   * The full length of the wait. It is used to correct a `notBefore` that was set by a clock which
+   * was ahead.
+   */
   readonly ms: number;
-  /** The handler has asked for it. */
+  /** True if the handler has asked for the wait, and false for the backoff before a retry. */
   readonly isPostponed: boolean;
 }
 
 export interface RunClaim {
-  /** Unique, so that the runner can tell its own write. */
+  /** The id is unique, so that the runner can recognize its own claim in the record. */
   readonly id: string;
   /** The claim stands while `members/<session>` exists. */
   readonly session: string;
   readonly replica: string;
   readonly startedAt: number;
-  /** Set if the tick is split into shards. Then the claim stands until each of them has ended. */
+  /** Set if the tick is split into shards. Then the claim stands until every shard has ended. */
   readonly split?: { readonly serial: number; readonly shards: number };
 }
 
@@ -145,7 +171,7 @@ const NO_TIMES: Definition = {
   placement: 'master',
 };
 
-/** A name that has never been defined is like one that was removed, with nothing to remember. */
+/** The record of a name that was never defined. It looks like a removed schedule with no past. */
 export function blankRecord(name: string): JobRecord {
   return {
     name,
@@ -192,7 +218,7 @@ export function isPlainTick({ number, trigger }: Attempt): boolean {
   return number === 1 && trigger === undefined;
 }
 
-/** The one that runs, and those that are owed. */
+/** The attempt that runs, if there is one, and the attempts that are owed. */
 export function attemptsOf({ run, owed }: JobRecord): readonly Attempt[] {
   return run ? [run.attempt, ...owed] : owed;
 }
@@ -202,12 +228,15 @@ export function isUnderWay(record: JobRecord, trigger: string): boolean {
   return attemptsOf(record).some((attempt) => attempt.trigger === trigger);
 }
 
-/** Whether a write of this trigger has landed, perhaps one whose reply was lost. */
+/** Whether the trigger has reached the record, perhaps by a write whose reply was lost. */
 export function hasTrigger(record: JobRecord, id: string): boolean {
   return isUnderWay(record, id) || historyOf(record).some(({ trigger }) => trigger === id);
 }
 
-/** Whether a shard has done all that the split asks of it. One that is past the split never takes it up. */
+/**
+ * Whether a shard has done all that the split with this serial asks of it. A shard that has taken
+ * up a later split counts as ended, since it will never take up this split.
+ */
 export function hasEnded(shard: JobRecord | undefined, serial: number): boolean {
   if (shard?.splitSerial !== serial) return shard !== undefined && shard.splitSerial > serial;
   return !shard.run && shard.owed.length === 0;

@@ -5,19 +5,22 @@ import { historyOf, mayHaveOutcome } from './packed-history';
 import { attemptsOf, type JobRecord } from './record';
 import { covers } from './spans';
 
-/** More than may wait in a record, so that what does not fit is refused and not overlooked. */
+/**
+ * This is more reruns than may wait in a record. So a row with too many ticks is refused, and not
+ * cut short unnoticed.
+ */
 const MAX_TICKS_OF_A_ROW = 200;
 
 export interface RetryFilter {
-  /** Undefined for the newest tick only. */
+  /** Retry the ticks from this time on. If it is undefined, only the newest tick is retried. */
   readonly sinceMs?: number;
   readonly cause?: string;
 }
 
-/** Oldest first. None that runs or waits is among them. */
+/** The ticks to run again, oldest first. A tick that runs or waits already is left out. */
 export function ticksToRetry(record: JobRecord, { sinceMs, cause }: RetryFilter): number[] {
   const [newest] = record.history;
-  // As for nearly all, whose history then need not be unpacked.
+  // Nearly all jobs return here, so their history need not be unpacked.
   if (sinceMs === undefined && newest?.outcome === 'succeeded' && !newest.isOldTick) return [];
   const entries = unskippedOf(record);
   const isWanted = (entry: Entry): boolean =>
@@ -51,8 +54,9 @@ export function failedTicksOf(record: JobRecord, cause?: string): number[] {
 }
 
 /**
- * Whether the tick's last entry was certainly there by that time. An entry does not say when it was
- * written. But it was there if the record has not been written since, or if a later run had started.
+ * Whether the tick's last entry had certainly been written by `timeMs`. An entry does not say when
+ * it was written. But the entry was there if the record has not been written since `timeMs`, or if
+ * a later run had started by then.
  */
 export function wasRecordedBy(
   record: JobRecord,
@@ -66,19 +70,19 @@ export function wasRecordedBy(
   return [record.run, ...later].some((run) => (run?.startedAt ?? Infinity) <= timeMs);
 }
 
-/** A tick that was skipped says nothing of the work, and must not hide the failure before it. */
+/** A skipped tick says nothing about the work, and must not hide the failure before it. */
 function unskippedOf(record: JobRecord): Entry[] {
   return historyOf(record).filter(({ outcome }) => outcome !== 'skipped');
 }
 
-/** The tick that the job has dealt with last. None while a later tick is under way. */
+/** The tick that the job has dealt with last. The list is empty while a later tick is under way. */
 function newestTickOf({ run, owed }: JobRecord, entries: readonly Entry[]): number[] {
   const { tick = Infinity, lastTick = tick } = entries.find(({ isOldTick }) => !isOldTick) ?? {};
   const begun = [...owed.filter(({ number }) => number > 1), ...(run ? [run.attempt] : [])];
   return begun.some((attempt) => attempt.tick > lastTick) ? [] : [lastTick];
 }
 
-/** Those that do not run or wait, and are not known to have succeeded. Oldest first. */
+/** The given ticks that neither run nor wait, and are not known to have succeeded. Oldest first. */
 export function undoneAmong(record: JobRecord, ticks: readonly number[]): number[] {
   const busy = new Set(attemptsOf(record).map(({ tick }) => tick));
   const entries = historyOf(record);
@@ -95,7 +99,10 @@ export function undoneAmong(record: JobRecord, ticks: readonly number[]): number
     .toSorted((a, b) => a - b);
 }
 
-/** Oldest first. Of a row from before a change of the schedule, only the ends are known. */
+/**
+ * The row's ticks from `sinceMs` on, oldest first. If the job's times have changed since the row
+ * was recorded, only its first and last tick are known.
+ */
 export function ticksOfRow(
   record: JobRecord,
   { tick, lastTick = tick, ticks: count }: Pick<Entry, 'tick' | 'lastTick' | 'ticks'>,

@@ -49,7 +49,7 @@ export interface MarkEvent {
   readonly marks: Pick<Run, 'isStuck' | 'startWithinMs'>;
 }
 
-/** The handler was never called. */
+/** Gives up a claim whose handler was never called. */
 export interface HandBackEvent {
   readonly type: 'hand back';
 }
@@ -66,14 +66,14 @@ export interface Ending extends Pick<
 > {
   /** `final`: there is to be no further attempt, whatever retries are left. */
   readonly reason?: 'died' | 'shutdown' | 'final';
-  /** For one that is postponed. */
+  /** For a postponed attempt: the wait that the handler has asked for. */
   readonly delayMs?: number;
   /** For a tick that was split. */
   readonly parts?: Progress['parts'];
 }
 
 export const MAX_STARTED_SPANS = 8;
-/** A handler that always asks for no wait must not flood ZooKeeper. */
+/** The shortest postponement. A handler that keeps asking for 0 ms must not flood ZooKeeper. */
 const MIN_DELAY_MS = 100;
 
 export function onStart(draft: Draft, { attempt, claim, writtenAtMs }: StartEvent): void {
@@ -90,7 +90,7 @@ export function onStart(draft: Draft, { attempt, claim, writtenAtMs }: StartEven
 
 export function onCheckpoint(draft: Draft, { checkpoint }: CheckpointEvent): void {
   const run = draft.run!;
-  // A removed schedule has no further attempt, and nothing of it is to be stored any more.
+  // A removed schedule has no further attempt, and must not have new content stored for it.
   if (!run.isOrphaned) draft.run = { ...run, attempt: { ...run.attempt, checkpoint } };
 }
 
@@ -101,7 +101,8 @@ export function onHandBack(draft: Draft): void {
   const isOneOff =
     isPlainTick(attempt) && (draft.pastOneOffs.includes(tick) || isStoredFor(draft, tick));
   if (isOneOff) {
-    // It has not begun after all. So it is due again, unless it has been replaced or removed meanwhile.
+    // The one-off has not begun after all. So it is due again, unless the schedule has been
+    // replaced or removed meanwhile.
     draft.pastOneOffs = draft.pastOneOffs.filter((time) => time !== tick);
     if (!isStoredFor(draft, tick)) return;
     draft.started = withoutTime(draft.started, tick, MAX_STARTED_SPANS);
@@ -155,8 +156,9 @@ export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number)
 }
 
 /**
- * If someone has asked for the tick during its run, this attempt serves that trigger. Were both owed,
- * a pause would hold only this one, and the trigger would do the tick's work ahead of it.
+ * Puts the attempt into `owed`. If a trigger asked for the same tick during the run, the attempt
+ * takes that trigger's place and id. If both were owed, a pause would hold only the attempt, and
+ * the trigger would do the tick's work ahead of it.
  */
 function oweAgain(draft: Draft, attempt: Attempt): void {
   const mayServe = attempt.trigger === undefined && !hasLostHandler(draft, attempt);
@@ -192,7 +194,10 @@ export function entryOf(run: Run, ending: Ending): Entry {
   };
 }
 
-/** After a tick's last attempt: keeps its progress, and passes that on to the reruns that wait for it. */
+/**
+ * Call after a tick's last attempt. It keeps the tick's progress, and passes the progress on to the
+ * waiting reruns of that tick.
+ */
 export function endTick(draft: Draft, last: Progress, hasSucceeded: boolean): void {
   const progress = hasSucceeded ? { tick: last.tick } : last;
   keepProgress(draft, progress);
@@ -211,7 +216,10 @@ export function carryingOn(rerun: Attempt, progress: Progress | undefined): Atte
   return { ...rerun, data, checkpoint: progress?.checkpoint, parts: progress?.parts };
 }
 
-/** A one-off that was interrupted and removed does not run when it is stored again. That has to show. */
+/**
+ * A one-off that was interrupted and then removed does not run when it is stored again. This puts
+ * the interruption back into the history, so that users see why.
+ */
 export function showInterruption(draft: Draft): void {
   const tick = draft.interruptedOneOffs.find((time) => isStoredFor(draft, time));
   if (tick === undefined) return;
@@ -224,13 +232,16 @@ export function showInterruption(draft: Draft): void {
   });
 }
 
-/** Merging spans only ever covers more. With sound clocks there are two at most. */
+/**
+ * Adds the tick to `started`. Merging spans can cover extra times, but never uncovers a tick. With
+ * sound clocks there are two spans at most.
+ */
 export function noteStarted(draft: Draft, tick: number, serverMs: number): void {
   const spans: Span[] = [];
   const place = draft.started.findLastIndex(([from]) => from <= tick) + 1;
   for (const [from, to] of draft.started.toSpliced(place, 0, [tick, tick])) {
     const last = spans.at(-1);
-    // The ticks between this one and a span ahead of it have yet to run.
+    // A span that lies after `tick` is kept apart, since the ticks in between have yet to run.
     const isNear = last && from <= tick && (from <= serverMs || from - last[1] <= BROKEN_CLOCK_MS);
     if (last && (isNear || spans.length === MAX_STARTED_SPANS)) last[1] = Math.max(last[1], to);
     else spans.push([from, to]);
@@ -238,7 +249,7 @@ export function noteStarted(draft: Draft, tick: number, serverMs: number): void 
   draft.started = spans;
 }
 
-/** The schedule was removed during the run, so its entry is reported and not kept. */
+/** The schedule was removed during the run, so the run's entry is reported but not stored. */
 function endOrphan(draft: Draft, run: Run, entry: Entry): void {
   // Each shard has reported its own end.
   if (!run.split) draft.unreported = [...draft.unreported, entry];
@@ -254,7 +265,10 @@ function isStoredFor(record: JobRecord, time: number): boolean {
   return !record.isRemoved && oneOffTimeOf(record) === time;
 }
 
-/** A tick that falls into a run is skipped, unless the job wants all. A one-off may be set by that very run. */
+/**
+ * Skips the ticks that fell due during a run, except under `missed: 'all'`. A one-off is never
+ * skipped, since that very run may have scheduled it.
+ */
 function skipTicksOfRun(
   draft: Draft,
   { missed }: Policy,
@@ -269,8 +283,8 @@ function skipTicksOfRun(
 }
 
 /**
- * Of the ticks that wait up to `untilMs`, it records the older ones as missed, and moves the newest into
- * `owed`. That tick then stays owed, whatever becomes of `through` and the times.
+ * Moves the newest tick that waits up to `untilMs` into `owed`, and records the older ticks as
+ * missed. The newest tick then stays owed, however `through` and the times change.
  */
 export function keepNewestTick(draft: Draft, untilMs: number): void {
   const tick = newestWaitingTick(draft, untilMs);

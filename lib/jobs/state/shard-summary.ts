@@ -12,7 +12,10 @@ const WORST_FIRST: JobOutcome[] = [
   'succeeded',
 ];
 
-/** A tick has the outcome, the cause and the replica of its worst shard, and lasts as long as its longest. */
+/**
+ * A tick has the outcome, the cause and the replica of its worst shard, and the duration of its
+ * longest shard.
+ */
 function summarize(
   parts: Entry[],
 ): Pick<Entry, 'outcome' | 'replica' | 'error' | 'origin'> & { durationMs: number } {
@@ -35,7 +38,10 @@ export function shardsText(indices: number[]): string {
   return `shard${indices.length > 1 ? 's' : ''} ${indices.join(', ')}`;
 }
 
-/** How a split ends once all its shards have. There is no further attempt, since each shard has had its own. */
+/**
+ * How a split tick ends, once all its shards have ended. The tick gets no further attempt, since
+ * each shard has had its own retries.
+ */
 export function endingOfSplit(run: Run, shards: readonly (JobRecord | undefined)[]): Ending {
   // The shards of a schedule that was removed keep no outcome.
   if (run.isOrphaned) {

@@ -1,11 +1,17 @@
-/** A set of times, as a few sorted ranges that include both ends. To stay short it may cover more. */
+/**
+ * A range of times that includes both ends. A sorted list of spans stands for a set of times. To
+ * stay short, the list may also cover times that are not in the set.
+ */
 export type Span = [fromMs: number, toMs: number];
 
 export function covers(spans: readonly Span[], time: number): boolean {
   return spans.some(([from, to]) => from <= time && time <= to);
 }
 
-/** Past `maxCount`, it closes the gaps that are short for their age. */
+/**
+ * Sorts the spans and merges those that overlap. While more than `maxCount` spans are left, it
+ * closes the gap that is shortest in proportion to its age.
+ */
 export function joinSpans(spans: readonly Span[], maxCount: number): Span[] {
   const joined: Span[] = [];
   for (const [from, to] of spans.toSorted((a, b) => a[0] - b[0])) {
@@ -25,7 +31,7 @@ export function joinSpans(spans: readonly Span[], maxCount: number): Span[] {
   return joined;
 }
 
-/** The same times, but for one. */
+/** Spans that cover all that `spans` covers, except for `time`. */
 export function withoutTime(spans: readonly Span[], time: number, maxCount: number): Span[] {
   const before = spans.map(([from, to]): Span => [from, Math.min(to, time - 1)]);
   const after = spans.map(([from, to]): Span => [Math.max(from, time + 1), to]);

@@ -9,9 +9,12 @@ import { covers } from './spans';
 
 export interface CancelEvent {
   readonly type: 'cancel';
-  /** The ticks up to here were due when the call was made. */
+  /** The ticks up to this time were due when `cancel` was called. */
   readonly dueMs: number;
-  /** `keep` is for a run that has begun since the call, and `force` frees the job at once. */
+  /**
+   * What to do with the run under way. `keep` spares a run that has begun since the call, `abort`
+   * marks the run as cancelled, and `force` frees the job at once.
+   */
   readonly run: 'keep' | 'abort' | 'force';
 }
 
@@ -46,7 +49,10 @@ export function onCancel(draft: Draft, event: CancelEvent): void {
   } else if (!run.isCancelled) draft.run = { ...run, isCancelled: true };
 }
 
-/** What is left has no data, checkpoint or history. It keeps a run from being overlapped, and a tick from being repeated. */
+/**
+ * Erases the schedule's data, checkpoints and history. The record that is left keeps a new run from
+ * overlapping the run under way, and keeps a tick from being repeated.
+ */
 export function onRemove(draft: Draft): void {
   const { name, definition, run, started, lastRecurrence, splitSerial, unknownFields } = draft;
   const pastOneOffs = pastOneOffsOf(draft);
@@ -59,7 +65,8 @@ export function onRemove(draft: Draft): void {
   );
   const erased = { data: undefined, checkpoint: undefined, input: undefined };
   Object.assign(draft, blankRecord(name), {
-    // A runner that has yet to fetch the data must find it missing, and not take it for none.
+    // A runner that has yet to fetch the data must find the znode missing, and must not conclude
+    // that the schedule has no data.
     definition: {
       ...definition,
       data: undefined,

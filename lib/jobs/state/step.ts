@@ -1,6 +1,6 @@
 /**
- * The state machine of a job. Every change of a record is a `step`, whoever makes it: the job's owner,
- * a call of the service, the command line or an import. It does no I/O, and reads no clock.
+ * The state machine of a job. Every change of a record is a `step`, whoever makes it: the job's
+ * owner, a call of the service, the command line or an import. It does no I/O, and reads no clock.
  */
 import { type AssignEvent, onAssign } from './assigning';
 import { type ClockEvent, onClock, type SkipEvent } from './clock';

@@ -1,4 +1,7 @@
-/** Asking for a run: at once, or of an earlier tick. A trigger waits until it has run or is cancelled. */
+/**
+ * Triggers, which ask for a new run at once or for a rerun of an earlier tick. A trigger waits
+ * until it has run or is cancelled.
+ */
 import { InvalidRequestError, LimitError } from '../../support/call-errors';
 import { quoted } from '../../support/text';
 import { fits, progressOf } from './outcomes';
@@ -28,10 +31,13 @@ export interface AskEvent extends TriggerRequest {
 }
 
 const MAX_WAITING_TRIGGERS = 16;
-/** Of earlier ticks that bring nothing along, and so take little room. */
+/** The limit for reruns that carry no data or progress. It is higher, since they are small. */
 const MAX_WAITING_RERUNS = 128;
 
-/** It throws if the job has no room for the trigger, or cannot carry on with the tick. */
+/**
+ * Adds a trigger. It throws if the job has no room for the trigger, or if the progress of the tick
+ * to run again is lost or no longer usable.
+ */
 export function onAsk(draft: Draft, event: AskEvent, serverMs: number): void {
   const twin = twinOf(draft, event);
   if (twin) {
@@ -53,7 +59,7 @@ export function onAsk(draft: Draft, event: AskEvent, serverMs: number): void {
   draft.owed = [...draft.owed, attempt];
 }
 
-/** The attempt that is owed already for what is asked. */
+/** The attempt in `owed` that already does what the request asks for, if there is one. */
 export function twinOf(
   record: JobRecord,
   { tick, data, fresh }: TriggerRequest,
@@ -100,7 +106,10 @@ function isBareRerun({ tick, dueAt, data, checkpoint, parts }: Attempt): boolean
   return tick !== dueAt && (data ?? checkpoint ?? parts) === undefined;
 }
 
-/** A trigger's time is its tick, by which it is run again, so it shares that time with no other run. */
+/**
+ * Picks the tick of a new trigger: the first millisecond from `serverMs` on that no other run has.
+ * The time must be unique, since a rerun names the run by its tick.
+ */
 function unusedTick(record: JobRecord, serverMs: number): number {
   const used = new Set([...attemptsOf(record), ...historyOf(record)].map(({ tick }) => tick));
   let tick = serverMs;

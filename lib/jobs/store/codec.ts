@@ -1,7 +1,7 @@
 /**
- * The stored form of a job's record, and of a shard's. No other file knows these fields, except that
- * `packed-history.ts` packs the entries. Every earlier release has written a subset of them, and
- * 0.3.0 reads what is written here.
+ * The stored form of a job's record, and of a shard's record. No other file knows these fields,
+ * except that `packed-history.ts` packs the entries. Every earlier release has written a subset of
+ * the fields, and 0.3.0 can read what is written here.
  */
 import * as v from 'valibot';
 import { type Codec, decode, encode, NEWEST_FORMAT, UNCHECKED } from '../../zookeeper/record';
@@ -96,7 +96,7 @@ const StoredEntry = v.looseObject({
 
 const sharedFields = {
   claim: v.optional(StoredRun),
-  /** One of `owed`. In a job's record, it is one that no trigger has asked for. */
+  /** One attempt from `owed`. In a job's record, it is an attempt that no trigger has asked for. */
   pending: v.optional(StoredAttempt),
   history: v.array(StoredEntry),
   past: v.optional(v.looseObject({ texts: v.array(v.string()), rows: v.string() })),
@@ -137,13 +137,16 @@ export const JobJson = v.looseObject({
   pausedAt: v.optional(Time),
   /** Earlier releases leave it to the owner to skip the ticks of a pause that has ended. */
   resumedAt: v.optional(Time),
-  /** The rest of `owed`. Earlier releases also have some in `triggers`. */
+  /** The rest of `owed`. Earlier releases also store some of these attempts in `triggers`. */
   requests: v.optional(v.array(Request)),
   triggers: v.optional(v.array(Request)),
 });
 export type JobJson = v.InferOutput<typeof JobJson>;
 
-/** In `requests`, each attempt needs an id. A tick that has to go there gets one that begins so. */
+/**
+ * Each attempt in `requests` needs an id. An attempt that has no trigger gets an id with this
+ * prefix.
+ */
 const TICK_ID = 'tick:';
 
 export const JOB_CODEC: Codec<JobRecord> = {
@@ -156,18 +159,21 @@ export const SHARD_CODEC: Codec<JobRecord> = {
   write: (record) => textOf(shardToJson(record)),
 };
 
-/** For a text that has been found sound before. */
+/** Reads without validating. Use it only for a text that has passed `JOB_CODEC` before. */
 export const CHECKED_JOB_CODEC: Codec<JobRecord> = {
   read: (json) => jobFromJson(json as JobJson),
   write: JOB_CODEC.write,
 };
 
-/** Enough to choose a record by. Checking all of it takes several times as long. */
+/**
+ * The few fields by which a caller chooses records, read without validation. Validating a whole
+ * record takes several times as long.
+ */
 export interface Skimmed {
   readonly name: string;
   readonly handler: string | undefined;
   readonly isRemoved: boolean;
-  /** Undefined if it turns out not to be sound. */
+  /** Validates and reads the whole record. Undefined if the record is not valid. */
   read(): JobRecord | undefined;
 }
 
@@ -205,7 +211,8 @@ export function jobFromJson(stored: JobJson): JobRecord {
 export function jobToJson(record: JobRecord): JobJson {
   const { definition, run, owed } = record;
   const { times, placement, shards, handler, data, dataNode } = definition;
-  // When the run of a tick ends, 0.3.0 needs `pending` for its retry.
+  // `pending` stays empty while a tick with no trigger runs, since 0.3.0 puts the tick's retry
+  // there when the run ends.
   const isPendingFree = !run || run.attempt.trigger !== undefined;
   const pending = isPendingFree ? owed.find(({ trigger }) => trigger === undefined) : undefined;
   const requests = owed.filter((attempt) => attempt !== pending).map(writeRequest);
@@ -243,7 +250,7 @@ export function shardToJson(record: JobRecord): ShardJson {
   return { serial: record.splitSerial, ...writeShared(record, record.owed[0]) };
 }
 
-/** It changes `json`. */
+/** Encodes the record, with `past` written by `pastText`. It clears `past` in the given object. */
 function textOf(json: JobJson | ShardJson): string {
   const { past } = json;
   json.past = undefined;

@@ -1,4 +1,7 @@
-/** A schedule's data. Each run rewrites the record, so all but the shortest has a znode of its own. */
+/**
+ * A schedule's data. Each run rewrites the record, so only short data is stored in the record, and
+ * longer data has a child znode of its own.
+ */
 import { randomBytes } from 'node:crypto';
 import type { ZkClient } from '../../zookeeper/client';
 import { shortHash } from '../../zookeeper/node-name';
@@ -12,13 +15,13 @@ export const DATA_PREFIX = 'data-';
 /** The schedule was removed between the claim of a run and the reading of its data. */
 export class DataErasedError extends Error {}
 
-/** The fields for this data, which are the old ones if those have the same. */
+/** The fields that hold or name this data. The `old` znode is reused if it has the same data. */
 export function dataFieldsOf(json: string | undefined, old?: DataFields): DataFields {
   if (json === undefined || json.length <= MAX_INLINE_LENGTH) {
     return { data: json, dataNode: undefined };
   }
   const prefix = `${DATA_PREFIX}${shortHash(json, 22)}-`;
-  // Never a name that was used before, whose znode someone may be about to delete.
+  // A name is never used twice, since someone may be about to delete the earlier znode.
   const fresh = prefix + randomBytes(4).toString('hex');
   return {
     data: undefined,
@@ -26,7 +29,10 @@ export function dataFieldsOf(json: string | undefined, old?: DataFields): DataFi
   };
 }
 
-/** An attempt's JSON, or what fetches it. `source` is the definition from which it was claimed. */
+/**
+ * An attempt's data as JSON, or a function that fetches the data. `source` is the definition under
+ * which the attempt was claimed.
+ */
 export function dataFor(
   { runClient: client, closed }: { readonly runClient: ZkClient; readonly closed: AbortSignal },
   path: string,
@@ -38,7 +44,10 @@ export function dataFor(
   return () => client.persist(() => readData(client, path, source), closed);
 }
 
-/** If the schedule has just been replaced, `whose` says which data is meant. */
+/**
+ * Reads the data that `fields` hold or name. If the schedule has just been replaced and the znode
+ * is gone, `whose` chooses between the data of the claimed run and the schedule's latest data.
+ */
 export async function readData(
   client: ZkClient,
   path: string,
@@ -49,7 +58,7 @@ export async function readData(
   if (dataNode === undefined) return data;
   const znode = await client.get(`${path}/${dataNode}`);
   if (znode) {
-    // It throws for a znode that something else wrote, which fails the run.
+    // The parse throws if another program has left no JSON in the znode, and that fails the run.
     JSON.parse(znode.data);
     return znode.data;
   }

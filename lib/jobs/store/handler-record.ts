@@ -1,26 +1,26 @@
-/** A handler's record: its options, for people, and its pause. */
+/** A handler's record. It holds the handler's pause, and a copy of its options for display. */
 import * as v from 'valibot';
 import type { GroupAccess } from '../../group/access';
 import { pathIn } from '../../zookeeper/node-name';
 import { readRecord } from '../../zookeeper/read-records';
 import { RecordNode } from '../../zookeeper/record-node';
 
-/** What the group's budget is charged for one. */
+/** What the group's budget is charged for one handler's record. */
 export const HANDLER_BYTES = 3200;
 
 export const HandlerRecord = v.looseObject({
   name: v.string(),
-  /** As the replica that wrote it last has them. */
+  /** The handler's options on the replica that wrote them last. */
   options: v.optional(
     v.looseObject({
       placement: v.string(),
       concurrency: v.number(),
       shards: v.optional(v.number()),
-      /** The status allows for the waits that it makes. */
+      /** The status allows for the waits that the rate limit causes. */
       rateLimit: v.optional(v.object({ max: v.number(), perMs: v.number() })),
     }),
   ),
-  /** Set while it is paused. On the server's clock. */
+  /** When the handler was paused, on the server's clock. It is unset while there is no pause. */
   pausedAt: v.optional(v.number()),
 });
 export type HandlerRecord = v.InferOutput<typeof HandlerRecord>;
@@ -36,7 +36,7 @@ export async function readPausedAt(
   return (await readRecord(client, pathIn(layout.handlers, name), HandlerRecord))?.pausedAt;
 }
 
-/** Makes the record if it is missing. False if `change` leaves it as it is. */
+/** Edits the record, and creates it if it is missing. Gives false if `change` changes nothing. */
 export async function editHandler(
   { client, layout, budget }: Pick<GroupAccess, 'client' | 'layout' | 'budget'>,
   name: string,

@@ -1,8 +1,8 @@
 /**
  * The znode of a job, a stored schedule or a shard, which counts against the group's budget.
  *
- * Invariant: a record is charged for the room that its runs need, from the start. So no claim and no
- * outcome is ever refused: in a tight group the older history gives way.
+ * Invariant: from its creation, a record is charged for the room that its runs need. So no claim
+ * and no outcome is ever refused. When the budget is tight, older history is dropped instead.
  */
 import { posix } from 'node:path';
 import type { Budget, Payer } from '../../group/budget';
@@ -15,12 +15,15 @@ import { historyOf, packHistory } from '../state/packed-history';
 import { attemptsOf, type JobRecord, NONE } from '../state/record';
 import { JOB_CODEC } from './codec';
 
-/** For a claim, the newest entries, and the fields that every record has. */
+/** The room for a claim, the newest entries, and the fields that every record has. */
 const RUN_BYTES = 1200;
 const LEAN_ENTRIES = 2;
 const LEAN_TEXT_LENGTH = 40;
 
-/** What callers and handlers have put into the record, which no run may leave out. */
+/**
+ * What callers and handlers have put into the record. Unlike the history, this content cannot be
+ * dropped to make room for a run.
+ */
 function usersContentOf(record: JobRecord): unknown[] {
   const { times, handler, data } = record.definition;
   const content: unknown[] = [record.name, times, handler, data, record.pastOneOffs];
@@ -39,7 +42,10 @@ export function chargedBytesOf(record: JobRecord | undefined, bytes: number): nu
   );
 }
 
-/** True for nearly every claim and outcome, which then need not be weighed. */
+/**
+ * Whether the write leaves the record's charge as it is. That is true for nearly every claim and
+ * outcome, so their charge need not be computed.
+ */
 function isPaidFor(
   { record: old, stat }: Reading<JobRecord>,
   record: JobRecord,
@@ -50,7 +56,7 @@ function isPaidFor(
   return before.length === after.length && before.every((each, index) => each === after[index]);
 }
 
-/** With only what the next run needs of the past. */
+/** The record with only as much of its past as the next run needs. */
 function withShortHistory(record: JobRecord): JobRecord {
   const entries = historyOf(record);
   const lastRun = entries.find(isRun);
@@ -70,9 +76,9 @@ function withShortHistory(record: JobRecord): JobRecord {
 }
 
 export interface WriteOptions extends Along {
-  /** Set if the write is to be refused when there is no room for what it adds. */
+  /** With a payer, the write is refused if the budget has no room for the bytes that it adds. */
   readonly payer?: Payer;
-  /** What the other writes add, or free. */
+  /** The bytes that the other writes of the transaction add. It is negative if they free bytes. */
   readonly otherBytes?: number;
 }
 
@@ -148,7 +154,7 @@ export class JobNode extends RecordNode<JobRecord> {
     const text = isTooLong ? this.textOf(record) : wantedText;
     const added =
       chargedBytesOf(record, Buffer.byteLength(text)) - before + (options?.otherBytes ?? 0);
-    // What is freed counts only once it is.
+    // Freed bytes are given back to the budget only once the write has succeeded.
     const paid = Math.max(added, 0);
     await (options?.payer ? budget.spend(paid, options.payer) : budget.note(paid));
     const stored = await this.writeText(base, record, text, signal, options).catch(

@@ -3,18 +3,21 @@ import type { GroupAccess } from '../../group/access';
 import { newerFormat } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 
-/** What the parent of all schedules holds. */
+/** The record in the `schedules` znode, which is the parent of all stored schedules. */
 export const SchedulesRecord = v.looseObject({
-  /** The latest time of a one-off that had to make room. */
+  /** The latest tick of any one-off that was cleared away to make room. */
   clearedThrough: v.optional(v.number()),
-  /** Where the last backups that were imported came from. */
+  /** The groups from which backups were last imported, newest first. */
   origins: v.optional(v.array(v.string())),
 });
 
-/** How many of the groups that it has imported from a group remembers. */
+/** A group remembers this many of the groups from which it has imported. */
 const MAX_ORIGINS = 16;
 
-/** Moves `clearedThrough` forward to that time, and notes the origin of a backup if there is one. */
+/**
+ * Moves the stored `clearedThrough` forward to the given time, and notes the origin of a backup if
+ * one is given.
+ */
 export async function markSchedules(
   { client, layout }: GroupAccess,
   { clearedThrough = -Infinity, origin }: { clearedThrough?: number; origin?: string },

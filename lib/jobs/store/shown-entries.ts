@@ -4,10 +4,13 @@ import { readRecord } from '../../zookeeper/read-records';
 import type { JobHistoryEntry } from '../job.types';
 import { type Entry, toHistoryEntry } from '../state/entry';
 
-/** What earlier releases kept for each job, in a child of its znode. */
+/** The last failure of a job as earlier releases store it, in a child of the job's znode. */
 const FailureRecord = v.looseObject({ error: v.string(), stack: v.string() });
 
-/** As users see them. The last failure has its stack. `path` is the job's. */
+/**
+ * The entries as users see them, with the stack added to the last failure. `path` is that of the
+ * job's znode, even for the entries of a shard.
+ */
 export async function shownEntries(
   store: StackStore,
   path: string,

@@ -1,7 +1,7 @@
 /**
- * The local times that a cron expression matches. `cron` reads its fields, and `cron-parser` the
- * items with `L` or `#`. The search is done here, since that of `cron` takes half a millisecond, which
- * is a minute for a full group.
+ * The local times that a cron expression matches. The package `cron` parses the fields, and
+ * `cron-parser` parses the items with `L` or `#`. The search for the next match is done here, since
+ * a search by `cron` takes half a millisecond, which adds up to a minute for a full group.
  */
 import { CronTime } from 'cron';
 import { CronExpressionParser } from 'cron-parser';
@@ -11,7 +11,7 @@ import { Memo } from '../../support/memo';
 
 /** From one 29 February to the next can be eight years. */
 const HORIZON_DAYS = 9 * 366;
-/** And from one fifth Monday of a February to the next, forty. */
+/** From one fifth Monday of a February to the next can be forty years. */
 const LONG_HORIZON_DAYS = 41 * 366;
 const [DAYS, WEEKDAYS] = [3, 5];
 const IS_POSITIONAL = /[l#]/i;
@@ -29,7 +29,7 @@ type Values = readonly number[];
 
 const fields = new Memo<string, Values>(10_000);
 
-/** Rising. */
+/** The values that the field at `index` matches, in rising order. */
 function valuesOf(text: string, index: number): Values {
   return fields.get(`${index} ${text}`, () => {
     const alone = new CronTime(
@@ -38,7 +38,7 @@ function valuesOf(text: string, index: number): Values {
     );
     const list = alone.toJSON()[index]!;
     if (list !== '*') return list.split(',').map(Number);
-    // It also gives `*` for all values but the last.
+    // `cron` also gives `*` for a field that has all values but the last, so that value is probed.
     const [first, last] = RANGES[index]!;
     const probeMs = lastValueAtMs(index);
     const hasLast = alone.getNextDateFrom(new Date(probeMs - 1000), 'UTC').toMillis() === probeMs;
@@ -46,7 +46,10 @@ function valuesOf(text: string, index: number): Values {
   });
 }
 
-/** A moment at which the field has its last value. It is near now, since `cron` refuses dates far from that. */
+/**
+ * A moment at which the field has its last value. The moment is near the present, since `cron`
+ * refuses dates that are far away.
+ */
 function lastValueAtMs(index: number): number {
   const yearEnd = new Date(Date.UTC(new Date(Date.now()).getUTCFullYear(), 11, 31, 23, 59, 59));
   return yearEnd.getTime() + (index === WEEKDAYS ? 6 - yearEnd.getUTCDay() : 0) * DAY_MS;
@@ -54,12 +57,15 @@ function lastValueAtMs(index: number): number {
 
 /** A day by its place in the month. */
 interface Position {
-  /** Undefined for the last day. */
+  /** Undefined for the last day of the month. */
   readonly weekday?: number;
   readonly nth: number | 'last';
 }
 
-/** No new schedule may have an `H`. For one that is stored, all processes have to draw alike. */
+/**
+ * `H` stands for a random value, and is refused in a new schedule. For a schedule that is already
+ * stored with an `H`, this fixed seed makes all processes draw the same value.
+ */
 const SAME_DRAW = { hashSeed: 'nestjs-zk-leader' };
 
 const positions = new Memo<string, Position>(1000);
@@ -95,7 +101,7 @@ function isAt({ weekday, nth }: Position, date: Date): boolean {
 export class CronPattern {
   /** Whether it has `L`, `#` or `?`, which `cron` cannot read. */
   readonly isExtended: boolean;
-  /** By field. */
+  /** The items with `L` or `#`, by the index of their field. */
   private readonly positions: Position[][] = [];
   private readonly fields: [Values, Values, Values, Values, Values, Values];
 
@@ -114,7 +120,10 @@ export class CronPattern {
     return this.fields[2].length === 24;
   }
 
-  /** The first match later than that second, or Infinity. Local times are counted as if they were UTC. */
+  /**
+   * The first match later than the second `afterMs`, or Infinity. Both are local times, counted as
+   * if they were UTC.
+   */
   next(afterMs: number): number {
     const firstDay = Math.floor((afterMs + 1000) / DAY_MS);
     const lastDay = firstDay + (this.isExtended ? LONG_HORIZON_DAYS : HORIZON_DAYS);
@@ -141,7 +150,7 @@ export class CronPattern {
     return plain.length > 0 ? valuesOf(plain.join(), index) : [];
   }
 
-  /** If both the days and the weekdays are restricted, either will do. */
+  /** If both the days and the weekdays are restricted, a date needs to match only one of them. */
   private hasDay(date: Date): boolean {
     const [, , , days, , weekdays] = this.fields;
     const isPlaced = (index: number): boolean =>
@@ -151,7 +160,7 @@ export class CronPattern {
     return days.length < 31 && weekdays.length < 7 ? isDay || isWeekday : isDay && isWeekday;
   }
 
-  /** The first second of a day that matches, from that one on. */
+  /** The first matching second of a day, at or after the second `from`. */
   private secondFrom(from: number): number | undefined {
     const [seconds, minutes, hours] = this.fields;
     for (const hour of hours) {

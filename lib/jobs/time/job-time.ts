@@ -4,17 +4,23 @@ import { BROKEN_CLOCK_MS } from '../limits';
 const JUMP_CHECK_MS = 1000;
 const MIN_JUMP_MS = 50;
 
-/** The time of each job. All jobs have the host's, except under the testing module. */
+/** The time as each job sees it. All jobs use the host's time, except under the testing module. */
 export interface JobClock {
-  /** With `serverMs`, it is the time of an edit that is made when the server's clock says so. */
+  /**
+   * The job's present time. With `serverMs`, it gives the job's time for an edit that is made at
+   * that moment on the server's clock.
+   */
   nowMs(job: string, serverMs?: number): number;
   /** The waits for further attempts are over up to this time. */
   waitedUntilMs(job: string): number;
 }
 
-/** The time by which ticks fall due: this host's, or the server's while this host's is far behind. */
+/**
+ * The time by which ticks fall due. It comes from this host's clock, or from the server's clock
+ * while the host's is far behind.
+ */
 export class JobTime implements JobClock {
-  /** The server's wall clock less this host's monotonic one. */
+  /** The server's wall clock less this host's monotonic clock, while the server's time is used. */
   private serverEpochMs: number | undefined;
 
   constructor(private readonly clock: Clock) {}
@@ -49,7 +55,10 @@ export class JobTime implements JobClock {
     return () => cancel();
   }
 
-  /** For when a record's last owner and the server agree against this host. */
+  /**
+   * Switches to the server's time. Call it when a record's last owner and the server agree that
+   * this host's clock is far behind.
+   */
   followServer(serverMs: number): void {
     this.serverEpochMs = serverMs - this.clock.monoMs();
   }

@@ -14,14 +14,14 @@ export const EVERY_MS = milliseconds(MIN_INTERVAL_MS, MAX_WAIT_MS);
 /** An item of a cron expression that is an `H`, alone or with a range, a step or a position. */
 const RANDOM_VALUE = /(^|[ ,])h(?![a-z])/i;
 
-/** In place of a cron expression. */
+/** An interval, which `scheduleOf` accepts in place of a cron expression. */
 export class Interval {
   constructor(readonly everyMs: unknown) {}
 }
 
 export interface ParsedSchedule {
   readonly schedule: Schedule;
-  /** False when the schedule's zone is merely this host's. */
+  /** False if no zone was given, so that the schedule has this host's zone. */
   readonly zoneIsPinned: boolean;
 }
 
@@ -91,7 +91,10 @@ export function scheduleOf(
   }
 }
 
-/** What other schedulers take, and would mean something else here. A schedule that is stored already is not asked. */
+/**
+ * Refuses syntax that other schedulers accept, and that would mean something else here. Schedules
+ * that are already stored do not go through this check.
+ */
 function refuseForeignSyntax(expression: string): void {
   const [day = '', , weekday = ''] = expression.split(' ').slice(-3);
   if (RANDOM_VALUE.test(expression)) throw new Error('H, for a random value, is not supported');
@@ -105,7 +108,10 @@ function refuseForeignSyntax(expression: string): void {
 
 let lastHostZone: { readonly tz: string | undefined; readonly name: string } | undefined;
 
-/** Asking takes as long as all the rest of defining a job. */
+/**
+ * The host's time zone. It is cached, since asking the system takes as long as all the rest of
+ * defining a job.
+ */
 export function hostZone(): string {
   const tz = process.env.TZ;
   if (!lastHostZone || lastHostZone.tz !== tz) {

@@ -1,8 +1,10 @@
 /**
  * Invariant: a schedule is one fixed set of instants. Whoever asks, from wherever, gets the same
  * ticks, which `cron` alone does not promise around a change of the clocks. So an expression only
- * matches local times, and they are turned into instants here. A job with fixed hours runs once in a
- * repeated hour, and right after the jump for a skipped one. Any other follows real time.
+ * matches local times, and this file turns those into instants.
+ *
+ * A job with fixed hours runs once in a repeated hour, and runs right after the jump if its hour is
+ * skipped. A job that runs in every hour follows real time.
  */
 import { HOUR_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
@@ -14,7 +16,7 @@ import { ZoneOffsets } from './zone-offsets';
 export interface ScheduleSource {
   readonly time: string | number;
   readonly zone: string;
-  /** They bound the ticks, both inclusive. An interval counts from `startAt`. */
+  /** `startAt` and `endAt` bound the ticks, both inclusive. An interval counts from `startAt`. */
   readonly startAt?: number;
   readonly endAt?: number;
 }
@@ -32,7 +34,10 @@ const MAX_SHIFT_MS = 3 * HOUR_MS;
 const MAX_GAPS = 3;
 const MAX_COUNTED = 100;
 
-/** No tick lies between these two, so `tick` is the answer for any time from `fromMs` up to it. */
+/**
+ * No tick lies between `fromMs` and `tick`, so `tick` is the next tick for any time from `fromMs`
+ * until just before `tick`.
+ */
 interface Gap {
   readonly fromMs: number;
   readonly tick: number;
@@ -41,10 +46,10 @@ interface Gap {
 export class Schedule {
   private static readonly known = new Memo<string, Schedule>(MAX_JOBS);
   private readonly cron: CronPattern | undefined;
-  /** Set for the multiples of an interval. */
+  /** Set for an interval, whose ticks are the multiples of this length. */
   readonly everyMs: number | undefined;
   private readonly offsets: ZoneOffsets;
-  /** Those that were found last: the ones around the coming tick, as a rule. */
+  /** A cache of the gaps that were found last. As a rule they lie around the coming tick. */
   private gaps: Gap[] = [];
 
   /** Throws for a bad expression or zone. */
@@ -55,7 +60,7 @@ export class Schedule {
       : new Schedule({ time, zone, startAt, endAt }, whole);
   }
 
-  /** `whole` is the same without its dates, which many schedules share. */
+  /** `whole` is the same schedule without `startAt` and `endAt`. Many schedules can share it. */
   private constructor(
     readonly source: ScheduleSource,
     private readonly whole?: Schedule,
@@ -68,7 +73,7 @@ export class Schedule {
     }
   }
 
-  /** Whether it has dates or syntax that `cron` lacks. */
+  /** Whether the schedule has a `startAt` or an `endAt`, or syntax that `cron` lacks. */
   get isExtended(): boolean {
     return this.whole !== undefined || this.cron?.isExtended === true;
   }
@@ -146,7 +151,10 @@ export class Schedule {
   }
 }
 
-/** Another replica may know zones or syntax that this one does not. */
+/**
+ * Undefined if the source cannot be parsed here. The replica that stored it may know zones or
+ * syntax that this replica does not.
+ */
 export function tryParse(source: ScheduleSource): Schedule | undefined {
   try {
     return Schedule.of(source);

@@ -1,17 +1,23 @@
-/** A zone's offsets from UTC. Asking the system takes longer than all the rest of finding a tick. */
+/**
+ * A zone's offsets from UTC. They are cached, since asking the system takes longer than all the
+ * rest of finding a tick.
+ */
 import { Info, type Zone } from 'luxon';
 import { DAY_MS } from '../../support/clock';
 import { Memo } from '../../support/memo';
 
 /** No zone changes its offset twice within this time. */
 const STRIDE_MS = 5 * DAY_MS;
-/** Nine years, which is as far as a tick can be away. */
+/** The cache holds nine years, which is as far away as a tick can be unless it uses `L` or `#`. */
 const MAX_STRIDES = 700;
 const MAX_ZONES = 1000;
 
 interface Stride {
   readonly offsetMs: number;
-  /** The first second in it, or its very end, that has `laterOffsetMs`. Infinity if there is no change. */
+  /**
+   * The first second that has `laterOffsetMs`, which may be the very end of the stride. Infinity if
+   * the offset does not change within the stride.
+   */
   readonly changeMs: number;
   readonly laterOffsetMs: number;
 }
