@@ -1,9 +1,9 @@
 /**
- * What an operator can ask of a group. `JobsService` only performs an action. The command line and
- * the page first have it proposed, and ask.
+ * What an operator can ask of a group. `JobsService` only calls `perform`. The command line and the
+ * page first call `propose`, and put its question to the operator.
  *
  * Invariant: a request that `propose` has given does what its question said, or else says why not.
- * So it names what was seen: the run, the schedule, the pause or the moment.
+ * So the request names what `propose` saw: the run, the schedule, the pause or the moment.
  */
 import { hash } from 'node:crypto';
 import type { JobRecord } from '../jobs/state/record';
@@ -18,21 +18,29 @@ export interface ActionContext extends Steering {
 }
 
 export interface Question {
-  /** For the button that confirms. */
+  /** The label of the button that confirms. */
   readonly verb: string;
-  /** A number is a time, which is shown in the zone of whoever is asked. */
+  /**
+   * The parts of the question. A number among them is a time, which is shown in the zone of whoever
+   * is asked.
+   */
   readonly text: (string | number)[];
   readonly effect: string;
 }
 
 export interface Outcome {
-  /** What has come of it, in words. */
+  /** What the action has done, in words. */
   readonly text: string;
-  /** It has done less than its caller may expect, so `JobsService` logs the text. */
+  /**
+   * Set if the action has done less than its caller may expect. `JobsService` then logs the text.
+   */
   readonly isPartial?: boolean;
 }
 
-/** If there is nothing to do, it has the outcome at once. */
+/**
+ * The request to perform, with any question to ask first. If there is nothing to do, the proposal
+ * has the outcome instead.
+ */
 export type Proposal<Request, Result> =
   | { readonly request: Request; readonly question?: Question }
   | { readonly outcome: Outcome & Result };
@@ -49,7 +57,7 @@ export interface JobRequest {
   readonly definition?: string;
 }
 
-/** It changes when the job's times, handler or data do. */
+/** A short digest that changes when the job's times, handler or data change. */
 export function definitionIdOf({ definition }: JobRecord): string {
   const { times, handler, data, dataNode } = definition;
   const { time, zone, startAt, endAt } = times;

@@ -18,7 +18,10 @@ export interface CancelRequest extends JobRequest {
   readonly force?: boolean | 'if stuck';
   /** The id of the run that the question has named, or null if there was none. */
   readonly run?: string | null;
-  /** When the newest trigger was made that the question has counted in. */
+  /**
+   * The time of the newest trigger that existed when the question was asked. `perform` refuses if
+   * the job has been triggered since.
+   */
   readonly triggeredAt?: number;
 }
 
@@ -78,7 +81,8 @@ export const cancel: Action<CancelRequest, Result> = {
       if (lastTriggerOf(record) > triggeredAt) {
         throw changedSince(`Job ${quoted(job)} has been triggered`);
       }
-      // A run is the same one whatever has become of its schedule.
+      // If the question named a run, that run may be cancelled even if its schedule has been
+      // replaced since.
       if (run === null) demandSameJob(request, record);
     };
     const result = await cancelJob(

@@ -3,7 +3,10 @@ import { quoted } from '../support/text';
 import { findHandover, requestHandover } from '../work/handover';
 import type { Action } from './action';
 
-/** `term` is the one that the operator has seen. The result has the group as it was. */
+/**
+ * `term` is the term that the operator has seen. The result has the group as it was before the
+ * handover.
+ */
 export const handover: Action<{ readonly term?: number }, { readonly group: Group }> = {
   async propose({ access }, { term }) {
     const { id, token } = (await findHandover(access, term)).master!;

@@ -8,13 +8,19 @@ import { type Action, changedSince } from './action';
 
 type Switched = { readonly changed: boolean };
 
-/** `localTask` is the caller's own task of that name, whose record may be yet to come. */
+/**
+ * `localTask` is the task of that name on the caller's own replica. ZooKeeper may have no record
+ * for it yet.
+ */
 type PauseRequest = { readonly job: string; readonly localTask?: Task };
 
-/** `pausedAt` is that of the pause which the question has named. */
+/** `pausedAt` identifies the pause that the question was about, by the time at which it began. */
 type HandlerRequest = { readonly handler: string; readonly pausedAt?: number };
 
-/** A slip is undone by the other of the two, so neither asks. */
+/**
+ * Neither pausing nor resuming a job asks a question, since each undoes a mistaken use of the
+ * other.
+ */
 function switchingJob(isPaused: boolean): Action<PauseRequest, Switched> {
   return {
     propose: async (_, request) => ({ request }),

@@ -1,4 +1,7 @@
-/** The actions that delete: `unschedule` for stored schedules, and `prune` for what the code no longer has. */
+/**
+ * The actions that delete: `unschedule` for stored schedules, and `prune` for the jobs and tasks
+ * that the code no longer has.
+ */
 import { retryBriefly } from '../group/access';
 import type { JobRecord } from '../jobs/state/record';
 import { counted, quoted } from '../support/text';
@@ -18,7 +21,8 @@ const ERASES = 'The data and the history go too. A run under way finishes.';
 export const unschedule: Action<JobRequest, { readonly removed: boolean }> = {
   async propose({ access, admin }, { job }) {
     const { stored } = await retryBriefly(access, () => admin.lookUp(job));
-    // `perform` says why there is none.
+    // With no such schedule there is nothing to ask, and `perform` gives the reason. The empty
+    // definition matches no record, so a schedule that is stored meanwhile is not removed.
     if (!stored) return { request: { job, definition: '' } };
     return {
       request: { job, definition: definitionIdOf(stored.record) },
@@ -49,7 +53,7 @@ export interface UnscheduleManyRequest {
   readonly seen?: ReadonlyMap<string, string>;
 }
 
-/** A schedule that is stored while this goes on may stay. */
+/** A schedule that is stored while the removal is under way may be left in place. */
 export const unscheduleMany: Action<UnscheduleManyRequest, { readonly count: number }> = {
   async propose(context, request) {
     const { handler, prefix } = request;
@@ -83,7 +87,7 @@ export const unscheduleMany: Action<UnscheduleManyRequest, { readonly count: num
   },
 };
 
-/** By name, what `definitionIdOf` gives for each schedule that matches. */
+/** Maps the name of each schedule that matches to its `definitionIdOf`. */
 async function findSchedules(
   context: ActionContext,
   { handler, prefix }: UnscheduleManyRequest,

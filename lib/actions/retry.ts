@@ -10,7 +10,7 @@ import type { Action, ActionContext, Outcome, Proposal } from './action';
 import { editEach, search } from './search';
 
 interface RetryRequest {
-  /** Undefined for the newest tick only. */
+  /** Ticks from this time on are retried. If it is undefined, only the newest tick is. */
   readonly sinceMs?: number;
   readonly cause?: string;
   /** When the question was asked, on the server's clock, and how many ticks it has named. */
@@ -24,20 +24,23 @@ export interface RetryOneRequest extends RetryRequest {
 export interface RetryManyRequest extends RetryRequest {
   readonly handler?: string;
   readonly prefix?: string;
-  /** What `propose` has found, for a caller that can keep it. That saves a pass over the group. */
+  /**
+   * The plan that `propose` has made. A caller in the same process can hand it back, which saves
+   * `perform` a pass over the group.
+   */
   readonly plan?: Plan;
 }
 
 export interface Retried {
   /** How many ticks now wait to run again. */
   readonly count: number;
-  /** The jobs of which none does, although one should. */
+  /** The jobs that had ticks to run again, but whose retry was refused. */
   readonly refused: { readonly job: string; readonly reason: string }[];
-  /** How many older ticks have failed too, and are not among them. */
+  /** How many older ticks have failed too, and are not retried. */
   readonly older: number;
 }
 
-/** What a retry takes, and what it leaves. */
+/** Collects the jobs and ticks that a retry will run again, and counts those that it leaves out. */
 class Plan {
   readonly jobs: string[] = [];
   ticks = 0;

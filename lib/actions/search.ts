@@ -7,7 +7,10 @@ import type { ActionContext } from './action';
 
 const EDITED_AT_ONCE = 500;
 
-/** Shows each job in the scope to a new visitor, and gives that. It begins again after a lost connection. */
+/**
+ * Shows each job in the scope to a new visitor, and returns that visitor. After a lost connection
+ * the search begins again with another new visitor.
+ */
 export function search<T extends Pick<JobVisitor, 'visit'>>(
   { access }: ActionContext,
   scope: Scope,
@@ -26,7 +29,7 @@ export function search<T extends Pick<JobVisitor, 'visit'>>(
   });
 }
 
-/** Edits them some hundreds at a time, and adds up what the edits give. */
+/** Edits the items some hundreds at a time, and adds up the numbers that the edits return. */
 export async function editEach<T>(
   context: ActionContext,
   items: readonly T[],

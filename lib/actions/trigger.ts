@@ -5,7 +5,7 @@ import { retryJob } from '../work/retry';
 import { triggerJob } from '../work/trigger';
 import { type Action, definitionIdOf, demandSameJob, type JobRequest } from './action';
 
-/** They travel in an address. */
+/** The page sends the ticks of a rerun in a URL, whose length is limited. */
 export const MAX_TICKS = 100;
 const RUNS_ONCE = 'It runs once on its owner, after any run under way, even while it is paused.';
 const NOTHING_TO_RERUN = 'That waits or runs already, or has succeeded.';
@@ -29,7 +29,10 @@ export const trigger: Action<JobRequest & TriggerRequest, { readonly id: string 
 };
 
 export interface RerunRequest extends JobRequest {
-  /** An entry of the job's history. `propose` gives those of its ticks that can be run again. */
+  /**
+   * An entry of the job's history. `propose` puts the entry's ticks that can be run again into
+   * `ticks`.
+   */
   readonly entry?: { readonly tick: number; readonly lastTick?: number; readonly ticks?: number };
   readonly ticks?: readonly number[];
 }

@@ -26,7 +26,7 @@ function parse(args: string[], env: NodeJS.ProcessEnv): Task {
     (all, { flags }) => ({ ...all, ...flags }),
     COMMON_FLAGS,
   );
-  // Leniently at first, since the command says which flags there are.
+  // The first parse is lenient, since the allowed flags are known only once the command is.
   const loose = parseArgs({ args, options: optionsOf(everyFlag), strict: false });
   const secret = ['auth', 'sasl'].find((flag) => flag in loose.values);
   if (secret) {
@@ -90,7 +90,7 @@ function operandOf(
   if (!noun && operands.length > 0) {
     throw new Error(`${name} takes no argument. The group is named with --name.`);
   }
-  // An empty name, as from a variable that is not set, must not mean all.
+  // An empty name, such as a shell variable that is not set, must not be taken to mean all jobs.
   if (noun && !many && operand === '' && !(isOperandOptional && operands.length === 0)) {
     const others = instead.map((flag) => `, or pass --${flag}`).join('');
     throw new Error(`Name the ${noun}: ${PROGRAM} ${name} <${noun}>${others}.`);

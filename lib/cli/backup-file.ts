@@ -1,6 +1,7 @@
 /**
- * A backup as JSON Lines. Each line begins with a checksum of itself and all before it, so the first
- * that was edited, moved or left out is known. It is ASCII, which no shell's code page garbles.
+ * A backup as JSON Lines. Each line begins with a checksum of that line and all lines before it, so
+ * a reader can name the first line that was edited, moved or left out. The file is ASCII, which no
+ * shell's code page garbles.
  */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
@@ -33,7 +34,10 @@ export class BackupWriter {
   }
 }
 
-/** Its items, of which the group's is the last. It throws at the first line that is not as it was written. */
+/**
+ * Yields the items of a backup, of which the `group` item is the last. It throws at the first line
+ * that is not as it was written.
+ */
 export async function* readBackup(path: string): AsyncGenerator<BackupItem> {
   let [number, sum, isOver] = [0, 0, false];
   const refuse = (problem: string): never => {
@@ -67,7 +71,7 @@ export async function* readBackup(path: string): AsyncGenerator<BackupItem> {
   if (!isOver) refuse('the file ends here, before the end of the export');
 }
 
-/** A line that is too long is given in part, and so fails its checksum. */
+/** Only the start of a line that is too long is yielded, so that line fails its checksum. */
 async function* linesOf(path: string): AsyncGenerator<string> {
   const isFile = await stat(path).then(
     (found) => found.isFile(),

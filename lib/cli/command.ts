@@ -4,7 +4,7 @@ import type { Target } from './target';
 
 export interface Flag<T = unknown> {
   readonly help: string;
-  /** What to call its value in the help. A flag without one is a switch. */
+  /** What the help calls the flag's value. A flag that has no `value` is a switch. */
   readonly value?: string;
   readonly short?: string;
   readonly schema: v.GenericSchema<unknown, T>;
@@ -14,7 +14,7 @@ export type Flags = Record<string, Flag>;
 
 export interface Invocation<F extends Flags> {
   readonly target: Target;
-  /** Empty unless the command takes one. */
+  /** Empty if no operand was given. */
   readonly operand: string;
   readonly flags: { [K in keyof F]: v.InferOutput<F[K]['schema']> };
   readonly output: Output;
@@ -32,7 +32,7 @@ export interface Command<F extends Flags = Flags> {
   run(invocation: Invocation<F>): Promise<number>;
 }
 
-/** Types `run` by the flags. */
+/** Infers the types of the flags that `run` gets from their schemas. */
 export function command<F extends Flags>(definition: Command<F>): Command {
   return definition;
 }

@@ -9,7 +9,7 @@ import type { OperatorSession } from './session';
 
 export const YES = toggle('do not ask', 'y');
 
-/** For what cannot be undone. Throws unless the operator agrees. */
+/** Asks before an action that cannot be undone. Throws unless the operator agrees. */
 export async function confirm(question: string, yes: boolean | undefined): Promise<void> {
   if (yes) return;
   if (!process.stdin.isTTY) {

@@ -18,7 +18,10 @@ import {
 import { OperatorSession } from './session';
 import type { Target } from './target';
 
-/** The keeper's, the app's, and the one on which the keeper guards the locks of a blocked app. */
+/**
+ * A replica has the keeper's connection, the app's connection, and a third on which the keeper
+ * guards the locks of a blocked app.
+ */
 const CONNECTIONS_OF_A_REPLICA = 3;
 const MAX_SAMPLES = 20;
 const MAX_SAMPLING_MS = 2000;
@@ -29,7 +32,8 @@ interface Sample {
 }
 
 export async function examine(target: Target, leaseMs?: number): Promise<Finding[]> {
-  // A session for each server, since one for all would hide those that are down.
+  // Each server gets a session of its own, since one session for all would hide the servers that
+  // are down.
   const sessions = target.servers.map(
     (server) => new OperatorSession({ ...target, servers: [server] }),
   );
@@ -67,7 +71,8 @@ async function examineConnections(session: OperatorSession, target: Target): Pro
   const others: OperatorSession[] = [];
   let granted = 1;
   try {
-    // One after another, since a server does not count connections that it has only just accepted.
+    // The sessions are opened one after another, since a server does not count connections that it
+    // has only just accepted.
     for (; granted < needed; granted++) {
       others.push(new OperatorSession(target));
       await others.at(-1)!.open();

@@ -11,7 +11,7 @@ export interface Finding {
   readonly detail: string;
   /** The figures behind `detail`. */
   readonly measured?: Record<string, number>;
-  /** For a failure that has a code of its own. */
+  /** Set for a failure that has an exit code of its own. */
   readonly exitCode?: number;
 }
 
@@ -37,7 +37,7 @@ export function judgeConnections(needed: number, granted: number): Finding {
   return { ...finding, result: 'warning', detail };
 }
 
-/** `variable` is the one that has credentials, if any. */
+/** `variable` names the environment variable that holds credentials, if one is set. */
 export function judgeAccess(isClosed: boolean, variable: string | undefined): Finding {
   const allowed = 'Reads and writes are allowed';
   if (isClosed) {
@@ -49,7 +49,10 @@ export function judgeAccess(isClosed: boolean, variable: string | undefined): Fi
     : { check: 'access', result: 'ok', detail: `${allowed}; ${open}.` };
 }
 
-/** A renewal is due every quarter of a lease, and a server that takes as long is given up. */
+/**
+ * The check fails if the median write takes over a quarter of the lease. A renewal is due that
+ * often, and a replica gives up on a server that takes that long to answer.
+ */
 export function judgeLatency(samplesMs: number[], leaseMs: number): Finding {
   const sorted = samplesMs.map((ms) => Math.round(ms * 10) / 10).toSorted((a, b) => a - b);
   const medianMs = sorted[Math.floor(sorted.length / 2)]!;

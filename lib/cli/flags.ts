@@ -24,7 +24,10 @@ export function duration(help: string): Flag<number | undefined> {
   return { help, value: 'time', schema: typed(v.optional(number), readDuration) };
 }
 
-/** As `history` prints it, in this host's zone, or in ISO 8601. Or else as how long ago it was. */
+/**
+ * Reads a time as `history` prints it, in this host's zone, or in ISO 8601. A duration such as
+ * `12h` means that long ago.
+ */
 function readTime(text: string): unknown {
   const agoMs = readDuration(text);
   if (typeof agoMs === 'number') return new Date(Date.now() - agoMs);
@@ -37,13 +40,19 @@ export function date(help: string): Flag<Date | undefined> {
   return { help, value: 'date', schema: typed(v.optional(schema), readTime) };
 }
 
-/** A blank one is refused, since it would widen what is meant. */
+/**
+ * A flag whose value is a name or a prefix. A blank value is refused, since it would match more
+ * jobs than were meant.
+ */
 export function named(help: string, value: string): Flag<string | undefined> {
   const clean = v.transform((text: unknown) => (typeof text === 'string' ? unquoted(text) : text));
   return { help, value, schema: v.pipe(v.unknown(), clean, NAME) };
 }
 
-/** Checked with the library's own settings. */
+/**
+ * Any string passes here. `resolveTarget` checks the value as it resolves the library's own
+ * settings.
+ */
 const setting = typed(v.optional(v.string()));
 
 export const COMMON_FLAGS = {

@@ -18,7 +18,8 @@ async function main(): Promise<number> {
 
 async function exit(code: number): Promise<void> {
   await closeSessions();
-  // After the last of a long output has been taken.
+  // The callback comes once all earlier output has been taken, so the exit cannot cut a long output
+  // short.
   process.stdout.write('', () => process.exit(code));
 }
 

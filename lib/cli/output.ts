@@ -9,7 +9,10 @@ export class Output {
   }
 }
 
-/** JSON leaves some control characters as they are. The escapes of `printable` are JSON too. */
+/**
+ * `JSON.stringify` leaves some control characters unescaped. `printable` escapes them, and its
+ * escapes are valid JSON.
+ */
 export function toJson(data: unknown, indent?: number): string {
   return JSON.stringify(data, undefined, indent).split('\n').map(printable).join('\n');
 }

@@ -1,7 +1,10 @@
 const REDRAW_MS = 100;
 const CLEAR_LINE = '\r\x1b[K';
 
-/** One line on standard error that is drawn again, if that is a terminal. */
+/**
+ * A line of progress that is redrawn in place on standard error. It is shown only if that is a
+ * terminal.
+ */
 export class Progress {
   private drawnAtMs = -Infinity;
 

@@ -21,7 +21,10 @@ import { Session } from '../zookeeper/session';
 import { CliError } from './exit';
 import type { Target } from './target';
 
-/** With Node's own start and the wait for a silent server, the answer comes within 5 s. */
+/**
+ * Chosen so that a command gives up within 5 s, including Node's own start and the wait for a
+ * silent server.
+ */
 const GIVE_UP_MS = 3500;
 
 const opened: OperatorSession[] = [];
@@ -51,7 +54,8 @@ export class OperatorSession {
     const { client } = recordsClient(session, send, { clock, layout, leaseMs: target.leaseMs });
     this.clientLabel = label;
     this.session = session;
-    // What it fails to settle is put right by the next recount.
+    // The budget's errors are ignored: a charge that it fails to settle is put right by the next
+    // recount.
     const budget = new Budget({
       client,
       layout,
@@ -82,12 +86,12 @@ export class OperatorSession {
     return Promise.race([work, this.lost]);
   }
 
-  /** Runs `work`, which must be safe to repeat, again after a change of server. */
+  /** Runs `work`, and runs it again after a change of server. So `work` must be safe to repeat. */
   persist<T>(work: () => Promise<T>): Promise<T> {
     return this.guard(this.access.client.persist(work, new AbortController().signal));
   }
 
-  /** Throws unless the group exists, or is named and may be made. */
+  /** Throws unless the group exists. With `mayBeNew`, a group that was named need not exist yet. */
   async findGroup(mayBeNew = false): Promise<void> {
     const { client } = this.access;
     const { root, name, isNamed } = this.target;
@@ -106,7 +110,9 @@ export class OperatorSession {
     throw new CliError('usage', `Pass --name or set ZK_LEADER_NAME. ${known}`);
   }
 
-  /** An operator is told which names there are. */
+  /**
+   * Makes the error for an unknown job, which tells the operator what names the group does have.
+   */
   async unknownJob(name: string): Promise<UnknownJobError> {
     const known: string[] = [];
     await new JobReader(this.access, [

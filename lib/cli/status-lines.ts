@@ -67,7 +67,7 @@ function rowOf(job: JobReport): string[] {
   const outcome = lastRun && coloured(printable(lastRun.outcome));
   return [
     printable(job.name),
-    // Green is for a job that has done its work.
+    // `ok` and `finished` are shown in green only if the job's last run has succeeded.
     /ok|finished/.test(job.state) && lastRun?.outcome !== 'succeeded'
       ? job.state
       : coloured(job.state),
@@ -89,7 +89,7 @@ function progressLines(job: ShownStatus['jobs'][number]): string[] {
   ].flatMap((note) => (note ? `Job ${quoted(name)}: ${note}` : []));
 }
 
-/** What a row has no room for. */
+/** Describes the job's trouble below the table, since its row has no room for that. */
 function troubleLines({ name, trouble, lastFailure }: JobReport): string[] {
   if (trouble === undefined) return [];
   if (!trouble.endsWith(':')) return [`Job ${quoted(name)}: ${trouble}`];

@@ -13,13 +13,16 @@ export interface ShownStatus extends Omit<GroupStatus, 'jobs'> {
   /** What is in trouble. */
   readonly summary: string[];
   readonly notes: string[];
-  /** `parts` says how the shards of a tick stand while it runs. */
+  /** `parts` describes the state of the shards while a sharded tick runs. */
   readonly jobs: (JobReport & { parts?: string[] })[];
   /** More jobs match than are listed. */
   readonly hasMore?: true;
 }
 
-/** Undefined for the declared jobs alone. */
+/**
+ * Turns the flags into the options of a listing. Undefined if there is no filter and no `all`, in
+ * which case only the declared jobs are shown.
+ */
 export function listingOf({
   handler,
   prefix,

@@ -6,7 +6,10 @@ export interface Target extends Settings {
   readonly isNamed: boolean;
 }
 
-/** An operator is often further from the servers than the app is, and has no lease to keep. */
+/**
+ * How long to wait for a silent server. It is longer than an app's default, since an operator is
+ * often further from the servers than the app is, and has no lease to keep.
+ */
 const PATIENCE_MS = 1000;
 
 /** The library's own settings, from the flags or from its environment variables. */

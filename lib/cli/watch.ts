@@ -41,7 +41,8 @@ export function watch(
     return undefined;
   };
   return new Promise((resolve, reject) => {
-    // The feed meets the same error, and shows it.
+    // A step's error is ignored here, since the feed meets the same error and marks the view as
+    // stale.
     const loop = new SerialLoop(clock, step, () => {});
     const stop = new StatusFeed(access, reject, { mayWrite: false }).follow((next) => {
       view = next;
@@ -58,7 +59,9 @@ function linesOf({ status, stale, readAt }: ShownView): string[] {
   return [`STALE: ${printable(stale)}.${age}`, '', ...lines];
 }
 
-/** Cut to the screen, so that the master never scrolls off it. */
+/**
+ * The lines are cut to the height of the screen, so that the master's line never scrolls off it.
+ */
 function redraw(view: ShownView): void {
   const lines = linesOf(view);
   const room = Math.max((process.stdout.rows || Infinity) - 2, 1);
@@ -66,7 +69,10 @@ function redraw(view: ShownView): void {
   process.stdout.write(`${HOME_AND_CLEAR}${WRAP_OFF}${lines.join('\n')}${WRAP_ON}\n`);
 }
 
-/** For a pipe or a file: only what differs in more than the time that has passed. */
+/**
+ * For a pipe or a file. A view is printed only if it differs from the last in more than the time
+ * that has passed.
+ */
 function appending(output: Output): (view: ShownView) => void {
   let last = '';
   return (view) => {

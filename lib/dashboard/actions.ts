@@ -46,7 +46,10 @@ const ActionSchema: v.GenericSchema<unknown, PageAction> = v.union([
   v.object({ type: v.literal('handover'), term: v.number() }),
 ]);
 
-/** The page's buttons. The page carries a proposal back, so any replica can perform it. */
+/**
+ * Serves the page's buttons. The page sends the proposed request back to have it performed, so any
+ * replica can perform it.
+ */
 @Injectable()
 export class Actions {
   private readonly context: ActionContext;
@@ -69,7 +72,8 @@ export class Actions {
     const [action, wanted] = this.actionOf(request);
     const proposal = await action.propose(this.context, wanted);
     if ('outcome' in proposal) return { text: proposal.outcome.text };
-    // The schema leaves out what only a caller in this process can use.
+    // Parsing drops the fields that only a caller in this process can use, such as the `plan` of a
+    // retry.
     const proposed = v.parse(ActionSchema, { ...proposal.request, type: wanted.type });
     return { action: proposed, question: proposal.question };
   }

@@ -21,10 +21,10 @@ import { ViewSchema } from './selection';
 import { UpdateStreams } from './update-streams';
 
 /**
- * A class for each mount, since Nest keeps the path and the guards on the class.
+ * Makes a controller class for each mount, since Nest keeps the path and the guards on the class.
  *
- * A page stays open through a deploy. So a route whose messages change gets another name, and a page
- * of the release before then says that it is stale.
+ * A page stays open through a deploy. So when the messages of a route change, give the route
+ * another name. A page from the release before then gets no answer, and says that it is stale.
  */
 export function dashboardController({ path, guards }: DashboardSettings): Type {
   @Controller({ path, version: VERSION_NEUTRAL })
@@ -69,7 +69,10 @@ export function dashboardController({ path, guards }: DashboardSettings): Type {
       await reply(response, this.group.replica.admin.lastFailures(job));
     }
 
-    /** It changes nothing, but is for those who may act, and a guard tells them by the method. */
+    /**
+     * A proposal changes nothing, but is only for users who may act. It is a POST because a guard
+     * tells acting from looking by the HTTP method.
+     */
     @Post('propose')
     async propose(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
       demandSameOrigin(request);

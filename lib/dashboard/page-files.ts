@@ -9,7 +9,10 @@ function hashSource(text: string): string {
   return `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
 }
 
-/** The page. Nothing of a request or of the group is ever written into it. */
+/**
+ * The page's HTML, scripts and security policy. Nothing from a request or from the group is ever
+ * written into them.
+ */
 @Injectable()
 export class PageFiles {
   readonly html: string;

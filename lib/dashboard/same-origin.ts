@@ -2,8 +2,9 @@ import { ForbiddenException } from '@nestjs/common';
 import { hostOf, type HttpRequest } from './http';
 
 /**
- * Refuses what another site has a browser send, whatever CORS the app allows. It goes by headers
- * that no script can set. Browsers send the first only over HTTPS and to loopback.
+ * Refuses a request that another site has made a browser send, whatever CORS the app allows. The
+ * check goes by `Sec-Fetch-Site` and `Origin`, which no script can set. Browsers send
+ * `Sec-Fetch-Site` only over HTTPS and to loopback.
  */
 export function demandSameOrigin(request: HttpRequest): void {
   const { 'sec-fetch-site': site, origin } = request.headers;
@@ -17,7 +18,10 @@ export function demandSameOrigin(request: HttpRequest): void {
   );
 }
 
-/** A form cannot set a header, so this holds in a browser that names no origin. */
+/**
+ * A form on another site cannot set a header. So this check protects an action even in a browser
+ * that names no origin.
+ */
 export function demandActionHeader({ headers }: HttpRequest): void {
   if (headers['x-zk-leader-action'] === undefined) {
     throw new ForbiddenException('An action needs the header X-Zk-Leader-Action.');

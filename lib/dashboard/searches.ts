@@ -8,7 +8,10 @@ import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { PageSelection } from './selection';
 import type { Paging, View } from './update';
 
-/** An open page asks at least this often. */
+/**
+ * An open page asks for its search at least this often. A search that nobody has asked for in this
+ * time is dropped.
+ */
 const WANTED_MS = 5000;
 
 interface Search {
@@ -18,7 +21,10 @@ interface Search {
   dueAtMs: number;
 }
 
-/** Finds the jobs of every open page. A pass over the stored schedules is made for one view at a time, with rests. */
+/**
+ * Finds the jobs that each open page lists. A pass over the stored schedules is made for one view
+ * at a time, and each view rests between its passes.
+ */
 @Injectable()
 export class Searches extends EventEmitter<{ found: [] }> {
   private readonly searches = new Map<string, Search>();
@@ -27,7 +33,8 @@ export class Searches extends EventEmitter<{ found: [] }> {
   constructor(private readonly group: LocalGroup) {
     super();
     this.setMaxListeners(0);
-    // The feed meets the same error, and shows it.
+    // A step's error is ignored here, since the feed meets the same error and marks the view as
+    // stale.
     this.loop = new SerialLoop(
       group.access.clock,
       () => this.step(),
@@ -50,7 +57,10 @@ export class Searches extends EventEmitter<{ found: [] }> {
     return search.paging;
   }
 
-  /** For after an edit whose effect its maker wants to see. */
+  /**
+   * Makes every search due again. Call it after an edit, so that whoever made the edit sees its
+   * effect.
+   */
   outdate(): void {
     for (const search of this.searches.values()) search.dueAtMs = -Infinity;
   }
@@ -63,7 +73,8 @@ export class Searches extends EventEmitter<{ found: [] }> {
       if (askedAtMs < startMs - WANTED_MS) searches.delete(key);
     }
     const due = [...searches.values()].filter(({ dueAtMs }) => dueAtMs <= startMs);
-    // While someone types, the newest is the one that is waited for.
+    // The newest search that has no result goes first. While someone types, that is the search they
+    // are waiting for.
     const search = due.findLast(({ paging }) => !paging) ?? due[0];
     if (!search) return searches.size > 0 ? WANTED_MS : undefined;
     const selection = new PageSelection(search.view);

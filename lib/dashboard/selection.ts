@@ -1,4 +1,6 @@
-/** Which jobs a page shows. It is sent no others, so its cost does not grow with the group. No I/O. */
+/**
+ * Which jobs a page shows. It is sent no others, so its cost does not grow with the group. No I/O.
+ */
 import BTree from 'sorted-btree';
 import * as v from 'valibot';
 import type { JobState } from '../jobs/job.types';
@@ -22,10 +24,13 @@ export const ViewSchema: v.GenericSchema<unknown, View> = v.object({
   kept: v.optional(v.pipe(v.array(v.string()), v.maxLength(MAX_KEPT)), []),
 });
 
-/** By name, never by state: a row must not move away under the pointer. */
+/**
+ * Selects the jobs of one page of the list. They are sorted by name and never by state, since a row
+ * must not move away under the pointer.
+ */
 export class PageSelection implements JobVisitor {
   readonly scope: Scope;
-  /** Up to the end of the page. */
+  /** The names of the matching jobs, from the first job to the end of the wanted page. */
   private readonly names = new BTree<string, undefined>(undefined, compare);
   private readonly counts: Paging['counts'] = {};
   private readonly text: string;
@@ -37,7 +42,7 @@ export class PageSelection implements JobVisitor {
     this.text = view.search.trim().toLowerCase();
   }
 
-  /** Whether it is one of stored schedules too, which takes a pass over their records. */
+  /** Whether the view includes stored schedules, which takes a pass over their records. */
   get isOfStored(): boolean {
     return this.text !== '' || this.view.handler !== undefined;
   }

@@ -9,7 +9,10 @@ import type { Verdict } from '../status/verdict';
 import type { Searches } from './searches';
 import type { JobRow, Paging, View } from './update';
 
-/** Of a page's present jobs and those that it showed before, which it may hold still. */
+/**
+ * How many jobs a stream follows. Those are the jobs that its page lists, and then the jobs that
+ * the page listed earlier, whose rows it may still be holding in place.
+ */
 const MAX_FOLLOWED = 150;
 
 export interface Shown {
@@ -28,7 +31,7 @@ export class ShownJobs {
     private readonly view: View,
   ) {}
 
-  /** What the feed has of them, which takes no request. */
+  /** Gives only the jobs that are in `status` already, and so takes no request. */
   recall(status: GroupStatus): Shown {
     const { paging, known } = this.follow(status);
     return { paging, jobs: known.map((job) => rowOf(job, job.record.definition.data)), gone: [] };

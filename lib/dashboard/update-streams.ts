@@ -12,9 +12,12 @@ import { Searches } from './searches';
 import { type Shown, ShownJobs } from './shown-jobs';
 import type { Overview, View } from './update';
 
-/** A page that hears nothing for some of these says that it is stale. */
+/** A page that misses several heartbeats in a row says that it is stale. */
 const HEARTBEAT_MS = 1000;
-/** The page then opens another, which has to pass the guard again. */
+/**
+ * A stream is ended after this time. The page then opens another stream, which has to pass the
+ * guard again.
+ */
 const STREAM_LIFE_MS = 60_000;
 const MAX_HANDLERS = 100;
 
@@ -32,9 +35,11 @@ export class UpdateStreams implements OnModuleDestroy {
 
   serve(response: ServerResponse, wanted: View): void {
     const { feed, access } = this.group;
-    // No polite refusal: the page would ask again on the same connection, and keep the server open.
+    // The connection is destroyed. After an error response the page would ask again on the same
+    // connection, and so keep the server open.
     if (this.isClosed) return void response.destroy();
-    // It may have hung up while the guard was deciding, and would then never emit 'close'.
+    // The browser may have hung up while the guard was deciding, and the response would then never
+    // emit 'close'.
     if (response.destroyed) return;
     const { searches } = this;
     const source = new ShownJobs(this.group, searches, wanted);
@@ -62,7 +67,8 @@ export class UpdateStreams implements OnModuleDestroy {
       send();
       return undefined;
     };
-    // The feed meets the same error, and shows it.
+    // A step's error is ignored here, since the feed meets the same error and marks the view as
+    // stale.
     const loop = new SerialLoop(access.clock, step, () => {});
     this.open.add(response);
     searches.on('found', loop.wake);

@@ -11,7 +11,7 @@ import type { Sentence } from '../status/troubles';
 
 export interface Overview extends Partial<LockStatus> {
   readonly group: string;
-  /** The id of the replica that sends it. */
+  /** The id of the replica that sends the overview. */
   readonly servedBy: string;
   readonly actions: boolean;
   /** Absent until the group has been read once. */
@@ -19,7 +19,10 @@ export interface Overview extends Partial<LockStatus> {
   /** What is in trouble, and what else should be known. */
   readonly summary?: Sentence[];
   readonly notes?: Sentence[];
-  /** Of `handlerCount`, those in trouble before the others. */
+  /**
+   * The handlers, of which there are `handlerCount` in all. If there are too many to send, those
+   * whose state is `ok` are left out first.
+   */
   readonly handlers?: Omit<HandlerReport, 'worst'>[];
   readonly handlerCount?: number;
   readonly countedAt?: Date;
@@ -28,7 +31,10 @@ export interface Overview extends Partial<LockStatus> {
   readonly stale?: string;
 }
 
-/** What a page asks to be shown. Stored schedules are among it with a `handler` or a `search`. */
+/**
+ * What a page asks to be shown. Stored schedules are included only if the view has a `handler` or a
+ * `search`.
+ */
 export interface View {
   readonly search: string;
   readonly handler?: string;
@@ -36,16 +42,16 @@ export interface View {
   readonly filter?: JobState;
   /** From 0. */
   readonly page: number;
-  /** Jobs that are open, and so are sent whether or not they match. */
+  /** The names of the jobs that the user has expanded. They are sent whether or not they match. */
   readonly kept: string[];
 }
 
 export interface Paging {
-  /** Of the jobs on this page, in order. */
+  /** The names of the jobs on this page, in order. */
   readonly names: string[];
   readonly page: number;
   readonly lastPage: number;
-  /** The place of its first job among the `matching` ones. */
+  /** The index of this page's first job among the `matching` jobs. */
   readonly first: number;
   readonly matching: number;
   /** How many jobs the search finds, and how many of those each filter would show. */
@@ -56,7 +62,7 @@ export interface Paging {
 export interface JobRow extends JobReport {
   readonly isRunnable: boolean;
   readonly isHandlerPaused: boolean;
-  /** For each entry of its history. */
+  /** For each entry of the job's history, whether the entry has a tick that can be run again. */
   readonly canRunAgain: boolean[];
   /** While a sharded tick runs: how its shards stand, in words. */
   readonly parts?: string[];
@@ -66,9 +72,9 @@ export interface Update {
   readonly overview: Overview;
   /** Absent while the jobs are searched for the first time. */
   readonly paging?: Paging;
-  /** Of the jobs that this stream has been asked for, those that differ from its last update. */
+  /** The jobs that this stream follows, and that have changed since its last update. */
   readonly changed: JobRow[];
-  /** And those that do not exist. */
+  /** The names of the jobs that this stream follows, and that do not exist. */
   readonly gone: string[];
 }
 
@@ -78,14 +84,17 @@ export type PageAction = {
   [Type in PageActionType]: { readonly type: Type } & RequestOf<Type>;
 }[PageActionType];
 
-/** The action to agree to, or else what has come of it. */
+/**
+ * The replica's answer. It has either an `action` to send back, with any `question` to ask first,
+ * or a `text` that says what has been done.
+ */
 export interface Answer {
   readonly action?: PageAction;
   readonly question?: Question;
   readonly text?: string;
 }
 
-/** A value after its way through JSON. */
+/** The type of a value after it has been sent as JSON, which turns each date into a string. */
 export type Sent<T> = T extends Date
   ? string
   : T extends object

@@ -17,7 +17,10 @@ export interface GroupCheckOptions {
 }
 
 export interface JobsCheckOptions {
-  /** Jobs, handlers and tasks. Default: all stored schedules, every `whileLeader` task, and the jobs and tasks that this replica could run. */
+  /**
+   * The names of the jobs, handlers and tasks to check. Default: all stored schedules, every
+   * `whileLeader` task, and the jobs and tasks that this replica could run.
+   */
   jobs?: readonly string[];
   /** How long a tick may wait for its start. Default: 60000. */
   overdueMs?: number | string;
@@ -25,7 +28,10 @@ export interface JobsCheckOptions {
   failures?: number | string;
 }
 
-/** For the first count of a large group's stored schedules. */
+/**
+ * How long a check waits for a count of the stored schedules. The first count of a large group can
+ * take seconds.
+ */
 const PATIENCE_MS = 4000;
 const ANY_TIME = milliseconds(0, Number.MAX_SAFE_INTEGER);
 const NOT_NAMES = 'not a list of job names.';
@@ -60,7 +66,10 @@ export class ZkLeaderHealthIndicator {
     follow();
   }
 
-  /** Down without a session, or when the group has had no master for longer than a failover. No I/O. */
+  /**
+   * Down if this replica has no session, or if the group has had no master for longer than a
+   * failover takes. No I/O.
+   */
   checkGroup<const Key extends string>(
     key: Key,
     options: GroupCheckOptions = {},
@@ -121,7 +130,8 @@ export class ZkLeaderHealthIndicator {
     ];
     const handlers = status.handlers.filter(({ name }) => isChecked(name, true));
     const tasks = status.tasks.filter(({ name, kind }) => isChecked(name, kind === 'whileLeader'));
-    // ZooKeeper knows of no stuck holder of a lock, nor of any stuck work if this replica is cut off.
+    // This replica's own claims are checked too. ZooKeeper is never told of a stuck holder of a
+    // lock, and is not told of any stuck work while this replica is cut off.
     const stuckHere = replica.claims.all.flatMap(({ work }): Trouble[] =>
       work?.isStuck && isChecked(work.label, true)
         ? [{ problem: 'stuck', kind: work.kind, name: work.label }]
@@ -169,7 +179,10 @@ function countsOf(
   return { checked: total - paused, paused };
 }
 
-/** Names only: a health route is often open, and an error's text may hold anything. */
+/**
+ * The report has names and no errors: a health route is often open, and an error's text may hold
+ * anything.
+ */
 function report(troubles: Trouble[]): Record<string, unknown> {
   const lists = PROBLEMS.flatMap((problem) => {
     const having = troubles.filter((trouble) => trouble.problem === problem);

@@ -34,7 +34,8 @@ export function measureElection(meter: Meter, { replica, settings }: LocalGroup)
   changes.add(0, attributes);
   let newest = 0;
   const follow = (): void => {
-    // Of the two, the announcement may still name the term before.
+    // The higher token counts, since the announced master may still be that of the term before this
+    // replica's own.
     const term = Math.max(link.view.master?.token ?? 0, leadership.token ?? 0);
     if (term <= newest) return;
     if (newest > 0) changes.add(1, attributes);

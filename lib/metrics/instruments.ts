@@ -1,7 +1,10 @@
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Cancel } from '../support/clock';
 
-/** A scrape that would have to wait longer for the first count of the stored schedules goes without. */
+/**
+ * How long a scrape waits for a count of the stored schedules. If the first count takes longer, the
+ * scrape leaves out the gauges that need it.
+ */
 export const SCRAPE_PATIENCE_MS = 700;
 
 export interface Gauge<T> {
@@ -9,11 +12,14 @@ export interface Gauge<T> {
   readonly description: string;
   /** Undefined leaves the point out. */
   value(subject: T): number | undefined;
-  /** For a series that has ended. Default: 0. */
+  /** The value that is reported once more when a series has ended. Default: 0. */
   readonly lastValue?: number;
 }
 
-/** The name carries the unit, since some exporters add it and some do not. None adds it twice. */
+/**
+ * The name ends in the unit, since some exporters add the unit to a name and some do not. No
+ * exporter adds it to a name that has it.
+ */
 export function secondsHistogram(
   meter: Meter,
   name: `${string}_seconds`,
@@ -25,8 +31,9 @@ export function secondsHistogram(
 }
 
 /**
- * At each collection, takes the value of every gauge for every subject. An SDK may repeat a series
- * for ever once it is no longer observed, so one that has ended is given a value that alerts nobody.
+ * At each collection, takes the value of every gauge for every subject. An SDK may repeat the last
+ * value of a series for ever once the series is no longer observed. So a series that has ended is
+ * given a last value that alerts nobody.
  */
 export function observeGauges<T>(
   meter: Meter,

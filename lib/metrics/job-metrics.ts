@@ -10,7 +10,10 @@ import type { Cancel } from '../support/clock';
 import { ofGroup, ofHandler, ofJob } from './attributes';
 import { type Gauge, observeGauges, SCRAPE_PATIENCE_MS, secondsHistogram } from './instruments';
 
-/** From the job's record, so they are alike on every replica and outlast a restart. */
+/**
+ * These gauges come from the job's record, so they are alike on every replica and outlast a
+ * restart.
+ */
 const GAUGES: Gauge<Verdict>[] = [
   {
     name: 'zk_leader.job.last_success_seconds',
@@ -79,7 +82,10 @@ const TROUBLES: Gauge<number> = {
   description: 'The jobs, handlers and tasks that have the problem, as the status has them.',
   value: (count) => count,
 };
-/** `increase()` sees no step from a missing series to 1, so these start at 0. */
+/**
+ * Prometheus's `increase()` sees no step from a missing series to 1, so the counters of these
+ * outcomes start at 0.
+ */
 const ALERTED_OUTCOMES = ['succeeded', 'failed', 'interrupted', 'missed'];
 const DURATION_BUCKETS = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400];
 const LATENESS_BUCKETS = [0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300];
@@ -134,7 +140,8 @@ export function measureJobs(meter: Meter, group: LocalGroup): Cancel {
     });
   };
   const stops = [
-    // A replica cannot tell of its own absence, so the others report the jobs that have no replica.
+    // A replica cannot report its own absence, so the other replicas report the jobs that have no
+    // replica.
     observe(GAUGES, ofJob, ({ jobs, countedAt }) =>
       jobs.filter(
         (job) =>

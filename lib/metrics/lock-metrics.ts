@@ -5,7 +5,7 @@ import type { Cancel } from '../support/clock';
 import { ofGroup } from './attributes';
 import { type Gauge, observeGauges } from './instruments';
 
-/** Without the locks' names, of which an app may make any number. */
+/** These gauges have no attribute for a lock's name, since an app may use any number of names. */
 const GAUGES: Gauge<Replica>[] = [
   {
     name: 'zk_leader.lock.holders',

@@ -38,7 +38,8 @@ const FIELDS = {
 };
 
 /**
- * Reports the election, jobs, tasks and locks through the OpenTelemetry API, with a span for each run.
+ * Reports the election, jobs, tasks and locks through the OpenTelemetry API, with a span for each
+ * run.
  *
  * @example
  * imports: [ZkLeaderModule.forRoot(), ZkLeaderMetricsModule.forRoot()]

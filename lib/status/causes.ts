@@ -6,10 +6,16 @@ const MAX_COUNTED_CAUSES = 1000;
 const MAX_SHOWN_CAUSES = 10;
 const MAX_COUNTED_MESSAGES = 10;
 const MAX_SHOWN_MESSAGES = 3;
-/** Quoted parts and words. A word with a digit in it is a number or an id. */
+/**
+ * Matches the quoted parts and the words of an error. A word with a digit in it is taken for a
+ * number or an id.
+ */
 const PARTS = /"[^"]*"|(?<!\w)'[^']*'|`[^`]*`|[\w-]+/g;
 
-/** For the schedules whose errors differ only in numbers and quoted parts: how many, and the newest. */
+/**
+ * Stands for the schedules whose errors differ only in numbers and quoted parts. It has their
+ * count, and the job, error and time of the newest failure among them.
+ */
 const Message = v.object({ count: v.number(), job: v.string(), error: v.string(), at: v.number() });
 type Message = v.InferOutput<typeof Message>;
 

@@ -1,7 +1,7 @@
 /**
- * The count of a group's stored schedules, which takes a pass over all of them. So it is made only
- * while someone looks, with long rests, and that of a large group is left in a znode for the other
- * replicas. Nothing but the status depends on it.
+ * Counts a group's stored schedules, which takes a pass over all their records. So a count is made
+ * only while someone looks at the status, with long rests between passes, and the count of a large
+ * group is left in a znode for the other replicas. Nothing but the status depends on the count.
  */
 import * as v from 'valibot';
 import type { GroupAccess } from '../group/access';
@@ -16,10 +16,17 @@ import { decode, encode } from '../zookeeper/record';
 import { JobReader, type JobVisitor } from './job-reader';
 import { Tallier, Tally } from './tally';
 
-/** About twenty times what a record costs. By the clock, a pass that gives way to a burst would seem costly. */
+/**
+ * About twenty times as long as reading a record takes. The rest goes by the number of records and
+ * not by the time that the pass took, since a pass that gives way to a burst of runs would seem
+ * costly.
+ */
 const REST_PER_RECORD_MS = 0.2;
 const MIN_REST_MS = 250;
-/** A count of more is shared, and a reader does not wait long for the next while it has a recent one. */
+/**
+ * A count of more records than this is shared with the other replicas. While such a count is
+ * younger than `RECENT_MS`, a reader waits only `QUICK_MS` for the next count.
+ */
 const FEW_RECORDS = 5000;
 const QUICK_MS = 100;
 const RECENT_MS = 90_000;
@@ -30,17 +37,17 @@ const Count = v.object({
   takenAt: v.number(),
   /** How many records were read, those of removed schedules too. */
   records: v.number(),
-  /** How long from then on it serves. */
+  /** For how long after `takenAt` the count is current, so that no new count is needed. */
   currentMs: v.number(),
   tallies: v.array(Tally),
-  /** As in `JobReader`, but only the first of them. */
+  /** The first few paths of `JobReader.unreadable`. */
   unreadable: v.array(v.string()),
-  /** As in `JobReader`. */
+  /** The segments in `JobReader.namesakes`. */
   namesakes: v.array(v.pipe(v.string(), v.regex(/^\w[\w.~-]*$|^[\w-]*~[\w-]+$/))),
 });
 export type Count = v.InferOutput<typeof Count>;
 
-/** The other visitors share the pass. */
+/** Counts the stored schedules. The visitors in `others` get their verdicts from the same pass. */
 export async function takeCount(
   access: GroupAccess,
   others: JobVisitor[] = [],
@@ -67,7 +74,7 @@ export class Census {
   private count: Count | undefined;
   private counting: Promise<void> | undefined;
   private failure: { readonly error: unknown } | undefined;
-  /** No count that was begun before then is current. */
+  /** A count that was begun before this time is not current. */
   private outdatedAtMs = -Infinity;
 
   constructor(
@@ -76,13 +83,19 @@ export class Census {
     private readonly options: { readonly mayWrite: boolean; readonly onCount: () => void },
   ) {}
 
-  /** Undefined if there is none yet. It throws what kept the last one from being made. */
+  /**
+   * The newest count, or undefined if there is none or it is too old to be of use. If the last
+   * attempt to count has failed, other than by a lost connection, this throws that attempt's error.
+   */
   get latest(): Count | undefined {
     if (this.failure) throw this.failure.error;
     return this.ageOf(this.count) < USELESS_MS ? this.count : undefined;
   }
 
-  /** Has it counted again if that is due, and waits for that if it is worth it. Never rejects. */
+  /**
+   * Starts a new count unless the last count is current, and waits up to `patienceMs` for it. The
+   * wait is shorter while there is a recent count of a large group. Never rejects.
+   */
   async update(patienceMs: number): Promise<void> {
     const { count } = this;
     if (this.isCurrent(count) && !this.failure) return;
@@ -95,12 +108,18 @@ export class Census {
     );
   }
 
-  /** For after an edit whose effect its maker wants to see. */
+  /**
+   * Makes the next `update` count again. Call it after an edit, so that whoever made the edit sees
+   * its effect.
+   */
   outdate(): void {
     this.outdatedAtMs = this.access.clock.wallMs();
   }
 
-  /** One from a clock that is ahead is taken to be as old. */
+  /**
+   * A count whose time is in the future, from a clock that is ahead, is taken to be as old as that
+   * time is far off.
+   */
   private ageOf(count: Count | undefined): number {
     return Math.abs(this.access.clock.wallMs() - (count?.takenAt ?? -Infinity));
   }
@@ -120,7 +139,8 @@ export class Census {
       if (!this.isCurrent(this.count)) {
         const count = await takeCount(access, [], reader);
         this.count = count;
-        // A replica that may not write, or is cut off, still has its own.
+        // A failure to share is ignored: a replica that is denied the write, or is cut off, still
+        // has its own count.
         if (options.mayWrite && kind !== 'newer' && count.records > FEW_RECORDS) {
           this.share(count).catch(() => {});
         }
@@ -139,7 +159,9 @@ export class Census {
     if (Buffer.byteLength(data) > MAX_SHARED_BYTES) return;
     const stat = await client.set(layout.census, data, ANY_VERSION).catch(ignoring('no-node'));
     if (!stat) await client.create(layout.census, data);
-    // `unschedule` deletes a count that may quote the schedule's error, but this one came later.
+    // `unschedule` deletes the shared count, since the count may quote the removed schedule's
+    // error. This count may have been written after that deletion, so it is deleted here if a
+    // schedule that it quotes has been removed.
     const causes = count.tallies.flatMap((tally) => tally.causes);
     const jobs = causes.flatMap(({ messages }) => messages.map(({ job }) => job));
     const read = jobs.map((job) => readRecord(client, pathIn(layout.schedules, job), JOB_CODEC));

@@ -31,7 +31,10 @@ export interface MasterStatus extends Member {
 
 export interface MemberStatus extends Member {
   readonly session: string;
-  /** `away`: it has a session but no place in the queue. It left, is stopping, or went silent. */
+  /**
+   * A member is `away` if it has a session but no place in the queue: it has left, is stopping, or
+   * has gone silent.
+   */
   readonly role: 'master' | 'standby' | 'away';
 }
 
@@ -42,13 +45,16 @@ export interface Membership {
 }
 
 export interface WorkStatus extends Membership {
-  /** By name: the declared jobs, and the stored schedules that have a conflict of names. */
+  /** The declared jobs, and the stored schedules that have a conflict of names. Sorted by name. */
   readonly jobs: Verdict[];
   readonly handlers: HandlerReport[];
-  /** When their schedules were counted. Undefined while that is done for the first time. */
+  /** When the handlers' schedules were counted. Undefined until the first count has ended. */
   readonly countedAt?: Date;
   readonly tasks: TaskReport[];
-  /** The paths of the records that cannot be read. Of stored schedules, it has only some. */
+  /**
+   * The paths of the records that cannot be read. Of the unreadable stored schedules, only the
+   * first few are listed.
+   */
   readonly unreadable: string[];
 }
 
@@ -73,7 +79,10 @@ export function membershipOf({ master, members }: Group): Membership {
   };
 }
 
-/** Of the stored schedules it reads only those that `count` has found to share a name. */
+/**
+ * Reads the members, declared jobs, handlers and tasks. What is known of the stored schedules comes
+ * from `count`. Only the schedules that share a name with a job or a task are read again.
+ */
 export async function readWork(
   access: GroupAccess,
   count?: Count,
@@ -85,7 +94,8 @@ export async function readWork(
   const reader = new JobReader(access, [selection], { cache });
   const { group, owners } = await reader.surroundings;
   const unreadable = new Set(count?.unreadable);
-  // Tasks right after the members, whose sessions their claims name.
+  // The tasks are read right after the members, since a task's claims are judged by whether their
+  // sessions are among those members.
   const [tasks, handlers, jobs = []] = await Promise.all([
     readRecords(source, layout.tasks, TaskRecord, (path) => unreadable.add(path)),
     readRecords(source, layout.handlers, HandlerRecord, (path) => unreadable.add(path)),
@@ -115,7 +125,10 @@ export async function readMembership({ client, layout }: GroupAccess): Promise<M
   return membershipOf(await readGroup(client, layout));
 }
 
-/** As it is now. With a `listing`, the same pass finds those jobs of either kind. */
+/**
+ * Reads the whole status afresh, with no cache. With a `listing`, the pass that counts the stored
+ * schedules also finds the declared jobs and stored schedules that match the listing.
+ */
 export async function readStatus(
   source: NamedGroup,
   listing?: JobListOptions,

@@ -8,7 +8,10 @@ import { emptyTally, type Tally } from './tally';
 import { DEFAULT_TOLERANCE, type JobProblem, problemOf } from './verdict';
 
 export interface HandlerReport extends Tally {
-  /** Its own, or else the first that applies to any of its schedules. */
+  /**
+   * The state of the handler as a whole, such as `paused` or `unowned`, or else the first state
+   * that applies to any of its schedules. `stateOf` has the order.
+   */
   readonly state: JobState;
   readonly paused: boolean;
   readonly isRunnable: boolean;
@@ -16,13 +19,20 @@ export interface HandlerReport extends Tally {
 
 export interface HandlerProblem {
   readonly problem: JobProblem;
-  /** The worst of its schedules that have the problem. */
+  /** The names of the handler's worst schedules that have the problem. */
   readonly examples: string[];
-  /** How many have it. Unknown under another tolerance than the default. */
+  /**
+   * How many schedules have the problem. Under a tolerance other than the default, only the
+   * schedules in a queue that stands still can be counted, and without those the count is
+   * undefined.
+   */
   readonly count?: number;
 }
 
-/** By name. The pause and the replicas are as they are now, whenever the schedules were counted. */
+/**
+ * Gives the reports sorted by name. A handler's pause and its replicas are current, however old the
+ * tallies are.
+ */
 export function reportOnHandlers(
   handlers: readonly HandlerRecord[],
   tallies: readonly Tally[],
@@ -61,7 +71,9 @@ export function problemsOf(
   });
 }
 
-/** A schedule's own pause says nothing of its handler. */
+/**
+ * A handler is `paused` only by its own pause, and never because one of its schedules is paused.
+ */
 function stateOf(handler: Omit<HandlerReport, 'state'>): JobState {
   const problem = problemsOf(handler)[0]?.problem;
   if (problem === 'stuck') return problem;

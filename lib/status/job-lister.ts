@@ -10,11 +10,14 @@ import { JobReader, listSegments, type ReadOptions } from './job-reader';
 import { JobSelection } from './job-selection';
 import { describeJobs, toJobStatus } from './job-status';
 
-/** Calls that keep coming are gathered until a lull, and the names are then listed again. */
+/**
+ * While `list` calls keep coming, they are gathered until none has come for this long. The names of
+ * the znodes are then listed again, so that the listing is newer than every call.
+ */
 const LULL_MS = 10;
 const MAX_GATHER_MS = 200;
 
-/** The jobs that the caller's own replica declares, whose records may be yet to come. */
+/** The jobs that the caller's own replica declares. ZooKeeper may have no records for them yet. */
 export interface DeclaredJobs {
   readonly jobs: readonly { readonly name: string }[];
   firstRecord(name: string): JobRecord | undefined;
@@ -32,7 +35,10 @@ interface Lane {
 }
 
 export class JobLister {
-  /** Calls with a prefix read few records as a rule, so they do not wait behind the others. */
+  /**
+   * A call with a prefix usually reads few records. So such calls have the second lane, where they
+   * do not wait behind the calls that read everything.
+   */
   private readonly lanes: readonly [Lane, Lane];
 
   constructor(
@@ -48,7 +54,7 @@ export class JobLister {
       const selection = new JobSelection();
       const reader = new JobReader(access, [selection], this.optionsFor([{ name }]));
       const { unreadable } = await reader.readNamed([nodeName(name)]);
-      // It throws for a record in a newer format.
+      // `lookUp` is called for its error: it throws if the record is in a newer format.
       if (unreadable.size > 0) await lookUp(access, name);
       return (await describeJobs(access, selection.jobs, toJobStatus))[0];
     });
@@ -72,11 +78,14 @@ export class JobLister {
       });
       return 0;
     };
-    // A step reports its errors to its callers.
+    // The loop needs no error handler, since a step that fails rejects the calls that it serves.
     return { calls, loop: new SerialLoop(this.access.clock, step, () => {}) };
   }
 
-  /** It takes up those in `later` that come early enough. */
+  /**
+   * Answers `calls` from one scan. Calls that arrive in `later` before the scan begins are moved to
+   * `calls`, and are answered too.
+   */
   private async serve(calls: Call[], later: Call[]): Promise<void> {
     const { access, local } = this;
     const { clock } = access;

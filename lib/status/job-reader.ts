@@ -26,14 +26,17 @@ export interface Scope {
   readonly handler?: string;
   readonly prefix?: string;
   readonly isStoredOnly?: boolean;
-  /** Also what is left of the schedules that were removed. */
+  /** Whether to include the records that removed schedules have left behind. */
   readonly withRemoved?: boolean;
 }
 
-/** Keeps what it needs of the jobs that go by. */
+/** Is handed the verdict on each job in its scope, and keeps only what it needs. */
 export interface JobVisitor {
   readonly scope: Scope;
-  /** Spares the reader the checking of a record that would not be kept. */
+  /**
+   * False for a job that the visitor would not keep. The reader need not validate a record that no
+   * visitor wants.
+   */
   wants?(name: string): boolean;
   visit(job: Verdict): void;
 }
@@ -42,9 +45,15 @@ export interface JobVisitor {
 export type Segments = Record<'jobs' | 'schedules' | 'tasks', readonly string[]>;
 
 export interface ReadOptions {
-  /** For all but the stored schedules, of which there are too many to watch. */
+  /**
+   * Serves the members, declared jobs and tasks. A scan reads the stored schedules directly, since
+   * there are too many to watch.
+   */
   readonly cache?: GroupReader;
-  /** By segment, the record of each job that this replica declares, for while ZooKeeper has none. */
+  /**
+   * The first record of each job that this replica declares, by segment. It is used while ZooKeeper
+   * has no record for the job.
+   */
   readonly firstRecords?: ReadonlyMap<string, () => JobRecord | undefined>;
 }
 
@@ -61,15 +70,24 @@ export async function listSegments(
   return { jobs, schedules, tasks };
 }
 
-/** One pass, whose verdicts are all as of one moment and one set of members. */
+/**
+ * Makes one pass over the records. All its verdicts are judged at the same `nowMs`, and against the
+ * same set of members.
+ */
 export class JobReader {
   /** The segments of the stored schedules that have the name of a declared job or a task. */
   readonly namesakes: string[] = [];
-  /** The names of the tasks whose records are left over, and give way to a job. */
+  /**
+   * The names of the tasks that are not to be shown, because a job or a schedule has taken the
+   * name.
+   */
   readonly hiddenTasks = new Set<string>();
-  /** The paths of the records that are garbage, are in a newer format, or have times that this host cannot read. */
+  /**
+   * The paths of the records that are garbage, are in a newer format, or have times that this host
+   * cannot read.
+   */
   readonly unreadable = new Set<string>();
-  /** How many records it has read. */
+  /** How many records `scan` has read, apart from those that share a name. */
   recordCount = 0;
   readonly nowMs: number;
   readonly surroundings: Promise<{ readonly group: Group; readonly owners: Owners }>;
@@ -82,14 +100,16 @@ export class JobReader {
     private readonly options: ReadOptions = {},
   ) {
     this.nowMs = access.clock.wallMs();
-    // Requests are served in order, so the records come after its sync.
+    // `readGroup` begins with a sync. Requests are served in order, so the records are read after
+    // that sync.
     const reading = readGroup(options.cache ?? access.client, access.layout);
     this.surroundings = reading.then((group) => ({ group, owners: new Owners(group) }));
-    // It is awaited later, unless another request has failed first.
+    // This prevents an unhandled rejection: the promise is never awaited if another request fails
+    // first.
     this.surroundings.catch(() => {});
   }
 
-  /** Reads these znodes, or all. */
+  /** Reads the znodes in `given`, or else lists and reads all of them. */
   async scan(given?: Segments): Promise<this> {
     const { access, visitors } = this;
     const { bulkClient, layout, clock } = access;
@@ -115,7 +135,7 @@ export class JobReader {
     const reader = cache ?? bulkClient;
     await readInSlices(reader, layout.jobs, jobs, async (names, znodes) => {
       await this.offer(znodes.flatMap((znode, index) => this.declaredIn(names[index]!, znode)));
-      // A cache answers at once, and the app must have its turns.
+      // A cache answers at once, so without this sleep the scan would block the app's event loop.
       if (cache) await sleep(clock, 0);
     });
     await readInSlices(bulkClient, layout.schedules, schedules, (names, znodes) =>
@@ -124,7 +144,10 @@ export class JobReader {
     return this.readNamed([...shared].filter(mayBeWanted), reader);
   }
 
-  /** Reads all that has these names. Each takes three requests, however large the group is. */
+  /**
+   * Reads the stored schedule, the declared job and the task under each of these segments. Each
+   * segment takes three requests, however large the group is.
+   */
   async readNamed(segments: string[], reader: GroupReader = this.access.client): Promise<this> {
     const found = await Promise.all(segments.map((each) => this.readNamesakes(each, reader)));
     await this.offer(found.flat());
@@ -136,7 +159,9 @@ export class JobReader {
     return this.found('jobs', segment, znode, record);
   }
 
-  /** A record is checked only once some visitor wants it. */
+  /**
+   * The record is only skimmed at first, and is validated in full only if some visitor wants it.
+   */
   private storedIn(segment: string, znode: Znode | undefined): FoundJob[] {
     const job = skim(znode?.data);
     if (job && !this.visitors.some((visitor) => wants(visitor, job))) return [];
@@ -155,7 +180,10 @@ export class JobReader {
     return record ? [{ record, writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs }] : [];
   }
 
-  /** A stored schedule, a declared job and a task may have one name. Gives the job that is to be shown. */
+  /**
+   * A stored schedule, a declared job and a task may have the same name. This reads all three, and
+   * gives the job that is to be shown, if any.
+   */
   private async readNamesakes(segment: string, reader: GroupReader): Promise<FoundJob[]> {
     const { schedules, jobs, tasks } = this.access.layout;
     const [storedZnode, declaredZnode, taskZnode] = await Promise.all(
@@ -179,7 +207,8 @@ export class JobReader {
     const inCode = (['declared', 'task'] as const).filter((each) =>
       isLive(each, name, handler, keys),
     );
-    // In a deploy that makes a job of a task, each runs on the replicas that have it.
+    // During a deploy that turns a task into a job, both are shown, since each runs on the replicas
+    // that have it.
     const shown = handler === undefined ? [kind, ...inCode] : [kind];
     const conflict = handler === undefined ? undefined : inCode[0] && conflictText(inCode[0]);
     if (!shown.includes('task')) this.hiddenTasks.add(name);

@@ -6,15 +6,20 @@ import { nodeName } from '../zookeeper/node-name';
 import { JobReader, type JobVisitor } from './job-reader';
 import type { Verdict } from './verdict';
 
-/** Keeps the verdicts that match the options of `list`, and never many more than their `limit`. */
+/**
+ * Keeps the verdicts that match the options of `list`. It never holds more than twice the `limit`.
+ */
 export class JobSelection implements JobVisitor {
   private kept: Verdict[] = [];
-  /** Set once it has enough: no later name can be among them. */
+  /**
+   * The last name that is kept, once `limit` verdicts have been found. No job with a later name can
+   * be in the result.
+   */
   private lastName: string | undefined;
 
   constructor(readonly scope: JobListOptions = {}) {}
 
-  /** By name. */
+  /** Sorted by name. */
   get jobs(): Verdict[] {
     return this.kept.toSorted(byName).slice(0, this.scope.limit);
   }
@@ -31,7 +36,9 @@ export class JobSelection implements JobVisitor {
   }
 }
 
-/** The verdicts on those of these jobs that exist and can be read. */
+/**
+ * Gives the verdicts on the named jobs. A job that does not exist or cannot be read is left out.
+ */
 export async function readVerdicts(
   access: GroupAccess,
   names: readonly string[],

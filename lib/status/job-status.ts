@@ -29,7 +29,11 @@ export interface JobReport extends JobStatus, Pick<Verdict, 'problem' | 'failure
   readonly trouble?: string;
 }
 
-/** Gives each job in that form, with all its data. Data that is lost is left out; its runs fail, and say so. */
+/**
+ * Calls `describe` for each job with the job's data, which is fetched first if it is in a znode of
+ * its own. Data that is lost is left out here; the job's runs fail, and their errors report the
+ * loss.
+ */
 export async function describeJobs<T>(
   { bulkClient, client, layout, clock }: GroupAccess,
   jobs: readonly Verdict[],
@@ -52,7 +56,10 @@ export async function describeJobs<T>(
   );
 }
 
-/** Its `history` is unpacked when it is first read, which for most of a large group it never is. */
+/**
+ * The result's `history` is unpacked only when it is first read. For most jobs of a large group, it
+ * is never read.
+ */
 export function toJobStatus(job: Verdict, data: string | undefined): JobStatus {
   const { record, name, handler, state, placement, owner, conflict, nowMs } = job;
   const { run, owed, definition } = record;
@@ -98,7 +105,7 @@ export function toJobReport(job: Verdict, data: string | undefined): JobReport {
   const { problem, failures, failure, overdueMs } = job;
   const status = toJobStatus(job, data);
   return Object.assign(status, {
-    // Its next tick will come, but no run.
+    // If no replica can run the job, its next tick will come but will not be run.
     nextRunAt: job.isRunnable ? status.nextRunAt : undefined,
     problem,
     failures,

@@ -5,7 +5,7 @@ import type { ZkClient } from '../zookeeper/client';
 import { readInSlices } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 
-/** An app may lock by the thousand, and each lock that is shown costs several reads. */
+/** An app may hold thousands of locks, and each lock that is shown costs several reads. */
 const MAX_LOCKS = 100;
 const MAX_WAITERS = 5;
 
@@ -13,19 +13,22 @@ export interface LockReport {
   readonly name: string;
   /** The id of the member that is first in line. */
   readonly holder: string;
-  /** When that caller asked for it, on the server's clock. */
+  /** When the holder asked for the lock, on the server's clock. */
   readonly askedAt: Date;
-  /** When it got the lock. That is known once it has held it for a second or two. */
+  /**
+   * When the holder got the lock. This is known only once the lock has been held for a second or
+   * two.
+   */
   readonly heldSince?: Date;
   readonly waiting: number;
-  /** The ids of the members of the first five that wait. */
+  /** For each of the first five callers that wait, the id of its member. */
   readonly waiters: string[];
 }
 
 export interface LockStatus {
   /** The longest lines first. */
   readonly locks: LockReport[];
-  /** How many are held, with those that are left out. */
+  /** How many locks are held, including those that `locks` leaves out. */
   readonly lockCount: number;
 }
 

@@ -7,18 +7,27 @@ import type { JobStatus } from '../jobs/job.types';
 import type { JobRecord, Run } from '../jobs/state/record';
 
 export interface Ownership extends Pick<JobStatus, 'placement' | 'owner'> {
-  /** During a failover it has no owner, although a member can run it. */
+  /**
+   * Whether any member can run the job. During a failover this can be true while the job has no
+   * `owner`.
+   */
   readonly isRunnable: boolean;
 }
 
-/** A key is a digest, and a feed shows most records many times. */
+/**
+ * Caches the placement key of each record. A key is a digest, which is costly to compute, and a
+ * feed judges most records many times.
+ */
 const keys = new WeakMap<JobRecord, string>();
 
 export class Owners {
   private readonly placement = new Placement();
   /** The id of each member, by its session. */
   private readonly ids: ReadonlyMap<string | undefined, string>;
-  /** For each handler: the ownership of all its schedules, or else the key under which they are spread. */
+  /**
+   * For each handler: the ownership that all its schedules share, or else, if they are spread over
+   * the members, the handler's key.
+   */
   private readonly handlers = new Map<string, Ownership | string>();
 
   constructor({ members, master }: Group) {

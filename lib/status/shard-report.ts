@@ -1,4 +1,4 @@
-/** How the parts of a sharded tick stand while it runs. */
+/** Describes the state of each shard while a sharded tick runs. */
 import type { GroupAccess } from '../group/access';
 import { hasEnded, type JobRecord } from '../jobs/state/record';
 import { shardsText } from '../jobs/state/shard-summary';

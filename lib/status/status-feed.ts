@@ -9,26 +9,41 @@ import { type GroupStatus, membershipOf, type NamedGroup, readWork } from './gro
 import { type LockStatus, readLocks } from './lock-report';
 
 export interface StatusView {
-  /** The last one that could be read. */
+  /** The last status that could be read. */
   readonly status?: GroupStatus;
   readonly readAt?: Date;
   /** Why `status` is not current, if it is not. */
   readonly stale?: string;
 }
 
-/** Next runs and lateness move with the clock, and a lost link shows only when it is used. */
+/**
+ * The status is read this often even if no znode changes. Next runs and lateness move with the
+ * clock, and a lost connection is noticed only when it is used.
+ */
 const IDLE_REFRESH_MS = 1000;
-/** Readings take a tenth of the time at most, within these bounds on the rest between them. */
+/**
+ * The rest after a reading is nine times as long as the reading took, so that readings take a tenth
+ * of the time at most. The next two constants bound that rest.
+ */
 const REST_PER_WORK = 9;
 const MIN_REST_MS = 250;
 const MAX_REST_MS = 3000;
-/** For a keeper that is stuck. What a slow reading does get serves the next one. */
+/**
+ * A reading that takes longer marks the view as stale, so that a hang does not hold up the readers.
+ * What the slow reading does fetch stays in the cache, and serves the next reading.
+ */
 const MAX_READ_MS = 4000;
-/** Followers are shown all else while the stored schedules are counted. */
+/**
+ * Followers wait only this long for a count of the stored schedules. They are shown the rest of the
+ * status while the count goes on.
+ */
 const FOLLOWER_PATIENCE_MS = 100;
 const NO_LOCKS: LockStatus = { locks: [], lockCount: 0 };
 
-/** A group's status for any number of readers, at the cost of one. Unread, it costs nothing. */
+/**
+ * Serves a group's status to any number of readers, at the cost of one reader. It costs nothing
+ * while nobody reads.
+ */
 export class StatusFeed {
   /** A cache of all but the stored schedules. */
   readonly reader: GroupReader;
@@ -55,7 +70,8 @@ export class StatusFeed {
       this.loop.wake();
     });
     this.reader = {
-      // Never cached: its answer shows that the link is alive, and comes after any due event.
+      // A sync is never cached. Its answer shows that the connection is alive, and comes after any
+      // watch event that is due.
       sync: (path) => client.sync(path),
       get: (path) => (path === layout.master ? cache.expect(path) : cache.get(path)),
       children: (path) => cache.children(path),
@@ -68,15 +84,18 @@ export class StatusFeed {
   }
 
   /**
-   * A view that is a few seconds old at most, but for the count of the stored schedules, for which it
-   * waits `patienceMs`. Only followers get the locks. Never rejects, and never waits for a connection.
+   * Gives a view that is a few seconds old at most. The count of the stored schedules may be older,
+   * since this waits only `patienceMs` for a new count. The locks are read only while the feed has
+   * followers. Never rejects, and never waits for a connection.
    */
   async read(patienceMs: number): Promise<StatusView> {
     await this.census.update(patienceMs);
     return this.reading ?? (this.restMs > 0 ? this.view : this.refresh());
   }
 
-  /** Calls back soon, after each change, and every few seconds at the least. */
+  /**
+   * Calls `follower` soon, then after each change, and every few seconds even if nothing changes.
+   */
   follow(follower: (view: StatusView) => void): Cancel {
     if (this.isRecent) follower(this.view);
     if (this.followers.size === 0) this.loop.wake();
@@ -84,7 +103,10 @@ export class StatusFeed {
     return () => void this.followers.delete(follower);
   }
 
-  /** What is left from an earlier reader may be hours old, and must not pass for current. */
+  /**
+   * Whether `view` was read a moment ago. A view that is left from an earlier reader may be hours
+   * old, and must not pass for current.
+   */
   private get isRecent(): boolean {
     return this.restMs > -IDLE_REFRESH_MS;
   }
@@ -112,7 +134,7 @@ export class StatusFeed {
     }));
   }
 
-  /** The master and the queue alone, which take no longer for having many jobs. */
+  /** Reads only the master and the members, which takes no longer in a group with many jobs. */
   private refreshMembership(): Promise<StatusView> {
     return this.attempt(async () => {
       const membership = membershipOf(await readGroup(this.reader, this.source.layout));
@@ -136,7 +158,8 @@ export class StatusFeed {
 
   private async step(): Promise<NextStep> {
     if (this.followers.size === 0) return undefined;
-    // One that another reader began may be older than the change that woke the loop.
+    // A reading that another reader began may be older than the change that woke the loop. So its
+    // view is published, and the step still goes on to a reading of its own.
     if (this.reading) this.publish(await this.reading);
     if (this.hasMembershipChanged) {
       this.hasMembershipChanged = false;

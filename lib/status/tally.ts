@@ -1,4 +1,7 @@
-/** The stored schedules of each handler, counted in a size that does not grow with them. No I/O. */
+/**
+ * Counts the stored schedules of each handler, in memory that does not grow with their number. No
+ * I/O.
+ */
 import * as v from 'valibot';
 import { JOB_STATES } from '../jobs/job';
 import { isWaitingTrigger } from '../jobs/state/triggers';
@@ -7,7 +10,10 @@ import { Cause, CauseCounter } from './causes';
 import type { JobVisitor } from './job-reader';
 import { DEFAULT_TOLERANCE, dueAtMs, paceOf, problemOf, type Verdict } from './verdict';
 
-/** What `problemOf` needs of a schedule, so that it can be asked again with another tolerance. */
+/**
+ * The facts about a schedule that `problemOf` needs. They are kept so that the schedule can be
+ * judged again under another tolerance.
+ */
 const Example = v.object({
   name: v.string(),
   isStuck: v.boolean(),
@@ -22,21 +28,34 @@ export const Tally = v.object({
   name: v.string(),
   schedules: v.number(),
   states: v.record(v.picklist(JOB_STATES), v.number()),
-  /** How many have each problem by themselves. */
+  /**
+   * For each problem, how many schedules have it by the default tolerance. A wait in a queue that
+   * stands still is not counted here, but in `standstill`.
+   */
   problems: v.record(v.string(), v.number()),
-  /** Some that are stuck, and those that are most overdue and have failed most often. */
+  /**
+   * A few schedules that are stuck, the few that are most overdue, and the few that have failed
+   * most often.
+   */
   worst: v.array(Example),
-  /** How many are postponed, or have a tick or a trigger that waits to start. */
+  /** How many schedules are postponed, or have a tick or a trigger that waits to start. */
   backlog: v.number(),
-  /** How long the oldest of those has waited. */
+  /** How long the oldest tick or trigger in the backlog has waited. */
   oldestWaitMs: v.number(),
-  /** How long its queue has not moved, on the replica where that is longest, and how many wait there. */
+  /**
+   * The handler has a queue on each replica. `ms` is the longest time for which any of those queues
+   * has not moved. `schedules` counts the schedules that wait in that queue, and in any other queue
+   * that has stood still for a minute.
+   */
   standstill: v.object({ ms: v.number(), schedules: v.number() }),
-  /** The most frequent, of the schedules whose last tick went wrong and that are not paused themselves. */
+  /**
+   * The most frequent causes of failure, among the schedules whose last tick went wrong and that
+   * have no pause of their own.
+   */
   causes: v.array(Cause),
-  /** How many more have gone wrong, for other causes. */
+  /** How many more such schedules have gone wrong, for causes that are not in `causes`. */
   otherFailures: v.number(),
-  /** How many have gone wrong, and are paused themselves. */
+  /** How many schedules have gone wrong and have a pause of their own. */
   pausedFailures: v.number(),
 });
 export type Tally = v.InferOutput<typeof Tally>;
@@ -47,12 +66,15 @@ const RANKINGS: ((example: Example) => number)[] = [
   ({ failures, isPaused }) => (isPaused ? 0 : failures),
 ];
 
-/** Whether the schedules move that one replica owns, or that none does. They share its slots. */
+/**
+ * Tracks whether one queue of a handler moves. The queue has the schedules that one replica owns,
+ * which share that replica's slots, or else the schedules that have no owner.
+ */
 class Progress {
   waiting = 0;
   private dueSinceMs = Infinity;
   private movedAtMs = -Infinity;
-  /** How long nothing may move without that being a standstill. */
+  /** How long after `movedAtMs` the queue may be quiet before a standstill begins. */
   private quietMs = 0;
   private startGapMs = 0;
 
@@ -61,7 +83,8 @@ class Progress {
     if (queuedSinceMs < Infinity) this.waiting++;
     this.dueSinceMs = Math.min(this.dueSinceMs, queuedSinceMs);
     this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
-    // With no replica there is no run to wait for, but a rate limit would still hold the next start back.
+    // The queue may be quiet for as long as the longest last run took. If no replica has the
+    // handler, there is no run to wait for, but a rate limit would still hold back the next start.
     this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
     if (isRunnable) this.startGapMs = startGapMs;
   }
@@ -75,9 +98,9 @@ class Progress {
 class HandlerCounter {
   private readonly totals: Tally;
   private readonly causes = new CauseCounter();
-  /** For each ranking, the highest first. */
+  /** For each of `RANKINGS`, the examples with the highest scores, highest first. */
   private readonly ranked = RANKINGS.map((): Example[] => []);
-  /** By owner. */
+  /** The queues by the id of their owner. */
   private readonly queues = new Map<string | undefined, Progress>();
 
   constructor(
@@ -106,7 +129,7 @@ class HandlerCounter {
     if (record.isRemoved) return;
     totals.schedules++;
     totals.states[state] = (totals.states[state] ?? 0) + 1;
-    // What waits behind a run of its own is not the handler's backlog.
+    // Work that waits behind a run of its own schedule is not part of the handler's backlog.
     const sinceMs = record.run
       ? Infinity
       : Math.min(dueAtMs(job), record.owed.find(isWaitingTrigger)?.dueAt ?? Infinity);
@@ -119,7 +142,8 @@ class HandlerCounter {
 
   private addExample(job: Verdict): void {
     const { name, isStuck, isRunnable, isPaused, failures } = job;
-    // Whether a schedule in a queue stands still is for the queue to say.
+    // A schedule that waits in a queue is not overdue by itself. `Progress` decides whether its
+    // whole queue stands still.
     const overdueMs = job.queuedSinceMs < Infinity ? 0 : job.overdueMs;
     const example = { name, isStuck, isRunnable, isPaused, failures, overdueMs };
     const problem = problemOf(example);
@@ -152,7 +176,10 @@ export function emptyTally(name: string): Tally {
 }
 
 export class Tallier implements JobVisitor {
-  /** A handler may remove each schedule that it has run, and its queue still moves. */
+  /**
+   * Removed schedules are visited too. A handler may remove each schedule that it has run, and then
+   * only the removed records show that its queue moves.
+   */
   readonly scope = { isStoredOnly: true, withRemoved: true };
   private readonly counters = new Map<string, HandlerCounter>();
 

@@ -8,20 +8,26 @@ import type { RecordZnode } from '../zookeeper/read-records';
 import type { Owners } from './owners';
 import { DEFAULT_TOLERANCE } from './verdict';
 
-/** The first that applies. `unowned`: no member has the task. `idle`: nobody runs a partition. */
+/**
+ * A task has the first of these states that applies. It is `unowned` if no member has the task, and
+ * `idle` if one of its partitions is run by nobody.
+ */
 export type TaskState = 'stuck' | 'paused' | 'unowned' | 'failing' | 'idle' | 'running';
 
 export interface PartitionReport {
   readonly index: number;
-  /** The id of the member that has it. */
+  /** The id of the member that has claimed the partition. */
   readonly replica?: string;
-  /** Of its present start, or its last one. */
+  /** When the partition was last started by the member that has claimed it. */
   readonly startedAt?: Date;
   readonly stuck: boolean;
-  /** In a row, until it has stayed up. */
+  /**
+   * How many times in a row the partition has failed. The count ends once the partition has stayed
+   * up.
+   */
   readonly failures: number;
   readonly error?: string;
-  /** The id of the member on which it last failed. */
+  /** The id of the member on which the partition last failed. */
   readonly failedOn?: string;
   /** Whether the stack of that error is stored. */
   readonly hasStack?: boolean;
@@ -34,14 +40,17 @@ export interface TaskReport {
   readonly state: TaskState;
   readonly partitions: PartitionReport[];
   readonly isRunnable: boolean;
-  /** How long ago its record last changed, as it does when a partition is given up. */
+  /** How long ago the task's record last changed. Giving up a partition is one such change. */
   readonly unchangedMs: number;
 }
 
-/** A partition that moves has no claim for a moment. */
+/**
+ * A partition that moves between members has no claim for a moment. So a task is `idle` only once
+ * its record has not changed for this long.
+ */
 const MOVE_MS = 5000;
 
-/** By name. */
+/** Gives the reports sorted by name. */
 export function reportOnTasks(
   tasks: RecordZnode<TaskRecord>[],
   group: Group,
@@ -79,8 +88,9 @@ export function reportOnTasks(
 }
 
 /**
- * A task is always due, so it is in trouble once it has been without a replica for too long. A shutdown
- * writes its record. A crash does not, and so counts at once.
+ * A task is always due, so it is in trouble once it has been without a replica for too long. That
+ * time counts from the last write of the task's record. A shutdown writes the record, but a crash
+ * does not, so a crash counts at once.
  */
 export function problemOfTask(
   { state, partitions, unchangedMs }: TaskReport,

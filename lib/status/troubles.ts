@@ -1,6 +1,6 @@
 /**
- * What is in trouble, and the words for it. The summary, `--check`, the health check, the gauges, the
- * page and the master's log all take it from `troublesOf`. No I/O.
+ * What is in trouble, and the words for it. The summary, `--check`, the health check, the gauges,
+ * the page and the master's log all take it from `troublesOf`. No I/O.
  */
 import { counted, quoted } from '../support/text';
 import type { WorkStatus } from './group-status';
@@ -22,7 +22,7 @@ export type Problem = (typeof PROBLEMS)[number];
 
 const NOUNS = { job: 'Job', task: 'Task', lock: 'The holder of lock' };
 
-/** For work that no replica can run. */
+/** The advice that is given for work that no replica can run. */
 export const HOW_TO_END = {
   job: 'If that is on purpose, prune it. Or pause it, and cancel any trigger.',
   task: 'If that is on purpose, prune it or pause it.',
@@ -39,10 +39,10 @@ export type Trouble = { readonly name: string } & (
   | ({ readonly kind: 'handler'; readonly schedules: number } & HandlerProblem)
 );
 
-/** It has no errors in it, since a health route is often open. */
+/** A sentence never quotes the text of an error, since a health route is often open to anyone. */
 export interface Sentence {
   readonly text: string;
-  /** What it speaks of. If that is several jobs or tasks, `name` is the first of them. */
+  /** What the sentence is about. If that is several jobs or tasks, `name` is the first of them. */
   readonly about?: Pick<Trouble, 'kind' | 'name'> & { problem?: Problem; isOneOfMany?: boolean };
 }
 
@@ -72,7 +72,10 @@ export function troublesOf(
   ];
 }
 
-/** A sentence for each handler's problem, and one for all jobs, or all tasks, that have a problem. */
+/**
+ * Gives a sentence for each problem of each handler. Jobs that have the same problem share one
+ * sentence, and so do tasks.
+ */
 export function sentencesOn(troubles: readonly Trouble[]): Sentence[] {
   return PROBLEMS.flatMap((problem) => {
     const having = troubles.filter((trouble) => trouble.problem === problem);
@@ -109,7 +112,7 @@ export function summaryOf(status: WorkStatus): Sentence[] {
   return [...masterless, ...sentencesOn(troublesOf(status))];
 }
 
-/** What is no trouble, or not yet, and should be known all the same. */
+/** Gives notes on what is not trouble, or not yet, but should be known all the same. */
 export function notesOn({ jobs, handlers }: WorkStatus): Sentence[] {
   const calm = jobs.filter(({ problem }) => !problem);
   const unowned = calm.filter(({ state }) => state === 'unowned').map(({ name }) => name);

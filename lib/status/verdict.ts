@@ -2,9 +2,10 @@
  * The one judgement of a job, which every view shows. What is due is taken from the engine's own
  * `next`. No I/O.
  *
- * Invariant: a job has a `problem` if its newest tick has gone wrong, or if work that no pause holds
- * has stood still for over a minute. Its own pause acknowledges a failure. For a stored schedule that
- * waits for a slot, the tally of its handler decides whether that stands still.
+ * Invariant: a job has a `problem` if its newest tick has gone wrong, or if work that no pause
+ * holds has stood still for over a minute. Pausing the job by name acknowledges a failure. For a
+ * stored schedule that waits for a slot, the tally of its handler decides whether the queue stands
+ * still.
  */
 import type { JobState } from '../jobs/job.types';
 import { BROKEN_CLOCK_MS } from '../jobs/limits';
@@ -29,9 +30,12 @@ export interface FoundJob {
 /** What holds for all the schedules of one handler. */
 export interface HandlerFacts {
   readonly isPaused: boolean;
-  /** When it was last paused, resumed or changed. Work that a pause has held is due from then. */
+  /**
+   * When the handler was last paused, resumed or changed. Work that a pause has held counts as due
+   * from this time.
+   */
   readonly changedAtMs: number;
-  /** The time that its rate limit may leave between two starts on a replica. */
+  /** The time that the handler's rate limit may leave between two starts on a replica. */
   readonly startGapMs: number;
 }
 
@@ -43,12 +47,12 @@ export type JobProblem = 'stuck' | 'conflicting' | 'unowned' | 'overdue' | 'fail
 export interface Condition {
   readonly isStuck: boolean;
   readonly isRunnable: boolean;
-  /** By its own name. */
+  /** Whether the job is paused by its own name. A pause of its handler does not count. */
   readonly isPaused: boolean;
   readonly conflict?: string;
   /** How many entries in a row, back from the newest, failed, were interrupted or were missed. */
   readonly failures: number;
-  /** How long its work has stood still. 0 while that waits for a slot. */
+  /** How long the job's work has stood still. It is 0 while a stored schedule waits for a slot. */
   readonly overdueMs: number;
 }
 
@@ -62,7 +66,10 @@ export interface Verdict extends FoundJob, Ownership, Condition {
   readonly problem: JobProblem | undefined;
   /** The newest of the `failures`. */
   readonly failure: Entry | undefined;
-  /** For a stored schedule that waits for a slot or for a replica: since when. Otherwise Infinity. */
+  /**
+   * Since when a stored schedule has waited for a slot or for a replica. Infinity for any other
+   * job.
+   */
   readonly queuedSinceMs: number;
 }
 
@@ -93,7 +100,8 @@ export function judge(
   const { name, run } = record;
   const { handler } = record.definition;
   const { placement, owner, isRunnable } = owners.of(record);
-  // A tick that is split goes on while any member can take its shards.
+  // A sharded tick outlives the member that claimed it, for as long as any member can take its
+  // shards.
   const isRunning = run !== undefined && (owners.hasMemberFor(run) || (!!run.split && isRunnable));
   const sinceMs = standsStillSinceMs(record, facts, isRunning, nowMs);
   const needsSlot = handler !== undefined && !(run && isRunnable) && !isRunning;
@@ -124,7 +132,11 @@ export function judge(
   return verdict;
 }
 
-/** The oldest tick that has been neither started nor recorded. None is due behind the wait for a further attempt. */
+/**
+ * The time of the oldest tick that has been neither started nor recorded. If a further attempt has
+ * to wait, no tick is due before it, and the end of that wait is given. Infinity for a job that is
+ * paused by name.
+ */
 export function dueAtMs({ record, nowMs }: Pick<Verdict, 'record' | 'nowMs'>): number {
   if (record.pausedAt !== undefined) return Infinity;
   const attempts = waitingAttemptsOf(record, nowMs);
@@ -167,11 +179,14 @@ function standsStillSinceMs(
   return Math.max(dueMs, movedAtMs + (isRunning ? lastRunMs : 0));
 }
 
-/** When its run started or else its last run ended, and how long that last run took. */
+/**
+ * `movedAtMs` is when the job's present run started, or else when its last run ended. `lastRunMs`
+ * is how long that last run took.
+ */
 export function paceOf(record: JobRecord, nowMs: number): { movedAtMs: number; lastRunMs: number } {
   const [startMs, endMs] = lastRunOf(record) ?? [0, 0];
   const movedAtMs = record.run?.startedAt ?? endMs;
-  // A time from a clock that was far ahead must hide nothing.
+  // A time from a clock that was far ahead is ignored, since it would hide a standstill.
   return {
     movedAtMs: movedAtMs <= nowMs + BROKEN_CLOCK_MS ? movedAtMs : 0,
     lastRunMs: endMs - startMs,
@@ -189,11 +204,13 @@ function failuresOf(
   if (last.outcome === 'cancelled' && last.tick === newest.tick) return { failures: 0 };
   const failures = failuresInARow(record);
   // After a gap the older ticks are recorded as missed, because the newest tick takes their place.
+  // Those misses are not failures while that newest tick waits or runs.
   const isSuperseded =
     newest.outcome === 'missed' &&
     (record.run || waitingAttemptsOf(record, Math.min(writtenAtMs, nowMs)).some(isPlainTick));
   if (!isSuperseded) return { failures, failure: newest };
-  // The gap has several entries if a trigger has run in the midst of it.
+  // Look for a failure from before the gap. The gap has several `missed` entries if a trigger has
+  // run in the midst of it.
   const results = historyOf(record).filter(countsAsResult).slice(0, failures);
   const index = results.findIndex(({ outcome }) => outcome !== 'missed');
   const before = results[index];

@@ -1,9 +1,9 @@
 /**
- * Has the master log, once, the work that is due with no replica to run it. No replica can tell of
- * its own absence, and nobody may be looking at the status.
+ * Makes the master log, once, any work that is due with no replica to run it. No replica can report
+ * its own absence, and it may be that nobody is looking at the status.
  *
- * It looks a while after the members or their work have changed. It goes on looking only while there
- * is work that no replica has, and that it has not logged yet.
+ * The watchdog reads the status a while after the members or their work have changed. It goes on
+ * reading only while there is work that no replica has, and that has not been logged yet.
  */
 import type { Replica } from '../replica';
 import { messageOf } from '../support/errors';
@@ -15,14 +15,20 @@ import { readWork, type WorkStatus } from './group-status';
 import { sentencesOn, type Trouble, troublesOf } from './troubles';
 import { DEFAULT_TOLERANCE } from './verdict';
 
-/** By then a deploy is over, and what a change has left behind has become trouble. */
+/**
+ * How long after a change the watchdog looks. By then a deploy is over, and any work that the
+ * change has left without a replica has become trouble.
+ */
 const DELAY_MS = DEFAULT_TOLERANCE.overdueMs + 10_000;
-/** Times the rest of a census, since this goes on with nobody asking. */
+/**
+ * The watchdog rests this many times as long as the census does, since it reads although nobody has
+ * asked.
+ */
 const REST_FACTOR = 30;
 
 export class Watchdog {
   private readonly loop: SerialLoop;
-  /** The kind and the name of each. */
+  /** The work that has been logged, each as its kind and its name, such as `job Invoices.send`. */
   private logged = new Set<string>();
   private lookAtMs = Infinity;
 
@@ -73,7 +79,8 @@ export class Watchdog {
     const awaited = unowned.filter((each) => !this.logged.has(each));
     if (awaited.length === 0) return;
 
-    // Only a count tells whether a handler's schedules are due, or whether one has taken a job's name.
+    // Only a count of the stored schedules tells whether a handler's schedules are due, or whether
+    // a schedule has taken a job's name.
     const mustCount =
       awaited.some((each) => each.startsWith('handler ')) || troublesOf(first).some(isNew);
     const work = mustCount ? await readWork(access, await takeCount(access)) : first;

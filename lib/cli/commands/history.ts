@@ -25,7 +25,8 @@ export const history = command({
   async run({ target, operand: typed, flags, output }) {
     const { session, job, path, record } = await openJob(target, typed);
     const { access, admin } = session;
-    // The text for a whole job ends with the last failure of each shard, so its entries need no stack.
+    // The text for a whole job ends with the last failure of the job or of each shard, which is
+    // read separately. So the stacks of the entries need not be fetched.
     const listsFailures = flags.shard === undefined && !output.isJson;
     const entries = listsFailures
       ? historyOf(record!).map(toHistoryEntry)

@@ -18,7 +18,10 @@ import { toggle } from '../flags';
 import { Progress } from '../progress';
 import { openGroup, type OperatorSession } from '../session';
 
-/** Two of the writer's batches, so that one is read while the other is written. */
+/**
+ * As many schedules as two of the writer's batches hold, so that one batch is read from the file
+ * while the other is written.
+ */
 const IN_FLIGHT = 2000;
 
 interface Contents {
@@ -26,9 +29,9 @@ interface Contents {
   readonly handlers: number;
   /** The names of the schedules' znodes. */
   readonly segments: string[];
-  /** How many have a tick that is due. */
+  /** How many schedules have a tick that is due. */
   readonly due: number;
-  /** Whether any has work that is over five minutes late. */
+  /** Whether any schedule has work that is over five minutes late. */
   readonly hasOverdue: boolean;
 }
 
@@ -113,7 +116,10 @@ async function check(path: string, progress: Progress): Promise<Contents> {
   return { source: source!, handlers, segments, due, hasOverdue };
 }
 
-/** Counts the schedules that would owe such work in this group, unless their handler's pause holds it. */
+/**
+ * Counts the schedules that, once imported into this group, would owe work that is over five
+ * minutes late. Work that a handler's pause holds is not counted.
+ */
 async function countOverdue(
   session: OperatorSession,
   importer: Importer,
@@ -135,7 +141,7 @@ async function countOverdue(
   return count;
 }
 
-/** Gives the schedules that the group would not take. */
+/** Imports the file, and returns the schedules that the group has refused. */
 async function load(
   session: OperatorSession,
   importer: Importer,

@@ -19,12 +19,16 @@ interface OpenJob extends Partial<Located> {
   readonly owner?: string;
 }
 
-/** Reads before the edit, so that nothing can fail once it is made. */
+/**
+ * Connects, and finds the job and its owner. All that the output needs is read here, before the
+ * edit, so that no read can fail once the edit is made.
+ */
 export async function openJob(target: Target, typed: string, mayBeTask = false): Promise<OpenJob> {
   const session = await openGroup(target);
   const { client, layout } = session.access;
   return session.persist(async () => {
-    // The name as typed if there is such a job, and otherwise without stray spaces and quotes.
+    // The name is used as typed if there is such a job. Otherwise stray spaces and quotes are
+    // removed from it.
     const asTyped = await session.admin.lookUp(typed);
     const job = asTyped.kind ? typed : unquoted(typed);
     const { kind, stored, declared } = job === typed ? asTyped : await session.admin.lookUp(job);

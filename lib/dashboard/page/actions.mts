@@ -1,4 +1,7 @@
-/** The replica words each question, from the group as it is then. */
+/**
+ * Performs what the buttons ask for. The replica words each question, from the group as it is at
+ * the time of the click.
+ */
 import type { Question } from '../../actions/action.js';
 import type { PageAction } from '../update.js';
 import { propose, send } from './connection.mjs';
@@ -6,7 +9,7 @@ import { byId, h, patch } from './dom.mjs';
 import { dateTime, verbatim } from './format.mjs';
 
 const NOTICE_MS = 6000;
-/** For reading a long notice. */
+/** A notice stays this much longer for each letter, so that a long notice can be read. */
 const NOTICE_PER_LETTER_MS = 60;
 const NOT_SENT = 'Nothing was sent, because the view has gone stale.';
 
@@ -22,7 +25,7 @@ export function setArmed(isLive: boolean): void {
   if (!isLive && dialog.open) dialog.close();
 }
 
-/** Asks first where a slip cannot be undone, then sends the action and says how it went. */
+/** Asks first if a mistake could not be undone. Then it sends the action, and shows the result. */
 export async function perform(wanted: PageAction): Promise<void> {
   const key = JSON.stringify(wanted);
   if (underWay.has(key)) return;
@@ -31,7 +34,7 @@ export async function perform(wanted: PageAction): Promise<void> {
     notify('pending', 'Waiting for the replica…');
     const { action, question, text } = await propose(wanted);
     if (!action) return notify('done', text!);
-    // The answer to an earlier click may still be awaited.
+    // The dialog may still be open with the question of an earlier click.
     if (question && dialog.open) return clearNotice();
     const agreed = isArmed && question ? await ask(action, question) : action;
     if (!isArmed) return notify('refused', NOT_SENT);

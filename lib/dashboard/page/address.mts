@@ -1,4 +1,7 @@
-/** The view is kept in the address, so that it outlasts a reload, can be shared, and has a Back. */
+/**
+ * The view is kept in the URL, so that it outlasts a reload, can be shared, and works with the
+ * browser's Back button.
+ */
 import { isState } from './job-row.mjs';
 import type { PageState } from './state.mjs';
 
@@ -39,7 +42,10 @@ export function hashOf({ search, handler, cause, filter, page, expanded }: Addre
   return `#${query}`;
 }
 
-/** A `new entry` is one that the browser's Back leads away from. */
+/**
+ * With `new entry`, the browser's Back button returns to the view before. With `same entry`, the
+ * view replaces the current entry of the browser's history.
+ */
 export function writeView(view: AddressView, as: 'new entry' | 'same entry'): void {
   const isNew = as === 'new entry' && hashOf(view) !== hashOf(readView());
   history[isNew ? 'pushState' : 'replaceState'](undefined, '', hashOf(view));

@@ -9,7 +9,10 @@ interface ButtonOptions {
   readonly expanded?: boolean;
 }
 
-/** It carries its intent as data, so that it can be patched like any other element. */
+/**
+ * The button carries its intent in an attribute and has no listener, so that it can be patched like
+ * any other element.
+ */
 export function button(intent: Intent, options: ButtonOptions, ...children: Child[]): HTMLElement {
   const attributes = {
     type: 'button',

@@ -8,7 +8,10 @@ const FIRST_UPDATE_MS = 30_000;
 const RETRY_MS = 1000;
 /** The server gives up on ZooKeeper after 5 s, and says so. */
 const REQUEST_MS = 10_000;
-/** It reads all the schedules, and edits each that has failed. */
+/**
+ * A `retryMany` takes longer, since it reads all the schedules and edits each schedule that has
+ * failed.
+ */
 const RETRY_REQUEST_MS = 300_000;
 
 export const SIGNED_OUT = 'Your sign-in has run out. Reload the page to sign in again.';
@@ -21,7 +24,7 @@ export interface Listener {
   cutOff(outage: Outage): void;
 }
 
-/** What a route is given goes in the query, as JSON: that carries any name. */
+/** A route's parameters go in the query as JSON, which can carry any name. */
 function urlOf(route: string, query: Record<string, unknown> = {}): URL {
   const url = new URL(`../${route}`, import.meta.url);
   for (const [name, value] of Object.entries(query)) {
@@ -31,8 +34,8 @@ function urlOf(route: string, query: Record<string, unknown> = {}): URL {
 }
 
 /**
- * Keeps a stream open while the page is visible: a browser has only six connections to a host.
- * Gives the function that asks anew for the view.
+ * Keeps a stream open only while the page is visible, since a browser has only six connections to a
+ * host. Returns a function that opens the stream again, with the current view.
  */
 export function follow(viewOf: () => View, listener: Listener): () => void {
   let source: EventSource | undefined;
@@ -45,7 +48,8 @@ export function follow(viewOf: () => View, listener: Listener): () => void {
   const open = (): void => {
     source?.close();
     clearTimers();
-    // So that it is not live when it comes back, until it has heard again.
+    // A hidden page counts as cut off. So when it is shown again, it does not claim to be live
+    // until an update has come.
     if (document.hidden) return listener.cutOff('silent');
     let hasWorked = false;
     const opened = (source = new EventSource(urlOf('updates', { view: viewOf() })));
@@ -96,7 +100,10 @@ export function fetchFailures(job: string): Promise<Sent<LastFailure>[]> {
   return ask(urlOf('failures', { job }), 'No answer.') as Promise<Sent<LastFailure>[]>;
 }
 
-/** An `EventSource` does not say why it has failed, so the same guard is asked for this script. */
+/**
+ * An `EventSource` does not say why it has failed. So this fetches the present script, which is
+ * behind the same guard, and looks at the status of the response.
+ */
 async function findOutage(): Promise<Outage> {
   const response = await request(new URL(import.meta.url)).catch(() => undefined);
   const isRefused = response && (wantsSignIn(response) || response.status === 403);

@@ -1,4 +1,7 @@
-/** The whole last failure of each job or task that is open. It is fetched apart, since it can be long. */
+/**
+ * The whole last failure of each job or task that is expanded. It is fetched apart from the
+ * updates, since it can be long.
+ */
 import type { LastFailure } from '../../work/last-failures.js';
 import type { Sent } from '../update.js';
 import { fetchFailures } from './connection.mjs';
@@ -6,7 +9,10 @@ import { type Child, h } from './dom.mjs';
 import { capitalised, dateTime, verbatim } from './format.mjs';
 import type { PageState } from './state.mjs';
 
-/** By name. `entry` is what was last asked about. */
+/**
+ * The fetched failures, by the name of the job or task. `entry` is the JSON of the failure that led
+ * to the fetch, so a different `entry` means that they are out of date.
+ */
 const known = new Map<string, { entry?: string; failures: Sent<LastFailure>[] }>();
 const underWay = new Set<string>();
 

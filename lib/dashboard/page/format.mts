@@ -8,7 +8,10 @@ const UNITS: [name: string, ms: number][] = [
 ];
 const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'long' });
 
-/** In its largest unit, with the next one while that still matters. */
+/**
+ * Formats a duration in its largest unit. The next smaller unit is added while the first number is
+ * below ten.
+ */
 export function duration(ms: number): string {
   const index = UNITS.findIndex(([, size]) => ms >= size);
   const [unit, next] = [UNITS[index], UNITS[index + 1]];
@@ -18,7 +21,7 @@ export function duration(ms: number): string {
   return `${whole} ${unit[0]}${rest > 0 ? ` ${rest} ${next?.[0]}` : ''}`;
 }
 
-/** In the browser's language and zone, which it names. */
+/** Formats a time in the browser's language and time zone, and names the zone. */
 export function dateTime(time: string | number): string {
   return DATE_TIME.format(new Date(time));
 }

@@ -9,7 +9,10 @@ import { type Intent, isStale, type Job, nowMsOf, type PageState } from './state
 
 type Handler = NonNullable<Sent<Overview>['handlers']>[number];
 
-/** The count of a large group is made less often, and then says how old it is. */
+/**
+ * The schedules of a large group are counted less often. The page shows the age of a count that is
+ * older than this.
+ */
 const FRESH_MS = 5000;
 
 export function renderHandlers(state: PageState): void {

@@ -14,7 +14,8 @@ export class Hold {
     this.above = cards.slice(0, cards.indexOf(this.list.closest('section')!));
     this.list.addEventListener('pointermove', () => this.begin());
     this.list.addEventListener('pointerdown', () => this.begin());
-    // Not `pointerleave`: a finger leaves after each tap, and a pointer for each question.
+    // The list's `pointerleave` cannot end the hold: a finger leaves the list after each tap, and a
+    // mouse leaves it to answer each question.
     for (const card of this.above) {
       card.addEventListener('pointerenter', ({ pointerType }) => {
         if (pointerType === 'mouse') this.release();

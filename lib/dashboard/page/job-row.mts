@@ -31,7 +31,7 @@ export function jobRows(job: Job, state: PageState): HTMLElement {
   const { name, lastRun, nextRunAt, owner } = job;
   const nowMs = nowMsOf(state);
   const expanded = state.expanded.has(name);
-  // A row that is held still keeps its lines, and gets no new ones.
+  // While the list is held in place, a row keeps the lines that it had and gets no new lines.
   const shape = (expanded ? job : state.held?.get(name)) ?? job;
   const trouble = troubleLine(shape);
   const isOver = job.trouble === undefined;

@@ -14,18 +14,24 @@ import { type Intent, isStale, type Job, type PageState } from './state.mjs';
 import { renderSummary } from './summary-view.mjs';
 import { renderTasks } from './tasks-view.mjs';
 
-/** They travel in an address, whose length a proxy limits. */
+/** The names of the expanded jobs are sent in a URL, whose length a proxy limits. */
 const MAX_KEPT = 10;
 const MAX_KNOWN = 1000;
-/** Each search is a pass over all stored schedules. */
+/**
+ * A search waits for this pause in the typing, since each search is a pass over all stored
+ * schedules.
+ */
 const TYPING_MS = 200;
 
 const search = byId<HTMLInputElement>('search');
 const state: PageState = { jobs: [], missing: [], ...readView() };
 search.value = state.search;
-/** What the streams have sent, the newest last. */
+/** The jobs that the streams have sent, by name, with the most recently sent last. */
 const known = new Map<string, Job>();
-/** The names of the rows, in order. Those of a link come first, unless the list has them. */
+/**
+ * The names of the rows, in order. The jobs that a link has expanded come first, unless the list
+ * has a place for them.
+ */
 let rows = [...state.expanded];
 /** Set while the page has yet to scroll to what its address names. */
 let isLinked = location.hash.length > 1;
@@ -71,7 +77,7 @@ function render(change: Partial<PageState> = {}): void {
   if (isLinked && state.paging) scrollToLink();
 }
 
-/** To the job or the task that is open, or else to the list. */
+/** Scrolls to the job or the task that is expanded, or else to the list. */
 function scrollToLink(): void {
   const [name] = state.expanded;
   const items = [...document.querySelectorAll<HTMLElement>('.jobs > tbody, .task')];
@@ -80,16 +86,19 @@ function scrollToLink(): void {
   isLinked = false;
 }
 
-/** For another list of jobs. No row of the last one is drawn under its heading. */
+/**
+ * Switches to another list of jobs. No row of the previous list is drawn under the new list's
+ * heading.
+ */
 function show(view: Partial<AddressView>): void {
   hold.release();
-  // So that the page does not jump while the list is empty.
+  // The list keeps its height, so that the page does not jump while the list is empty.
   byId('jobs').style.minHeight = `${byId('jobs').offsetHeight}px`;
   Object.assign(state, view);
   rows = [...(view.expanded ?? [])];
   known.clear();
   search.value = state.search;
-  // The pager stays, and with it the focus.
+  // When only the page number changes, the pager stays, so that its button keeps the focus.
   const isSameList = Object.keys(view).join() === 'page';
   render({ paging: isSameList ? state.paging : undefined, missing: [], isAwaited: true });
   reopen();
@@ -124,13 +133,14 @@ function obey(intent: Intent): void {
 
 document.addEventListener('click', (event) => {
   const intent = intentOf(event);
-  // By the second click of a double one, another button may be under the pointer.
+  // The second click of a double click is ignored, except on the pager, since another button may be
+  // under the pointer by then.
   if (intent && (event.detail < 2 || intent.type === 'page')) obey(intent);
 });
 search.addEventListener('input', () => {
   clearTimeout(typing);
   const delayMs = state.overview?.handlerCount ? TYPING_MS : 0;
-  // One search is one step back, however many letters it has.
+  // A search makes one entry in the browser's history, however many letters are typed.
   const find = (): void =>
     go({ search: search.value, page: 0 }, state.search === '' ? 'new entry' : 'same entry');
   typing = window.setTimeout(find, delayMs);

@@ -8,13 +8,16 @@ export type Job = Sent<JobRow>;
 export interface PageState {
   overview?: Sent<Overview>;
   paging?: Paging;
-  /** From a change of the list until its first update. */
+  /** Set from a change of the list until the first update for the new list. */
   isAwaited?: boolean;
-  /** Those that are drawn. */
+  /** The jobs that are drawn. */
   jobs: Job[];
-  /** Those that are open, or that a link names, and that do not exist. */
+  /** The names of the jobs that are expanded or named by a link, and that do not exist. */
   missing: string[];
-  /** While someone works down the list: its jobs as they were, whose shape it keeps. */
+  /**
+   * Set while the list is held in place. It has the jobs as they were when the hold began, so that
+   * each row keeps its shape.
+   */
   held?: ReadonlyMap<string, Job>;
   outage?: Outage;
   search: string;
@@ -42,7 +45,10 @@ export function isStale({ outage, overview }: PageState): boolean {
   return outage !== undefined || overview?.stale !== undefined;
 }
 
-/** The replica's clock at its last reading: the browser's may be off, and a stale view stands still. */
+/**
+ * The time on the replica's clock at its last reading. The browser's clock may be off, and the
+ * times in a stale view should stand still.
+ */
 export function nowMsOf({ overview }: PageState): number {
   return overview?.readAt ? Date.parse(overview.readAt) : Date.now();
 }

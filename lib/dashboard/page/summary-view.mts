@@ -1,4 +1,7 @@
-/** What is in trouble, and what else should be known. Each sentence leads to what it speaks of. */
+/**
+ * What is in trouble, and what else should be known. Each sentence links to the jobs or the task
+ * that it is about.
+ */
 import type { Sentence } from '../../status/troubles.js';
 import { hashOf, NO_VIEW } from './address.mjs';
 import { byId, h, patch } from './dom.mjs';
@@ -25,7 +28,8 @@ function lineOf({ text, about }: Sentence, className?: string): HTMLElement {
 function addressOf({ kind, name, problem, isOneOfMany }: NonNullable<Sentence['about']>): string {
   const filter = isState(problem) ? problem : undefined;
   if (kind === 'handler') {
-    // The schedules of a handler that is overdue are themselves only waiting.
+    // The schedules of an overdue handler have the state `waiting`, so the `overdue` filter would
+    // hide them.
     return hashOf({ ...NO_VIEW, handler: name, filter: filter === 'overdue' ? undefined : filter });
   }
   if (kind === 'job' && isOneOfMany && filter) return hashOf({ ...NO_VIEW, filter });

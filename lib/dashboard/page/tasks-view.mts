@@ -40,7 +40,7 @@ function taskOf(task: Sent<TaskReport>, state: PageState): Child {
   const type = verdict === 'paused' ? 'resume' : 'pause';
   const held = partitions.filter(({ replica }) => replica !== undefined);
   const replicas = new Set(held.map(({ replica }) => replica)).size;
-  // Trouble shows without a click.
+  // A partition that is stuck or failing is shown even if the task is not expanded.
   const rows = partitions
     .filter(({ stuck, failures }) => expanded || stuck || failures > 0)
     .map(({ index, replica, startedAt, stuck, failures, error, failedOn }) => [
