@@ -30,7 +30,7 @@ export interface Override {
 
 const override = { token: OVERRIDE, optional: true };
 
-/** The providers, and the hook that has to come first. */
+/** Has the providers, and the `onModuleInit` hook that has to come before every other module's. */
 @Global()
 @Module({
   imports: [DiscoveryModule],
@@ -105,7 +105,10 @@ export class ZkLeaderCoreModule implements OnModuleInit {
   }
 }
 
-/** The hook that has to come first at shutdown, which takes the last place at start-up. */
+/**
+ * Has the hook that has to come first at shutdown. Nest shuts modules down in reverse order, so
+ * this module takes the last place at start-up.
+ */
 @Module({ imports: [ZkLeaderCoreModule] })
 export class ZkLeaderHooksModule implements OnModuleDestroy {
   constructor(

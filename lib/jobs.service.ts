@@ -57,7 +57,8 @@ const LIST_FIELDS = {
 };
 
 /**
- * The group's jobs, from any replica. Without ZooKeeper, a call rejects after 5 s with `UnavailableError`.
+ * The group's jobs, from any replica. Without ZooKeeper, a call rejects after 5 s with
+ * `UnavailableError`.
  *
  * @example
  * await jobs.pause('Invoices.send');
@@ -102,7 +103,10 @@ export class JobsService {
     return this.serve({ subject: 'list' }, () => this.lister.list(given));
   }
 
-  /** Recent ticks, newest first: of the job, or of one of its shards. The last failure has its stack. */
+  /**
+   * Recent ticks, newest first: of the job, or of one of its shards. The last failure has its
+   * stack.
+   */
   async history(job: string, options: { shard?: number } = {}): Promise<JobHistoryEntry[]> {
     const subject = subjectOf(job);
     const { shard } = parseOptions(subject, { shard: integer(0, MAX_SHARDS - 1) }, options);
@@ -110,8 +114,9 @@ export class JobsService {
   }
 
   /**
-   * Has the job's owner run it once, after any run under way, even while paused. It resolves once
-   * the request is stored. With `scheduledAt`, a tick that did not succeed carries on.
+   * Has the job's owner run the job once, after any run under way, even while the job is paused.
+   * The promise resolves once the request is stored. With `scheduledAt`, that tick runs again, and
+   * carries on where it stopped if it did not succeed.
    *
    * @example
    * const run = await jobs.trigger('invoices', { data: { dryRun: true } });
@@ -142,7 +147,7 @@ export class JobsService {
 
   /**
    * Aborts the run under way, and drops its retries and all ticks and triggers that wait. With
-   * `force`, the next run may start although this one has not returned.
+   * `force`, the next run may start although the aborted run has not returned.
    *
    * @example
    * await jobs.cancel('invoices');
@@ -154,9 +159,9 @@ export class JobsService {
   }
 
   /**
-   * Runs the newest tick of each job that matches again, if it failed, was interrupted or was missed.
-   * It resolves once the requests are stored, and gives how many ticks they are. A retry of many
-   * leaves out the jobs that are paused by name.
+   * For each job that matches, runs the newest tick again if that tick failed, was interrupted or
+   * was missed. The promise resolves once the requests are stored, and gives the number of ticks. A
+   * retry by handler or prefix leaves out the jobs that are paused by name.
    *
    * @example
    * const count = await jobs.retry({ handler: 'report', cause: '3f9a1c2' });
@@ -176,8 +181,9 @@ export class JobsService {
   }
 
   /**
-   * For the whole group, and across restarts. A job's run finishes; a task is aborted. The ticks of a
-   * handler wait, those of schedules that are stored later too.
+   * Pauses a job, a task or a handler, for the whole group and across restarts. A job's run under
+   * way finishes, but a task is aborted. The ticks of a paused handler wait, including the ticks of
+   * schedules that are stored later.
    *
    * @example
    * await jobs.pause({ handler: 'report' });
@@ -186,7 +192,10 @@ export class JobsService {
     return this.setPaused(target, true);
   }
 
-  /** The ticks of a job's pause are not made up for, except that of a one-off. Those of a handler's are. */
+  /**
+   * Ends a pause. The ticks that fell into a job's pause are not made up for, except the tick of a
+   * one-off. The ticks that fell into a handler's pause are made up for.
+   */
   resume(target: string | { handler: string }): Promise<void> {
     return this.setPaused(target, false);
   }
@@ -214,8 +223,8 @@ export class JobsService {
    */
   unschedule(name: string): Promise<boolean>;
   /**
-   * Removes the stored schedules of a handler, or those whose names begin with a prefix. It gives
-   * how many they were.
+   * Removes the stored schedules of a handler, or the schedules whose names begin with a prefix.
+   * Gives the number of schedules removed.
    *
    * @example
    * await jobs.unschedule({ prefix: `tenant:${id}:` });
@@ -270,8 +279,8 @@ export class JobsService {
 
   /**
    * Deletes the znodes of jobs, tasks and unused handlers that no replica has, 30 days after their
-   * last write by default. Given a name, it deletes that job or task now, and rejects if a replica
-   * can run it.
+   * last write by default. Given a name, it deletes that job or task at once, and rejects if a
+   * replica can run the job or task.
    *
    * @example
    * await jobs.prune('Invoices.sendByFax');
@@ -318,7 +327,7 @@ export class JobsService {
   }
 }
 
-/** What the errors of a call begin with. It throws for what is no name. */
+/** Gives the words that a call's errors begin with. Throws if `name` is not a valid name. */
 function subjectOf(name: string, noun = 'Job'): string {
   checkName(noun, name);
   return `${noun} ${show(name)}`;

@@ -58,7 +58,8 @@ export class LeaderService {
       leader: leadership.leader,
     });
     const state = new BehaviorSubject(current());
-    // A subscriber may step down, so each is given the state as it is by its turn.
+    // A subscriber may step down while it is being told. So the state is read afresh for each
+    // subscriber.
     this.state$ = state.pipe(map(current), distinctUntilChanged<LeaderState>(isDeepStrictEqual));
     this.isLeader$ = this.state$.pipe(
       map(({ role }) => role === 'master'),
@@ -118,8 +119,8 @@ export class LeaderService {
 
   /**
    * Runs `task` in each term of this replica, and aborts it when the term ends. A voluntary
-   * handover waits for it to return. If it throws, it starts again after 1 s, doubling to 60 s.
-   * Gives a function that stops it for good.
+   * handover waits for the task to return. If the task throws, it starts again after a wait that
+   * doubles from 1 s up to 60 s. Gives a function that stops the task for good.
    *
    * @example
    * leader.whileLeader(async ({ signal }) => {

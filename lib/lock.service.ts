@@ -21,8 +21,8 @@ export class LockService {
   ) {}
 
   /**
-   * Holds the lock until the Observable has ended, and gives its last value, if it had one. An abort
-   * unsubscribes from it.
+   * Holds the lock until the Observable has ended, and gives the Observable's last value, if it had
+   * one. An abort unsubscribes from the Observable.
    *
    * @example
    * const response = await this.locks.withLock('rates', () => this.http.post(url));

@@ -50,7 +50,8 @@ const Credentials = typed(
 );
 
 const FIELDS = {
-  // Folded, since replicas that spelled it differently would each have a master.
+  // The name's case and Unicode form are normalised, since replicas that spelled the name
+  // differently would each have a master.
   name: typed(text(200), (name) => name.normalize().toLowerCase()),
   connect: ConnectString,
   id: typed(text(200)),
@@ -85,7 +86,10 @@ const WAYS_TO_CONNECT = [
   "In a test, add ZkLeaderTestingModule.forRoot() from 'nestjs-zk-leader/testing' to the imports",
 ].join('. ');
 
-/** A variable may come from a stray `.env`, which must not make every replica master. */
+/**
+ * `ZK_STANDALONE` is refused if servers are named too. It may come from a stray `.env` file, which
+ * must not make every replica master.
+ */
 function isStandaloneIn(env: NodeJS.ProcessEnv, hasConnect: boolean, subject: string): boolean {
   const { ZK_STANDALONE, ZK_CONNECT = '' } = env;
   if (!parseOptions(subject, { ZK_STANDALONE: flag }, { ZK_STANDALONE }).ZK_STANDALONE) {
@@ -154,7 +158,8 @@ export function resolveSettings(
     member: { id: given.id ?? `${host}:${pid}`, host, pid, metadata: given.metadata ?? {} },
     strategy: given.strategy ?? 'queue',
     leaseMs,
-    // A server gets a quarter of a lease, so the master can try two more before it lapses.
+    // A silent server gets a quarter of a lease at most, so that the master can try two more
+    // servers before the lease lapses.
     patienceMs: standalone ? HOUR_MS : Math.min(leaseMs / 4, 1000),
     sessionTimeoutMs: timing.sessionTimeoutMs ?? 10_000,
     electionDelayMs: timing.electionDelayMs ?? 0,

@@ -32,7 +32,7 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<ZkLeaderOption
 @Module({ imports: [ZkLeaderHooksModule] })
 export class ZkLeaderModule {
   static forRoot(options: ZkLeaderOptions = {}): DynamicModule {
-    // From a factory, so that the secret is not part of the module's metadata.
+    // The options come from a factory, so that their secrets are not part of the module's metadata.
     return ZkLeaderModule.forRootAsync({ useFactory: () => options });
   }
 

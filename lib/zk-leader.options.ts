@@ -14,7 +14,10 @@ export type AroundRun = (
   next: () => Promise<unknown>,
 ) => unknown;
 
-/** Each defaults to its variable, such as `ZK_TLS_CA_FILE`. Files are read for each connection. */
+/**
+ * Each option defaults to its environment variable, such as `ZK_TLS_CA_FILE`. The files are read
+ * again for each connection.
+ */
 export interface TlsOptions {
   /** The authorities to trust, as PEM. Default: those of Node.js. */
   ca?: string | Buffer | readonly (string | Buffer)[];
@@ -53,7 +56,10 @@ export interface ZkLeaderOptions {
   maxStallMs?: number | string;
   /** How long a shutdown or a handover waits for work in flight. Default: 20000. */
   drainTimeoutMs?: number | string;
-  /** `'auto'`, the default, is the `zookeeper` package where that can serve, or else `'socket'`. */
+  /**
+   * The ZooKeeper client. `'auto'`, the default, uses the `zookeeper` package if that package is
+   * usable and supports the other options, and otherwise uses `'socket'`.
+   */
   client?: 'auto' | 'native' | 'socket';
   /**
    * Default: `ZK_TLS`. The server's certificate and name are always checked.

@@ -2,18 +2,18 @@ import type { Cancel, Clock } from '../support/clock';
 
 /** What every kind of claim has in ZooKeeper. */
 export interface ClaimMark {
-  /** Unique, so that the claimant can tell its own write. */
+  /** The id is unique, so that the claimant can recognise a mark that it wrote itself. */
   readonly id: string;
   readonly session: string;
 }
 
 export interface Work {
   readonly kind: 'job' | 'task' | 'lock';
-  /** For people, such as a job's name. */
+  /** What logs and reports call the work, such as a job's name. */
   readonly label: string;
   /** What the user's code is given. */
   readonly subject: object;
-  /** It has not returned 2 s after its abort. */
+  /** Is called if the work has not returned 2 s after its abort. */
   readonly onStuck?: (reason: string) => void;
   isStuck?: boolean;
 }
@@ -28,17 +28,20 @@ const STUCK_AFTER_MS = 2000;
 
 /** One claim of this replica. */
 export class Claim implements ClaimMark {
-  /** Why it was aborted, if it was. */
+  /** Why the claim was aborted, if it was. */
   reason: DOMException | undefined;
-  /** It was aborted because its session may have ended. */
+  /** The claim's session may have ended, so the claim has been aborted. */
   isLost = false;
-  /** The user's code has read the signal or has been refused something, so an abort may have cut it short. */
+  /**
+   * The user's code has read the signal, or has had a checkpoint refused. So the code may know of
+   * an abort, and may have returned early because of it.
+   */
   mayKnowOfAbort = false;
   /** Set while the user's code has not returned. */
   work: Work | undefined;
   private controller: AbortController | undefined;
   private cancelStuck: Cancel | undefined;
-  /** It was aborted by nothing but the loss of its session. */
+  /** The loss of the session is the only reason for which the claim has been aborted. */
   private isMerelyLost = false;
 
   constructor(
@@ -47,12 +50,12 @@ export class Claim implements ClaimMark {
     readonly session: string,
   ) {}
 
-  /** Whether nobody else can have taken its place by now. */
+  /** True while the session is proven alive, so that nobody else can have taken over the work. */
   get isHeld(): boolean {
     return this.owner.isAlive(this.session);
   }
 
-  /** Made when it is first asked for, since that costs as much as the rest of a short run. */
+  /** The signal is made on first use, since making it costs as much as the rest of a short run. */
   get signal(): AbortSignal {
     this.mayKnowOfAbort = true;
     this.controller ??= new AbortController();
@@ -76,7 +79,7 @@ export class Claim implements ClaimMark {
     this.controller?.abort(this.reason);
   }
 
-  /** Its session may have ended. */
+  /** Call when the claim's session may have ended. */
   lose(message: string): void {
     this.isLost = true;
     if (this.reason) return;
@@ -84,7 +87,10 @@ export class Claim implements ClaimMark {
     this.isMerelyLost = true;
   }
 
-  /** A run that knows nothing of its loss goes on to its end, and may yet succeed, be cancelled or time out. */
+  /**
+   * True for a job's run that has lost its session, but whose code cannot know of the loss. Such a
+   * run goes on to its end, and may yet succeed, be cancelled or time out.
+   */
   private get isUndisturbed(): boolean {
     return this.isMerelyLost && !this.mayKnowOfAbort && this.work?.kind === 'job';
   }

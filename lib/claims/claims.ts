@@ -1,7 +1,7 @@
 /**
- * A claim is a mark in ZooKeeper that names a session, and stands while that session's member node
- * exists, or for a lock, its own entry. These are the claims of this replica, from before they are
- * written until they are removed.
+ * A claim is a mark in ZooKeeper that names a session. It stands while that session's member node
+ * exists, or, for a lock, while the holder's entry exists. `Claims` tracks each claim of this
+ * replica, from before its mark is written until the mark is removed.
  */
 import { EventEmitter } from 'node:events';
 import type { Layout } from '../group/layout';
@@ -14,17 +14,20 @@ import { Lifeline, type ProvenSession } from './lifeline';
 
 export const SHUTTING_DOWN = 'the app is shutting down';
 
-/** For aborted work to return. */
+/** How long a shutdown waits for work to return after it has aborted that work. */
 const ABORT_GRACE_MS = 1000;
-/** For a ZooKeeper that is in trouble: a shutdown waits as long as claims go at this pace. */
+/**
+ * A shutdown waits for the marks to be removed in rounds of this length, and gives up after a round
+ * in which the number of claims has not fallen. That bounds the wait if ZooKeeper is in trouble.
+ */
 const RELEASE_WAIT_MS = 3000;
 
 export class Claims extends EventEmitter<{ change: [] }> {
-  /** The keeper's session has the runs and the partitions, and the app's own has the locks. */
+  /** Runs and partitions are claimed in the keeper's session, and locks in the app's own. */
   readonly ofMember: Lifeline;
   readonly ofApp: Lifeline;
   private readonly open = new Map<string, Claim>();
-  /** Who waits for which member node to go. */
+  /** By the path of a member node: the callbacks that wait for that node to go. */
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly lookups = new Map<string, Promise<unknown>>();
   private count = 0;
@@ -64,7 +67,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
     return `${this.holder}.${++this.count}`;
   }
 
-  /** Call before writing the mark, and `end` once it is removed or has come to nothing. */
+  /** Call before writing the mark. Call `end` once the mark is removed or its write has failed. */
   begin(session: string, lifeline = this.ofMember): Claim {
     const claim = new Claim(this, this.newId(), session);
     this.open.set(claim.id, claim);
@@ -84,8 +87,8 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /**
-   * Whether a mark that was just read still stands. If it is another replica's, `wake` is called
-   * when that may have changed.
+   * Whether a mark that was just read still stands. If the mark is another replica's, `wake` is
+   * called when the answer may have changed.
    */
   async stands({ id, session }: ClaimMark, wake: () => void): Promise<boolean> {
     if (this.open.has(id)) return true;
@@ -100,8 +103,9 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /**
-   * Lets work finish, aborts what outlasts `timeoutMs`, and waits for the marks to be removed. Work
-   * on behalf of `excused` is not waited for. Gives the labels of work that has ignored its abort.
+   * Lets work finish, aborts the work that outlasts `timeoutMs`, and waits for the marks to be
+   * removed. Work whose subject is in `excused` is not waited for. Gives the labels of the work
+   * that has ignored its abort.
    */
   async drain(timeoutMs: number, excused: readonly object[] = []): Promise<string[]> {
     const { clock } = this;
@@ -129,8 +133,9 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /**
-   * Asked after the mark was read, and after a sync, so a member that is missing is gone and not yet
-   * to come. The thousands of claims of one member ask together.
+   * Looks for a member node after the mark was read, and after a sync. So a missing node has been
+   * deleted, and is not merely yet to reach this server. One member may have thousands of claims,
+   * so the calls of one moment share one lookup.
    */
   private exists(path: string): Promise<unknown> {
     const { client } = this.link;

@@ -8,16 +8,19 @@ import type { Cancel, Clock, Instant } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import type { Claim } from './claim';
 
-/** Of the session's timeout: two heartbeats. */
+/**
+ * A claim may begin only if the session is proven alive for this fraction of its timeout, which is
+ * the time of two heartbeats.
+ */
 const SAFE_FRACTION = 1 / 5;
-/** Short work that follows within this time finds the heartbeat running. */
+/** The heartbeat keeps running this long after its last use, for short work that follows soon. */
 const LINGER_MS = 50;
 
 /** The keeper's session, or the app's own. */
 export interface ProvenSession {
   readonly sessionId: string | undefined;
   readonly sessionTimeoutMs: number;
-  /** Newer than the last `alive`, if the loop has been blocked. */
+  /** This deadline is newer than that of the last `alive` event if the event loop was blocked. */
   readonly newestDeadline: SessionDeadline | undefined;
   setRunning(running: boolean): void;
   on(event: 'alive', listener: (until: Instant) => void): unknown;
@@ -27,7 +30,7 @@ export interface ProvenSession {
 export class Lifeline {
   private readonly claims = new Set<Claim>();
   private readonly deadline: Deadline;
-  /** Who waits for word that the session is alive. */
+  /** The callbacks that wait for proof that the session is alive. */
   private readonly unsure = new Set<() => void>();
   private isWanted = false;
   private isRunning = false;
@@ -68,7 +71,7 @@ export class Lifeline {
     if (this.claims.delete(claim)) this.followUse();
   }
 
-  /** While true, the session is looked after although it has no claim. */
+  /** While `isWanted` is true, the heartbeat runs even if the session has no claim. */
   setWanted(isWanted: boolean): void {
     this.isWanted = isWanted;
     this.followUse();
@@ -78,7 +81,10 @@ export class Lifeline {
     return session === this.session.sessionId && this.deadline.holds;
   }
 
-  /** Whether a claim may begin. If not, the session is made sure of, and then `wake` is called. */
+  /**
+   * Whether a claim may begin. If not, the heartbeat is started, and `wake` is called once the
+   * session is proven alive for long enough.
+   */
   mayBegin(wake: () => void): boolean {
     if (this.isSafe) return true;
     this.unsure.add(wake);

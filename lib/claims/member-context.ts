@@ -9,7 +9,7 @@ import type { Clock } from '../support/clock';
 import type { Log } from '../support/log';
 import type { Claims } from './claims';
 
-/** What a replica gives to all that work under claims. */
+/** What a replica gives to the users of claims: its jobs, tasks and locks. */
 export interface MemberContext {
   readonly link: KeeperLink;
   readonly records: RecordsLink;
@@ -27,7 +27,7 @@ export interface MemberContext {
   readonly closed: AbortSignal;
   /** False before the app has bootstrapped, while it has left the group, and during shutdown. */
   isWorking(): boolean;
-  /** The keys that this replica announces have changed. */
+  /** Call when the keys that this replica announces have changed. */
   keysChanged(): void;
   readonly onError: (error: unknown) => void;
 }

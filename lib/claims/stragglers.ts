@@ -1,12 +1,15 @@
 import type { MemberContext } from './member-context';
 
-/** Members that are slow to take up their work may be on a lost host. This has them probed. */
+/** Probes the members that are slow to take up their work, since their host may be lost. */
 export class Stragglers {
   private sinceMs: number | undefined;
 
   constructor(private readonly context: MemberContext) {}
 
-  /** `sessions` are those that work is waiting for now. Gives when to call again. */
+  /**
+   * `sessions` are the members for which work is waiting. Gives the milliseconds until this method
+   * should be called again.
+   */
   awaiting(sessions: Iterable<string>): number {
     const { clock, link, leaseMs } = this.context;
     const awaited = new Set(sessions);

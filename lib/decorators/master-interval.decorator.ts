@@ -9,7 +9,7 @@ export interface MasterIntervalOptions extends JobOptions {
 
 /**
  * A job whose ticks are the multiples of `everyMs` since the Unix epoch, so that no deploy shifts
- * them. From 1000.
+ * them. `everyMs` must be at least 1000.
  *
  * @example
  * \@MasterInterval(600_000)

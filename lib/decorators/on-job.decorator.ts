@@ -6,7 +6,8 @@ export interface OnJobOptions extends Omit<JobOptions, 'name'> {
   /** How many of the handler's runs a replica has at once. Default: 10. */
   concurrency?: number;
   /**
-   * Bounds the starts in the whole group, retries and triggers included, and spaces them evenly.
+   * Limits how often the handler's runs start in the whole group, and spaces the starts evenly.
+   * Retries and triggers count too.
    *
    * @example
    * rateLimit: { max: 50, perMs: 1000 }

@@ -3,7 +3,10 @@ import { gateMethod } from '../nest/gated-method';
 import { choice, parseOptions } from '../support/validation';
 
 export interface OnlyOnMasterOptions extends JobOptions {
-  /** What a call that does not pass comes to, whoever makes it: `NotMasterError`, or `undefined`. */
+  /**
+   * What happens to a call that may not run here, whoever makes the call. With `'throw'` it fails
+   * with `NotMasterError`, and with `'skip'` it gives `undefined`.
+   */
   onStandby?: 'throw' | 'skip';
 }
 

@@ -2,8 +2,8 @@ import { gateMethod } from '../nest/gated-method';
 import type { SingletonTaskOptions } from '../tasks/task.types';
 
 /**
- * Keeps the method running on exactly one replica, or on one for each partition. If it throws or
- * returns, it starts again after 1 s, doubling to 60 s.
+ * Keeps the method running on exactly one replica, or on one replica for each partition. If the
+ * method throws or returns, it starts again after a wait that doubles from 1 s up to 60 s.
  *
  * @example
  * \@SingletonTask({ partitions: 8 })

@@ -10,7 +10,7 @@ const FIRST_LOOK_MS = 250;
 const LONGEST_LOOK_MS = 4000;
 /** A write whose reply was lost may still land for as long as its old connection could last. */
 const DOUBT_MS = 40_000;
-/** Few, so that the callers' requests do not wait behind them. */
+/** The cleaner works on few locks at once, so that callers' requests do not wait behind its own. */
 const AT_ONCE = 48;
 const SWEEP_MS = 60_000;
 
@@ -19,14 +19,15 @@ interface Doubt {
   /** Until when a stray entry may turn up. */
   readonly untilMs: number;
   lookAtMs: number;
-  /** Of the entries that may have been left since the line was last looked at. */
+  /** The bytes of the stray entries that may have been left since the lock was last listed. */
   bytes: number;
 }
 
 /**
  * Removes this replica's entries, and the znodes of locks that are free.
  *
- * Invariant: an entry is counted in bytes, by its caller or as a stray, until it is known to be gone.
+ * Invariant: until an entry is known to be gone, its bytes are counted, either as a caller's in
+ * `Locks` or as stray bytes here.
  */
 export class LockCleaner {
   readonly loop: SerialLoop;
@@ -60,13 +61,18 @@ export class LockCleaner {
     return this.count;
   }
 
-  /** A group may have no master, and then those that take locks sweep. */
+  /**
+   * Call when this replica asks for a lock. The master sweeps, but a group may have no master, and
+   * then the replicas that take locks sweep.
+   */
   noteUse(): void {
     if (!this.isInUse) this.loop.wake();
     this.isInUse = true;
   }
 
-  /** Never rejects: what cannot be deleted now is deleted later. */
+  /**
+   * Deletes the ticket's entry. It never rejects: if the deletion fails, it is tried again later.
+   */
   async remove(parent: string, ticket: Ticket): Promise<void> {
     const bytes = entryBytes(parent);
     this.strayBytes += bytes;
@@ -80,12 +86,17 @@ export class LockCleaner {
     this.free(bytes);
   }
 
-  /** If it fails, a sweep does it. */
+  /**
+   * Deletes the lock's znode if it has no entries. If the request fails, a sweep deletes the znode.
+   */
   removeIfFree(parent: string): void {
     this.delete(parent).catch(() => {});
   }
 
-  /** One more entry that nobody wants may be in this lock, or may yet be made. */
+  /**
+   * Notes that this lock may have one more stray entry, which no caller wants. With `mayComeLate`,
+   * the write that makes the entry may have yet to land.
+   */
   doubt(parent: string, mayComeLate: boolean): void {
     const nowMs = this.context.clock.monoMs();
     const earlier = this.doubted.get(parent);
@@ -119,7 +130,7 @@ export class LockCleaner {
     await inBatches(due, AT_ONCE, ([parent, doubt]) => this.removeStrays(parent, doubt));
     const isSweeper = leadership.isLeader || (this.isInUse && !leadership.leader);
     if (clock.monoMs() >= this.sweepAtMs && isSweeper) await this.sweep();
-    // A replica that takes locks looks now and then whether the sweeping has fallen to it.
+    // A replica that takes locks checks from time to time whether it has become a sweeper.
     const checkAtMs = this.isInUse ? clock.monoMs() + SWEEP_MS : Infinity;
     let nextMs = isSweeper ? this.sweepAtMs : checkAtMs;
     for (const { lookAtMs } of this.doubted.values()) nextMs = Math.min(nextMs, lookAtMs);
@@ -144,7 +155,10 @@ export class LockCleaner {
     if (nowMs >= doubt.untilMs) this.doubted.delete(parent);
   }
 
-  /** The last caller normally deletes the lock's znode. It stays behind if that caller dies. */
+  /**
+   * Deletes the znodes of free locks. A lock's last caller normally deletes the znode, but the
+   * znode stays behind if that caller dies.
+   */
   private async sweep(): Promise<void> {
     const { link, clock, layout } = this.context;
     const names = (await link.client.children(layout.locks)) ?? [];

@@ -1,10 +1,11 @@
 /**
  * This replica's places in the line for one lock, in one session, and its one view of that line.
  *
- * Invariant: a ticket is taken only when each entry of another replica that was ahead of its own is
- * known to be deleted. Entries are only ever added behind, so that stays true for as long as the
- * session lives. A deleted entry says nothing of those before it, since its caller may have given up.
- * Assumption: no ticket is taken while one that was taken before is in use.
+ * Invariant: a ticket is taken only when every entry of another replica that was ahead of the
+ * ticket's entry is known to be deleted. New entries always join at the back, so that stays true
+ * for as long as the session lives. The deletion of an entry says nothing about the entries ahead
+ * of it, since its caller may have given up.
+ * Assumption: no ticket is taken while a ticket that was taken earlier is still in use.
  */
 import { posix } from 'node:path';
 import type { MemberContext } from '../claims/member-context';
@@ -15,9 +16,12 @@ import { ANY_VERSION, hasCode, type Stat, type Write } from '../zookeeper/protoc
 import { encode } from '../zookeeper/record';
 import type { LockCleaner } from './lock-cleaner';
 
-/** A listing of so many names costs as much as asking after one. */
+/** A listing of this many entries costs as much as a request that checks one entry. */
 const NAMES_PER_REQUEST = 32;
-/** In a line that has stood still for longer, an operator may have deleted the entries. */
+/**
+ * If the line has stood still for longer than this, a ticket's entry is checked before the ticket
+ * is taken, since an operator may have deleted the entries.
+ */
 const STANDSTILL_MS = 250;
 
 export interface LineOwner {
@@ -29,33 +33,42 @@ export interface LineOwner {
   refused(place: number, error: unknown): void;
 }
 
-/** One entry. It is asked for once, and never used again when it has been given back. */
+/**
+ * Stands for one entry in the line. The entry is made at most once, and a ticket that has been
+ * given back is never used again.
+ */
 export interface Ticket {
   readonly id: number;
   readonly session: string;
-  /** Set until its entry has been made. */
+  /** Set until the ticket's entry has been made. */
   making?: Promise<void>;
   entry?: string;
-  /** The zxid that made it. */
+  /** The zxid of the write that made the entry, which is the holder's fencing token. */
   token?: number;
 }
 
 export class LockLine {
   /** Whether another replica was in the line when it was last seen. */
   hasCompany = false;
-  /** Those that wait, in the order of their arrival. */
+  /** The tickets that wait for their turn, by id, in the order of their arrival. */
   private readonly tickets = new Map<number, Ticket>();
   private readonly client: ZkClient;
-  /** The entries of the last listing that may still count, first to last. */
+  /**
+   * The entries of the last listing, first to last. An entry is dropped once it is known to be
+   * deleted, or once its ticket is taken or given back.
+   */
   private order: string[] = [];
-  /** What has happened since the last look. After a move, more of `order` is likely to be gone. */
+  /**
+   * What has happened since the last `look`. `moved` means that the watched entry was deleted, so
+   * more entries of `order` are likely to be gone.
+   */
   private known: 'as before' | 'listed' | 'moved' = 'as before';
   private movedAtMs = -Infinity;
   /** Whether the lock's znode is thought to be there. */
   private hasParent = false;
-  /** Set while it watches an entry, which is ahead of all its own. */
+  /** Set while the line watches an entry. That entry is ahead of the entries of all `tickets`. */
   private watch: { readonly cancel: Cancel; isSet: boolean } | undefined;
-  /** Since the first of its tickets was asked for. */
+  /** Whether the entries have been listed since `makeFirst` last asked for an entry. */
   private hasListed = false;
   private ensuring: Promise<void> | undefined;
 
@@ -72,7 +85,11 @@ export class LockLine {
     return this.tickets.size;
   }
 
-  /** Whether another replica is known to be ahead. The reply to a write comes after all earlier events. */
+  /**
+   * Whether another replica is known to be ahead. The reply to a write comes after all earlier
+   * watch events. So if the watch is still set once the first ticket's entry is made, the watched
+   * entry was still there at that write.
+   */
   get isBusy(): boolean {
     const [first] = this.tickets.values();
     return this.watch?.isSet === true && first !== undefined && !first.making;
@@ -97,7 +114,7 @@ export class LockLine {
     return ticket && this.giveBack(ticket);
   }
 
-  /** Resolves when its entry is deleted, or has been left to the cleaner. */
+  /** Resolves when the ticket's entry is deleted, or has been left to the cleaner. */
   giveBack(ticket: Ticket): Promise<void> {
     this.tickets.delete(ticket.id);
     this.forget(ticket.entry);
@@ -116,14 +133,19 @@ export class LockLine {
     return isFresh && !ticket?.making ? ticket : undefined;
   }
 
-  /** Takes `next` out of the line's account. */
+  /**
+   * Removes the ticket that `next` gave from `tickets` and `order`. Its entry stays in ZooKeeper.
+   */
   take(ticket: Ticket): void {
     this.tickets.delete(ticket.id);
     this.order.shift();
     this.movedAtMs = this.context.clock.monoMs();
   }
 
-  /** Finds out more, for want of a `next`. Undefined if it can only wait to be woken. */
+  /**
+   * Asks ZooKeeper about the line. Call when there is no `next`. Gives undefined if there is
+   * nothing to ask, so that the owner can only wait to be woken.
+   */
   look(): Promise<unknown> | undefined {
     const { order, known } = this;
     if (this.watch) return undefined;
@@ -131,7 +153,9 @@ export class LockLine {
     const ticket = this.ticketAt(order[place]);
     if (!ticket) {
       const [first] = this.tickets.values();
-      // The lock may turn out to be free. If that is unlikely, the listing goes right behind the entry.
+      // The listing normally waits until the entry is made, since that write may find the lock
+      // free. If other replicas were in the line, that is unlikely, so the listing is sent right
+      // behind the write.
       const isDue = first && (!first.making || (this.hasCompany && !this.hasListed));
       return isDue ? this.list() : undefined;
     }
@@ -141,11 +165,13 @@ export class LockLine {
       if (place * NAMES_PER_REQUEST > order.length) return this.list();
       return Promise.all(order.slice(0, place - 1).map((entry) => this.check(entry)));
     }
-    // In a quick line the holder has gone by now, which saves a round trip.
+    // In a quick line the first entry has gone already. Checking that entry while the watch is set
+    // on the second saves a round trip.
     if (known !== 'as before' && place === 2) {
       return Promise.all([this.check(order[0]!), this.watchEntry(order[1]!)]);
     }
-    // It wakes one turn early, so that its own needs no request: only the entry right ahead is left.
+    // Watching the entry two places ahead wakes the line one turn early, in time to check that only
+    // the entry right ahead is left. Taking the ticket's own turn then needs no request.
     return this.watchEntry(order[Math.max(place - 2, 0)]!);
   }
 
@@ -158,7 +184,8 @@ export class LockLine {
     while (this.tickets.has(ticket.id) && ticket.entry === undefined) {
       const { hasParent } = this;
       try {
-        // The writes of one moment share a zxid, so the later tickets go by themselves.
+        // Writes that are batched share a zxid, but each ticket needs its own as a fencing token.
+        // So the entry of each later ticket is made by a request of its own.
         if (isFirst) await this.makeFirst(ticket, create);
         else {
           const { path: made, stat } = await client.createWithStat(create);
@@ -174,7 +201,10 @@ export class LockLine {
     }
   }
 
-  /** One request takes a free lock: a write to the lock's znode gives the zxid, and counts the entries. */
+  /**
+   * Takes a free lock with one request. The transaction also writes to the lock's znode, since the
+   * reply to that write gives the zxid and the number of entries.
+   */
   private async makeFirst(ticket: Ticket, create: Write): Promise<void> {
     const { parent: path } = this.owner;
     const writes: Write[] = [create, { op: 'set', path, data: '', version: ANY_VERSION }];
@@ -197,7 +227,7 @@ export class LockLine {
     this.hasParent = true;
   }
 
-  /** An entry whose reply was lost is left to the cleaner, and its caller gets another. */
+  /** If the reply was lost, the entry is left to the cleaner, and the caller gets a new ticket. */
   private fail(ticket: Ticket, error: unknown): void {
     const { owner } = this;
     const place = [...this.tickets.keys()].indexOf(ticket.id);
@@ -219,7 +249,7 @@ export class LockLine {
     for (const entry of entries) {
       const ticket = this.ticketAt(entry);
       const isForeign = ticketOf(entry, this.session) === undefined;
-      // Any other is in use here, or is being deleted.
+      // Any other entry is this session's, and is either in use by the holder or being deleted.
       if (ticket || isForeign) this.order.push(entry);
       missing.delete(ticket!);
       this.hasCompany ||= isForeign;
@@ -267,7 +297,7 @@ export class LockLine {
     if (index >= 0) this.order.splice(index, 1);
   }
 
-  /** Someone has deleted its entry. */
+  /** Gives up a ticket whose entry someone else has deleted. */
   private lose(ticket: Ticket): void {
     if (this.tickets.has(ticket.id)) void this.giveBack(ticket);
   }

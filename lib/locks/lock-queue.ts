@@ -1,9 +1,10 @@
 /**
- * The callers of one lock on this replica, in order of arrival. Tickets are alike, so the first caller
- * takes whichever has its turn first, also if ZooKeeper has put them out of order.
+ * The callers of one lock on this replica, in order of arrival. Tickets are interchangeable, so the
+ * first caller takes whichever ticket has its turn first, even if ZooKeeper has put the tickets'
+ * entries in another order.
  *
- * Invariant: a caller is let in only while the session is proven to be alive, and when no other here
- * holds the lock in that session.
+ * Invariant: a caller is let in only while the session is proven to be alive, and while no other
+ * caller on this replica holds the lock in that session.
  */
 import type { MemberContext } from '../claims/member-context';
 import { UnavailableError } from '../support/call-errors';
@@ -17,20 +18,24 @@ import { type LineOwner, LockLine, type Ticket } from './lock-line';
 import { type LockOptions, LockTimeoutError } from './lock.types';
 import { WaitWarnings } from './wait-warnings';
 
-/** However short its wait, a caller has to hear whether the lock is free. */
+/** However short its `waitMs`, a caller waits up to this long to hear whether the lock is free. */
 const ANSWER_WAIT_MS = 5000;
-/** A line with other replicas in it is kept this long, since more callers tend to follow. */
+/**
+ * If other replicas are in the line, the line is kept this long after the last caller here has
+ * left, since more callers tend to follow.
+ */
 const LINGER_MS = 250;
 /**
- * Callers that come behind another of this replica, in a line with other replicas, get their entries
- * together after this long. Entries that stand together pass the lock on with no request, which makes
- * a busy lock half as fast again. A network delays a request by as much.
+ * When this replica already has a ticket in a line with other replicas, further callers are
+ * gathered for this long, and their entries are made together. Adjacent entries of one replica pass
+ * the lock on with no request, which makes a busy lock about 1.5 times as fast. The delay is as
+ * much as a network adds to a request.
  */
 const GATHER_MS = 2;
 
 export interface LockRequest extends LockOptions {
   readonly name: string;
-  /** The caller is work that a shutdown waits for, so it is served during one. */
+  /** The caller is part of work that a shutdown waits for, so it is served during a shutdown. */
   readonly isPartOfWork: boolean;
 }
 
@@ -49,7 +54,7 @@ export interface QueueHost {
   readonly wake: () => void;
   /** A caller of the queue has been let in, or its turn is over. */
   setHeld(queue: LockQueue, isHeld: boolean): void;
-  /** The queue has no more use. */
+  /** The queue has no callers left, and has closed. */
   drop(queue: LockQueue): void;
 }
 
@@ -57,12 +62,12 @@ export class LockQueue implements LineOwner {
   readonly waiting: Caller[] = [];
   readonly wake: () => void;
   private readonly loop: SerialLoop;
-  /** Those that wait although their `waitMs` is over, since it is not known whether the lock is free. */
+  /** The callers whose `waitMs` is over, but who still wait to hear whether the lock is free. */
   private readonly overdue = new Set<Caller>();
   private readonly warnings: WaitWarnings;
   private line: LockLine | undefined;
   private holder: Ticket | undefined;
-  /** Of the holder, until its entry says so. */
+  /** When the holder asked for the lock and took it. `noteLongHold` clears this as it writes. */
   private turn: { readonly askedAtMs: number; readonly takenAtMs: number } | undefined;
   /** How many entries are being deleted. */
   private leaving = 0;
@@ -106,13 +111,19 @@ export class LockQueue implements LineOwner {
     });
   }
 
-  /** The next caller here need not wait for the promise. */
+  /**
+   * Resolves when the ticket's entry is deleted, or is left to the cleaner. The next caller on this
+   * replica may take the lock before then.
+   */
   release(ticket: Ticket): Promise<void> {
     if (this.holder === ticket) this.setHolder(undefined);
     return this.moveOn(this.host.cleaner.remove(this.parent, ticket));
   }
 
-  /** Tells the status since when the lock has been held, if that is so long ago. */
+  /**
+   * Once the lock has been held for `minHeldMs`, writes into the holder's entry how long the holder
+   * has waited for the lock and held it. The status shows those times.
+   */
   noteLongHold(minHeldMs: number): void {
     const { holder, turn, name, parent } = this;
     const { clock, records, memberId: replica } = this.context;
@@ -121,7 +132,7 @@ export class LockQueue implements LineOwner {
     this.turn = undefined;
     const waitedMs = Math.round(turn.takenAtMs - turn.askedAtMs);
     const data = encode({ name, replica, waitedMs, heldMs });
-    // It may have been released meanwhile, and nothing depends on it.
+    // A failure is ignored: the lock may have been released, and nothing depends on this write.
     records.client.set(`${parent}/${holder.entry}`, data, ANY_VERSION).catch(() => {});
   }
 
@@ -153,14 +164,18 @@ export class LockQueue implements LineOwner {
     this.host.setHeld(this, ticket !== undefined);
   }
 
-  /** Turns away those whose time is up, once it is known why. */
+  /**
+   * Turns away the overdue callers once the reason is known: the lock is busy, or there is no
+   * connection.
+   */
   private judge(): void {
     if (this.overdue.size === 0) return;
     const { isDown } = this.context.records;
     const isBusy = !isDown && (this.holder !== undefined || this.line?.isBusy);
     for (const caller of isBusy || isDown ? this.overdue : []) {
       if (isBusy) this.timeOut(caller, 'busy');
-      // One that only tries would take a reconnect for another caller.
+      // A caller with `waitMs: 0` waits on through a reconnect. If it were turned away at once, it
+      // would mistake the reconnect for another caller holding the lock.
       else if (caller.request.waitMs !== 0) this.timeOut(caller, 'unavailable');
     }
   }
@@ -180,7 +195,7 @@ export class LockQueue implements LineOwner {
     this.turnAway(caller, new LockTimeoutError(message, reason));
   }
 
-  /** A new connection wakes the loop. */
+  /** A lost connection turns no caller away, since the next connection wakes the loop. */
   private fail(error: unknown): void {
     if (hasCode(error, 'disconnected')) return;
     while (this.waiting.length > 0) this.refused(this.waiting.length - 1, error);

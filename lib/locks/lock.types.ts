@@ -1,13 +1,16 @@
 /** What the holder of a lock is given. */
 export interface HeldLock {
-  /** Aborted before the lock can pass to another replica, and when the caller's own signal is. */
+  /**
+   * Aborted before the lock can pass to another replica, and when the caller's own signal is
+   * aborted.
+   */
   readonly signal: AbortSignal;
-  /** Larger than that of any earlier holder of this lock. */
+  /** Larger than the token of any earlier holder of this lock. */
   readonly fencingToken: number;
 }
 
 export interface LockOptions {
-  /** How long to wait; 0 only tries. Default: without limit. */
+  /** How long to wait. With 0, the lock is taken only if it is free. Default: without limit. */
   waitMs?: number;
   signal?: AbortSignal;
 }

@@ -23,7 +23,7 @@ export class Locks implements QueueHost {
   private readonly queues = new Map<string, LockQueue>();
   private readonly held = new Set<LockQueue>();
   private phase: 'open' | 'draining' | 'closed' = 'open';
-  /** Of the entries that the callers have, or are about to make. */
+  /** The bytes of the entries that the callers have, or are about to make. */
   private bytes = 0;
   private cancelRound: Cancel | undefined;
 
@@ -74,7 +74,10 @@ export class Locks implements QueueHost {
     }
   }
 
-  /** Turns away the callers that a shutdown does not wait for, and after `closed` all. */
+  /**
+   * While `draining`, turns away the callers that a shutdown does not wait for. Once `closed`,
+   * turns away all callers.
+   */
   stop(phase: 'draining' | 'closed'): void {
     this.phase = phase;
     if (phase === 'closed') {
@@ -102,7 +105,7 @@ export class Locks implements QueueHost {
     this.context.claims.ofApp.setWanted(this.queues.size > 0);
   }
 
-  /** One timer for all locks, since most are held for a moment. */
+  /** All locks share one timer, since most locks are held only for a moment. */
   private readonly noteLongHolds = (): void => {
     for (const queue of this.queues.values()) queue.noteLongHold(LONG_HOLD_MS - 1);
     this.cancelRound =

@@ -13,7 +13,10 @@ interface Lock {
   readonly waiting: readonly { readonly sinceMs: number }[];
 }
 
-/** Says who has a lock that is long in coming: once for all its callers here, and ever less often. */
+/**
+ * Logs who holds a lock for which callers have waited long. One warning covers all the callers on
+ * this replica, and the gaps between warnings grow.
+ */
 export class WaitWarnings {
   private cancelTimer: Cancel | undefined;
   private gapMs = 2 * FIRST_WARNING_MS;

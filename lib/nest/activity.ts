@@ -17,13 +17,13 @@ export interface CallActivity extends Scope {
 export interface RunActivity extends Scope {
   readonly kind: 'run';
   readonly gate: object;
-  /** Or a start of a singleton task. */
+  /** A run of a job, or one start of a singleton task. */
   readonly run: JobRun | TaskRun;
-  /** Whether its gated calls pass, wherever the master is. */
+  /** Whether the run's gated calls pass even if this replica is not the master. */
   readonly mayPass: () => boolean;
-  /** The job's own method, until the run has entered it. */
+  /** The key of the job's own method. It is cleared once the run has entered that method. */
   entry?: string | symbol;
-  /** The first error that the gate gave it. */
+  /** The first error with which the gate refused a call of this run. */
   refusal?: Error;
 }
 
@@ -41,20 +41,23 @@ export interface LockActivity extends Scope {
   readonly lock: object;
 }
 
-/** What a gated call is part of, which decides what becomes of it on a standby. */
+/** The work that a gated call is part of. It decides what becomes of the call on a standby. */
 export type Activity = CallActivity | RunActivity | RouteActivity | LockActivity;
 
-/** It holds no state of any app: each activity is reachable only from its own async calls. */
+/**
+ * All apps of the process can share this storage, since an activity is reachable only from its own
+ * async calls.
+ */
 const storage = new AsyncLocalStorage<Activity>();
 let liveCount = 0;
 
-/** Gives the function that ends it, to be called once. */
+/** Begins the activity. Gives the function that ends the activity, which must be called once. */
 export function begin(activity: Activity): () => void {
   liveCount++;
   return () => {
     activity.hasEnded = true;
     activity.onEnd?.();
-    // Before Node 24, storage that is switched on slows every promise of the process.
+    // Before Node 24, an enabled `AsyncLocalStorage` slows every promise of the process.
     if (--liveCount === 0) storage.disable();
   };
 }

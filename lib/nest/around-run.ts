@@ -2,8 +2,8 @@ import type { AroundRun } from '../zk-leader.options';
 import { currentActivities, inside } from './activity';
 
 /**
- * Calls `work` through the user's wrapper. Whatever that does, `work` is called once at most and is
- * waited for, and the result is a success only if `work` was one.
+ * Calls `work` through the user's wrapper. Whatever the wrapper does, `work` is called once at most
+ * and is waited for, and the result is a success only if `work` has succeeded.
  */
 export function callAround(
   aroundRun: AroundRun | undefined,

@@ -1,4 +1,7 @@
-/** What the decorators say of a method. It is kept on the prototype, where no wrapper can drop it. */
+/**
+ * What the decorators declare about a method. A declaration is stored under the prototype and not
+ * on the function, so a decorator that wraps the method cannot drop it.
+ */
 import { UseInterceptors } from '@nestjs/common';
 import type { JobOptions } from '../jobs/job.types';
 import type { GatedMethod } from './gate';
@@ -10,14 +13,19 @@ export interface MethodDeclaration extends GatedMethod {
   onStandby?: GatedMethod['onStandby'];
   resolvesField?: boolean;
   readonly options: JobOptions;
-  /** More than one is a mistake. */
+  /** The method's schedules. More than one is a mistake, which `JobExplorer` reports at boot. */
   readonly crons: Set<CronDeclaration>;
   readonly firstParameter: 'run' | 'other' | 'unclear';
-  /** The gate's own function, which further decorators may mark, and then wrap. */
+  /**
+   * The function that puts the method behind the gate. Decorators that are applied later may put
+   * metadata on this function, and then wrap it.
+   */
   wrapper?: object;
 }
 
-/** `RESOLVER_PROPERTY_METADATA` and `RESOLVER_REFERENCE_METADATA`, which `@nestjs/graphql` exports. */
+/**
+ * `RESOLVER_PROPERTY_METADATA` and `RESOLVER_REFERENCE_METADATA`, which `@nestjs/graphql` exports.
+ */
 const FIELD_MARKS = ['graphql:resolve_property', 'graphql:resolve_reference'];
 
 const declarations = new WeakMap<object, Map<string | symbol, MethodDeclaration>>();
@@ -42,8 +50,9 @@ export function takeCron({ crons }: MethodDeclaration, method: object | undefine
 }
 
 /**
- * Deals with what the decorators above ours have left. It is called from constructors, which come
- * before every hook, so Nest's scheduler never finds a `@Cron` on a gated method.
+ * Reads the metadata that decorators above ours have left, and adds the route interceptor. This is
+ * called from constructors, which run before every hook, so Nest's scheduler never finds a `@Cron`
+ * on a gated method.
  */
 export function finishDeclarations(): void {
   for (const declaration of unfinished.splice(0)) {

@@ -1,7 +1,10 @@
 import type { Replica } from '../replica';
 import { type Cancel, systemClock } from '../support/clock';
 
-/** Enough for some ten round trips to a distant ensemble. After that, the sessions expire by themselves. */
+/**
+ * This is enough for some ten round trips to a distant ensemble. If the keeper needs longer, the
+ * sessions expire by themselves.
+ */
 const MAX_WAIT_MS = 2000;
 const POLL_MS = 2;
 
@@ -22,7 +25,10 @@ function onExit(): void {
   }
 }
 
-/** In a container the keeper dies with the app, so the app waits until the keeper has released all. */
+/**
+ * In a container the keeper dies with the app. So an app that exits waits until the keeper has
+ * released the lease and ended the sessions.
+ */
 export function releaseOnExit(replica: Replica): Cancel {
   if (replicas.size === 0) process.on('exit', onExit);
   replicas.add(replica);

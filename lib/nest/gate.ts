@@ -1,8 +1,9 @@
 /**
  * Lets calls through on the master, and knows which are in flight.
  *
- * Invariant: the only call that is skipped in silence is an outermost one by the app's own code on a
- * standby, or one whose method asks for that. Any other passes, fails or is logged.
+ * Invariant: a call is skipped in silence in only two cases: it is an outermost call by the app's
+ * own code on a standby, or its method has `onStandby: 'skip'`. Any other call passes, fails or is
+ * logged.
  */
 import { EventEmitter } from 'node:events';
 import { Logger } from '@nestjs/common';
@@ -26,7 +27,10 @@ export interface GatedMethod {
   readonly label: string;
   readonly isAsync: boolean;
   readonly onStandby?: 'throw' | 'skip';
-  /** GraphQL calls it past the interceptors, so any call may be a client's. */
+  /**
+   * The method resolves a GraphQL field. GraphQL calls such a method without the interceptors, so
+   * any call may come from a client.
+   */
   readonly resolvesField?: boolean;
 }
 
@@ -36,15 +40,19 @@ const WARNING_INTERVAL_MS = 10_000;
 const REFUSAL =
   "refused a message or a call, since this replica is not the master. Have the sender try again, or make the work a job. onStandby: 'skip' is for events that every replica gets";
 
-/** It depends on no option, so that a provider with gated methods can still feed `forRootAsync`. */
+/**
+ * The gate depends on none of the module's options, so that the factory of `forRootAsync` can still
+ * inject a provider that has gated methods.
+ */
 export class Gate extends EventEmitter<{ change: [] }> {
   /** Set when the app is initialised. Until then the gate is shut. */
   role: Role | undefined;
-  /** Hears of each object with gated methods that Nest constructs. */
+  /** Is called for each object with gated methods that Nest constructs. */
   onInjected: ((instance: object) => void) | undefined;
   /**
-   * Nest's `instrument` option, which `@nestjs/observe` uses, hands out a proxy of each provider, and
-   * `this` may then be either. This is always the gate itself, and calls on it add no span to a trace.
+   * Nest's `instrument` option, which `@nestjs/observe` uses, hands out a proxy of each provider,
+   * so `this` may be the gate or its proxy. `self` is always the gate itself, and calls on `self`
+   * add no span to a trace.
    */
   readonly self: Gate = this;
   private readonly log: Log = new Logger(LOG_CONTEXT);
@@ -52,7 +60,10 @@ export class Gate extends EventEmitter<{ change: [] }> {
   private readonly runs = new WeakMap<object, RunActivity>();
   private readonly warnedAtMs = new Map<string, number>();
 
-  /** In a test, a call before `init()` is always a mistake. In an app it may be an early timer's. */
+  /**
+   * In a test, a gated call before `init()` is always a mistake, so it is refused. In an app, such
+   * a call may come from a timer that fires early.
+   */
   constructor(private readonly refusesEarlyCalls = false) {
     super();
   }
@@ -61,7 +72,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
     return this.inFlight.size;
   }
 
-  /** Gives the result of `work`, or what a call that does not pass comes to. */
+  /** Gives the result of `work` if the call passes. Otherwise the call is skipped, or fails. */
   call(method: GatedMethod, work: () => unknown): unknown {
     const { role } = this;
     if (role?.isLeader) return this.pass(method, work);
@@ -77,7 +88,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
     if (run) run.refusal ??= error;
     if (!method.isAsync) throw error;
     const rejection = Promise.reject(error);
-    // The run's outcome reports it, even if the caller never looks.
+    // The run's outcome reports the error, so the caller need not handle the rejection.
     if (run) rejection.catch(() => {});
     return rejection;
   }
@@ -112,8 +123,9 @@ export class Gate extends EventEmitter<{ change: [] }> {
   }
 
   /**
-   * If this call is that entry, gives what to make it in. A wrapping decorator may have dropped the
-   * argument or the async context, so either will do.
+   * If this call is the entry that `expectEntry` has allowed, gives a function that calls the
+   * method inside the run's activity. The run is found by the argument or by the async context,
+   * since a wrapping decorator may have dropped either.
    */
   takeEntry(
     key: string | symbol,
@@ -131,11 +143,13 @@ export class Gate extends EventEmitter<{ change: [] }> {
     for (const activity of currentActivities()) this.leave(activity);
   }
 
-  /** The call lasts for as long as the work of its result. */
+  /** Lets the call through. The call stays in flight until the work of its result has ended. */
   private pass(method: GatedMethod, work: () => unknown): unknown {
     const call = this.newCall();
     const end = begin(call);
-    // The caller of a result that starts late has been told that the call passed.
+    // A lazy result that is started after its call has ended goes through the gate again. Its
+    // caller takes the call to have passed, so by default a refusal is an error and not a silent
+    // skip.
     const repeat = (result: object): unknown =>
       this.call({ ...method, isAsync: true, onStandby: method.onStandby ?? 'throw' }, () => result);
     try {
@@ -163,7 +177,7 @@ export class Gate extends EventEmitter<{ change: [] }> {
     );
   }
 
-  /** Undefined for a call that is skipped. */
+  /** Gives the error for a call that does not pass, or undefined if the call is to be skipped. */
   private errorFor(
     { key, label, onStandby, resolvesField }: GatedMethod,
     activities: Activity[],

@@ -16,7 +16,11 @@ export function attachGate(instance: object, gate: Gate): void {
   Object.defineProperty(instance, GATE, { value: gate.self, configurable: true, writable: true });
 }
 
-/** `schedule` is a decorator of Nest's scheduler, to put inside the gate. `work` is for what is no `@Cron`. */
+/**
+ * Makes a decorator that puts a method behind the gate. `schedule` is a decorator of Nest's
+ * scheduler, which is applied inside the gate. `work` declares what no `@Cron` describes: an
+ * interval job, a handler or a task.
+ */
 export function gateMethod(
   decorator: string,
   { onStandby, ...options }: JobOptions & Pick<GatedMethod, 'onStandby'>,
@@ -35,8 +39,8 @@ export function gateMethod(
     if (work) declaration.crons.add(work);
 
     if (schedule) {
-      // Monitors such as Sentry wrap what `@Cron` is given. It gets a function of its own, so that
-      // its marks do not replace those of an `@Interval`.
+      // Monitors such as Sentry wrap the function that `@Cron` is given. `schedule` gets a function
+      // of its own, so that its metadata does not replace that of an `@Interval` on the method.
       const scheduled = { value: imitate(given, passOn(given)) };
       schedule(prototype, key, scheduled);
       takeCron(declaration, scheduled.value);
@@ -50,7 +54,7 @@ export function gateMethod(
 
 function newDeclaration(prototype: object, key: string | symbol, given: Method): MethodDeclaration {
   if (!(GATE in prototype)) injectGate(prototype);
-  // Until all its decorators have run, the prototype has the method as it was written.
+  // Until all the method's decorators have run, the prototype has the method as it was written.
   const written = (Reflect.getOwnPropertyDescriptor(prototype, key)?.value ?? given) as Method;
   const types = Reflect.getMetadata('design:paramtypes', prototype, key) as unknown[] | undefined;
   const returnType: unknown = Reflect.getMetadata('design:returntype', prototype, key);

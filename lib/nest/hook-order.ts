@@ -1,8 +1,8 @@
 /**
  * Nest has no hook for "before every other module", for "the whole app is up", or for "before any
- * provider is torn down". So two modules of ours are moved to the ends of its order, through private
- * fields. Nothing is taken on trust: the order is watched during the boot, and jobs start once every
- * module has been seen to bootstrap, wherever ours came.
+ * provider is torn down". So two modules of ours are moved to the ends of Nest's order of hooks,
+ * through private fields. In case that fails, the order is checked during the boot, and jobs start
+ * only once every module has been seen to bootstrap, wherever our modules came in the order.
  */
 import type { OnApplicationBootstrap, Type } from '@nestjs/common';
 import type { DiscoveryService, ModulesContainer } from '@nestjs/core';
@@ -12,7 +12,10 @@ import { listed } from '../support/text';
 type Module = NonNullable<ReturnType<ModulesContainer['get']>>;
 
 export class HookOrder {
-  /** Taken before any hook, since a module that is loaded lazily gets none. */
+  /**
+   * The modules are listed before any hook runs, since a module that is loaded lazily gets no
+   * hooks.
+   */
   private readonly modules: Set<Module | undefined>;
   private readonly awaited = new Set<Module>();
   private readonly seen: Module[] = [];
@@ -36,7 +39,8 @@ export class HookOrder {
     this.ends[end] = type;
     const module = [...this.modules].find((each) => each?.metatype === type)!;
     const rank = end === 'first' ? Infinity : -1;
-    // Nest sorts by these, falling, and assigns the second just before it does.
+    // Nest sorts the modules by these fields, highest first. It assigns `hooksPriority` just before
+    // it sorts, so the setter ignores the value.
     for (const field of ['distance', 'hooksPriority']) {
       Object.defineProperty(module, field, { get: () => rank, set: () => {} });
     }
@@ -62,7 +66,10 @@ export class HookOrder {
     }
   }
 
-  /** `onModuleInit` went in the same order, and the shutdown will go in reverse. */
+  /**
+   * Checks the order in which the modules bootstrapped. The `onModuleInit` hooks ran in the same
+   * order, and the shutdown hooks will run in reverse.
+   */
   private check(): void {
     const names = this.seen.map(({ name }) => name);
     const indexOf = (type?: Type): number => this.seen.findIndex((each) => each.metatype === type);

@@ -7,7 +7,7 @@ const times = new WeakMap<JobHandle, CronTime>();
 
 function nothing(): void {}
 
-/** Such a job shows its next tick. */
+/** True for a schedule that `cron` cannot express. Its job's `cronTime` is then the next tick. */
 function hasNoCronTime(schedule: Job['schedule'] | undefined): boolean {
   return Boolean(schedule?.everyMs ?? schedule?.isExtended);
 }
@@ -25,10 +25,11 @@ export class JobHandle extends CronJob {
 
   constructor(
     public job: Job,
-    /** Throws to refuse the change. */
+    /** Is called before the job changes, and may throw to refuse the change. */
     private readonly onChange: (handle: JobHandle, job: Job) => void,
   ) {
-    // The cheapest time that it takes. The real one is 3 KB, and is parsed if it is asked for.
+    // A date is the cheapest time that `CronJob` accepts. The real `CronTime` takes 3 KB, so it is
+    // parsed only when `cronTime` is read.
     super(new Date(0), nothing, null, false, 'UTC');
     this.name = job.name;
     this.runOnce = typeof job.schedule.source.time === 'number';
@@ -77,7 +78,7 @@ export class JobHandle extends CronJob {
     this.runOnce = cronTime.realDate;
   }
 
-  /** Code that calls this at boot does so on every replica, so it cannot stand for a trigger. */
+  /** This method cannot act as a trigger: code that calls it at boot does so on every replica. */
   override async fireOnTick(): Promise<void> {
     throw new Error(`${this.subject}: fireOnTick() runs nothing. Call JobsService.trigger().`);
   }
@@ -87,7 +88,9 @@ export class JobHandle extends CronJob {
     super.addCallback(callback);
   }
 
-  /** For `lastDate()` and the callbacks of `addCallback()`. */
+  /**
+   * Call when a run starts. It updates `lastDate()`, and calls the callbacks of `addCallback()`.
+   */
   noteStart(): void {
     this.lastExecution = new Date();
     if (this.hasCallbacks) void super.fireOnTick();

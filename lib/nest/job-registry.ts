@@ -17,7 +17,10 @@ export class JobRegistry {
   private readonly holders = new Set<string>();
   private readonly cancelDelays: Cancel[] = [];
   private release: Cancel | undefined;
-  /** From the end of the boot, so that an app whose boot has failed can exit, until the shutdown. */
+  /**
+   * True from the end of the boot until the shutdown. Jobs keep the process alive only in that
+   * time, so that an app whose boot has failed can exit.
+   */
   private isUp = false;
 
   constructor(
@@ -32,7 +35,7 @@ export class JobRegistry {
     });
   }
 
-  /** For the decorated methods. */
+  /** Adds the jobs that decorated methods declare. */
   declare(jobs: Job[]): void {
     const off = new Set<string>();
     for (const job of jobs) {
@@ -92,7 +95,7 @@ export class JobRegistry {
     if (current === handle) {
       this.replica.jobs.update(job);
       this.hold(job.name, job.enabled && !job.unrefTimeout);
-      // `deleteCronJob` stops the job first, and tells nobody of the rest.
+      // `deleteCronJob` stops the job and then deletes it, and only the stop is reported here.
       if (!job.enabled) soon(() => this.forgetIfDeleted(job.name));
     } else if (job.enabled) {
       if (current) throw existsAlready(job);
@@ -103,7 +106,8 @@ export class JobRegistry {
   private admit(handle: JobHandle, job: Job): void {
     this.replica.jobs.add(job);
     this.handles.set(job.name, handle);
-    // A date that is past may have had its run already, so that no end will come.
+    // A one-off whose date is past may have run already. No `ended` event would then come to
+    // release the process, so such a job does not keep the process alive.
     const isAhead = !handle.runOnce || job.schedule.next(Date.now()) < Infinity;
     this.hold(job.name, job.enabled && !job.unrefTimeout && isAhead);
   }

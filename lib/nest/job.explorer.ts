@@ -33,10 +33,16 @@ const SHUTDOWN_HOOKS: unknown[] = [
   'onApplicationShutdown',
 ];
 
-/** Finds the app's gated methods, connects them to its gate, and makes jobs of the scheduled ones. */
+/**
+ * Finds the app's gated methods, connects them to the app's gate, and turns the scheduled methods
+ * into jobs, handlers and tasks.
+ */
 @Injectable()
 export class JobExplorer {
-  /** Whether the app has gated methods that are no jobs, which its start-up might call. */
+  /**
+   * Whether the app has gated methods that are not jobs. The app's start-up might call those
+   * methods.
+   */
   hasGatedCalls = false;
   /** The prototypes of the objects that have been looked at. */
   private readonly known = new WeakSet<object>();
@@ -144,7 +150,7 @@ function refuseDuplicates(found: Found[]): void {
   const bySource = new Map<object, Found>();
   for (const one of found) {
     const { kind, value } = one.work;
-    // Jobs and tasks are paused by name, so they share their names.
+    // Jobs and tasks are both paused by name, so a job and a task may not have the same name.
     const name = `${kind === 'handler'} ${value.name}`;
     const twin = byName.get(name);
     if (twin) {

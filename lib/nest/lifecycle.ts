@@ -29,7 +29,10 @@ export class Lifecycle {
   private readonly watchMode: WatchMode | undefined;
   private cancelWithdrawal: Cancel | undefined;
   private closing: Promise<void> | undefined;
-  /** Handlers and tasks keep even a standalone process alive, as each job does by itself. */
+  /**
+   * Whether the app has handlers or tasks, which keep even a standalone process alive. For jobs,
+   * `JobRegistry` keeps the process alive.
+   */
   private awaitsWork = false;
 
   constructor(
@@ -51,7 +54,7 @@ export class Lifecycle {
     return this.closing !== undefined;
   }
 
-  /** Before any other module's hooks, so that those find the verdict in. */
+  /** Runs before any other module's hooks, so that those hooks find the election decided. */
   async init(): Promise<void> {
     const { replica, settings } = this;
     this.gate.role = replica.leadership;
@@ -73,7 +76,7 @@ export class Lifecycle {
       'misconfigured',
       onceInARow((message) => replica.log.error(message)),
     );
-    // An app that never finishes booting must not keep the jobs from those that have.
+    // An app that never finishes booting must not keep the jobs from the replicas that have booted.
     this.cancelWithdrawal = replica.clock.after(settings.maxStallMs, () => {
       replica.withdraw();
       replica.log.warn(
@@ -112,7 +115,7 @@ export class Lifecycle {
     }
   }
 
-  /** After every module's hooks. */
+  /** Runs after the bootstrap hooks of every module. */
   private bootstrap(): void {
     this.cancelWithdrawal?.();
     if (this.closing) return;
@@ -131,10 +134,10 @@ export class Lifecycle {
     );
   }
 
-  /** Before any other module's shutdown hooks. */
+  /** Runs before any other module's shutdown hooks. */
   close(): Promise<void> {
     this.gate.stopWaitingForCaller();
-    // Set before anyone hears of the shutdown.
+    // `shutDown` is deferred, so that `closing` is set before any listener hears of the shutdown.
     return (this.closing ??= Promise.resolve().then(() => this.shutDown()));
   }
 
@@ -156,7 +159,11 @@ export class Lifecycle {
     return within(clock, VERDICT_WAIT_MS, this.replica.checkServer()).finally(clock.hold());
   }
 
-  /** Gives the problem, if it is one that waiting will not cure. */
+  /**
+   * Waits until this replica is in the queue and a master is known, or, if the replica does not
+   * compete, until it has a session. Gives the problem if the replica is misconfigured, which
+   * waiting will not cure.
+   */
   async awaitVerdict(): Promise<string | undefined> {
     const { link, leadership, clock } = this.replica;
     const refused = new AbortController();

@@ -1,13 +1,16 @@
 /**
- * Monitors such as `@nestjs/observe` find scheduled methods where Nest's scheduler wraps them. It
- * never gets ours, so each is passed through the same wrapping here.
+ * Monitors such as `@nestjs/observe` find scheduled methods at the point where Nest's scheduler
+ * wraps them. The scheduler never gets the methods of our jobs, so each of those methods is passed
+ * through the same wrapping here.
  */
 import type { Declaration } from '../jobs/job';
 import type { JobHandler, JobRun } from '../jobs/job.types';
 import { resultOf } from '../support/results';
 import { markScheduled, type WrapScheduled } from './scheduler-internals';
 
-/** Gives a handler that the monitors see, and that has the outcome of the job's own. */
+/**
+ * Wraps the job's handler so that monitors see it. The wrapper keeps the handler's result or error.
+ */
 export function shownToMonitors(
   wrap: WrapScheduled,
   instance: object,

@@ -28,8 +28,9 @@ export function refusalFor(context: ExecutionContext, error: NotMasterError): Er
   }
 }
 
-// Nest's filters hide any other error behind "Internal server error". Each name is spelt out inside
-// a `try`, so that a bundler takes the app's own copy, and does without if there is none.
+// Nest's filters hide any error but the transport's own exception behind "Internal server error".
+// Each package's name is spelt out in a `require` inside a `try`, so that a bundler takes the app's
+// own copy of the package, and does without the package if the app lacks it.
 
 function rpcException(): Exception | undefined {
   try {

@@ -1,6 +1,7 @@
 /**
- * `@Cron` calls a method with no argument, so `purge(dryRun = false)` is a sound one. It must not
- * be given a `JobRun` when it becomes a job. Only its declaration tells the two kinds apart.
+ * `@Cron` calls a method with no argument, so `purge(dryRun = false)` is a sound method for it.
+ * Such a method must not be given a `JobRun` when it becomes a job. Only the way its first
+ * parameter is declared tells it apart from a method that wants the run.
  */
 const PLAIN_TYPES: unknown[] = [Boolean, Number, String, BigInt, Date, Array, Function];
 const COMMENTS = /\/\*.*?\*\/|\/\/[^\n]*/gs;
@@ -8,7 +9,7 @@ const ASKS_FOR_RUN =
   /^(\)|\.\.\.|_?(job)?run\b|\{[^}]*\b(job|scheduledAt|attempt|signal|fencingToken|shard|data|partition|checkpoint|lastCheckpoint)\b)/i;
 const PLAIN_DEFAULT = /^[\w$]+\s*=\s*(true\b|false\b|new Date\b|[-!\d'"`[])/;
 
-/** `method` is the one that the class declares, under no decorator. */
+/** `method` must be the function as the class declares it, before any decorator has wrapped it. */
 export function firstParameterOf(method: Function, type: unknown): 'run' | 'other' | 'unclear' {
   if (PLAIN_TYPES.includes(type)) return 'other';
   // `length` stops counting at the first default.

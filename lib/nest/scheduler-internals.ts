@@ -16,7 +16,9 @@ export interface CronDeclaration {
   readonly name?: string;
 }
 
-/** What `@Cron` was given for this method. From now on Nest's scheduler does not call it. */
+/**
+ * Gives what `@Cron` was given for this method, and stops Nest's scheduler from calling the method.
+ */
 export function takeCronDeclaration(method: object): CronDeclaration | undefined {
   if (Reflect.getMetadata(SCHEDULER_TYPE, method) === CRON_TYPE) {
     Reflect.defineMetadata(SCHEDULER_TYPE, undefined, method);
@@ -24,7 +26,11 @@ export function takeCronDeclaration(method: object): CronDeclaration | undefined
   return Reflect.getMetadata(CRON_OPTIONS, method) as CronDeclaration | undefined;
 }
 
-/** Has monitors such as Sentry, which wrap what Nest's scheduler is given, report the method's errors. */
+/**
+ * Makes monitors such as Sentry report the method's errors. They wrap the methods that the
+ * scheduler's decorators are given, so this applies `@Interval` and then hides the method from the
+ * scheduler.
+ */
 export const monitored: MethodDecorator = (prototype, key, descriptor) => {
   Interval(0)(prototype, key, descriptor);
   Reflect.defineMetadata(SCHEDULER_TYPE, undefined, descriptor.value as object);
@@ -35,7 +41,10 @@ export type WrapScheduled = <Run>(
   instance: object,
 ) => (run: Run) => Promise<void>;
 
-/** What monitors read of a scheduled method. Nest's own decorators would have Sentry wrap it a second time. */
+/**
+ * Sets the metadata that monitors read from a scheduled method. Nest's own decorators are not used
+ * for this, since Sentry would then wrap the method a second time.
+ */
 export function markScheduled<T extends object>(
   method: T,
   kind: 'cron' | 'interval',
@@ -47,8 +56,9 @@ export function markScheduled<T extends object>(
 }
 
 /**
- * How Nest's scheduler wraps each method, with what monitors have added, but logging no error. It is
- * undefined in an app without `ScheduleModule`.
+ * Gives the function with which Nest's scheduler wraps each method, including what monitors have
+ * added to it, but with its logging of errors turned off. Gives undefined in an app without
+ * `ScheduleModule`.
  */
 export function wrappingOf(discovery: DiscoveryService): WrapScheduled | undefined {
   type Explorer = { wrapFunctionInTryCatchBlocks?: WrapScheduled };
@@ -58,14 +68,18 @@ export function wrappingOf(discovery: DiscoveryService): WrapScheduled | undefin
     .map(({ instance }) => instance as Explorer | undefined)
     .find((instance) => instance?.wrapFunctionInTryCatchBlocks);
   if (!explorer) throw unsupported('how scheduled methods are wrapped');
-  // Not of the instance, which a monitor's proxy may bind its methods to.
+  // The method is taken from the prototype, since a monitor's proxy may bind the methods of the
+  // instance to that instance, which would bypass the quiet logger.
   const prototype = Reflect.getPrototypeOf(explorer) as Required<Explorer>;
   const quiet = Object.create(explorer, { logger: { value: { error: (): void => {} } } }) as object;
   return (method, instance) =>
     prototype.wrapFunctionInTryCatchBlocks.call(quiet, method as never, instance) as never;
 }
 
-/** Throws if `@Cron` leaves other marks than these, since its jobs would then run unclaimed. */
+/**
+ * Throws if `@Cron` does not leave the metadata that this file expects, since its jobs would then
+ * run without a claim.
+ */
 export function checkCronMetadata(): void {
   const cronTime = '0 0 1 1 *';
   const descriptor = { value: (): void => {} };
@@ -81,7 +95,7 @@ export function isSwitchedOn(moduleRef: ModuleRef, kind: 'cronJobs' | 'intervals
     const options = moduleRef.get<ScheduleModuleOptions>(MODULE_OPTIONS, { strict: false });
     if (kind in options) return Boolean(options[kind]);
   } catch {
-    // Not under that name.
+    // This version of `@nestjs/schedule` does not provide its options under that token.
   }
   throw unsupported('the options of ScheduleModule');
 }

@@ -62,7 +62,7 @@ export class TermTask {
     const hasReturned = await restarts.run(ended.signal, () => replica.leadership.isLeader, start);
     if (this.term?.ended !== ended) return;
     if (hasReturned) replica.reportFailure(this, undefined);
-    // The term is in doubt, and a change will say what has become of it.
+    // The term is in doubt. The next `change` of the leadership says whether the term goes on.
     else this.endTerm();
   }
 }

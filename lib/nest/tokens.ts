@@ -1,4 +1,7 @@
 export const OPTIONS = Symbol('ZkLeaderModule options');
 export const SETTINGS = Symbol('ZkLeaderModule settings');
-/** Provided by the testing module. It takes the place of the options and of the keeper. */
+/**
+ * The testing module provides this token. Its value replaces the app's options, the time of the
+ * jobs and the network.
+ */
 export const OVERRIDE = Symbol('ZkLeaderModule override');

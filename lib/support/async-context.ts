@@ -5,6 +5,7 @@ const root = new AsyncResource('ZkLeader');
 
 /** Calls `work` outside every `AsyncLocalStorage` of the caller. */
 export function inCleanContext<T>(work: () => T): T {
-  // A resource of its own, since `enterWith` would write to the shared one.
+  // Each call gets its own resource, since an `enterWith` in `work` would write to the shared
+  // `root`.
   return root.runInAsyncScope(() => new AsyncResource('ZkLeader').runInAsyncScope(work));
 }

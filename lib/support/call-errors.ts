@@ -1,4 +1,7 @@
-/** What the services raise. A message may be shown to a tenant: it names no other job, no host and no path. */
+/**
+ * The errors that the services raise. A message may be shown to a tenant, so it names no other job,
+ * no host and no path.
+ */
 import { listed, quoted } from './text';
 
 /**
@@ -64,7 +67,10 @@ export class UnavailableError extends Error {
   }
 }
 
-/** Only for operators and tests, since the other jobs may be other tenants'. */
+/**
+ * This error lists the known jobs. It is only for operators and tests, since those jobs may belong
+ * to other tenants.
+ */
 export function unknownAmong(job: string, known: string[]): UnknownJobError {
   return new UnknownJobError(job, `There is no job ${quoted(job)}. Known jobs: ${listed(known)}.`);
 }

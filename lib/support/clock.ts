@@ -2,14 +2,20 @@ import * as timers from 'node:timers';
 
 export type Cancel = () => void;
 
-/** All the time that the protocol knows of. The simulation passes a virtual one. */
+/** The protocol's only source of time. The simulation passes a virtual clock. */
 export interface Clock {
-  /** Never set back, shared by the processes of one host, but still during a suspend. */
+  /**
+   * This time is never set back, and is shared by the processes of one host. It stands still while
+   * the host is suspended.
+   */
   monoMs(): number;
   wallMs(): number;
   /** Calls back after the delay, once the input that arrived meanwhile has been read. */
   after(delayMs: number, callback: () => void): Cancel;
-  /** Keeps the process alive, which a timer does not. */
+  /**
+   * Keeps the process alive until the hold is cancelled. The timers of `after` do not keep it
+   * alive.
+   */
   hold(): Cancel;
 }
 
@@ -27,7 +33,8 @@ export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const MAPPED_IN_A_TURN = 500;
 
-// Taken now, so that a test's fake timers do not stop the lease.
+// These functions are taken when the module loads, so that a test's fake timers do not stop the
+// lease.
 const { hrtime } = process;
 const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
 
@@ -90,7 +97,9 @@ export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T
   });
 }
 
-/** `queueMicrotask`, which fake timers replace. */
+/**
+ * Does what `queueMicrotask` does, but still works when fake timers have replaced that function.
+ */
 export function soon(callback: () => void): void {
   void Promise.resolve().then(callback);
 }

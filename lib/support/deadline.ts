@@ -1,8 +1,9 @@
 import { type Cancel, type Clock, type Instant, plus } from './clock';
 
 /**
- * A right that lasts until a moment which the keeper keeps moving. Once the last moment that was
- * heard of has passed, `newest` is asked for a later one, so a blocked loop raises no false alarm.
+ * The end of a right, such as a lease, which the keeper keeps extending. When the last known
+ * deadline has passed, `newest` is asked for a later deadline, so a blocked event loop raises no
+ * false alarm.
  */
 export class Deadline {
   private until: Instant | undefined;
@@ -37,7 +38,10 @@ export class Deadline {
     this.until = undefined;
   }
 
-  /** Both clocks must agree: one stands still during a suspend, the other can be set back. */
+  /**
+   * Both clocks must agree, since the monotonic clock stands still during a suspend, and the wall
+   * clock can be set back.
+   */
   private isAhead({ monoMs, wallMs }: Instant): boolean {
     return this.clock.monoMs() < monoMs && this.clock.wallMs() < wallMs;
   }

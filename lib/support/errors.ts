@@ -30,7 +30,10 @@ export function storedError(text: string): string {
   return structuredClone(fitted(text, MAX_STORED_LENGTH, MAX_STORED_BYTES));
 }
 
-/** Shortens the text until it takes no more than `maxBytes` in JSON, where an escape takes six. */
+/**
+ * Shortens the text until it takes no more than `maxBytes` in JSON, where an escaped character
+ * takes up to six bytes.
+ */
 export function fitted(text: string, maxLength: number, maxBytes: number): string {
   for (let length = maxLength; ; length = Math.floor(length * 0.9)) {
     const cut = shortened(text, length);
@@ -38,7 +41,10 @@ export function fitted(text: string, maxLength: number, maxBytes: number): strin
   }
 }
 
-/** The stacks of the same errors, in 8 KB. Other properties are left out: they may hold secrets. */
+/**
+ * The stacks of the error, of its causes and of an `AggregateError`'s members, in 8 KB at most.
+ * Other properties are left out, since they may hold secrets.
+ */
 export function stackText(thrown: unknown): string {
   const parts = unfold(thrown).map(({ error, relation }) => {
     const [message, stack] = [messageOf(error), messageOf(propertyOf(error, 'stack') ?? '')];
@@ -49,8 +55,8 @@ export function stackText(thrown: unknown): string {
 }
 
 /**
- * The class of what was thrown, its code or HTTP status, and the first frame of its stack. It has none
- * of the message, and no folder, which may differ from one replica to the next.
+ * The class of what was thrown, its code or HTTP status, and the first frame of its stack. The
+ * result leaves out the message, and also the frame's folder, which may differ between replicas.
  */
 export function originOf(thrown: unknown): string {
   const className =
@@ -72,7 +78,10 @@ export function originOf(thrown: unknown): string {
   );
 }
 
-/** Libraries that wrap an error keep it as `cause` or as `original`, and HTTP clients keep the `response`. */
+/**
+ * Libraries that wrap an error keep it as `cause` or as `original`, and HTTP clients keep the
+ * `response`.
+ */
 function codesOf(thrown: unknown): string[] {
   const holders = causesOf(thrown).flatMap((error) => [
     error,
@@ -95,11 +104,12 @@ export function isAbort(thrown: unknown): boolean {
   return propertyOf(thrown, 'name') === 'AbortError';
 }
 
-/** The line, and then the error itself, as Nest's scheduler gives it to the logger. */
+/** Logs the line, and then the error object itself, as Nest's scheduler does. */
 export function logFailure(log: Log, line: string, thrown: unknown): void {
   log.error(line);
   if (typeof propertyOf(thrown, 'stack') !== 'string') return;
-  // A logger prints an error's text as it is, so one that could steer a terminal goes escaped.
+  // A logger prints an error's text as it is. So if the text has characters that could steer a
+  // terminal, an escaped copy is logged in place of the error.
   const lines = stackText(thrown).split(/\r?\n/);
   const escaped = lines.map((each) => each.split('\t').map(printable).join('\t'));
   const isPlain = escaped.every((each, index) => each === lines[index]);

@@ -1,12 +1,12 @@
 import * as v from 'valibot';
 
-/** The failures in a row of work that has not stayed up since, and the last of them. */
+/** How many times in a row a task has failed without staying up in between, and its last error. */
 export const Failure = v.looseObject({
   count: v.number(),
   error: v.string(),
-  /** The id of the member on which it was thrown. */
+  /** The id of the member on which the last error was thrown. */
   replica: v.optional(v.string()),
-  /** The names of its stack's znodes. */
+  /** The names of the znodes that have the last error's stack, as `Stacks.keep` gives them. */
   stack: v.optional(v.string()),
 });
 export type Failure = v.InferOutput<typeof Failure>;

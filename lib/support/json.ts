@@ -13,7 +13,8 @@ type Scalar = string | number | boolean | null | undefined | void;
  * type Stored = AsJson<{ since: Date; ids: number[] }>; // { since: string; ids: number[] }
  */
 export type AsJson<T> =
-  // Without this step the compiler would not take a `JobRun<Tenant>` for a `JobRun`.
+  // Without this step the compiler would not accept a `JobRun<Tenant>` where a `JobRun` is
+  // expected.
   T extends infer Value ? FormOf<Value> : never;
 
 type FormOf<T> = unknown extends T
@@ -30,17 +31,25 @@ type MembersAsJson<T> = unknown extends T
       ? ItemsAsJson<T>
       : { [Key in keyof T as T[Key] extends Function ? MethodKey<T, Key> : Key]: AsJson<T[Key]> };
 
-/** A method is left behind. `any` only looks like one. */
+/**
+ * Drops the key of a method, as JSON does. A field of type `any` matches `Function` too, but is
+ * kept.
+ */
 type MethodKey<T, Key extends keyof T> = unknown extends T[Key] ? Key : never;
 
-/** Only a tuple is mapped, since mapping the array of a recursive type would never end. */
+/**
+ * Only a tuple is mapped item by item, since mapping an array of a recursive type would never end.
+ */
 type ItemsAsJson<T extends readonly unknown[]> = T[number][] extends T
   ? T extends unknown[]
     ? AsJson<T[number]>[]
     : readonly AsJson<T[number]>[]
   : { [Index in keyof T]: AsJson<T[Index]> };
 
-/** Whatever fields or `toJSON` they are given, their content would not come back. */
+/**
+ * Tests for the kinds of object whose content would not come back from JSON, whatever fields or
+ * `toJSON` such an object is given.
+ */
 const OPAQUE: ((value: object) => boolean)[] = [
   (value) => value instanceof Error,
   types.isNativeError,
@@ -94,7 +103,10 @@ function isOpaque(value: object): boolean {
   return OPAQUE.some((is) => is(value));
 }
 
-/** It has behaviour and no fields, as a `WeakMap`, a `Blob` or a class with `#private` fields has. */
+/**
+ * True for an object that has methods or getters but no visible fields, such as a `WeakMap`, a
+ * `Blob` or an instance of a class with only `#private` fields.
+ */
 function hidesItsState(value: object): boolean {
   if (Array.isArray(value) || Object.keys(value).length > 0) return false;
   for (let each = Reflect.getPrototypeOf(value); each; each = Reflect.getPrototypeOf(each)) {

@@ -1,4 +1,4 @@
-/** Remembers what it has computed, and forgets it all when it has too much. */
+/** A cache of computed values. When it is full, with `limit` values, it is emptied. */
 export class Memo<K, V extends NonNullable<unknown>> {
   private readonly values = new Map<K, V>();
 

@@ -9,12 +9,17 @@ import { until } from './wait';
 
 /** Work that has run this long starts its count of failures again. */
 const STAYED_UP_MS = 60_000;
-/** One znode has the failures of all the partitions of a task. */
+/**
+ * The member's id in a failure is cut to this size, since one znode has the failures of all the
+ * partitions of a task.
+ */
 const MAX_ID_BYTES = 200;
 
-/** Starts a task again after each throw. A `change` is a new `failure`, or a new start. */
+/**
+ * Starts a task again after each throw. It emits `change` when `failure` changes, and at a restart.
+ */
 export class Restarts extends EventEmitter<{ change: [] }> {
-  /** Of the present start, or the last one. */
+  /** When the task was last started or restarted. */
   startedAtMs: number;
   private isWaiting = false;
 
@@ -39,7 +44,10 @@ export class Restarts extends EventEmitter<{ change: [] }> {
     this.emit('change');
   }
 
-  /** True if `work` has returned. Its signal then stays as it is until `signal` is aborted. */
+  /**
+   * Calls `work` until it returns, and then gives true. The signal that `work` was given then stays
+   * unaborted until `signal` is aborted. Gives false if an abort or `mayStart` ends the restarts.
+   */
   async run(
     signal: AbortSignal,
     mayStart: () => boolean,
@@ -85,7 +93,7 @@ export class Restarts extends EventEmitter<{ change: [] }> {
       return undefined;
     } catch (thrown) {
       signal.removeEventListener('abort', abort);
-      // What this start has left running must not go on beside the next.
+      // Anything that the failed start has left running must not go on beside the next start.
       abort();
       return { thrown };
     } finally {

@@ -1,7 +1,8 @@
 /**
  * Results whose work is not over when they are returned: promises, Observables and thenables.
  *
- * Invariant: a lazy result is started only by whoever it is for, and as often as they ask.
+ * Invariant: a lazy result is started only by the code that it was returned to, and as often as
+ * that code asks.
  */
 import { isPromise } from 'node:util/types';
 import {
@@ -18,8 +19,9 @@ import {
 import { type Cancel, systemClock } from './clock';
 
 /**
- * Calls work whose result is ours to start. An Observable gives its last value, and is unsubscribed at
- * the abort. The signal is read only then, since a run makes its own on demand.
+ * Calls `work`, and waits for its result, which is the library's to start. An Observable gives its
+ * last value, and is unsubscribed at the abort. `owner.signal` is read only for an Observable,
+ * since a run makes its signal on first use.
  */
 export async function resultOf<T extends { readonly signal: AbortSignal }>(
   work: (owner: T) => unknown,
@@ -35,18 +37,24 @@ export async function resultOf<T extends { readonly signal: AbortSignal }>(
 
 /** A call that has returned, and lasts for as long as the work of its result. */
 export interface Call {
-  /** Calls `work` as a part of it. */
+  /** Calls `work` as a part of this call. */
   inside<T>(work: () => T): T;
-  /** Called once. */
+  /** Ends the call. It is called once. */
   readonly end: () => void;
-  /** Makes a new call that gives `result`, or else a promise of what its refusal comes to. */
+  /**
+   * Makes a new call that gives `result`. If the new call does not pass, this gives a promise that
+   * rejects, or that resolves to undefined if the call is skipped.
+   */
   repeat(result: object): unknown;
 }
 
 type Method = (...args: unknown[]) => unknown;
 type Thenable = { then: Method; catch?: Method; finally?: Method };
 
-/** For a result that is the caller's to start. Gives what to return in its place. */
+/**
+ * Makes `call` last until the work of `result` has ended, but leaves it to the caller to start a
+ * lazy result. Gives the value to return in place of `result`.
+ */
 export function followResult(result: unknown, call: Call): unknown {
   if (isObservable(result)) return followObservable(result, call);
   if (isEager(result)) {
@@ -61,7 +69,10 @@ export function followResult(result: unknown, call: Call): unknown {
   return result;
 }
 
-/** A subclass with a `then` of its own may be lazy. Under Jest there are two classes `Promise`. */
+/**
+ * True for a plain promise. A subclass with a `then` of its own may be lazy. The class's name is
+ * checked too, since under Jest there are two classes `Promise`.
+ */
 function isEager(result: unknown): result is Promise<unknown> {
   return (
     isPromise(result) &&
@@ -77,8 +88,9 @@ function endAndThrow(call: Call): (error: unknown) => never {
 }
 
 /**
- * Gives a function that is true for the start that the call goes on with. Many results are never
- * started, such as those of a timer's method, so the call waits one turn of the event loop for it.
+ * Keeps the call open for one turn of the event loop, in which its lazy result may be started. The
+ * wait is short because many results are never started, such as those of a timer's method. Gives a
+ * function to call at each start, which is true only for the first start within that turn.
  */
 function awaitStart(call: Call): () => boolean {
   let cancel: Cancel | undefined = systemClock.after(0, () => {
@@ -105,7 +117,8 @@ function followObservable(source: Observable<unknown>, call: Call): Observable<u
     return isObservable(next) ? next : from(next as Promise<unknown>).pipe(ignoreElements());
   });
   const subscribe = followed.subscribe.bind(followed);
-  // A Subject stays one, and those who have it from elsewhere are not followed.
+  // With a proxy, a Subject is still a Subject to the caller. Code that has the same Subject from
+  // elsewhere subscribes to it directly, and is not followed.
   return new Proxy(source, {
     get: (target, key, receiver): unknown =>
       key === 'subscribe' ? subscribe : Reflect.get(target, key, receiver),
@@ -113,10 +126,13 @@ function followObservable(source: Observable<unknown>, call: Call): Observable<u
 }
 
 const STARTERS = ['then', 'catch', 'finally'] as const;
-/** For each thenable that is being followed, what gives it its own methods back. */
+/** For each thenable that is being followed, the function that restores its original methods. */
 const restorers = new WeakMap<Thenable, () => void>();
 
-/** In place, until its first start: a query builder's methods return the builder itself. */
+/**
+ * Replaces the thenable's own methods until its first start. A wrapper would not do, since a query
+ * builder's methods return the builder itself.
+ */
 function followThenable(thenable: Thenable, call: Call): void {
   restorers.get(thenable)?.();
   const isAwaited = awaitStart(call);
@@ -142,7 +158,9 @@ function followThenable(thenable: Thenable, call: Call): void {
   }
 }
 
-/** One call of `then`, which serves both the caller and the end of the call. */
+/**
+ * Calls the thenable's `then` only once, both to serve the caller's callbacks and to end `call`.
+ */
 function thenEnding(thenable: Thenable, call: Call, [onValue, onError]: unknown[]): unknown {
   let hasEnded = false;
   const end = (): void => {

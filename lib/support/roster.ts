@@ -1,8 +1,9 @@
 import type { Cancel } from './clock';
 
 /**
- * A set for members that come and go by the thousand. A plain `Set` leaves its members in the tables
- * that it has outgrown, and V8 then keeps all that they refer to until its next full collection.
+ * A set for members that come and go by the thousand. A plain `Set` leaves its members in the
+ * tables that it has outgrown, and V8 then keeps all that they refer to until its next full
+ * collection.
  */
 export class Roster<T> {
   private readonly cells = new Set<{ member?: T }>();
@@ -11,7 +12,7 @@ export class Roster<T> {
     return this.cells.size;
   }
 
-  /** Gives what takes it out again. */
+  /** Gives a function that removes the member again. */
   add(member: T): Cancel {
     const cell: { member?: T } = { member };
     this.cells.add(cell);
@@ -25,7 +26,7 @@ export class Roster<T> {
     for (const { member } of this.cells) yield member!;
   }
 
-  /** Takes out each member before it is given. */
+  /** Yields each member, after removing it from the roster. */
   *drain(): Generator<T> {
     for (const cell of this.cells) {
       this.cells.delete(cell);

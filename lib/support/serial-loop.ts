@@ -1,6 +1,9 @@
 import { type Cancel, type Clock, soon } from './clock';
 
-/** Milliseconds until the next step: 0 for at once, and undefined or Infinity for when it is woken. */
+/**
+ * Milliseconds until the next step. 0 means at once. Undefined or Infinity means that the loop
+ * sleeps until it is woken.
+ */
 export type NextStep = number | undefined;
 
 const RETRY_MS = 1000;
@@ -43,7 +46,7 @@ export class SerialLoop {
     await new Promise<void>((resolve) => (this.onAsleep ??= []).push(resolve));
   }
 
-  /** Wakes it, and settles as the first step does that begins after the call. */
+  /** Wakes the loop. The promise settles like the first step that begins after this call. */
   stepped(): Promise<NextStep> {
     return new Promise((resolve) => {
       (this.onStep ??= []).push(resolve);

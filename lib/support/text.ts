@@ -24,13 +24,15 @@ export function counted(count: number, noun: string): string {
 
 export const MAX_LISTED = 20;
 
-/** Names for a message: the first ones, and how many there are if that is not all. */
+/**
+ * Lists names for a message. A long list is cut to `MAX_LISTED` names, and says how many there are.
+ */
 export function listed(names: readonly string[]): string {
   const more = names.length > MAX_LISTED ? ` (${names.length} in all)` : '';
   return (names.slice(0, MAX_LISTED).map(quoted).join(', ') || 'none') + more;
 }
 
-/** The same order on every host. */
+/** Compares names without the locale, so that the order is the same on every host. */
 export function byName(a: { readonly name: string }, b: { readonly name: string }): number {
   return a.name < b.name ? -1 : 1;
 }

@@ -1,4 +1,6 @@
-/** Schemas for settings as people type them, and errors that name the option, the value and the fix. */
+/**
+ * Schemas for settings as people type them, and errors that name the option, the value and the fix.
+ */
 import { inspect } from 'node:util';
 import * as v from 'valibot';
 import { InvalidRequestError } from './call-errors';
@@ -89,7 +91,7 @@ export const SIGNAL = v.optional(v.instance(AbortSignal, 'not an AbortSignal.'))
 
 type Fields = Record<string, v.GenericSchema<unknown, unknown>>;
 
-/** What an error begins with, or what makes that when it is needed. */
+/** The words that an error's message begins with, or a function that makes them when needed. */
 type Subject = string | (() => string);
 
 function refuseFor(subject: Subject, field: string, problem: string): never {
@@ -138,7 +140,7 @@ export function show(value: unknown): string {
 
 const NAMED = { name: v.nonOptional(NAME, 'not text.') };
 
-/** Checks the name that a method is given. `noun` begins the error. */
+/** Checks a name that was passed to a service. An error's message begins with `noun`. */
 export function checkName(noun: string, name: unknown): void {
   parseOptions(() => `${noun} ${show(name)}`, NAMED, { name });
 }

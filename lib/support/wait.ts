@@ -10,7 +10,9 @@ export type Limits = { readonly signal?: AbortSignal } & (
   { readonly clock: Clock; readonly timeoutMs?: number } | { readonly clock?: undefined }
 );
 
-/** True once the condition holds, checked now and at each change. False on a timeout or an abort. */
+/**
+ * True once the condition holds, checked now and at each change. False on a timeout or an abort.
+ */
 export function until(
   sources: Changing[],
   condition: () => unknown,
@@ -38,7 +40,10 @@ export function until(
   });
 }
 
-/** `AbortSignal.any` would keep something for each call on a signal that lives as long as the app. */
+/**
+ * Calls `work` with a signal that is aborted when any of `signals` is. `AbortSignal.any` would leak
+ * memory with each call, on a signal that lives as long as the app.
+ */
 export async function withAnySignal<T>(
   signals: (AbortSignal | undefined)[],
   work: (signal: AbortSignal) => Promise<T>,

@@ -1,4 +1,4 @@
-/** Who should have which partition of one task, from who has what. No I/O. */
+/** Works out which member should take each free partition of one task. No I/O. */
 import { range } from '../support/lists';
 import type { TaskRecord } from './task';
 
@@ -15,7 +15,10 @@ export function loadsOf(holders: Holders, members: readonly string[]): Map<strin
   );
 }
 
-/** Gives each free partition to a member that has the fewest, of those below their quota. */
+/**
+ * Gives each free partition to the member with the fewest partitions, among the members that are
+ * below their quota.
+ */
 export function takersOf(
   holders: Holders,
   quotas: ReadonlyMap<string, number>,

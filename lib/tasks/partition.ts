@@ -7,13 +7,13 @@ import { quoted } from '../support/text';
 import type { PartitionMark, Task } from './task';
 import type { TaskRun } from './task.types';
 
-/** No `Error`, since its stack would say nothing. */
+/** This is thrown as text and not as an `Error`, since the stack would say nothing. */
 const RETURNED = 'it returned, and a task runs until its signal is aborted';
 
 /** Keeps one partition running on this replica, for as long as its claim is not aborted. */
 export class Partition {
   readonly restarts: Restarts;
-  /** It has returned for good. */
+  /** The task's method is not running, and will not be started again under this claim. */
   isOver = false;
   private readonly subject: string;
 

@@ -1,12 +1,14 @@
 /**
  * How many partitions of each task each member should have. No I/O.
  *
- * A task is even in itself, so all that is open is who gets its odd partitions. They go where the
- * members' totals are as even as their tasks allow; among such ways, where the fewest move; and
- * among those, by a hash.
+ * Each task's partitions are divided evenly among its members, so the only choice is which members
+ * get the remainder, the odd partitions. These are placed so that the members' totals are as even
+ * as their tasks allow. Among such placements, the one that moves the fewest partitions wins, and a
+ * hash breaks any tie.
  *
- * Invariant: giving up a surplus or filling a quota changes no quota, since it makes no other
- * way cheaper by more than this one. So nothing is given up and then taken back.
+ * Invariant: no quota changes when a member gives up a surplus or fills its quota, since that makes
+ * no other placement cheaper by more than it does the chosen placement. So no partition is given up
+ * and then taken back.
  * Assumption: all members come to see the same tasks.
  */
 import { shortHash } from '../zookeeper/node-name';
@@ -15,27 +17,29 @@ import { type Holders, loadsOf } from './balance';
 export interface TaskSpread {
   readonly name: string;
   readonly holders: Holders;
-  /** Those that have the task. There is at least one. */
+  /** The sessions of the members that have the task. There is at least one. */
   readonly members: readonly string[];
 }
 
-/** By member. */
+/** How many partitions of one task each member should have, by the member's session. */
 export type Quotas = ReadonlyMap<string, number>;
 
-/** Above any sum of hashes, which have 24 bits. */
+/** The cost of moving a partition. It is above any sum of hashes, which have 24 bits each. */
 const MOVE_COST = 2 ** 38;
 
 /** A task or a member, in the search for the cheapest way to place one more odd partition. */
 interface Vertex {
   readonly seats: Seat[];
-  /** Of the cheapest way here that is known, which ends in `via`. */
+  /** The cost of the cheapest known path to this vertex. `via` is the last seat on that path. */
   cost: number;
   via?: Seat;
-  /** The partitions of a member. */
+  /** For a member: how many partitions it has been given so far, over all tasks. */
   total: number;
 }
 
-/** The place of one member in one task, for one odd partition. */
+/**
+ * A member's chance to get one odd partition of a task. If the seat is taken, the member gets it.
+ */
 interface Seat {
   readonly task: Vertex;
   readonly member: Vertex;
@@ -43,7 +47,7 @@ interface Seat {
   isTaken: boolean;
 }
 
-/** By the name of each task. */
+/** Gives the quotas of each task, by the task's name. */
 export function quotasOf(tasks: readonly TaskSpread[]): Map<string, Quotas> {
   const sessions = new Set(tasks.flatMap(({ members }) => members).toSorted());
   const vertices = new Map([...sessions].map((session) => [session, newVertex()]));
@@ -81,8 +85,9 @@ function newVertex(): Vertex {
 }
 
 /**
- * One member's total grows. Others may swap seats along the way, which keeps all that has been
- * placed so far the best: this is a flow of least cost, built by successive shortest paths.
+ * Places one odd partition of the task, so that one member's total grows by one. Other members may
+ * swap seats along the path, so that the placement as a whole stays the best possible. This is a
+ * minimum-cost flow, built by successive shortest paths.
  */
 function placeOne(task: Vertex, members: readonly Vertex[]): void {
   const reached = searchFrom(task);
@@ -100,7 +105,10 @@ function placeOne(task: Vertex, members: readonly Vertex[]): void {
   }
 }
 
-/** A way leads from a task over a free seat to a member, and from there over a taken one to a task. */
+/**
+ * Finds the cheapest paths from `first`, and gives the vertices that they reach. A path leads from
+ * a task over a free seat to a member, and from a member over a taken seat to a task.
+ */
 function searchFrom(first: Vertex): Vertex[] {
   first.cost = 0;
   const reached = [first];

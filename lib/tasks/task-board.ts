@@ -2,7 +2,8 @@
  * All the tasks of the group as this member sees them, and the quotas that follow.
  *
  * Invariant: the quotas depend only on the tasks' records and the members' keys, so all members
- * come to the same ones. That takes in the tasks which this member lacks, since they load others.
+ * compute the same quotas. The tasks that this member lacks count too, since they add to the load
+ * of other members.
  * Assumption: each member can read every task's record. While views differ, a partition may wait
  * or move once more; only its claim decides who runs it.
  */
@@ -21,7 +22,9 @@ type Holdings = Pick<TaskSpread, 'name' | 'holders'>;
 
 interface Plan {
   readonly quotas: ReadonlyMap<string, Quotas>;
-  /** The tasks and their members, but not who holds what, and since when they have been so. */
+  /**
+   * The tasks and their members as text, without the holders. `sinceMs` is when it last changed.
+   */
   readonly shape: string;
   readonly sinceMs: number;
   readonly input: string;
@@ -43,7 +46,7 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
     context.view.on('change', () => this.outdate());
   }
 
-  /** When a task or a member of one last came or went. */
+  /** When a task, or a member of any task, last came or went. */
   get changedAtMs(): number {
     return this.current().sinceMs;
   }
@@ -53,7 +56,7 @@ export class TaskBoard extends EventEmitter<{ change: [] }> {
     return this.current().quotas.get(name);
   }
 
-  /** For a task of this member, whose loop reads the record anyway. */
+  /** The loop of each task of this member reports the record here, since it reads that anyway. */
   report(name: string, record: TaskRecord | undefined): void {
     const [key, holdings] = [nodeName(name), holdingsOf(record && { ...record, name })];
     const isSame = JSON.stringify(holdings) === JSON.stringify(this.own.get(key));

@@ -1,9 +1,9 @@
 /**
- * Takes this replica's quota of one task's partitions, and gives up those that are over its quota.
+ * Takes partitions of one task up to this replica's quota, and gives up any beyond the quota.
  *
- * Invariant: a partition runs only after a versioned write has put this replica's claim on it, and
- * the claim is removed only once it has returned, or its session is seen to be gone. The count of
- * partitions changes only while there is no claim.
+ * Invariant: a partition runs only after a versioned write has put this replica's claim on it. The
+ * claim is removed only once the task's method has returned, or the claim's session is seen to be
+ * gone. The count of partitions changes only while there is no claim.
  */
 import { isDeepStrictEqual } from 'node:util';
 import { SHUTTING_DOWN } from '../claims/claims';
@@ -19,13 +19,19 @@ import { Partition } from './partition';
 import { newTaskRecord, type Task, TaskRecord } from './task';
 import type { TaskBoard } from './task-board';
 
-/** A deploy changes the group many times, and partitions are not moved for each. */
+/**
+ * A surplus is given up only once the tasks and their members have stayed the same for this long. A
+ * deploy changes the group many times, and partitions should not move at each change.
+ */
 const SETTLE_MS = 10_000;
 
-/** Nothing is announced when a one-off that has the task's name finishes. */
+/**
+ * How often a task that gives way to a stored schedule checks whether its name is free again. It
+ * has to poll, since nothing is announced when a one-off finishes.
+ */
 const NAME_CHECK_MS = 5000;
 
-/** In place of an error's text, in a group that is short of room. */
+/** Stored in place of an error's text while the group is short of room. */
 const NOT_KEPT = 'see the log';
 
 /** A stored schedule of the task's name, to which the task gives way. */
@@ -52,7 +58,7 @@ export class TaskLoop {
     this.node = new RecordNode(link.client, pathIn(layout.tasks, task.name), TaskRecord);
   }
 
-  /** Something has been edited under the task's name. */
+  /** Call when a record or a stored schedule with the task's name has been edited. */
   reload(): void {
     this.namesake.isAbsent = false;
     this.loop.wake();
@@ -93,7 +99,10 @@ export class TaskLoop {
     return isDue || ended.length > 0 ? 0 : next;
   }
 
-  /** A copy without the claims that have ended, and with the news of this replica's own. */
+  /**
+   * Gives a copy of the record without the claims that have ended, and with the current marks and
+   * failures of this replica's partitions.
+   */
   private async withStandingClaims(stored: TaskRecord): Promise<TaskRecord> {
     const { claims, budget } = this.context;
     const marks = Object.entries(stored.claims);
@@ -130,7 +139,11 @@ export class TaskLoop {
     return members.includes(context.link.view.session ?? '') && !paused && context.isWorking();
   }
 
-  /** The replicas with the old count carry on until the last of them has left. */
+  /**
+   * Changes the record to this replica's count of partitions. The replicas that declare the
+   * record's count carry on with it, so the change waits until all of them have left and no claim
+   * remains.
+   */
   private adoptCount(record: TaskRecord): void {
     const { context, task } = this;
     if (record.partitions === task.partitions || !this.mayTakePartitions(record)) return;
@@ -162,7 +175,10 @@ export class TaskLoop {
     return { next: Math.min(probeInMs, this.rebalance(quotas.get(session)!)), taken };
   }
 
-  /** Gives when to look again. */
+  /**
+   * Aborts the partitions beyond the quota, once the group has settled. Gives the milliseconds
+   * until the next check.
+   */
   private rebalance(quota: number): number {
     const staying = [...this.partitions.values()].filter(({ claim }) => !claim.reason);
     const surplus = staying.slice(quota);
@@ -173,7 +189,10 @@ export class TaskLoop {
     return Infinity;
   }
 
-  /** A claim whose write is not confirmed is given up. If it did land, the next step removes it. */
+  /**
+   * Writes the record, and starts the partitions in `taken`. If the write is not confirmed, their
+   * claims are given up. Should the write have landed after all, the next step removes their marks.
+   */
   private async commit(
     base: Reading<TaskRecord>,
     record: TaskRecord,

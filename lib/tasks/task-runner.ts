@@ -8,7 +8,10 @@ import { TaskBoard } from './task-board';
 import { TaskLoop, type TaskNamesake } from './task-loop';
 
 const MAX_TASKS = 1000;
-/** 0.3.0 follows the quotas only in the tasks whose members all announce this. */
+/**
+ * A replica of version 0.3.0, which may share the group, follows a task's quotas only if all the
+ * task's members announce this key.
+ */
 const QUOTAS_KEY = keyOf('tasks\nby quotas', 'spread');
 
 /** The singleton tasks of one replica. */
@@ -26,7 +29,10 @@ export class TaskRunner {
     leadership.on('change', this.follow);
   }
 
-  /** None while it could not take a partition, so that none is left waiting for it. */
+  /**
+   * The keys to announce. There are none while this replica cannot take a partition, so that no
+   * partition is left waiting for this replica.
+   */
   get keys(): string[] {
     if (!this.context.isWorking() || this.loops.size === 0) return [];
     const keys = [...this.loops.values()].map(({ task }) => taskKey(task.name, task.partitions));
@@ -39,7 +45,8 @@ export class TaskRunner {
         `Task ${quoted(task.name)} is one too many: the limit is ${MAX_TASKS} tasks.`,
       );
     }
-    // Until its record is read, so that the first task to be read is not placed as if it were alone.
+    // An empty record stands in until the real record is read. Otherwise the first task whose
+    // record is read would be placed as if it were the only task.
     this.board.report(task.name, newTaskRecord(task));
     this.loops.set(
       task.name,
@@ -47,7 +54,7 @@ export class TaskRunner {
     );
   }
 
-  /** These names, or any, have been edited. */
+  /** Call when work with these names has been edited. Without `names`, every task is reloaded. */
   reload(names?: readonly string[]): void {
     for (const name of names ?? this.loops.keys()) this.loops.get(name)?.reload();
   }

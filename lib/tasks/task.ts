@@ -16,7 +16,7 @@ const FIELDS = {
   partitions: integer(1, MAX_PARTITIONS),
 };
 
-/** `label` names it in errors, and is its default name. */
+/** `label` names the task in errors, and is the task's default name. */
 export function defineTask(label: string, options: object, handler: Task['handler']): Task {
   const { name = label, partitions = 1 } = parseOptions(label, FIELDS, options);
   return { name, partitions, handler };
@@ -26,18 +26,24 @@ const PartitionMark = v.looseObject({
   id: v.string(),
   session: v.string(),
   replica: v.string(),
-  /** When its present start began, or its last one. */
+  /** When the partition was last started or restarted. */
   startedAt: v.number(),
   stuck: v.optional(v.boolean()),
 });
 export type PartitionMark = v.InferOutput<typeof PartitionMark>;
 
-/** One znode for all partitions, so that one version check orders their claims, count and pause. */
+/**
+ * All partitions of a task share one znode, so that one version check orders the changes to their
+ * claims, their count and the pause.
+ */
 export const TaskRecord = v.looseObject({
   name: v.string(),
   partitions: v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(MAX_PARTITIONS)),
   paused: v.optional(v.boolean()),
-  /** By index, as are the failures in a row of those that have not stayed up since. */
+  /**
+   * `claims` and `failures` are keyed by the partition's index. A partition's failures in a row are
+   * kept until it has stayed up for a while.
+   */
   claims: v.record(v.string(), PartitionMark),
   failures: v.record(v.string(), Failure),
 });

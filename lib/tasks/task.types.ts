@@ -11,13 +11,13 @@ export interface TaskRun {
   readonly partition: { readonly index: number; readonly count: number };
   /** Aborted when the partition has to move, on a pause, and after the task has thrown. */
   readonly signal: AbortSignal;
-  /** Larger than that of any earlier holder of this partition. */
+  /** Larger than the token of any earlier holder of this partition. */
   readonly fencingToken: number;
 }
 
 export interface SingletonTaskOptions {
   /** The task's identity across replicas and deploys. Default: `Class.method`. */
   name?: string;
-  /** Each runs on exactly one replica; 256 at most. Default: 1. */
+  /** The number of partitions, 256 at most. Each runs on exactly one replica. Default: 1. */
   partitions?: number;
 }

@@ -28,7 +28,7 @@ export class ManualNetwork {
     };
   };
 
-  /** As after an outage that has outlasted every session. */
+  /** Cuts the network and expires every session, as a long outage would. */
   cut(): void {
     this.isDown = true;
     for (const session of this.sessions) this.server?.expire(session);

@@ -1,8 +1,13 @@
 import type { JobClock } from '../jobs/time/job-time';
 
-/** Each job's time stands still until a test moves it, so no tick comes by itself. No attempt waits. */
+/**
+ * Each job's time stands still until a test moves it, so no tick comes by itself. A further attempt
+ * starts at once, without its wait.
+ */
 export class ManualTime implements JobClock {
-  /** But for those of these jobs, which would be postponed without end. */
+  /**
+   * The jobs whose further attempts do wait, since they would otherwise be postponed without end.
+   */
   readonly held = new Set<string>();
   private readonly times = new Map<string, number>();
 

@@ -11,15 +11,16 @@ export interface ZkLeaderTestingOptions {
   /** The role at boot. Default: `'master'`, unless the app has `autoJoin: false`. */
   role?: 'master' | 'standby';
   drainTimeoutMs?: number;
-  /** Default: that of the app's own `ZkLeaderModule`. */
+  /** Default: the `aroundRun` of the app's own `ZkLeaderModule`. */
   aroundRun?: AroundRun;
 }
 
 const FIELDS = { role: choice('master', 'standby'), drainTimeoutMs: milliseconds(0, Infinity) };
 
 /**
- * The real election and job code, on a ZooKeeper in memory, with ticks only by hand. Import it in
- * place of `ZkLeaderModule`, or beside a module that imports that: it then takes over.
+ * The real election and job code, on a ZooKeeper in memory, with ticks only when a test asks for
+ * them. Import this module in place of `ZkLeaderModule`. If the app imports `ZkLeaderModule` too,
+ * this module takes over.
  *
  * @example
  * const app = await Test.createTestingModule({

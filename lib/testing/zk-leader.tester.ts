@@ -12,7 +12,9 @@ import { until } from '../support/wait';
 import type { ManualNetwork } from './manual-network';
 import type { ManualTime } from './manual-time';
 
-/** In a row, after which a job's next attempt waits for the next `tick` or `settle`. */
+/**
+ * After this many postponements in a row, a job's next attempt waits for a `tick` or a `settle`.
+ */
 const MAX_POSTPONED = 100;
 
 /** Drives the app under test. */
@@ -47,7 +49,8 @@ export class ZkLeaderTester {
 
   /**
    * Moves the job's time to its next tick, or to `at`, and waits for the run, with its shards and
-   * retries. Gives its last entry, or undefined if nothing happened, as on a standby.
+   * retries. Gives the history entry of the last attempt, or undefined if nothing happened, as on a
+   * standby.
    */
   async tick(name: string, at?: Date): Promise<JobHistoryEntry | undefined> {
     const { jobs } = this.replica;
@@ -86,8 +89,8 @@ export class ZkLeaderTester {
   }
 
   /**
-   * Waits until every partition of the task has been started. One that has failed starts again at
-   * once, without its wait.
+   * Waits until every partition of the task has been started. A partition that has failed starts
+   * again at once, without its wait.
    */
   async startTask(name: string): Promise<void> {
     const { tasks } = this.replica;
@@ -102,7 +105,10 @@ export class ZkLeaderTester {
     await task.loop.idle();
   }
 
-  /** Waits for what the job has due already, such as a trigger or a schedule whose `at` is past. */
+  /**
+   * Waits for the job's work that is due already, such as a trigger or a schedule whose `at` is
+   * past.
+   */
   async settle(name: string): Promise<void> {
     const { jobs, clock, link } = this.replica;
     const { time, network } = this.override;
@@ -199,7 +205,10 @@ export class ZkLeaderTester {
     };
   }
 
-  /** In memory, all but users' code and waits is done within a few turns. */
+  /**
+   * Waits a few turns of the event loop. In memory, that is enough for everything to finish except
+   * users' code and timed waits.
+   */
   private async quiet(): Promise<void> {
     for (let turn = 0; turn < 3; turn++) await sleep(this.replica.clock, 0);
   }
