@@ -1,4 +1,7 @@
-/** Tells every member who the master is, with one write a term. It informs; it grants nothing. */
+/**
+ * Tells every member who the master is, with one write in each term. The announcement only informs:
+ * the lease alone gives the right to lead.
+ */
 import { MasterRecord } from '../group/records';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ignoring, type Znode } from '../zookeeper/protocol';

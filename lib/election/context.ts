@@ -4,7 +4,7 @@ import type { Clock, Instant } from '../support/clock';
 import type { ZkClient } from '../zookeeper/client';
 
 export interface ElectionSettings {
-  /** Random per app; the same for each of its keepers. */
+  /** A random id for the app, which all of the app's keepers share. */
   readonly holder: string;
   readonly member: Member;
   readonly strategy: 'queue' | 'race';
@@ -14,7 +14,10 @@ export interface ElectionSettings {
 
 /** What the app wants. It is state, not a command, so a new keeper can pick it up. */
 export interface Intent {
-  /** Raising it confirms that the app has stopped leading, and gives up its place in the queue. */
+  /**
+   * By raising the turn, the app confirms that it has stopped leading, and gives up its place in
+   * the queue.
+   */
   readonly turn: number;
   readonly compete: boolean;
   /** The token of a term whose deadline the app saw pass. That term is never extended. */
@@ -25,7 +28,7 @@ export interface Term {
   readonly token: number;
   readonly turn: number;
   readonly until: Instant;
-  /** How it began, for the log. */
+  /** How the term began, for the log. */
   readonly reason: string;
 }
 

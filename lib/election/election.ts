@@ -21,7 +21,7 @@ export interface ElectionEvents {
   viewChanged(): void;
 }
 
-/** The keeper's side of the election: four loops, each waking those that depend on it. */
+/** The keeper's side of the election. It has four loops, and each wakes the loops that need it. */
 export class Election {
   readonly presence: Presence;
   readonly queue: Queue;

@@ -4,9 +4,15 @@ import { DAY_MS } from '../support/clock';
 const MAX_LEASE_MS = DAY_MS;
 
 export const LeaseRecord = v.looseObject({
-  /** Of the node that this was written for. Versions start again in a recreated one. */
+  /**
+   * The czxid of the node that this record was written for. Versions start again in a recreated
+   * node, so a late write can land in the wrong node.
+   */
   czxid: v.number(),
-  /** Random per app. Unlike a session, it outlives an expiry; unlike an id, it is unique. */
+  /**
+   * A random id for the app that holds the lease. Unlike a session, this id outlives an expiry.
+   * Unlike the member's `id`, it is unique.
+   */
   holder: v.string(),
   id: v.string(),
   turn: v.number(),

@@ -1,7 +1,7 @@
 /**
  * Invariant: the holder's deadline passes before anyone else's write can take the lease. The holder
- * counts `leaseMs` from sending a write; a standby counts it from seeing that write, which is later,
- * and takes the lease only by replacing that very version.
+ * counts `leaseMs` from sending a write. A standby counts `leaseMs` from seeing that write, which
+ * is later, and takes the lease only by replacing that very version.
  *
  * Assumption: clocks tick at rates within MAX_CLOCK_DRIFT of each other. They need not agree.
  */
@@ -18,10 +18,13 @@ export const MAX_CLOCK_DRIFT = 0.02;
 const RENEWALS_PER_LEASE = 4;
 /** Each standby in a queue waits this share of a lease longer than the one before it. */
 const STAGGER = 1 / 8;
-/** The others poll, so that a renewal wakes no herd. */
+/**
+ * How many standbys at the front of the queue watch the lease. The other standbys poll, so that a
+ * renewal does not wake them all. In a race, every standby watches.
+ */
 const WATCHERS = 3;
 const SUCCESSOR_MS = 25;
-/** Three of the app's pulses. */
+/** An app with no pulse for this long counts as blocked. By default that is three pulses. */
 const BLOCKED_MS = 1500;
 
 /** One version of the lease, and since when this member has known it. */
@@ -31,7 +34,7 @@ export interface LeaseEvents {
   granted(term: Term, latencyMs: number): void;
   /** The lease turned out to be someone else's. */
   lost(reason: string): void;
-  /** Nothing of an earlier turn is left to release. */
+  /** No lease that was taken in an earlier turn is left to release. */
   cleared(): void;
 }
 
@@ -41,7 +44,10 @@ export class Lease {
   private readAtMs = -Infinity;
   private watching = false;
   private renewAtMs = 0;
-  /** An unreadable lease does not say how long its holder counts. */
+  /**
+   * The longest `leaseMs` seen, this member's included. An empty or unreadable lease does not say
+   * how long its holder counts, so a standby waits this long.
+   */
   private longestLeaseMs: number;
   /** No lease that was taken in a turn before this one is still held. */
   clearedTurn = -1;
@@ -50,7 +56,7 @@ export class Lease {
     private readonly context: ElectionContext,
     private readonly queue: Queue,
     private readonly events: LeaseEvents,
-    /** Passed in when an earlier keeper of this app had one. */
+    /** Passed in when an earlier keeper of this app had a term. */
     public term?: Term,
   ) {
     this.longestLeaseMs = context.settings.leaseMs;
@@ -66,7 +72,10 @@ export class Lease {
     this.loop.wake();
   }
 
-  /** The holder could not renew during an outage either, and gets a whole lease to come back. */
+  /**
+   * Call on each new connection. The holder may have been unable to renew during the same outage,
+   * so the holder gets a whole lease to come back.
+   */
   restartWait(): void {
     this.seen = undefined;
   }
@@ -129,7 +138,8 @@ export class Lease {
     try {
       const znode = await client.get(layout.lease, watch);
       if (!znode) {
-        // It may have been deleted under a holder, so it starts empty: held by someone unknown.
+        // The lease may have been deleted while someone held it. So it is created empty, which
+        // counts as held by someone unknown.
         await client.ensure(layout.lease);
         return await this.read();
       }
@@ -153,8 +163,8 @@ export class Lease {
     if (kind === 'newer') return Infinity;
     const { settings, clock, pulseAtMs } = this.context;
     const { strategy, leaseMs, electionDelayMs, holder } = settings;
-    // Even in a race, a master that has stepped down lets the others go first. So does an app that
-    // could not act on the lease right now.
+    // Even in a race, a master that has stepped down lets the others go first. So does an app whose
+    // event loop is blocked, since that app could not act on the lease.
     const isAlone = this.queue.entries.length === 1;
     const place = strategy === 'queue' ? this.rank : Number(record?.holder === holder && !isAlone);
     const isBlocked = !isAlone && clock.monoMs() - pulseAtMs > BLOCKED_MS;
@@ -166,7 +176,7 @@ export class Lease {
     return sinceMs + (record.released === 'died' ? electionDelayMs : 0) + staggerMs;
   }
 
-  /** Takes the lease or renews it: the same write. */
+  /** Takes the lease or renews it. Both use the same write. */
   private async hold(seen: Sighting, entry: string): Promise<NextStep> {
     const { clock, settings, intent, client, layout } = this.context;
     const { holder, member, leaseMs } = settings;
@@ -185,7 +195,8 @@ export class Lease {
 
     const before = seen.record;
     if (before && before.holder !== holder && before.released === undefined) {
-      // A silent master would keep its place, and its spread jobs, until its session expired.
+      // Remove the silent master from the queue. Otherwise that member would keep its place, and
+      // its spread jobs, until its session expired.
       const path = `${layout.queue}/${before.entry}`;
       client.remove(path).catch(this.context.onError);
     }
@@ -196,7 +207,8 @@ export class Lease {
     const { app, hasClaims, clock } = this.context;
     await this.write(seen, { ...held, released: app === 'dead' ? 'died' : 'handover' });
     if (app === 'dead' && hasClaims) return 0;
-    // Leaving the queue wakes every member, which would slow the one that is taking over.
+    // Wait before leaving the queue. Leaving wakes every member, which would slow the member that
+    // is taking over.
     if (this.queue.entries.length > 1) await sleep(clock, SUCCESSOR_MS);
     return 0;
   }
@@ -206,8 +218,8 @@ export class Lease {
     const { client, clock, layout } = this.context;
     this.readAtMs = -Infinity;
     if (seen.stat.version === ANY_VERSION) {
-      // The version has come round to the one that matches all. Only an empty lease, which is
-      // waited out, is safe to write over whatever is there.
+      // The version has wrapped round to `ANY_VERSION`, so this write cannot be checked. Only an
+      // empty lease is safe to write unchecked, since every member waits an empty lease out.
       await client.set(layout.lease, '', ANY_VERSION).catch(ignoring('no-node'));
       return undefined;
     }

@@ -1,4 +1,7 @@
-/** A member's ephemeral node: what it tells the others, and the lock of every run that it claims. */
+/**
+ * A member's ephemeral node. The node tells the other members what this member can do, and the
+ * member's claims stand for as long as the node exists.
+ */
 import { LEVEL, type MemberOffer, type MemberRecord } from '../group/records';
 import { type NextStep, SerialLoop } from '../support/serial-loop';
 import { ANY_VERSION, type Stat } from '../zookeeper/protocol';
@@ -56,7 +59,8 @@ export class Presence {
     if (isNew) {
       node.offer = undefined;
       this.onChange();
-      // The root first: a parent that is closed to this member shows before anything is made in it.
+      // The root comes first. If a parent is closed to this member, the error then shows before
+      // anything is created in that parent.
       await client.ensure(layout.root);
       const { queue, members, jobs } = layout;
       await Promise.all([queue, members, jobs].map((path) => client.ensure(path)));

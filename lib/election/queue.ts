@@ -1,6 +1,7 @@
 /**
  * The queue says who tries the lease next, and who is there to take jobs. Safety never depends on
- * it, so any member may remove one that seems gone: if it is alive, it lines up again.
+ * the queue, so any member may remove the entry of a member that seems gone. If that member is
+ * alive, it joins the queue again.
  */
 import { queueEntryPrefix, inOrderOfArrival, sessionOf } from '../group/layout';
 import { sleep } from '../support/clock';
@@ -24,7 +25,7 @@ export class Queue {
   entries: readonly string[] = [];
   private readonly children: Watched<string[]>;
   private own: { readonly name: string; readonly data: Watched<string | undefined> } | undefined;
-  /** The entries being probed, and whether each was asked about again meanwhile. */
+  /** The entries being probed. The value is true if another probe was asked for meanwhile. */
   private readonly probing = new Map<string, boolean>();
 
   constructor(
@@ -44,7 +45,7 @@ export class Queue {
     return prefix === undefined ? undefined : this.entries.find((name) => name.startsWith(prefix));
   }
 
-  /** How many are ahead of this member, not counting the last holder of the lease. */
+  /** How many entries are ahead of this member, not counting the last holder of the lease. */
   rank(holderEntry: string | undefined): number {
     const own = this.ownEntry ?? '';
     return this.entries.filter((entry) => entry !== holderEntry || entry === own).indexOf(own);
@@ -63,7 +64,7 @@ export class Queue {
         const { version } = await client.set(this.pathOf(entry), PROBE, ANY_VERSION);
         this.probing.set(entry, false);
         await sleep(clock, settings.leaseMs / 2);
-        // An answer is a write, which makes this fail.
+        // A live member answers by writing to its entry, which makes this versioned delete fail.
         await client.delete(this.pathOf(entry), version).catch(ignoring('bad-version'));
       }
     } finally {

@@ -14,12 +14,12 @@ const CONNECTION_WAIT_MS = 5000;
 /** A way to a group's records: on a replica's own connection, or on that of the command line. */
 export interface GroupAccess {
   readonly client: ZkClient;
-  /** For reading everything. On a replica it gives way to the jobs. */
+  /** The client for reading the whole group. On a replica, its requests give way to the jobs. */
   readonly bulkClient: ZkClient;
   readonly budget: Budget;
   readonly layout: Layout;
   readonly clock: Clock;
-  /** How long a call waits for a connection, if not for a few seconds. */
+  /** How long a call waits for a connection. The default is `CONNECTION_WAIT_MS`. */
   readonly patienceMs?: number;
 }
 

@@ -1,9 +1,11 @@
 /**
- * The bytes of a group's records, counted in one znode. Each process pays a little ahead and keeps
- * what its records give back, so most writes need no request here.
+ * Counts the bytes of a group's records in one znode. Each process adds a little to the count in
+ * advance, and keeps the bytes that its records free as credit. So most writes need no request to
+ * that znode.
  *
- * Invariant: the count is too low by no more than the writes that are under way, and what the
- * processes had paid ahead at the last recount. One that ends leaves it too high until the next.
+ * Invariant: the count is too low by no more than the writes that are under way, plus what the
+ * processes had paid in advance at the last recount. A process that ends leaves the count too high
+ * until the next recount.
  */
 import * as v from 'valibot';
 import { LimitError } from '../support/call-errors';
@@ -18,14 +20,17 @@ import type { Layout } from './layout';
 
 const UsageRecord = v.looseObject({
   bytes: v.number(),
-  /** On the server's clock. */
+  /** When the next recount is due, on the server's clock. */
   recountAt: v.optional(v.number()),
 });
 type UsageRecord = v.InferOutput<typeof UsageRecord>;
 
 const MAX_AHEAD_BYTES = 128 * 1024;
 
-/** Who asks: someone's call, or a job or task, for which some room is kept beyond. */
+/**
+ * Who asks for bytes: someone's `call`, or the `work` of a job or task. Work has a higher limit, so
+ * it still has room when calls are refused.
+ */
 export type Payer = 'call' | 'work';
 
 export class GroupFullError extends LimitError {
@@ -49,7 +54,7 @@ interface BudgetContext {
   readonly clock: Clock;
   readonly closed: AbortSignal;
   readonly onError: (error: unknown) => void;
-  /** Adds up all records. Only replicas do. */
+  /** Adds up the bytes of all records, for a recount. Only replicas pass this function. */
   readonly count?: () => Promise<number>;
   readonly log?: Log;
 }
@@ -60,9 +65,12 @@ export class Budget {
   private readonly reservations: Reservation[] = [];
   /** The count as last seen. */
   private totalBytes = 0;
-  /** Paid for and not used. Below zero, it is owed. */
+  /**
+   * Bytes that this process has added to the count and not yet used. Below zero, the process has
+   * used bytes that it has yet to add.
+   */
   private creditBytes = 0;
-  /** What it pays ahead grows with what it has used, so a short-lived process wastes little. */
+  /** A process pays no more in advance than it has used, so a short-lived process wastes little. */
   private usedBytes = 0;
   private quietUntilMs = -Infinity;
 
@@ -78,14 +86,14 @@ export class Budget {
     return this.totalBytes > TIGHT_BYTES;
   }
 
-  /** For bytes that cannot be refused, or that have been freed. */
+  /** Counts bytes that cannot be refused. A negative number counts bytes that have been freed. */
   note(bytes: number): void {
     this.creditBytes -= bytes;
     this.usedBytes += Math.abs(bytes);
     if (this.creditBytes < 0 || this.creditBytes > 2 * this.maxAheadBytes) this.loop.wake();
   }
 
-  /** Call before they are written. It rejects if there is no room. */
+  /** Call before writing the bytes. It rejects if the group has no room for them. */
   spend(bytes: number, payer: Payer): Promise<void> {
     const isPaid = bytes <= this.creditBytes && this.totalBytes <= limitOf(payer);
     if (bytes <= 0 || isPaid) return Promise.resolve(this.note(bytes));
@@ -111,13 +119,14 @@ export class Budget {
 
   private async step(): Promise<NextStep> {
     const reservations = this.reservations.splice(0);
-    // Set aside, so that it is not spent while it is being given back.
+    // The credit is set aside, so that it is not spent while it is being given back.
     const { creditBytes } = this;
     this.creditBytes = 0;
     try {
       while (!(await this.settle(reservations, creditBytes)));
     } catch (error) {
-      // If the write has landed, this errs on the side of too high a count.
+      // Keep a debt but drop a credit, so that the count errs on the high side whether or not the
+      // write has landed.
       this.creditBytes += Math.min(creditBytes, 0);
       for (const { reject } of reservations) reject(error);
       throw error;
@@ -142,11 +151,13 @@ export class Budget {
     }
     this.see(bytes);
     const aheadBytes = Math.min(this.usedBytes, this.maxAheadBytes);
-    // The hour is for whoever counts, in case it dies.
+    // The process that recounts puts the next recount an hour ahead. If that process dies, another
+    // process recounts after the hour.
     const isCounting = context.count && (record.recountAt ?? 0) <= stat.mtimeMs;
     const recountAt = isCounting ? stat.mtimeMs + HOUR_MS : record.recountAt;
     const next = { ...record, bytes: bytes + aheadBytes, recountAt };
-    // It does not wait for a lost connection, whose callers have their own patience.
+    // The signal is already aborted, so the write does not wait for a lost connection. Each caller
+    // decides for itself how long to wait.
     if (!(await node.write(base, next, AbortSignal.abort()))) return false;
 
     this.creditBytes += aheadBytes;
@@ -158,7 +169,10 @@ export class Budget {
     return true;
   }
 
-  /** What was added during the count may be in it already, and is added all the same. */
+  /**
+   * Bytes that were added during the recount may already be in its result, but are added to the
+   * result all the same.
+   */
   private async recount(count: () => Promise<number>, bytesBefore: number): Promise<void> {
     const { client, layout, closed } = this.context;
     const counted = await count();

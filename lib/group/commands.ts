@@ -3,11 +3,12 @@
  * `commands`, and writes the same text to `commands` itself, which members watch. Neither write has
  * a version to check, so callers never get in each other's way.
  *
- * Where a quota leaves no room for a child, `commands` is only blanked, so that the edit which is to
- * make room can still be made. Followers then read everything again.
+ * Where a quota leaves no room for a child, the transaction only overwrites `commands` with spaces,
+ * so that an edit which frees room can still be made. Followers then read everything again.
  *
- * Invariant: a follower is told of every edit, by its name or as one of "any". A command only names
- * a term or points at records, so it is safe to repeat.
+ * Invariant: a follower is told of every edit, either by the name of the edited work or by a
+ * command which says that anything may have changed. A command only names a term or points at
+ * records, so it is safe to repeat.
  */
 import * as v from 'valibot';
 import type { Clock } from '../support/clock';
@@ -28,13 +29,19 @@ const CommandRecord = v.looseObject({
   handover: v.optional(v.number()),
 });
 
-/** 0.3.0 reads no edit that lacks a version, and takes this one for the edit of a numbered child. */
+/**
+ * The `version` that each edit carries, for members on release 0.3.0. That release ignores an edit
+ * with no version, and takes this value to mean that the edit has a numbered child.
+ */
 const NEWEST = 2 ** 31;
-/** The server's numbers end at twice this, so the znode is made anew before. */
+/**
+ * The server's sequence numbers end at twice this number. So when `commands` has had this many
+ * children, it is deleted and created anew.
+ */
 const LAST_NUMBER = 2 ** 30;
 
 export interface Command {
-  /** Undefined for any of them. */
+  /** The names of the work that was edited. Undefined if any work may have been edited. */
   readonly names: readonly string[] | undefined;
   readonly handover?: number;
 }
@@ -71,7 +78,8 @@ export function announcerFor(client: ZkClient, layout: Layout): Announcer {
     prepare: () => client.ensure(layout.commands),
     written: ([, stat]) => {
       if ((stat as Stat).childCount <= MAX_COMMANDS * 1.125) return undefined;
-      // If another caller is at it too, one of the two fails. The next write looks again.
+      // If another process is trimming too, one of the two trims fails. That is harmless, since the
+      // next write checks the count again.
       return (trimming ??= trim(client, layout, stat as Stat)
         .catch(() => {})
         .finally(() => (trimming = undefined)));
@@ -87,11 +95,14 @@ async function trim(client: ZkClient, { commands }: Layout, stat: Stat): Promise
   if (writes.length > 0) await client.commit({ writes });
 }
 
-/** Follows the commands on one connection, on which the records that they name are then as new. */
+/**
+ * Follows the commands on one connection. A record that is then read on the same connection is at
+ * least as new as the command that named it.
+ */
 export class CommandFollower {
   readonly loop: SerialLoop;
   private readonly head: Watched<Znode | undefined>;
-  /** Undefined while it does not follow. */
+  /** The stat of `commands` as last seen. Undefined while the commands are not being followed. */
   private last: Stat | 'missing' | undefined;
 
   /** Wake the loop when `isWanted` may have turned true. */
@@ -102,7 +113,8 @@ export class CommandFollower {
     private readonly isWanted: () => boolean,
     private readonly obey: (command: Command) => void,
   ) {
-    // Whatever keeps this member from reading is reported by those who read its records.
+    // Errors are dropped here. Whatever keeps this member from reading the commands also fails its
+    // reads of records, and is reported there.
     this.loop = new SerialLoop(
       clock,
       () => this.step(),

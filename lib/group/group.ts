@@ -11,7 +11,7 @@ export type GroupReader = Pick<ZkClient, 'get' | 'children' | 'sync'>;
 export interface GroupMember {
   readonly session: string;
   readonly record: MemberRecord;
-  /** False for one that has left, is shutting down, or was found silent. */
+  /** False for a member that has left the election, is shutting down, or was found silent. */
   readonly queued: boolean;
 }
 

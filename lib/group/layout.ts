@@ -40,7 +40,10 @@ export function layoutOf(root: string): Layout {
 /** The sequence is a signed 32-bit number, padded to ten characters. */
 const ENTRY = /^[\da-f]+-(\d+)-(-?\d{9,10})$/;
 
-/** A queue entry is named `<session>-<turn>-<sequence>`, so a lost reply leaves no stray one. */
+/**
+ * A queue entry is named `<session>-<turn>-<sequence>`. A member can find its entry by this prefix,
+ * so a `create` whose reply was lost leaves no stray entry.
+ */
 export function queueEntryPrefix(session: string, turn: number): string {
   return `${session}-${turn}-`;
 }
@@ -49,7 +52,10 @@ export function sessionOf(entry: string): string {
   return entry.slice(0, entry.indexOf('-'));
 }
 
-/** At the end of its range a server gives one sequence again and again; then the turn decides. */
+/**
+ * Sorts the queue's entries by sequence. Once a server's counter has reached its end, the server
+ * gives the same sequence again and again, and the turn then decides the order.
+ */
 export function inOrderOfArrival(children: readonly string[]): string[] {
   return children
     .toSorted()

@@ -1,23 +1,29 @@
-/** A caller's place in the line for a lock is an ephemeral znode: `<session>-<ticket>_<sequence>`. */
+/**
+ * A caller's place in the line for a lock is an ephemeral znode, which is named
+ * `<session>-<ticket>_<sequence>`.
+ */
 import * as v from 'valibot';
 import type { ZkClient } from '../zookeeper/client';
 
 export const LockRecord = v.looseObject({
   name: v.string(),
   replica: v.string(),
-  /** Added once, by a holder that takes long: how long it had waited, and has held the lock by this write. */
+  /**
+   * A holder that keeps the lock for long adds these two fields, once. `waitedMs` is how long it
+   * waited for the lock, and `heldMs` is how long it had held the lock when it wrote the fields.
+   */
   waitedMs: v.optional(v.number()),
   heldMs: v.optional(v.number()),
 });
 export type LockRecord = v.InferOutput<typeof LockRecord>;
 
-/** At this the server's counter stops or wraps, and no longer gives the order. */
+/** At this number the server's counter stops or wraps, so sequences do not give the order. */
 const LAST_SEQUENCE = 2 ** 31 - 1;
 
 /** A path's length field, its last slash, and the longest session, ticket and sequence. */
 const MAX_ENTRY_OVERHEAD = 4 + 1 + 16 + 1 + 16 + 1 + 11;
 
-/** What an entry in this lock adds to the close of its session, at most. */
+/** The most bytes that an entry of this lock adds to the transaction that closes its session. */
 export function entryBytes(parent: string): number {
   return Buffer.byteLength(parent) + MAX_ENTRY_OVERHEAD;
 }

@@ -1,4 +1,7 @@
-/** Stored schedules, declared jobs and tasks share their names. Which of them has one? No I/O. */
+/**
+ * Stored schedules, declared jobs and tasks share one set of names. This file decides which kind of
+ * work a name belongs to, with no I/O.
+ */
 import { range } from '../support/lists';
 import { declaredKeys, keyOf } from './placement';
 
@@ -8,11 +11,11 @@ export type Kind = 'stored' | 'declared' | 'task';
 
 /** The records that exist under one name. */
 export interface RecordsOfName extends Record<Kind, boolean> {
-  /** That of the stored schedule, unless it has finished. */
+  /** The stored schedule's handler. Undefined if there is no such schedule, or it has finished. */
   readonly handler: string | undefined;
 }
 
-/** Members announce a handler under this name, which is no job's. */
+/** Members announce a handler under this name, which no job can have. */
 export function announcedName(handler: string): string {
   return `handler\n${handler}`;
 }
@@ -21,12 +24,15 @@ export function handlerKeys(handler: string): string[] {
   return (['master', 'spread'] as const).map((variant) => keyOf(announcedName(handler), variant));
 }
 
-/** Members that differ in the count, during a deploy, do not share the task. */
+/**
+ * The key includes the count of partitions. So members that declare different counts, as during a
+ * deploy, do not share the task.
+ */
 export function taskKey(name: string, partitions: number): string {
   return keyOf(`task\n${name}`, `${partitions} shards`);
 }
 
-/** A member that has the task announces one of these. */
+/** A member that has the task announces one of these keys. */
 export function taskKeys(name: string): string[] {
   return range(MAX_PARTITIONS).map((index) => taskKey(name, index + 1));
 }
@@ -43,7 +49,10 @@ export function isLive(
   return own.some((key) => keys.has(key));
 }
 
-/** A stored schedule that has not finished has its name. Otherwise what a member has wins over a leftover record. */
+/**
+ * A name belongs to its stored schedule while that schedule has not finished. Otherwise, work that
+ * a member announces wins over a leftover record.
+ */
 export function kindOf(name: string, records: RecordsOfName, keys: Set<string>): Kind | undefined {
   if (records.handler !== undefined) return 'stored';
   const kinds: Kind[] = ['stored', 'declared', 'task'];

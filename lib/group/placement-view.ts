@@ -7,7 +7,10 @@ import { type Layout, sessionOf } from './layout';
 import { Placement } from './placement';
 import { type MasterRecord, MemberRecord } from './records';
 
-/** A member's node may be recreated after its entry, and a watch on a missing one would leak. */
+/**
+ * How soon a member's missing node is read again. The node may be recreated after the member's
+ * queue entry, and is polled because a watch on a missing node would leak.
+ */
 const MISSING_RETRY_MS = 500;
 
 export interface QueueSource {
@@ -16,8 +19,8 @@ export interface QueueSource {
 }
 
 /**
- * Keeps a `Placement` current, reading no more members than it has been asked about. An answer that
- * is not known yet is undefined, and a `change` follows.
+ * Keeps a `Placement` current, and reads only the members' records that the questions so far have
+ * needed. An answer that is not known yet is undefined, and a `change` event follows.
  */
 export class PlacementView extends EventEmitter<{ change: [keys: string[] | 'all'] }> {
   readonly loop: SerialLoop;
@@ -51,7 +54,7 @@ export class PlacementView extends EventEmitter<{ change: [keys: string[] | 'all
     return this.isComplete ? this.placement.ranked(key, seed) : undefined;
   }
 
-  /** Has it read these from now on, ahead of the first question. */
+  /** Starts to follow the master's record, or all members' records, ahead of the first question. */
   want(wanted: 'master' | 'all'): void {
     if (this.wanted === wanted || this.wanted === 'all') return;
     this.wanted = wanted;

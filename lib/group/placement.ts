@@ -5,14 +5,17 @@ import { shortHash } from '../zookeeper/node-name';
 
 const KEY_LENGTH = 8;
 
-/** How a member knows a job. Members that differ in this, during a deploy, do not share it. */
+/**
+ * How a member has declared a job. Members with different variants, as during a deploy, do not
+ * share the job.
+ */
 export type Variant = 'master' | 'spread' | 'disabled' | `${number} shards`;
 
 export function keyOf(name: string, variant: Variant): string {
   return shortHash(`${variant}\n${name}`, KEY_LENGTH);
 }
 
-/** A member that declares the job announces one of these. */
+/** A member that declares the job announces one of these keys. */
 export function declaredKeys(name: string): string[] {
   return (['master', 'spread', 'disabled'] as const).map((variant) => keyOf(name, variant));
 }
@@ -38,7 +41,10 @@ export class Placement {
     return this.members.size;
   }
 
-  /** `members` has the keys of each queued member, by session. Gives the keys that this touches. */
+  /**
+   * `members` has the keys of each queued member, by session. Gives the keys whose owner may have
+   * changed, or 'all' if the master or the set of members has changed.
+   */
   update(members: ReadonlyMap<string, string>, master: string | undefined): string[] | 'all' {
     const isSameGroup =
       master === this.master &&
@@ -57,14 +63,20 @@ export class Placement {
     return this.members.get(this.master ?? '')?.keys.has(key);
   }
 
-  /** `seed` is the key to rank by, where many jobs are announced under one. */
+  /**
+   * Where many jobs are announced under one `key`, each job passes its own `seed`, by which the
+   * members are ranked.
+   */
   ownerOf(key: string, placement: 'master' | 'spread', seed = key): string | undefined {
     const masterHas = placement === 'master' && this.masterHas(key);
     if (masterHas === undefined) return undefined;
     return masterHas ? this.master : this.ranked(key, seed)[0];
   }
 
-  /** Those that have the key, by rendezvous hashing. Part i of a tick goes to the (i mod n)th. */
+  /**
+   * The sessions of the n members that have the key, ranked by rendezvous hashing. Shard i of a
+   * tick goes to the member at index i mod n.
+   */
   ranked(key: string, seed = key): string[] {
     const keySeed = seedOf(seed);
     return [...this.members.values()]
@@ -74,7 +86,10 @@ export class Placement {
       .map(({ session }) => session);
   }
 
-  /** Only the stretch that differs is parsed, which for one job more or less is one key. */
+  /**
+   * Gives the keys that may have changed. Only the stretch of `text` that differs from the member's
+   * last text is parsed, which is a single key when one job was added or removed.
+   */
   private setKeys(session: string, text: string): string[] {
     const member = this.members.get(session) ?? {
       session,
@@ -103,7 +118,10 @@ function seedOf(key: string): number {
   return Buffer.from(key, 'base64url').readInt32BE();
 }
 
-/** Scatters 32 bits. A digest for each pair of job and member would cost a second at the limits. */
+/**
+ * A cheap hash of 32 bits. A real digest for each pair of job and member would cost a second in a
+ * group of the largest size.
+ */
 function mix(bits: number): number {
   const once = Math.imul(bits ^ (bits >>> 16), 0x9e3779b1);
   const twice = Math.imul(once ^ (once >>> 15), 0x9e3779b1);
@@ -112,7 +130,7 @@ function mix(bits: number): number {
 
 const shardsKeys = new Memo<string, string>(1000);
 
-/** The members that share the shards of a job announce this. */
+/** The members that share the shards of a job announce this key. */
 export function shardsKeyOf(name: string, shards: number): string {
   return shardsKeys.get(`${shards} ${name}`, () => keyOf(name, `${shards} shards`));
 }

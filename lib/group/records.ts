@@ -9,7 +9,7 @@ const memberFields = {
   metadata: v.record(v.string(), v.unknown()),
 };
 
-/** It counts only while `entry` is in the queue. */
+/** Says who the master is. The record is valid only while its `entry` is in the queue. */
 export const MasterRecord = v.looseObject({
   ...memberFields,
   entry: v.string(),
@@ -18,7 +18,10 @@ export const MasterRecord = v.looseObject({
 });
 export type MasterRecord = v.InferOutput<typeof MasterRecord>;
 
-/** A `whileLeader` task that has not stayed up. `name` is its function's, which may be empty. */
+/**
+ * A `whileLeader` task that has not stayed up. `name` is the name of the task's function, and may
+ * be empty.
+ */
 const FailingTask = v.looseObject({ ...Failure.entries, name: v.string(), startedAt: v.number() });
 export type FailingTask = v.InferOutput<typeof FailingTask>;
 
@@ -27,15 +30,15 @@ export const LEVEL = 3;
 
 export const MemberRecord = v.looseObject({
   ...memberFields,
-  /** Short hashes of the jobs that it knows, one after another. */
+  /** The keys of the member's jobs, handlers and tasks: short hashes, one after another. */
   jobs: v.string(),
   failing: v.optional(v.array(FailingTask)),
-  /** `LEVEL`, as its release has it. */
+  /** The value of `LEVEL` in the release that the member runs. */
   level: v.optional(v.number()),
 });
 export type MemberRecord = v.InferOutput<typeof MemberRecord>;
 
-/** The part of a member's record that changes: the work that it can do, and how that goes. */
+/** The part of a member's record that changes: the work that it can do, and its failing tasks. */
 export type MemberOffer = Pick<MemberRecord, 'jobs' | 'failing'>;
 
 export function toMember({ id, host, pid, metadata }: Member): Member {

@@ -1,9 +1,10 @@
 /**
- * The stacks of failures, which all jobs and tasks of a group share. A stack is stored without the error's own
- * text, which its record has, and under its hash. So failures that differ only in that text
- * share a znode, and no job can be shown another's.
+ * The stacks of failures, which all jobs and tasks of a group share. A stack is stored under its
+ * hash, and without the error's own text, which is in the record of the job or task. So failures
+ * that differ only in that text share a znode, and no job can be shown another job's error text.
  *
- * Each is kept in two forms: whole, and as its frames alone, for when there are too many whole ones.
+ * Each stack is kept in two forms: whole, and as its frames alone. The frames are the fallback for
+ * when there are too many whole stacks.
  */
 import * as v from 'valibot';
 import type { Clock } from '../support/clock';
@@ -23,9 +24,11 @@ type StackRecord = v.InferOutput<typeof StackRecord>;
 const NAME_LENGTH = 16;
 const BOTH_NAMES = new RegExp(`^[\\w-]{${2 * NAME_LENGTH}}$`);
 const CREATED_AT_ONCE = 20;
-/** For so long a znode is taken to be there still. */
+/** For this long, a stack that was stored is assumed to still exist, and is not stored again. */
 const REMEMBERED_MS = 60_000;
-/** A folder that is full takes no more for so long after it has made room. */
+/**
+ * After making room, a folder that fills up again takes no new stacks until this time has passed.
+ */
 const REST_MS = 10_000;
 
 export interface StackStore {
@@ -33,10 +36,10 @@ export interface StackStore {
   readonly layout: Layout;
 }
 
-/** One folder of stacks, in which the oldest make room. */
+/** One folder of stacks. When the folder is full, its oldest stacks are deleted. */
 class StackFolder {
   private readonly loop: SerialLoop;
-  /** By name. Each resolves once its stack is stored, or given up. */
+  /** A promise for each stack's name, which resolves once the stack is stored or given up. */
   private readonly known = new Map<string, Promise<void>>();
   private readonly waiting: { name: string; data: string; done: () => void }[] = [];
   private forgetAtMs = 0;
@@ -82,7 +85,8 @@ class StackFolder {
         count !== undefined && count >= MAX_STACKS
           ? await this.makeRoom()
           : MAX_STACKS - (count ?? 0);
-      // If the group's znodes are deleted meanwhile, so is the record that names the stack.
+      // `no-node` is harmless: if the group's znodes were deleted meanwhile, so was the record that
+      // names the stack.
       const create = ({ name, data }: { name: string; data: string }): Promise<unknown> =>
         client.create(`${folder}/${name}`, data).catch(ignoring('exists', 'no-node'));
       await Promise.all(stacks.slice(0, room).map(create));
@@ -126,7 +130,10 @@ export class Stacks {
     this.frames = new StackFolder(client, layout.frames, clock, onError);
   }
 
-  /** Gives what the failure's entry has in `stack`. It does not reject. */
+  /**
+   * Stores both forms of the stack, and gives their names joined together, for the failure's
+   * `stack` field. It does not reject.
+   */
   async keep(errorText: string, thrown: unknown): Promise<string> {
     const [error, stack] = [storedError(errorText), stackText(thrown)];
     const errorAt = stack.indexOf(error);
@@ -140,7 +147,7 @@ export class Stacks {
     return forms.map(({ name }) => name).join('');
   }
 
-  /** For the failure of a schedule that has been removed meanwhile. It does not reject. */
+  /** Erases the stack of a run whose schedule was removed during the run. It does not reject. */
   async erase(names: string): Promise<void> {
     this.whole.forget(names.slice(0, NAME_LENGTH));
     await eraseStack(this.store, names).catch(this.onError);
@@ -148,8 +155,8 @@ export class Stacks {
 }
 
 /**
- * Deletes the whole form, whose messages may quote a schedule's data. The frames have only places
- * in the code. They stay, for the other jobs that have failed alike.
+ * Deletes the whole form of a stack, since its messages may quote a schedule's data. The frames
+ * name only places in the code, so they stay for other jobs that have failed in the same way.
  */
 export async function eraseStack({ client, layout }: StackStore, names: string): Promise<void> {
   if (!BOTH_NAMES.test(names)) return;
@@ -157,7 +164,10 @@ export async function eraseStack({ client, layout }: StackStore, names: string):
   await client.remove(path);
 }
 
-/** `names` is what `keep` gave for that error. Undefined if the stack has had to make room. */
+/**
+ * `names` is what `keep` gave for that error. Undefined if both forms of the stack are gone, as
+ * when they were deleted to make room.
+ */
 export async function readStack(
   { client, layout }: StackStore,
   error: string,

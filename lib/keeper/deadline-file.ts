@@ -1,9 +1,10 @@
 /**
- * The keeper's newest deadlines, in a nameless file that it shares with its app. An app whose loop
- * is blocked reads no messages, but it can read this, and so knows that its term is still alive.
+ * The keeper's newest deadlines, in a nameless file that the keeper shares with its app. An app
+ * whose loop is blocked reads no messages, but it can read this file, and so knows that its term is
+ * still alive.
  *
- * One byte behind them goes the other way, and says whether the app holds a lock. That changes twice
- * for each lock, and a message would cost far more than this write.
+ * The app writes one byte after the deadlines, which tells the keeper whether the app holds a lock.
+ * That byte changes twice for each lock, and a message would cost far more than the write.
  */
 import { randomUUID } from 'node:crypto';
 import { openSync, readSync, unlinkSync, writeSync } from 'node:fs';
@@ -19,7 +20,7 @@ const [HOLDING, NOT_HOLDING] = ['1', '0'];
 
 /** Undefined if no folder is writable. */
 export function openDeadlineFile(): number | undefined {
-  // The first is in memory, and is writable even in a container whose disk is not.
+  // /dev/shm is in memory, and is writable even in a container whose disk is read-only.
   for (const folder of ['/dev/shm', tmpdir()]) {
     const path = join(folder, `zk-leader-${randomUUID()}`);
     try {
@@ -40,7 +41,8 @@ export function writeDeadlines(descriptor: number, deadlines: Deadlines): void {
   try {
     writeSync(descriptor, block, 0, SIZE, 0);
   } catch {
-    // On a full disk the app keeps an older deadline, and the gate logs what it then skips.
+    // On a full disk the app keeps an older deadline. The gate (nest/gate.ts) logs the calls that
+    // it skips as a result.
   }
 }
 
@@ -59,7 +61,8 @@ export function writeHolding(descriptor: number, isHolding: boolean): void {
   try {
     writeSync(descriptor, isHolding ? HOLDING : NOT_HOLDING, SIZE);
   } catch {
-    // Only the first write needs room on the disk, and without it the app counts as a holder.
+    // Only the first write needs room on the disk. If that write fails, the byte is missing, and
+    // the keeper takes the app to hold a lock.
   }
 }
 

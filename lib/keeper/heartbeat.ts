@@ -1,9 +1,9 @@
 /**
- * Makes the requests that `SessionProof` needs, and reports what they prove. An idle replica only
- * syncs, so that its first write completes a proof by itself.
+ * Makes the requests that `SessionProof` needs, and reports the deadlines that they prove. An idle
+ * replica sends only syncs, which do enough that its first write completes a proof.
  *
  * Invariant: the session outlives every deadline reported from here.
- * Assumption: that of `SessionProof`.
+ * Assumption: ZooKeeper's leader pings its followers as often as `SessionProof` assumes.
  */
 import type { ElectionContext } from '../election/context';
 import { serverTimeMs } from '../group/server-time';
@@ -13,12 +13,15 @@ import type { Session } from '../zookeeper/session';
 import { SessionProof } from './session-proof';
 
 const BEATS_PER_TIMEOUT = 10;
-/** After a longer silence, the last deadline could pass before the next one is proven. */
+/**
+ * The longest silence, as a fraction of the session's timeout, that needs no new connection. After
+ * a longer silence, the last deadline could pass before the next deadline is proven.
+ */
 const MAX_SILENCE_FRACTION = 1 / 2;
 
 export class Heartbeat {
   readonly loop: SerialLoop;
-  /** From when it has to write. */
+  /** From this time on, the heartbeat has to write as well as sync. Infinity while idle. */
   private runningFromMs = Infinity;
   private connection: { readonly sessionId: string; readonly proof: SessionProof } | undefined;
   private redialledAtMs = -Infinity;
@@ -65,12 +68,16 @@ export class Heartbeat {
     return Math.max(this.runningFromMs < Infinity ? writeInMs() : dueInMs(proof.syncedAtMs), 0);
   }
 
-  /** A handshake reaches the leader at once, where a proof by requests takes a ping's interval. */
+  /**
+   * Reconnects after a long silence or a suspend. ZooKeeper's leader hears of a handshake at once,
+   * whereas a proof by requests takes the interval between two of the leader's pings.
+   */
   private redialAfterSilence(since: Instant, timeoutMs: number): void {
     const { monoMs, wallMs } = now(this.context.clock);
     const silentMs = monoMs - since.monoMs;
     const suspendedMs = Math.max(wallMs - since.wallMs - silentMs, 0);
-    // The long replies that a new connection begins with may be what the silence was.
+    // A new connection begins with long replies, which can look like silence. So soon after a
+    // redial, only a suspend leads to another redial.
     const isRepeat = monoMs - this.redialledAtMs < 2 * timeoutMs;
     if (suspendedMs + (isRepeat ? 0 : silentMs) <= timeoutMs * MAX_SILENCE_FRACTION) return;
     this.redialledAtMs = monoMs;

@@ -21,7 +21,7 @@ export interface KeeperHost {
   readonly clock: Clock;
   readonly random: () => number;
   post(message: ToApp): void;
-  /** Leaves them where the app can read them at any moment. */
+  /** Leaves the deadlines where the app can read them at any moment. */
   share(deadlines: Deadlines): void;
   /** Whether the app holds a lock right now. True if that cannot be known. */
   isAppHolding(): boolean;
@@ -184,7 +184,10 @@ class Keeper {
     }
   }
 
-  /** Again on the reply: an event from an earlier watch may have come in between. */
+  /**
+   * Notes that the app watches the path. The path is noted again on the reply, since an event from
+   * an earlier watch may have removed it in between.
+   */
   private forwardWatch({ op, path }: { op: string; path: string }, reply: Promise<unknown>): void {
     this.appWatches.add(path);
     reply.then(
@@ -236,7 +239,7 @@ class Keeper {
     }
     election.wake();
     this.postView();
-    // An app that is alive has already waited for its release, as long as it could.
+    // An app that is alive has already waited as long as it could for the lease to be released.
     if (died) await within(context.clock, context.settings.leaseMs, settled);
     this.halt();
     await Promise.all([ending, this.zookeeper.session.close()]);

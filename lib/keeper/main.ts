@@ -6,10 +6,13 @@ import { serveApp } from './keeper';
 import type { Greeting, ToApp, ToKeeper } from './messages';
 import { Outbox } from './outbox';
 
-/** A reply waits this long at most for those that are right behind it. */
+/**
+ * A reply waits at most this long, so that the replies right behind it can go in the same batch.
+ */
 const REPLY_WAIT_MS = 3;
 
-// A terminal or a supervisor sends these to the whole group; the app decides what they mean.
+// A terminal or a supervisor sends these signals to the whole process group. The keeper ignores
+// them, since the app decides what they mean.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2']) {
   process.on(signal, () => {});
 }
@@ -18,7 +21,8 @@ const { ZK_KEEPER_DEADLINES: deadlineFile, ZK_KEEPER_BINDING: bindingPath } = pr
 
 let callsInFlight = 0;
 const outbox = new Outbox<ToApp | Greeting>(
-  // With a callback, a closed channel is no error. 'disconnect' deals with it.
+  // With a callback, sending on a closed channel raises no error. The 'disconnect' listener deals
+  // with the closed channel.
   (batch) => process.send?.(batch, () => {}),
   (flush) => systemClock.after(REPLY_WAIT_MS, flush),
 );

@@ -10,7 +10,7 @@ import type { SessionSettings } from '../zookeeper/session';
 export interface KeeperSettings extends ElectionSettings, SessionSettings, ClientSettings {
   readonly root: string;
   readonly maxStallMs: number;
-  /** No function can cross to the keeper. */
+  /** This option is a function, and a function cannot be sent to the keeper. */
   readonly aroundRun?: never;
 }
 
@@ -18,7 +18,7 @@ export interface Start {
   readonly type: 'start';
   readonly settings: KeeperSettings;
   readonly intent: Intent;
-  /** As in a pulse. */
+  /** The app's wall clock less its monotonic clock, as in a `pulse` message. */
   readonly epochMs: number;
   /** The session and the term of an earlier keeper, to carry on with. */
   readonly ticket?: SessionTicket;
@@ -28,20 +28,29 @@ export interface Start {
 /** The app's own session, once it takes locks. */
 export interface Guarded {
   readonly ticket: SessionTicket;
-  /** Set while it has entries. By then the app will have proved a later deadline, if it can. */
+  /**
+   * When the keeper is to step in and keep the session alive. It is set while the session has lock
+   * entries. An app that is able to will have proved a later deadline by then.
+   */
   readonly stepInAtMs?: number;
 }
 
 export type ToKeeper =
   | Start
   | { readonly type: 'intent'; readonly intent: Intent }
-  /** Deadlines come back on the app's own wall clock: `epochMs` is that less the monotonic one. */
+  /**
+   * `epochMs` is the app's wall clock less its monotonic clock. The keeper uses it to give
+   * deadlines on the app's own wall clock.
+   */
   | { readonly type: 'pulse'; readonly epochMs: number }
   | { readonly type: 'offer'; readonly offer: MemberOffer }
   | { readonly type: 'running'; readonly running: boolean }
   | ({ readonly type: 'guard' } & Guarded)
   | { readonly type: 'probe'; readonly session: string }
-  /** It names the connection that the app knew of. A call is never carried over to the next. */
+  /**
+   * `connectionId` names the keeper's connection as the app last knew it. A call is never carried
+   * over to a later connection.
+   */
   | {
       readonly type: 'call';
       readonly id: number;
@@ -79,7 +88,7 @@ export type ToApp =
   /** Something that only a change of settings or installation cures. */
   | { readonly type: 'misconfigured'; readonly message: string };
 
-/** A process's first message, which shows whether the two ends share a clock. */
+/** The keeper process's first message, which shows whether it shares the app's monotonic clock. */
 export interface Greeting {
   readonly type: 'greeting';
   readonly monoMs: number;
@@ -90,19 +99,21 @@ export interface SessionDeadline {
   readonly until: Instant;
 }
 
-/** The newest of what `granted`, `alive` and `guarded` say. */
+/** The newest deadlines that the messages `granted`, `alive` and `guarded` have carried. */
 export interface Deadlines {
   readonly term?: Pick<Term, 'token' | 'until'>;
   readonly session?: SessionDeadline;
   readonly appSession?: SessionDeadline;
-  /** The keeper has given up all that it could, and is about to exit. */
+  /**
+   * The keeper has released the lease and the sessions as far as it could, and is about to exit.
+   */
   readonly isClosed?: boolean;
 }
 
 export interface KeeperHandle {
-  /** Read at once, ahead of the messages that are waiting. */
+  /** Reads the newest deadlines at once, ahead of any messages that are waiting. */
   peek(): Deadlines;
-  /** Leaves word of whether the app holds a lock, where the keeper can read it at any moment. */
+  /** Records whether the app holds a lock, where the keeper can read that at any moment. */
   setHolding(isHolding: boolean): void;
   send(message: ToKeeper): void;
   kill(): void;

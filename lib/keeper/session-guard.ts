@@ -1,10 +1,12 @@
 /**
- * Looks after the app's own session, which has the entries of its locks. If the app falls behind in
- * proving it alive, as when its event loop is blocked, the keeper resumes it, writes once, and hangs
- * up. It does so only for an app that holds a lock: one that merely waits would keep all behind it
- * waiting. When the app dies, the keeper ends the session.
+ * Looks after the app's own session, which has the entries of the app's locks. If the app falls
+ * behind in proving that session alive, as when its event loop is blocked, the keeper resumes the
+ * session, writes once, and hangs up. The keeper does so only while the app holds a lock, since a
+ * blocked app that merely waits would hold up every caller behind it. When the app dies, the keeper
+ * ends the session.
  *
- * Invariant: the session is ended only after the app's death, and outlives every deadline reported here.
+ * Invariant: the session is ended only after the app's death, and outlives every deadline reported
+ * here.
  * Assumption: a session belongs to the connection that resumed it last, so the app gets it back by
  * reconnecting.
  */
@@ -18,11 +20,15 @@ import { Session, type SessionSettings } from '../zookeeper/session';
 import { Heartbeat } from './heartbeat';
 import type { Guarded, SessionDeadline } from './messages';
 
-/** Of the session's timeout: how long before the deadline it steps in. */
+/** How long before the deadline the guard steps in, as a fraction of the session's timeout. */
 export const GUARD_FRACTION = 1 / 4;
-/** After it has tried every server. An app that is awake, and has cut it short, gets its own turn. */
+/**
+ * How long the guard rests after trying every server, as a fraction of the session's timeout. An
+ * app that is awake may have cut those attempts short by reconnecting, and the rest gives that app
+ * time to prove the session itself.
+ */
 const REST_FRACTION = 1 / 16;
-/** An app that is awake may cut the first round short. */
+/** One failed round proves little, since an app that is awake may cut it short by reconnecting. */
 const ROUNDS_BEFORE_WARNING = 2;
 
 export interface GuardOwner {
@@ -32,7 +38,7 @@ export interface GuardOwner {
 
 export class SessionGuard {
   private ticket: SessionTicket | undefined;
-  /** Ends the wait or the attempt. */
+  /** Cancels the wait to step in, or the attempt that is under way. */
   private cancel: Cancel | undefined;
   private serverIndex: number;
 
@@ -56,7 +62,7 @@ export class SessionGuard {
     this.cancel = undefined;
   }
 
-  /** For when the app has died. */
+  /** Ends the app's session. Call only when the app has died. */
   async end(): Promise<void> {
     const { network, settings, ticket, serverIndex } = this;
     this.stop();
@@ -72,7 +78,7 @@ export class SessionGuard {
   private stepIn(ticket: SessionTicket, tries: number): void {
     const { connector, clock, random } = this.network;
     if (!this.owner.isAppHolding()) {
-      // It may yet take a lock before its deadline, and block.
+      // Look again soon: the app may still take a lock before its deadline, and then block.
       return this.stepInAt(clock.monoMs() + ticket.timeoutMs * REST_FRACTION, ticket);
     }
     const { layout, onError } = this.context;
@@ -93,7 +99,7 @@ export class SessionGuard {
     session.on('expired', () => (hasExpired = true));
     session.on('disconnected', (reason) => {
       if (hasExpired) return this.stop();
-      // Once, and not for an outage, which the keeper's own connection shows.
+      // Warn only once, and not during an outage, which the keeper's own connection reports.
       if (tries === ROUNDS_BEFORE_WARNING * servers.length && this.context.client.connected) {
         this.context.warn(
           `The keeper could not connect to keep this replica's locks while the app was silent (${printable(reason)}), so they may pass on while their work runs. Each replica needs three connections; see maxClientCnxns.`,

@@ -3,11 +3,11 @@ import type { SpawnOptions } from 'node:child_process';
 import type { KeeperSettings } from '../keeper/messages';
 import { findBinding } from '../zookeeper/native/binding';
 
-/** The keeper holds on to little; these keep it small. */
+/** The keeper holds little data, and these flags keep its memory small. */
 const SMALL_FLAGS = ['--max-semi-space-size=4', '--v8-pool-size=1'];
 /**
- * All that it has of the app's environment, where any other name may hold a secret, or load a
- * debugger or a tracer. On Windows, Node adds what the system needs.
+ * The variables that the keeper inherits from the app. Any other variable may hold a secret, or
+ * load a debugger or a tracer. On Windows, Node adds the variables that the system needs.
  */
 const VARIABLES = [
   // To start the program.
@@ -41,12 +41,12 @@ export function checkRuntime(): void {
   for (const name of ['Bun', 'Deno']) {
     if (name.toLowerCase() in process.versions) refuse(`this is ${name}. Run the app with node`);
   }
-  // Added in 20.16 and 22.3, after all else that is called.
+  // `getBuiltinModule` came in Node.js 20.16 and 22.3, later than every other API that is used.
   if (typeof process.getBuiltinModule !== 'function') {
     refuse(`${process.version} is too old. Use 20.19, 22.3 or later`);
   }
   const sea = process.getBuiltinModule('node:sea') as { isSea(): boolean } | undefined;
-  // It would start the app again, which would start another in turn.
+  // A single executable would start the app instead of a keeper, and that app would start another.
   if (sea?.isSea()) refuse('this is a single executable. Run the bundle with node');
   if ((process.permission as typeof process.permission | undefined)?.has('child') === false) {
     refuse('the permission model forbids one. Pass --allow-child-process');
@@ -66,7 +66,8 @@ export function keeperCommand({ tls }: KeeperSettings): { args: string[]; option
         ...Object.fromEntries(Object.entries(env).filter(([name]) => names.includes(name))),
         ZK_KEEPER_BINDING: findBinding(),
       },
-      // On Windows any other child is killed with its parent, before it can release the lease.
+      // On Windows a child that is not detached is killed with its parent, before the child can
+      // release the lease.
       detached: process.platform === 'win32',
       windowsHide: true,
     },

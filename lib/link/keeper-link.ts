@@ -49,7 +49,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
   private offer: MemberOffer = { jobs: '', failing: undefined };
   private running = false;
   private lastFailure = 'no answer';
-  /** Of the attempts before the first connection: when one first failed, and whether that is logged. */
+  /** When an attempt to make the first connection first failed, and whether a warning is logged. */
   private firstFailure: { readonly atMs: number; isLogged: boolean } | undefined;
   private cancelTimer: Cancel | undefined;
 
@@ -80,7 +80,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     return this.ticket?.id;
   }
 
-  /** Whether it has tried for a while, and has yet to connect for the first time. */
+  /** Whether the keeper has tried for a while, and has yet to connect for the first time. */
   get hasNeverReachedServer(): boolean {
     return this.connection === 'connecting' && this.firstFailure?.isLogged === true;
   }
@@ -90,7 +90,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     return this.ticket?.timeoutMs ?? this.settings.sessionTimeoutMs;
   }
 
-  /** Newer than the last message, if the loop has been blocked. */
+  /** The keeper's newest deadlines. After a blocked loop they are newer than the last message. */
   get deadlines(): Deadlines {
     return this.supervisor.peek();
   }
@@ -134,7 +134,7 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     this.supervisor.setHolding(isHolding);
   }
 
-  /** Has another member removed from the queue unless it answers. */
+  /** Asks the keeper to probe another member, and to remove it from the queue unless it answers. */
   probe(session: string): void {
     // Thousands of jobs may ask at one tick.
     if (this.probed.has(session) || session === this.view.session) return;
@@ -207,7 +207,10 @@ export class KeeperLink extends EventEmitter<LinkEvents> {
     }
   }
 
-  /** Counted from the first failure, since a keeper that is slow to start says nothing of the server. */
+  /**
+   * Warns once attempts have failed for a while. The time counts from the first failure, since a
+   * keeper that is slow to start says nothing about the server.
+   */
   private noteFailedAttempt(): void {
     const nowMs = this.clock.monoMs();
     const first = (this.firstFailure ??= { atMs: nowMs, isLogged: false });

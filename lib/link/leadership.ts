@@ -1,8 +1,8 @@
 /**
  * The app's side of the election.
  *
- * Invariant: the app leads only until the last deadline that it knows of, and has stopped leading
- * before it raises its turn, which is what lets the keeper release the lease.
+ * Invariant: the app leads only until the last deadline that it knows of. The app stops leading
+ * before it raises its turn, since the raised turn is what lets the keeper release the lease.
  */
 import { EventEmitter } from 'node:events';
 import type { Term } from '../election/context';
@@ -28,14 +28,19 @@ const MAX_RELEASE_WAIT_MS = 2000;
 export class Leadership extends EventEmitter<LeadershipEvents> {
   /** Waits for the work that must end before a voluntary handover. */
   drain: () => Promise<void> = async () => {};
-  /** The term that has been announced. It outlasts a jump of the clock, which `isLeader` does not. */
+  /**
+   * The token of the term that listeners have been told of. After a jump of the clock the token
+   * stays set, although `isLeader` may be false.
+   */
   token: number | undefined;
   private readonly deadline: Deadline;
   /** The term that `deadline` is for. Unlike `token`, it lasts through a drain. */
   private heldToken: number | undefined;
   private handover: Promise<void> | undefined;
   private wanted = false;
-  /** Someone was told no within the term, and may be waiting to hear otherwise. */
+  /**
+   * `isLeader` has given false during this term, so a caller may be waiting for a `change` event.
+   */
   private wasDenied = false;
   private loggedMaster: number | undefined;
 
@@ -98,7 +103,10 @@ export class Leadership extends EventEmitter<LeadershipEvents> {
     return this.stepDown(reason);
   }
 
-  /** Ends the term, if any, and the place in the queue. Resolves when the lease is released. */
+  /**
+   * Ends the term, if any, and gives up the place in the queue. Resolves when the lease is
+   * released, when the connection is down, or when the wait for the release times out.
+   */
   async stepDown(reason: string): Promise<void> {
     const { link } = this;
     // Set before listeners hear of the end, since one of them may step down too.

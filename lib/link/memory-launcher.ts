@@ -14,7 +14,8 @@ export function inMemory(
   root: string,
   connectorOf = (server: MemoryServer): Connector => server.connector,
 ): { launcher: Launcher; connector: Connector; isInMemory: true } {
-  // Tokens are zxids, and those of this boot have to be larger than those of the last.
+  // Tokens are zxids, and the tokens of this boot have to be larger than those of the last boot. So
+  // the first zxid is taken from the wall clock.
   const connector = connectorOf(new MemoryServer(clock, Math.floor(clock.wallMs()) * 1000));
   return { launcher: memoryLauncher(connector, clock, root), connector, isInMemory: true };
 }
@@ -27,7 +28,7 @@ function memoryLauncher(connector: Connector, clock: Clock, root: string): Launc
       clock,
       random: Math.random,
       post: (message) => soon(() => listener.message(withoutWallClock(message))),
-      // In the app's own loop, no deadline can be newer than its message.
+      // This keeper runs in the app's own loop, so it never has a newer deadline than it has sent.
       share: () => {},
       isAppHolding: () => true,
       exit: () => listener.exited('closed'),
@@ -45,7 +46,10 @@ function memoryLauncher(connector: Connector, clock: Clock, root: string): Launc
   };
 }
 
-/** A suspend stops this server too, so a wall clock that leaps ahead takes nothing away. */
+/**
+ * Takes the wall clock's limit off each deadline. A suspend stops the in-memory server too, so a
+ * wall clock that leaps ahead must not end a term or a claim.
+ */
 function withoutWallClock(message: ToApp): ToApp {
   const open = (until: Instant): Instant => ({ ...until, wallMs: Infinity });
   if (message.type === 'alive') return { ...message, until: open(message.until) };
@@ -53,12 +57,17 @@ function withoutWallClock(message: ToApp): ToApp {
   return { ...message, term: { ...message.term, until: open(message.term.until) } };
 }
 
-/** Nor does such a leap leave the session in doubt, so the keeper is told of none. */
+/**
+ * Hides leaps of the wall clock from the keeper, since they leave no in-memory session in doubt.
+ */
 function withoutLeaps(message: ToKeeper): ToKeeper {
   return 'epochMs' in message ? { ...message, epochMs: 0 } : message;
 }
 
-/** This lease is known to have had no holder, which spares the wait for one. */
+/**
+ * Writes the lease as released. A new in-memory server has had no holder, so the keeper need not
+ * wait out an empty lease.
+ */
 async function seedLease(connector: Connector, path: string): Promise<void> {
   const ignore = (): void => {};
   const connection = connector(

@@ -1,35 +1,41 @@
 /**
- * Lets work that will talk to ZooKeeper begin, a slice in each turn of the event loop, and only
- * while the connection has room. So a burst neither blocks the app nor piles up requests, and a
- * shutdown finds nearly all of it not yet begun.
+ * Decides when work that will talk to ZooKeeper may begin: one slice of steps in each turn of the
+ * event loop, and only while the connection has room. So a burst neither blocks the app nor piles
+ * up requests, and at a shutdown nearly all of the burst has not yet begun.
  */
 import Denque from 'denque';
 import { type Clock, soon } from '../support/clock';
 import type { Batcher } from '../zookeeper/batcher';
 
-/** What is due goes before what people ask for. */
+/** Work that is `due` goes before `background` work, such as the reads that people ask for. */
 export type Lane = 'due' | 'background';
 
 /**
- * These two keep few steps under way. Each holds some kilobytes, which the garbage collector has to
- * copy, so four times as many make a burst a tenth slower.
+ * `SLICE` and `MAX_PENDING_WRITES` keep the number of steps under way small. Each step holds some
+ * kilobytes that the garbage collector has to copy, so four times as many steps make a burst a
+ * tenth slower.
  */
 const SLICE = 50;
 const MAX_PENDING_WRITES = 250;
 /**
- * No step begins while this many calls wait for an answer. An outcome is such a call, and needs no
- * turn here, so this and one slice bound the outcomes of short runs that a crash can lose.
+ * No step begins while this many calls wait for an answer. The write of a run's outcome counts as
+ * such a call, but does not wait for the pacer. So this limit plus one slice bounds how many
+ * outcomes of short runs a crash can lose.
  */
 const MAX_PENDING = 800;
-/** Background work begins only while this few calls wait, so that little is ahead of what falls due next. */
+/**
+ * Background work begins only while at most this many calls wait for an answer, so that few calls
+ * are ahead of the work that falls due next.
+ */
 const QUIET_CALLS = 400;
 const BURST_CALLS = 48;
 /** Background work that has waited this long takes turns with what is due. */
 const PATIENCE_MS = 2000;
 
 /**
- * A class, as are the readings of records. V8 makes all objects of one literal in its old space once
- * most of them have lived long, and then each keeps what it refers to until a full collection.
+ * A class instead of an object literal, as is `ZnodeReading`. Once most objects from one literal
+ * have lived long, V8 allocates all further objects from that literal in its old space. Each of
+ * those objects then keeps whatever it refers to alive until a full collection.
  */
 class Waiter {
   constructor(
@@ -53,7 +59,7 @@ export class Pacer {
     private readonly calls: Pick<Batcher, 'hasRoom' | 'pending'>,
   ) {}
 
-  /** `steps` is how much of a slice it takes. */
+  /** `steps` is how many of a slice's steps this work counts as. */
   enqueue(lane: Lane, begin: () => void, steps = 1): void {
     this.queues[lane].push(new Waiter(begin, this.clock.monoMs(), steps));
     this.size++;
@@ -92,7 +98,9 @@ export class Pacer {
     });
   }
 
-  /** The tail of a burst is still in flight when the last of it has begun. */
+  /**
+   * Pending writes count too, since they are still in flight after a burst's last step has begun.
+   */
   private get isBusy(): boolean {
     return this.queues.due.length > 0 || this.calls.pending.writes > BURST_CALLS;
   }

@@ -44,7 +44,7 @@ export function processLauncher(settings: KeeperSettings): Launcher {
       if (file === undefined) listener.message({ type: 'log', level: 'warn', message: NO_FILE });
     };
     child?.on('message', (batch: (ToApp | Greeting)[]) => batch.forEach(receive));
-    // With a callback, a closed channel is no error.
+    // With a callback, sending on a closed channel raises no error.
     const outbox = new Outbox<ToKeeper>((batch) => child?.send(batch, () => {}), nextTick);
     return {
       send: (message) =>
@@ -58,7 +58,10 @@ export function processLauncher(settings: KeeperSettings): Launcher {
   };
 }
 
-/** Undefined if it cannot start, for want of memory or file descriptors. `exited` then says why. */
+/**
+ * Undefined if the process cannot start, for want of memory or file descriptors. `exited` is then
+ * called with the reason.
+ */
 function start(
   settings: KeeperSettings,
   file: number | undefined,
@@ -77,7 +80,7 @@ function start(
   child.on('error', (error) => exited(error.message));
   if (child.pid === undefined) return undefined;
 
-  // A child that ends before it has read this is reported by 'close'.
+  // If the child ends before it has read its script, the 'close' event reports that.
   child.stdin?.on('error', () => {}).end(KEEPER_SOURCE);
   let stderr = '';
   child.stderr?.on('data', (chunk: Buffer) => {

@@ -1,9 +1,10 @@
 /**
- * The app's own connection, for records, listings and locks. It is opened when it is first used. Its
- * only ephemeral znodes are the entries of locks, so until it has one, it may expire unnoticed.
+ * The app's own connection, for records, listings and locks. The connection is opened on first use.
+ * The session's only ephemeral znodes are the entries of locks, so while it has no entry, the
+ * session may expire unnoticed.
  *
- * Assumption: its server and the keeper's may lag each other. Nothing that is read on one of the
- * two connections has to reflect what was seen on the other, unless a `sync` came between.
+ * Assumption: this connection's server and the keeper's server may lag each other. A read on one
+ * connection need not reflect what was seen on the other, unless a `sync` came between.
  */
 import { EventEmitter } from 'node:events';
 import { recordsClient } from '../group/access';
@@ -24,17 +25,23 @@ import { type KeeperLink, UNREACHABLE_WARNING_MS } from './keeper-link';
 import { Pacer } from './pacer';
 import { RunClient } from './run-client';
 
-/** By then a lock's entry has usually been made, which proves as much as a heartbeat. */
+/**
+ * The heartbeat waits this long before its first write. By then a lock's entry has usually been
+ * created, and that write proves as much as a heartbeat does.
+ */
 const FIRST_WRITE_MS = 20;
 const CHECK_MS = 250;
 
 export interface AppNetwork extends Network {
-  /** The server is in this process. A suspend stops it too, so a leap of the wall clock means nothing. */
+  /**
+   * The server is in this process. A suspend stops the server too, so a leap of the wall clock
+   * means nothing.
+   */
   readonly isInMemory?: boolean;
 }
 
 interface LinkEvents {
-  /** It has connected, or lost its connection or its session. */
+  /** The link has connected, or has lost its connection or its session. */
   change: [];
   /** `isCutOff` has changed. */
   'cut off': [];
@@ -44,16 +51,22 @@ interface LinkEvents {
 export class RecordsLink extends EventEmitter<LinkEvents> {
   readonly client: ZkClient;
   readonly pacer: Pacer;
-  /** Its requests give way to all others. */
+  /** A client whose requests give way to all other requests. */
   readonly backgroundClient: ZkClient;
-  /** It goes through the keeper while this link is cut off. */
+  /** A client that goes through the keeper while this link is cut off. */
   readonly runClient: RunClient;
-  /** For a while it has had no connection although the keeper has, so no job can start here. */
+  /**
+   * True once this link has been down for a while although the keeper is connected. No job can
+   * start on this replica then.
+   */
   isCutOff = false;
   private readonly session: Session;
   private readonly heartbeat: Heartbeat;
   private ticket: SessionTicket | undefined;
-  /** Set while it has entries, or may have: until when it is known or taken to be alive. */
+  /**
+   * Until when the session is known or assumed to be alive. It is set only while the session has
+   * lock entries, or may have some.
+   */
   private aliveUntilMs: number | undefined;
   /** Calls wait for the first attempt to connect. After that they fail at once. */
   private state: 'unused' | Promise<void> | 'in use' | 'closed' = 'unused';
@@ -112,7 +125,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     }
   }
 
-  /** Until it is known to have expired. */
+  /** The id of the app's own session, until that session is known to have expired. */
   get sessionId(): string | undefined {
     return this.ticket?.id;
   }
@@ -121,24 +134,25 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     return this.ticket?.timeoutMs ?? this.settings.sessionTimeoutMs;
   }
 
-  /** What the keeper has proved, while the loop was blocked. */
+  /** The deadline that the keeper has proved for this session while the app's loop was blocked. */
   get newestDeadline(): SessionDeadline | undefined {
     return this.keeper.guardedDeadline;
   }
 
-  /** It has been tried, and has no connection. */
+  /** True if the link has made its first attempt to connect, and has no connection. */
   get isDown(): boolean {
     return this.state === 'in use' && !this.client.connected;
   }
 
   /**
-   * While true, it is open and keeps proving that its session is alive, and the keeper guards that.
-   * Call before it gets an ephemeral znode.
+   * While `running` is true, the link is open and keeps proving that its session is alive, and the
+   * keeper guards the session. Call this before creating an ephemeral znode in the session.
    */
   setRunning(running: boolean): void {
     if (running && this.state === 'unused') this.state = this.open();
     this.heartbeat.setRunning(running, FIRST_WRITE_MS);
-    // An idle connection syncs often enough to have so long, also before a write has proved it.
+    // An idle connection syncs often enough that its session has half a timeout left, even before a
+    // write has proved that.
     this.guardUntil(running ? this.network.clock.monoMs() + this.sessionTimeoutMs / 2 : undefined);
   }
 
@@ -152,7 +166,8 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     const { ticket } = this;
     this.aliveUntilMs = untilMs;
     if (!ticket) return;
-    // Entries that this app can neither use nor delete must not keep the others waiting.
+    // An app that is cut off can neither use nor delete its lock entries. Its session is then left
+    // unguarded, so that the entries do not keep other replicas waiting.
     const isGuarded = untilMs !== undefined && !this.isCutOff;
     const stepInAtMs = isGuarded ? untilMs - ticket.timeoutMs * GUARD_FRACTION : undefined;
     this.keeper.guard({ ticket, stepInAtMs });
@@ -171,7 +186,9 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     });
   }
 
-  /** When both connections are down, the keeper's link says so. */
+  /**
+   * Looks for an outage of this link alone. If both connections are down, `KeeperLink` logs that.
+   */
   private check(): void {
     const { client, keeper, log } = this;
     if (this.isDown && keeper.client.connected) {
@@ -185,7 +202,7 @@ export class RecordsLink extends EventEmitter<LinkEvents> {
     this.setCutOff(false);
   }
 
-  /** Time for which the loop is blocked does not count, since no connection can be made in it. */
+  /** Time for which the loop is blocked does not count, since the app cannot connect meanwhile. */
   private cutOffIn(leftMs: number): void {
     const { clock } = this.network;
     const lateAtMs = clock.monoMs() + 2 * CHECK_MS;

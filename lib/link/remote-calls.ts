@@ -1,4 +1,7 @@
-/** The app's requests through its keeper. Few are in flight, since a renewal waits behind them. */
+/**
+ * The app's requests through its keeper. Only a few are let into flight at a time, since a renewal
+ * of the lease waits behind them.
+ */
 import Denque from 'denque';
 import type { ToApp, ToKeeper } from '../keeper/messages';
 import { type Request, ZkError, type Znode } from '../zookeeper/protocol';

@@ -7,8 +7,8 @@ import { type Request, ZkError } from '../zookeeper/protocol';
  * runner removes it. So while the app's own connection is cut off, the runs that are under way here
  * store their checkpoints and outcomes through the keeper.
  *
- * Assumption: all its writes are versioned, so one that is still on its way on the other connection
- * does no harm.
+ * Assumption: all writes of this client are versioned, so a write that is still on its way on the
+ * other connection does no harm.
  */
 export class RunClient extends ZkClient {
   constructor(
@@ -28,7 +28,9 @@ export class RunClient extends ZkClient {
     if (connected !== this.connected) this.setConnected(connected);
   }
 
-  /** Watches are set on the app's own connection alone. They all fire when that is back. */
+  /**
+   * Watches are set only on the app's own connection. They all fire when that connection is back.
+   */
   override onChange(...parameters: Parameters<ZkClient['onChange']>): Cancel {
     return this.own.onChange(...parameters);
   }
@@ -42,7 +44,8 @@ async function sendThrough(keeper: ZkClient, request: Request): Promise<unknown>
     return znode;
   }
   if (request.op !== 'multi') return keeper.send(request);
-  // The keeper's client may have no `multi`. Only a claim or an edit needs one, and those can wait.
+  // The keeper's client may have no `multi`. Only a claim or an edit needs a real `multi`, and both
+  // can wait for the app's own connection.
   const [write, ...others] = request.writes;
   const isPlain = others.length === 0 && (request.guard ?? request.edited) === undefined;
   if (isPlain && write?.op === 'set') return [await keeper.send(write)];

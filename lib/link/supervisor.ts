@@ -10,7 +10,10 @@ export interface Supervised {
 }
 
 const MAX_PULSE_MS = 500;
-/** Well inside a run's deadline, which the next keeper has to extend. */
+/**
+ * A keeper that is silent for this long is replaced. This time is well inside a run's deadline,
+ * which the next keeper has to extend.
+ */
 const STUCK_MS = 3000;
 const SLOW_START_MS = 30_000;
 const MAX_RESTART_DELAY_MS = 5000;
@@ -22,7 +25,10 @@ export class Supervisor {
   private handle: KeeperHandle | undefined;
   private cancelTimer: Cancel | undefined;
   private readonly pulseMs: number;
-  /** Counted in pulses, so that the time for which the app was blocked or frozen is left out. */
+  /**
+   * How much longer the keeper may stay silent. Each pulse counts this down, so time for which the
+   * app was blocked or frozen is left out.
+   */
   private patienceMs = 0;
   private restartDelayMs = 0;
   private isHolding = false;

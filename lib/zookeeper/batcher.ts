@@ -1,8 +1,10 @@
 /**
- * Sends the reads of one moment as one request, and likewise its versioned writes and transactions.
+ * Sends the reads of one moment as one request. The versioned writes and transactions of that
+ * moment likewise go as one `multi`.
  *
- * Invariant: each call has the outcome that it could have had by itself. All but those writes are
- * served in the order of their calls, so only an answered write is sure to have come first.
+ * Invariant: each call has an outcome that it could have had if sent alone. Calls are served in the
+ * order in which they were made, except for versioned writes and transactions. Such a write is sure
+ * to come before another call only if the write was answered before that call was made.
  */
 import Denque from 'denque';
 import type { Clock } from '../support/clock';
@@ -24,17 +26,25 @@ import type { Window } from './window';
 /** Larger batches are no faster, and leave the server idle while the app deals with the replies. */
 const MAX_CALLS = 100;
 const MAX_NAME_BYTES = 4096;
-/** A quarter, so that several batches are in flight. */
+/** A batch is filled to a quarter of the window, so that several batches can be in flight. */
 const WINDOW_FRACTION = 1 / 4;
 
 /** Tells the group of edits, by writes that go into the same `multi`. */
 export interface Announcer {
   writesFor(names: string[]): Write[];
-  /** Takes their place where a quota refuses them. It adds no znode, and changes no length. */
+  /**
+   * Gives the write that replaces the writes of `writesFor` when a quota refuses them. This write
+   * adds no znode, and changes no znode's length.
+   */
   writeWithoutRoom(): Promise<Write>;
-  /** Makes the nodes that those writes have found missing. */
+  /**
+   * Creates the nodes that the writes of `writesFor` need, after they have failed with `no-node`.
+   */
   prepare(): Promise<void>;
-  /** Is given their results. The callers wait for it, and it does not reject. */
+  /**
+   * Receives the results of the writes of `writesFor`. The callers in the batch wait for the
+   * returned promise, which must not reject.
+   */
   written(results: unknown[]): Promise<void> | undefined;
 }
 
@@ -59,7 +69,7 @@ interface Batch {
 export class Batcher {
   /** Called when `hasRoom` may have turned true. */
   onRoom: () => void = () => {};
-  /** The calls that have yet to be answered. */
+  /** How many calls of each kind have yet to be answered. */
   readonly pending: Record<Kind, number> = { reads: 0, writes: 0, single: 0 };
   private readonly queue = new Denque<Batch>();
   /** The batches in the queue that a call may still join. */
@@ -186,7 +196,8 @@ export class Batcher {
           ? transactions.findIndex(({ guard }) => guard === guards[index])
           : starts.findLastIndex((start) => start <= index);
       calls[failed]!.reject(error);
-      // The server has not looked at the later ones. Halving them bounds the bytes if all fail.
+      // The server has not looked at the calls after the failed call. Splitting those calls into
+      // two batches bounds the bytes that are sent again if every call fails.
       const middle = Math.ceil((failed + 1 + calls.length) / 2);
       const first = [...calls.slice(0, failed), ...calls.slice(failed + 1, middle)];
       return this.sendAgain(first, calls.slice(middle));
@@ -201,7 +212,10 @@ export class Batcher {
     }
   }
 
-  /** Gives the calls to send again. Those that announce nothing, such as claims, are always among them. */
+  /**
+   * Gives the calls to send again. A call that announces no edit, such as a claim, is always sent
+   * again.
+   */
   private async afterFailedAnnouncement(calls: Call[], error: unknown): Promise<Call[]> {
     if (hasCode(error, 'quota') && !calls[0]!.announcement) {
       const announcement = await this.announcer.writeWithoutRoom();
@@ -226,7 +240,10 @@ export class Batcher {
   }
 }
 
-/** A write to any version may be meant to come after the reads before it. */
+/**
+ * A `set` with `ANY_VERSION` is not batched, since its caller may rely on it being served after the
+ * reads that were called before it.
+ */
 function kindOf(request: Request): Kind {
   if (request.op === 'get') return request.watch ? 'single' : 'reads';
   if (request.op === 'set') return request.version === ANY_VERSION ? 'single' : 'writes';

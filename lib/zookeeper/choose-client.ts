@@ -16,8 +16,8 @@ export interface Client {
 }
 
 /**
- * For the keeper, since the native binding can block or crash its process. `bindingPath` is where
- * `findBinding` found it.
+ * Only the keeper may call this, since the native binding can block or crash its process.
+ * `bindingPath` is the result of `findBinding`.
  */
 export function chooseClient(settings: ClientSettings, bindingPath: string | undefined): Client {
   const { client, tls, sasl, auth } = settings;
@@ -33,7 +33,7 @@ export function chooseClient(settings: ClientSettings, bindingPath: string | und
   return socketClient(settings);
 }
 
-/** The one that has batches. */
+/** Of the two clients, only the socket client can send the batches of a `Batcher`. */
 export function socketClient({ tls, sasl }: Security, options?: { isUnref: boolean }): Client {
   const resolver = new Resolver(Math.random);
   const label = ['socket client', tls && 'TLS', sasl && 'SASL'].filter(Boolean).join(', ');

@@ -14,12 +14,15 @@ import {
   type Znode,
 } from './protocol';
 
-/** Only a client that has the connection itself is told of a deletion. */
+/**
+ * `isDeleted` is always false on a client that goes through the keeper, since the keeper forwards
+ * only the path of a change.
+ */
 type Watcher = (isDeleted: boolean) => void;
 
 class SharedConnection extends EventEmitter<{ change: [] }> {
   readonly watchers = new Map<string, Set<Watcher>>();
-  /** One wait for all who share a signal: thousands of listeners are slow to remove. */
+  /** Callers with the same signal share one wait, as thousands of listeners are slow to remove. */
   readonly waits = new Map<AbortSignal, Promise<unknown>>();
   isConnected = false;
   connectionCount = 0;
@@ -39,7 +42,7 @@ export class ZkClient {
     return this.connection.isConnected;
   }
 
-  /** How many it has had, the present one included. */
+  /** How many connections this client has had, the present connection included. */
   get connectionCount(): number {
     return this.connection.connectionCount;
   }
@@ -93,7 +96,10 @@ export class ZkClient {
     return this.send({ op: 'create', path, mode, data }) as Promise<string>;
   }
 
-  /** As a request of its own, which thus has its own zxid. Not on the native client. */
+  /**
+   * Creates the node in a request that is never batched, so that the node gets a zxid of its own.
+   * The native client does not support this call.
+   */
   createWithStat(write: Write & { op: 'create' }): Promise<Created> {
     return this.send({ ...write, withStat: true }) as Promise<Created>;
   }
@@ -110,7 +116,10 @@ export class ZkClient {
     }
   }
 
-  /** Calls back when a watch on the path fires, and on each new connection, which has none. */
+  /**
+   * Calls back when a watch on the path fires. It also calls back on each new connection, since
+   * watches end with the connection that set them.
+   */
   onChange(path: string, listener: Watcher): Cancel {
     const listeners = this.connection.watchers.get(path) ?? new Set();
     this.connection.watchers.set(path, listeners.add(listener));

@@ -19,9 +19,9 @@ export function creatingClosed(send: Send, root: string): Send {
 }
 
 /**
- * Closes a group that was made open. A root whose ACL has never changed was created closed, as was
- * all below it. Any other records at which change its tree was last gone through, so a pass that
- * was cut short is made again.
+ * Closes a group that was created open. A root whose ACL has never changed was created closed, as
+ * was everything below it. Any other root stores the ACL version at which its whole tree was last
+ * closed, so a pass that was cut short is made again.
  */
 export class GroupCloser {
   private readonly limit = pLimit(MAX_IN_FLIGHT);
@@ -31,7 +31,10 @@ export class GroupCloser {
     private readonly root: string,
   ) {}
 
-  /** The root and its children, after which no stranger can join or lead. False if that was all. */
+  /**
+   * Closes the root and its children, after which nobody without the credentials can join or lead.
+   * Gives true if `closeAll` still has to close the rest of the tree.
+   */
   async closeTop(): Promise<boolean> {
     await this.close(this.root);
     if ((await this.missingMark()) === undefined) return false;
@@ -39,7 +42,7 @@ export class GroupCloser {
     return true;
   }
 
-  /** It takes time in a large group. */
+  /** Closes the whole tree, which takes a while in a large group, and marks the root as done. */
   async closeAll(): Promise<void> {
     const data = await this.missingMark();
     if (data === undefined) return;

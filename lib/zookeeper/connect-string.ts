@@ -14,7 +14,10 @@ const SERVER = /^(?:(?:zk|zookeeper):\/\/)?(\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5})
 /** What ZooKeeper refuses in a path. */
 const BAD_PATH = /\/\.{0,2}(\/|$)|[\p{Cc}\u{d800}-\u{f8ff}\u{fff0}-\u{10ffff}]/u;
 
-/** The chroot is put in front of each path here, so that it can be created like any parent. */
+/**
+ * The library itself puts the chroot in front of each path, and does not hand it to a client. So a
+ * missing chroot can be created like any other parent.
+ */
 function parse(connect: string | string[]): Ensemble | undefined {
   const parts = [connect].flat().flatMap((text) => text.split(/[\s,;"']+/));
   const servers: ServerAddress[] = [];

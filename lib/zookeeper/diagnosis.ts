@@ -1,6 +1,7 @@
 /**
- * A server that will not have a client just hangs up. To learn why, it is asked for its status on
- * the side, with no session and no credentials, and later failures are reported with the answer.
+ * A server that rejects a client just hangs up. To learn why, this connector asks for the server's
+ * status on a separate socket, with no session and no credentials. Later failures to connect are
+ * reported with the answer.
  */
 import { sleep, systemClock as clock } from '../support/clock';
 import { type Connector, type ConnectParameters, type Ending, formatAddress } from './protocol';
@@ -47,8 +48,8 @@ async function diagnose(
   resolver: Resolver,
 ): Promise<Diagnosis | undefined> {
   const { server, tls } = parameters;
-  // For one more turn the native client polls the descriptor that it has closed, and that a new
-  // socket would be given.
+  // The native client polls a descriptor for one more turn after closing it. Wait, so that the new
+  // socket is not given that descriptor while it is still polled.
   await sleep(clock, 1);
   const address = await resolver.latest(server.host);
   const { text, error, isTls, isHungUp } = await askStatus(parameters, address);
@@ -81,7 +82,7 @@ async function diagnose(
 interface Answer {
   text: string;
   isTls: boolean;
-  /** False if it was this end that gave up. */
+  /** False if the probe timed out, so that the client closed the socket and the server did not. */
   isHungUp: boolean;
   error?: NodeJS.ErrnoException;
 }
@@ -103,7 +104,8 @@ async function askStatus({ server, tls }: ConnectParameters, address: string): P
     if (answer.text !== '' || chunk[0]! >= 0x20) answer.text += chunk.toString('latin1');
     if (answer.text.length > MAX_ANSWER_LENGTH) socket.destroy();
   });
-  // The one four-letter command that a stock server allows, padded to what TLS and HTTP answer.
+  // `srvr` is the only four-letter command that a stock server allows. The line ends are padding,
+  // so that a TLS or HTTP server answers too.
   socket.write('srvr\r\n\r\n');
   await new Promise((resolve) => socket.on('close', resolve));
   cancel();

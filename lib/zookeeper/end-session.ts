@@ -1,8 +1,8 @@
 /**
- * Ends a session whose own connection was down, or did not confirm the close. Until it ends, its
- * claims keep every other replica waiting.
+ * Ends a session whose own connection was down, or did not confirm the close. Until the session
+ * ends, its claims keep every other replica waiting.
  *
- * Invariant: it stops early only on a server's word that the session is gone.
+ * Invariant: the attempts stop early only when a server says that the session is gone.
  * Assumption: a new connection has no watch and no reply due, so nothing disturbs its close.
  */
 import { type Clock, sleep, within } from '../support/clock';
@@ -15,7 +15,7 @@ import type {
   SessionTicket,
 } from './protocol';
 
-/** A shutdown waits for this, also while ZooKeeper is down. */
+/** Kept short, since a shutdown waits for `endSession` even while ZooKeeper is down. */
 const MAX_WAIT_MS = 1000;
 const ROUNDS = 3;
 const RETRY_MS = 20;
@@ -25,7 +25,10 @@ interface EndSettings extends Security {
   readonly sessionTimeoutMs: number;
 }
 
-/** Tries the servers in turn from `firstIndex`. If none can be told, the session is left to expire. */
+/**
+ * Tries the servers in turn from `firstIndex`. If no server can be told, the session is left to
+ * expire.
+ */
 export async function endSession(
   connector: Connector,
   clock: Clock,

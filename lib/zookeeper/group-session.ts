@@ -5,7 +5,7 @@ import { creatingClosed, GroupCloser } from './closed-group';
 import { type Connector, hasCode, hasCredentials, type Send, type SessionTicket } from './protocol';
 import { Session, type SessionSettings } from './session';
 
-/** All that a session needs of its host. */
+/** Everything that a session needs from the process that it runs in. */
 export interface Network {
   readonly connector: Connector;
   readonly clock: Clock;
@@ -32,7 +32,11 @@ export function groupSession(
   return { session, client: clientOn(session, send), send };
 }
 
-/** A member ensures the root before all else. If the group is open, it is closed from then on. */
+/**
+ * Gives a `Send` that creates the group's znodes closed. A member tries to create the root before
+ * any other znode. If the root exists and the group is open, that request also closes the top of
+ * the group, and the rest is closed in the background.
+ */
 function closingGroup(
   session: Session,
   clock: Clock,

@@ -20,7 +20,10 @@ export function pathIn(folder: string, name: string): string {
   return `${folder}/${nodeName(name)}`;
 }
 
-/** Gives a test that is true for the segment of every text that begins so, and for few others. */
+/**
+ * Gives a test on path segments. The segment of every text that begins with `prefix` passes the
+ * test, and few other segments do.
+ */
 export function segmentFilter(prefix: string): (segment: string) => boolean {
   const start = readablePart(prefix);
   return (segment) => segment.startsWith(segment.includes('~') ? start : prefix);

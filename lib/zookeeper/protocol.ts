@@ -1,4 +1,4 @@
-/** What the library asks of ZooKeeper, as plain data, so that it can cross the keeper's channel. */
+/** The library's requests to ZooKeeper, as plain data that can cross the keeper's channel. */
 
 export interface Stat {
   readonly czxid: number;
@@ -9,7 +9,7 @@ export interface Stat {
   readonly aclVersion: number;
   readonly dataBytes: number;
   readonly childCount: number;
-  /** How many children it has ever had, which is the number of its next sequential one. */
+  /** How many children the node has ever had. Its next sequential child gets this number. */
   readonly createdCount: number;
 }
 
@@ -36,12 +36,15 @@ export interface Check {
   version: number;
 }
 
-/** Writes that all happen, or none does. A `Batcher` adds those for `guard` and `edited`. */
+/**
+ * Writes that either all happen or all fail. A `Batcher` adds a check for `guard`, and the writes
+ * that announce `edited`.
+ */
 export interface Transaction {
   readonly writes: readonly (Write | Check)[];
-  /** A node that has to exist. */
+  /** The path of a node that has to exist for the writes to happen. */
   readonly guard?: string;
-  /** The name of the work that the group is to be told of. */
+  /** The name of the work that these writes edit. The group is told of the edit by this name. */
   readonly edited?: string;
 }
 
@@ -51,8 +54,9 @@ export interface Created {
 }
 
 /**
- * The native client lacks the last four. `get-many` gives a `Znode` or an error's code for each, and
- * a `create` with its stat gives `Created`.
+ * The native client lacks `close-acl`, `is-open`, `get-many`, `multi` and a `create` with
+ * `withStat`. `get-many` gives a `Znode` or an error code for each path. A `create` with `withStat`
+ * gives `Created`.
  */
 export type Request =
   | Write
@@ -65,7 +69,10 @@ export type Request =
 
 export type Send = (request: Request) => Promise<unknown>;
 
-/** After `disconnected`, a write may have happened, or may yet. The others are definite. */
+/**
+ * After `disconnected`, a write may have happened, or may still happen. Every other code means that
+ * the request has definitely failed.
+ */
 export type ZkErrorCode =
   | 'no-node'
   | 'exists'
@@ -116,7 +123,7 @@ export class ZkError extends Error {
   }
 }
 
-/** A connection that only a change of settings, here or on the server, can make possible. */
+/** A failure to connect that only a change of settings, here or on the server, can cure. */
 export class Refusal extends Error {}
 
 export function hasCode(error: unknown, ...codes: ZkErrorCode[]): error is ZkError {
@@ -138,7 +145,10 @@ export interface SessionTicket {
   readonly timeoutMs: number;
 }
 
-/** A `refused` connection met a `Refusal`, and a `rebuffed` one an error that is not known here. */
+/**
+ * Why a connection ended. `refused` means that a setting has to change, as for a `Refusal`.
+ * `rebuffed` means that the server answered with an error code that this library does not know.
+ */
 export type Ending = 'expired' | 'broken' | 'refused' | 'rebuffed';
 
 export interface ConnectionEvents {
@@ -165,7 +175,7 @@ export interface ServerAddress {
   readonly port: number;
 }
 
-/** Each part as PEM, or as the path of a file. */
+/** The authority, the certificate and the key are each given as PEM, or as the path of a file. */
 export interface TlsSettings {
   readonly ca?: string;
   readonly caFile?: string;
@@ -179,7 +189,7 @@ export interface TlsSettings {
 
 export interface Security {
   readonly tls?: TlsSettings;
-  /** `user:password`, as is `auth`. */
+  /** Both `sasl` and `auth` have the form `user:password`. */
   readonly sasl?: string;
   readonly auth?: string;
 }
@@ -192,11 +202,17 @@ export interface ConnectParameters extends Security {
   readonly server: ServerAddress;
   readonly sessionTimeoutMs: number;
   readonly resume?: SessionTicket;
-  /** A server that is behind this hangs up. The native client cannot send it. */
+  /**
+   * The highest zxid that the client has seen. A server that has not reached this zxid hangs up.
+   * The native client cannot send this field.
+   */
   readonly seenZxid?: number;
 }
 
-/** The native client, the socket client or their in-memory twin. No event comes before it returns. */
+/**
+ * Opens a connection with the native client, the socket client or their in-memory twin. No event
+ * fires before the connector has returned.
+ */
 export type Connector = (parameters: ConnectParameters, events: ConnectionEvents) => Connection;
 
 export function formatAddress({ host, port }: ServerAddress): string {

@@ -11,7 +11,7 @@ export interface RecordZnode<T> {
   readonly record: T;
 }
 
-/** Undefined if the znode is missing, or holds anything but such a record. */
+/** Undefined if the znode is missing, or does not hold a record of this format. */
 export async function readRecord<T>(
   client: Pick<ZkClient, 'get'>,
   path: string,
@@ -51,7 +51,7 @@ export async function readInSlices(
     for (; from < names.length && reading.length < READERS; from += READ_AT_ONCE) {
       const slice = names.slice(from, from + READ_AT_ONCE);
       const znodes = Promise.all(slice.map((name) => client.get(`${parent}/${name}`)));
-      // Only the first failure is waited for.
+      // The first failure ends the loop. Later slices must not become unhandled rejections.
       znodes.catch(() => {});
       reading.push({ slice, znodes });
     }

@@ -11,13 +11,19 @@ import {
 } from './protocol';
 import { complaintAbout, type Content, decode, encode, type Format } from './record';
 
-/** A znode's text is kept only while it is no record, since thousands of these are held. */
+/**
+ * `text` is kept only if the znode holds no valid record, since thousands of readings are held in
+ * memory.
+ */
 export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
 
 /** What is to happen together with the write of a record, or not at all. */
 export type Along = Partial<Transaction>;
 
-/** Not a literal, for the reason that `Waiter` gives. */
+/**
+ * A class instead of an object literal, to spare the garbage collector. `Waiter`, in link/pacer.ts,
+ * explains why.
+ */
 class ZnodeReading<T> {
   constructor(
     readonly kind: Content<T>['kind'],
@@ -34,7 +40,7 @@ export function readingOf<T>(format: Format<T>, { data, stat }: Znode): Reading<
 
 /**
  * A record that is changed only by versioned writes. The last reading is kept, since acting on a
- * stale one costs no more than a refused write.
+ * stale reading costs no more than a refused write.
  */
 export class RecordNode<T extends object> {
   private last: Reading<T> | undefined;
@@ -85,9 +91,9 @@ export class RecordNode<T extends object> {
   }
 
   /**
-   * Replaces `base` with `record`, and gives the new reading. Undefined means that the node holds
-   * something else, which `read` gives: the write was refused, or has been replaced already. Even
-   * when its reply was lost, it cannot happen later.
+   * Replaces `base` with `record`, and gives the new reading. Undefined means that the write was
+   * refused or has already been overwritten, and `read` then gives what the node holds. In that
+   * case the write cannot land later, even if its reply was lost.
    */
   write(
     base: Reading<T>,
@@ -98,7 +104,10 @@ export class RecordNode<T extends object> {
     return this.writeText(base, record, this.textOf(record), signal, along);
   }
 
-  /** Applies `change` to the current content until it is stored or gives undefined. False for the latter. */
+  /**
+   * Applies `change` to the current reading and writes the result, and starts again if another
+   * write came first. Gives true once the result is stored, and false if `change` gives undefined.
+   */
   async update(
     change: (reading: Reading<T>) => T | undefined,
     signal: AbortSignal,
@@ -112,7 +121,7 @@ export class RecordNode<T extends object> {
     }
   }
 
-  /** Warns of content that cannot be used, once for as long as it stays so. */
+  /** Warns of content that cannot be used. The warning is not repeated while the problem lasts. */
   complainOf(reading: Reading<T> | undefined, log: Log): void {
     const complaint = reading && complaintAbout(this.path, reading);
     if (complaint && complaint !== this.complaint) log.warn(complaint);
@@ -148,7 +157,8 @@ export class RecordNode<T extends object> {
       this.forget();
       const freedBytes = base.stat.dataBytes - Buffer.byteLength(text);
       if (hasCode(error, 'quota') && freedBytes > 0) {
-        // Over its quota of bytes, a server refuses each change of length, also to a shorter one.
+        // Over its quota of bytes, a server refuses every change of length, even to a shorter text.
+        // So the text is padded to the length that the node has.
         return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, along);
       }
       if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
@@ -156,7 +166,7 @@ export class RecordNode<T extends object> {
     }
   }
 
-  /** After a write that has failed: the reading, if the node has that text all the same. */
+  /** Call after a write has failed. Gives the reading if the node holds `text` all the same. */
   private async findWritten(
     base: Reading<T>,
     text: string,
@@ -166,7 +176,7 @@ export class RecordNode<T extends object> {
     const { client, path } = this;
     const current = await client.persist(async () => {
       if (mayBeOnItsWay) {
-        // Using up its version shuts the write out.
+        // Writing the old text back uses up the version, so the lost write cannot land later.
         const old = base.record ? this.textOf(base.record) : (base.text ?? '');
         await this.replace(base.stat, old, signal).catch(ignoring('bad-version', 'no-node'));
       }
@@ -177,7 +187,7 @@ export class RecordNode<T extends object> {
     return current.stat.czxid === base.stat.czxid ? current : this.erase(current.stat, signal);
   }
 
-  /** Undefined if the write has hit another node than was meant. */
+  /** Undefined if the write has hit the wrong node or version, and has been erased again. */
   private async replace(
     base: Stat,
     data: string,
@@ -203,8 +213,9 @@ export class RecordNode<T extends object> {
 }
 
 /**
- * A write can hit what it was not meant for: versions start again in a recreated node, and one
- * version in 2^32 matches all. Such a write has to be erased.
+ * Whether a write has replaced the very version `base`. A write can hit something else, since
+ * versions start again in a recreated node, and one version in 2^32 equals `ANY_VERSION`. Such a
+ * write has to be erased.
  */
 function follows(stat: Stat, base: Stat): boolean {
   return stat.czxid === base.czxid && (base.version !== ANY_VERSION || stat.version === 0);

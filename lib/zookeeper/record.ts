@@ -3,7 +3,7 @@ import { UnavailableError } from '../support/call-errors';
 import type { Znode } from './protocol';
 
 const FIRST_FORMAT = 1;
-/** Only a stored schedule with dates, `L`, `#` or `?` has it. */
+/** Only a stored schedule with dates, `L`, `#` or `?` is written in this format. */
 export const NEWEST_FORMAT = 2;
 const Json = v.pipe(v.string(), v.parseJson());
 const decoded = new WeakMap<Znode, unknown>();
@@ -13,9 +13,9 @@ export type Content<T> =
   | { readonly kind: 'record'; readonly record: T }
   | { readonly kind: 'empty' | 'garbage' | 'newer'; readonly record?: undefined };
 
-/** For a record whose form in memory is not the one that is stored. */
+/** Translates a record whose form in memory differs from its stored form. */
 export interface Codec<T> {
-  /** Undefined if the JSON is no such record. */
+  /** Undefined if the JSON is not a valid record of this kind. */
   read(json: unknown): T | undefined;
   /** Gives the znode's text. */
   readonly write: (record: T) => string;
@@ -23,10 +23,13 @@ export interface Codec<T> {
 
 export type Format<T> = v.GenericSchema<unknown, T> | Codec<T>;
 
-/** For a record that will be checked if it is wanted. */
+/** Accepts any record. It is for a caller that skims records, and checks only those it needs. */
 export const UNCHECKED = v.any();
 
-/** Schemas are loose objects that change nothing, so fields from a later release survive a rewrite. */
+/**
+ * A schema only checks the JSON: it allows unknown fields and transforms nothing. So the fields
+ * that a later release has added survive a rewrite.
+ */
 export function decode<T>(schema: Format<T>, data = ''): Content<T> {
   if (data === '') return { kind: 'empty' };
   const { success, output } = v.safeParse(Json, data);
@@ -37,7 +40,7 @@ export function decode<T>(schema: Format<T>, data = ''): Content<T> {
   return record ? { kind: 'record', record } : { kind: 'garbage' };
 }
 
-/** For a znode that a cache may give many times. */
+/** Decodes each `Znode` object only once, since a cache may give the same object many times. */
 export function decodeOnce<T>(schema: Format<T>, znode?: Znode): T | undefined {
   if (!znode) return undefined;
   if (!decoded.has(znode)) decoded.set(znode, decode(schema, znode.data).record);
@@ -55,7 +58,7 @@ export function complaintAbout(path: string, { kind }: Content<unknown>): string
   return `The znode ${path} is in a newer format and is left alone. Upgrade nestjs-zk-leader on this replica.`;
 }
 
-/** For a call that would have to understand such a record. */
+/** The error for a call that needs to understand a record which is in a newer format. */
 export function newerFormat(subject: string): Error {
   return new UnavailableError(`${subject} is stored in a newer format; upgrade nestjs-zk-leader.`);
 }

@@ -5,13 +5,16 @@ import { exchangeOf } from './socket/requests';
 
 const XID_BYTES = 4;
 
-/** The length that the server holds against its limit. Both clients send the same bytes. */
+/**
+ * The length that the server compares with its limit. The native client and the socket client send
+ * the same bytes.
+ */
 export function requestBytes(request: Request): number {
   const [fields] = exchangeOf(request);
   return XID_BYTES + lengthOf(fields);
 }
 
-/** Whether the server would hang up on it. */
+/** Whether the request is so long that the server would hang up. */
 export function isTooLarge(request: Request): boolean {
   return requestBytes(request) > SERVER_MAX_BYTES;
 }

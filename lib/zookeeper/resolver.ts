@@ -13,19 +13,19 @@ export class Resolver {
 
   async resolve(host: string): Promise<string> {
     const addresses = await this.addressesOf(host);
-    // From a random one, so that the replicas spread over the servers.
+    // Start at a random address, so that the replicas spread over the servers.
     const turn = this.turns.get(host) ?? Math.floor(this.random() * addresses.length);
     this.turns.set(host, turn + 1);
     return addresses[turn % addresses.length]!;
   }
 
-  /** The address that `resolve` gave last, without taking a turn. */
+  /** The address that `resolve` gave last. This call does not move on to the next address. */
   async latest(host: string): Promise<string> {
     const addresses = await this.addressesOf(host);
     return addresses[((this.turns.get(host) ?? 1) - 1) % addresses.length]!;
   }
 
-  /** A lookup cannot be cancelled, so one that outlasts its caller serves the next. */
+  /** A lookup cannot be cancelled, so a lookup that is still under way serves the next caller. */
   private async addressesOf(host: string): Promise<string[]> {
     return isIP(host) ? [host] : (this.lookups.get(host) ?? this.lookUp(host));
   }

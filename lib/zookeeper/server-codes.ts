@@ -1,4 +1,4 @@
-/** The server's numbers, which both of its clients meet. */
+/** The server's numeric flags and error codes, for both the native and the socket client. */
 import { type CreateMode, type Ending, ZkError, type ZkErrorCode } from './protocol';
 
 export const CREATE_FLAGS: Record<CreateMode, number> = {
@@ -37,7 +37,10 @@ export function errorOf(code: number, path: string): ZkError {
   return new ZkError(codeOf(code), path, code);
 }
 
-/** A stat has the sum of the children that were created and deleted, in 32 bits. */
+/**
+ * A stat's `childVersion` counts both the creations and the deletions of children, in 32 bits.
+ * `childCount` is the creations less the deletions, so the sum of the two is twice the creations.
+ */
 export function createdCountOf(childVersion: number, childCount: number): number {
   return ((childVersion >>> 0) + childCount) / 2;
 }
@@ -46,7 +49,7 @@ export function isAuthFailure(code: number | undefined): boolean {
   return code === AUTH_FAILED || code === AUTH_REQUIRED;
 }
 
-/** What a call that failed with no definite outcome says of its connection. */
+/** How a connection has ended, judged by the code of a call that had no definite outcome. */
 export function endingOf(code: number | undefined): [cause: Ending, detail: string] {
   if (CONNECTION_LOST.has(code)) return ['broken', 'the connection broke'];
   if (code === SESSION_EXPIRED) return ['expired', 'the session has expired'];

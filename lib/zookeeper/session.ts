@@ -29,13 +29,16 @@ export interface SessionSettings extends Security {
 interface SessionEvents {
   connected: [ticket: SessionTicket, server: string, dialledAt: Instant];
   disconnected: [reason: string];
-  /** Every server has, several times over. It goes on trying, slowly. */
+  /**
+   * Connections were refused as many times in a row as there are servers, and at least
+   * `MIN_REFUSALS` times. The session goes on trying, slowly.
+   */
   refused: [reason: string];
   throttled: [error: ZkError];
   expired: [];
   closed: [];
   changed: [path: string, isDeleted: boolean];
-  /** Comes before the caller hears of it. */
+  /** A request has succeeded. This event fires before the request's caller gets the result. */
   succeeded: [op: Request['op'], sentAt: Instant];
   /** A write got a lower zxid than one seen before: the ensemble has lost data. */
   rewound: [from: number, to: number];
@@ -43,9 +46,9 @@ interface SessionEvents {
 
 const MIN_BACKOFF_MS = 20;
 const MAX_BACKOFF_MS = 1000;
-/** One name may stand for this many servers, of which only one is set up wrongly. */
+/** One host name may stand for this many servers, of which only one is set up wrongly. */
 const MIN_REFUSALS = 3;
-/** For servers that are there, and say no. */
+/** The longest wait between attempts while servers are reachable but reject the connection. */
 const MAX_REBUFFED_BACKOFF_MS = 5000;
 
 /**
@@ -63,10 +66,10 @@ export class Session extends EventEmitter<SessionEvents> {
   private downSinceMs: number;
   private silences = 0;
   private highestZxid = 0;
-  /** Each since the last connection that opened. */
+  /** `attempts` and `refusals` both start again from zero when a connection opens. */
   private attempts = 0;
   private refusals = 0;
-  /** Connections in a row that a server ended by saying no, soon after they began. */
+  /** How many connections in a row ended as `refused` or `rebuffed` soon after they began. */
   private rebuffs = 0;
   private dialledAtMs = 0;
   private cancelTimer: Cancel | undefined;
@@ -86,7 +89,8 @@ export class Session extends EventEmitter<SessionEvents> {
   open(): void {
     const { servers, sessionTimeoutMs, tls, sasl, auth } = this.settings;
     const server = servers[this.serverIndex++ % servers.length]!;
-    // An ensemble that has lost its data would hang up for ever on the zxid that was seen.
+    // After two rounds of attempts, the highest zxid is left out. An ensemble that has lost its
+    // data is behind that zxid, and would hang up for ever.
     const seenZxid = this.attempts++ < 2 * servers.length ? this.highestZxid : 0;
     const dialledAt = now(this.clock);
     this.dialledAtMs = dialledAt.monoMs;
@@ -108,7 +112,10 @@ export class Session extends EventEmitter<SessionEvents> {
     this.expectAnswer();
   }
 
-  /** A server answers an overlong request by hanging up, which its sender would retry for ever. */
+  /**
+   * Rejects an overlong request without sending it. A server would answer by hanging up, and the
+   * caller would then retry for ever.
+   */
   readonly send = (request: Request): Promise<unknown> =>
     isTooLarge(request)
       ? Promise.reject(new ZkError('too-large', request.path))
@@ -135,7 +142,7 @@ export class Session extends EventEmitter<SessionEvents> {
     if (!connected) connection?.drop();
     else if (await connection?.close()) return;
     if (!ticket) return;
-    // The server that was in use comes first; one that was being tried, last.
+    // Try the connected server first. If a server was only being dialled, try that server last.
     const firstIndex = this.serverIndex - Number(connected);
     await endSession(connector, clock, settings, ticket, firstIndex);
   }
@@ -162,7 +169,7 @@ export class Session extends EventEmitter<SessionEvents> {
           if (!hasCode(error, 'disconnected')) this.answered(settle, sentAt);
           else this.reopen(...endingOf(error.serverCode));
           if (error.code !== 'throttled') return reject(error);
-          // The server has not acted on it.
+          // The server has not acted on a throttled request, so sending it again is safe.
           this.emit('throttled', error);
           await sleep(this.clock, this.jittered(backoffMs));
           if (connection !== this.connection) return fail();
@@ -230,7 +237,7 @@ export class Session extends EventEmitter<SessionEvents> {
     const backoffMs =
       this.rebuffs >= round
         ? Math.min(250 * 2 ** (this.rebuffs - round), MAX_REBUFFED_BACKOFF_MS)
-        : // Quick while the ensemble may only be electing its own leader, slower as the outage lasts.
+        : // Quick at first, as the ensemble may only be electing its leader. Slower as time passes.
           Math.min(MIN_BACKOFF_MS + (nowMs - this.downSinceMs) / 16, MAX_BACKOFF_MS);
     this.cancelTimer = this.clock.after(this.jittered(backoffMs), () => {
       this.cancelTimer = undefined;

@@ -9,7 +9,7 @@ const pem = typed(
   v.optional(
     v.pipe(
       v.unknown(),
-      // From a variable on one line, its line ends are spelt out.
+      // A PEM from a one-line environment variable has its line ends spelt out as `\n`.
       v.transform((value) =>
         [value]
           .flat()
@@ -26,7 +26,7 @@ const file = typed(
     v.pipe(
       v.string('not a path.'),
       v.excludes('-----BEGIN ', 'not a path. For PEM, use the option without File.'),
-      // The keeper may be started after the app has changed its folder.
+      // Made absolute, since a keeper may start after the app has changed its working directory.
       v.transform((path) => resolve(path)),
     ),
   ),
@@ -49,7 +49,10 @@ function variableOf(name: string): string {
   return `ZK_TLS_${name.replace('File', '_FILE').toUpperCase()}`;
 }
 
-/** Any of its settings turns TLS on, unless `tls`, or else `ZK_TLS`, is false. */
+/**
+ * Any TLS setting turns TLS on, unless the `tls` option is false. If that option is not given,
+ * `ZK_TLS` can turn TLS off in the same way.
+ */
 export function resolveTls(
   subject: string,
   option: unknown,

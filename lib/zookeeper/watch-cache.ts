@@ -12,19 +12,21 @@ export class WatchCache extends EventEmitter<{ change: [path: string] }> {
     this.setMaxListeners(0);
   }
 
-  /** A missing node is not watched: most stay gone, and the watch would never be freed. */
+  /**
+   * A missing node is not watched: most such nodes stay gone, so the watch would never be freed.
+   */
   async get(path: string): Promise<Znode | undefined> {
     const znode = await this.read(`get ${path}`, path, () => this.client.get(path, true));
     if (!znode) this.drop(`get ${path}`);
     return znode;
   }
 
-  /** Watches for its creation too. */
+  /** Like `get`, but if the node is missing, watches for its creation. */
   expect(path: string): Promise<Znode | undefined> {
     return this.read(`expect ${path}`, path, () => watchNode(this.client, path));
   }
 
-  /** Watches for its creation too. */
+  /** If the node is missing, gives an empty list and watches for the node's creation. */
   children(path: string): Promise<string[]> {
     return this.read(`children ${path}`, path, () => watchChildren(this.client, path));
   }

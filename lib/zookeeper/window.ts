@@ -1,6 +1,7 @@
 /**
- * Bounds the bytes that are in flight on a connection to what it is seen to carry in a small part
- * of a lease. A renewal waits behind them, on the connection or at the server.
+ * Bounds the bytes in flight on a connection to what the connection is seen to carry in a small
+ * part of a lease. A renewal of the lease waits behind those bytes, on the connection or at the
+ * server.
  */
 import type { Clock } from '../support/clock';
 import type { Request } from './protocol';
@@ -9,11 +10,12 @@ const MIN_BYTES = 8 * 1024;
 const FIRST_BYTES = 64 * 1024;
 const MAX_BYTES = 512 * 1024;
 /**
- * A link may narrow at any moment, and all that is in flight then has to cross it before a renewal
- * can. At 0.5 MB/s, this many bytes for each millisecond of the lease take a quarter of the lease.
+ * A network link may slow down at any moment, and all bytes in flight then have to cross the link
+ * before a renewal can. At 0.5 MB/s, this many bytes for each millisecond of the lease take a
+ * quarter of the lease.
  */
 const MAX_BYTES_PER_LEASE_MS = 128;
-/** The share of a lease that requests may spend in line. */
+/** The fraction of a lease that a request may spend waiting behind other requests. */
 const DELAY_FRACTION = 1 / 16;
 /** A request's headers, and those of its reply. */
 const OVERHEAD_BYTES = 200;
@@ -21,14 +23,17 @@ const OVERHEAD_BYTES = 200;
 /** A request that has yet to be answered. */
 export interface Flight {
   readonly bytes: number;
-  /** All that was in flight when it was sent, itself included. */
+  /** The bytes in flight when this request was sent, its own bytes included. */
   readonly bytesAhead: number;
   readonly sentAtMs: number;
 }
 
 export class Window {
   bytes = FIRST_BYTES;
-  /** What a read is expected to bring: it follows large replies at once, and small ones slowly. */
+  /**
+   * The expected size of a read's reply. The estimate rises at once after a large reply, and falls
+   * slowly after small replies.
+   */
   private readBytes = 2048;
   private bytesInFlight = 0;
   private quickestMs = Infinity;
@@ -58,7 +63,11 @@ export class Window {
     return { bytes, bytesAhead: this.bytesInFlight, sentAtMs: this.clock.monoMs() };
   }
 
-  /** The window doubles in a round trip while it is in use and nothing waits, and else shrinks to what the delay allows. */
+  /**
+   * Adjusts the window by how much longer this request took than the quickest request. While that
+   * delay is short and the window is over half full, the window doubles in each round trip. When
+   * the delay is too long, the window shrinks to the size that the allowed delay can carry.
+   */
   answered(flight: Flight): void {
     const allowedMs = this.leaseMs * DELAY_FRACTION;
     const { bytes, sentAtMs } = flight;
@@ -74,7 +83,10 @@ export class Window {
     this.bytesInFlight -= bytes;
   }
 
-  /** Its connection has ended, and the next may be a slower one. */
+  /**
+   * The request's connection has ended. The next connection may be slower, so the window goes back
+   * to its first size at most.
+   */
   lost({ bytes }: Flight): void {
     this.bytesInFlight -= bytes;
     this.bytes = Math.min(this.bytes, FIRST_BYTES);

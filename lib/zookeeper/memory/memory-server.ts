@@ -94,7 +94,7 @@ export class MemoryServer {
     this.ruin(`the end of session ${id} lists ${bytes} bytes of paths`);
   }
 
-  /** A client has passed the server's limit, which costs these sessions their connections. */
+  /** Hangs up on these sessions, because a client has exceeded the server's limit on size. */
   protected suffer(detail: string, sessions: readonly MemorySession[]): void {
     for (const session of sessions) session.hangUp?.('broken', detail);
   }
@@ -111,7 +111,10 @@ export class MemoryServer {
     this.tree.dropWatches(caller);
   }
 
-  /** No server can read such a transaction back, so an ensemble serves nobody from then on. */
+  /**
+   * Call when the transaction that ends a session is too long. No server can read that transaction
+   * back, so an ensemble serves nobody from then on.
+   */
   private ruin(detail: string): void {
     this.isRuined = true;
     this.suffer(detail, [...this.sessions.values()]);

@@ -1,6 +1,6 @@
 import { ANY_VERSION, type Check, type Request, type Stat, type Write, ZkError } from '../protocol';
 
-/** Before a list, and before each text. */
+/** The size of the length field that comes before a list, and before each text. */
 const LENGTH_BYTES = 4;
 
 interface MemoryNode {
@@ -13,7 +13,9 @@ interface MemoryNode {
   readonly children: Set<string>;
 }
 
-/** A write that has been made. Watches fire only once its whole transaction has. */
+/**
+ * A write that has been applied. Its watches fire only once the whole transaction has succeeded.
+ */
 interface Change {
   readonly result?: unknown;
   readonly undo: () => void;
@@ -26,7 +28,7 @@ export interface Caller {
   readonly onWatch: (path: string, isDeleted: boolean) => void;
 }
 
-/** ZooKeeper's data model, in memory. The contract suite holds it to the real one. */
+/** ZooKeeper's data model, in memory. The contract suite checks it against a real server. */
 export class MemoryTree {
   private readonly nodes = new Map<string, MemoryNode>();
   private readonly dataWatches = new Map<string, Set<Caller>>();

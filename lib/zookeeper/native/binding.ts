@@ -35,11 +35,14 @@ export interface NativeCalls {
   readonly state: number;
 }
 
-/** Calls go to `native`, since the wrapper formats the arguments of each for a log that is off. */
+/**
+ * Calls go straight to `native`, since the package's wrapper formats the arguments of every call
+ * for its log, even when that log is off.
+ */
 export type Binding = new () => EventEmitter & { readonly native: NativeCalls };
 
 const PACKAGE = 'zookeeper';
-/** The connector leans on private parts of it. */
+/** The version is pinned because the connector leans on private parts of the package. */
 const VERSIONS = /^7\.3\./;
 
 /** The path of the package's manifest. It is looked up at run time, out of a bundler's sight. */

@@ -17,14 +17,15 @@ const SOCKET_CLOSED = 999;
 const BAD_ARGUMENTS = -8;
 const ALREADY_CLOSED = -9;
 
-/** It has no TLS or SASL, and can create no closed node. */
+/** The native client has no TLS or SASL, and cannot create a closed node. */
 export function nativeConnector(binding: Binding, resolver: Resolver): Connector {
   return (parameters, events) => {
     const connection = new NativeConnection(parameters, events);
     resolver
       .resolve(parameters.server.host)
-      // A connection that broke in this turn is still polled. A new socket would get the number of
-      // its descriptor, and polling that twice aborts the process.
+      // Wait a turn, since the descriptor of a connection that broke in this turn is still polled.
+      // A new socket would get the same descriptor, and polling a descriptor twice aborts the
+      // process.
       .then((address) => nextTurn(address))
       .then((address) => connection.start(binding, address))
       .catch((error: unknown) => connection.end('broken', messageOf(error)));
@@ -95,17 +96,20 @@ class NativeConnection implements Connection {
   drop(): void {
     void this.release((native) => {
       // close() on a live socket ends the session, and blocks if the link is silent. Naming another
-      // address (ports are not compared) makes the C client hang up; it never gets to dial that one.
+      // address (ports are not compared) makes the C client hang up. The client is closed before it
+      // can dial that address.
       const elsewhere = this.address === '127.0.0.1' ? '127.0.0.2:1' : '127.0.0.1:1';
       const code = native.set_servers(elsewhere);
-      // Dying leaves the session alive too, and the app starts another keeper.
+      // The throw kills the keeper. That leaves the session alive too, and the app starts another
+      // keeper.
       if (code !== 0 && code !== ALREADY_CLOSED) throw new Error('Cannot hang up on ZooKeeper.');
     });
   }
 
   /**
-   * The C client takes any input for the answer, a watch's event or another reply too, and hangs
-   * up. The server then drops the requests that it has not begun, the close among them.
+   * Always gives false, since the close may not have happened. The C client takes any input as the
+   * answer to its close, even a watch's event or another reply, and hangs up. The server then drops
+   * the requests that it has not begun, which may include the close.
    */
   async close(): Promise<boolean> {
     await this.release();

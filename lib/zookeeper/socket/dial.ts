@@ -11,7 +11,7 @@ export async function dial(
   settings?: TlsSettings,
 ): Promise<Socket> {
   if (!settings) return connect({ host: address, port, noDelay: true });
-  // Only now, since it makes a keeper larger.
+  // Loaded only when needed, since `node:tls` adds to the keeper's memory.
   const tls = require('node:tls') as typeof Tls;
   const name = settings.servername ?? host;
   const socket = tls.connect({
@@ -25,7 +25,7 @@ export async function dial(
   return socket.setNoDelay();
 }
 
-/** The refusal that an error of the socket amounts to, if it is one. */
+/** Gives a `Refusal` if only a change of settings can cure this error of the socket. */
 export function refusalOf(error: NodeJS.ErrnoException, socket: Socket): Refusal | undefined {
   const { code = '' } = error;
   if (code === 'ERR_ACCESS_DENIED') return new Refusal('Node denies it. Pass --allow-net');
@@ -39,7 +39,7 @@ export function refusalOf(error: NodeJS.ErrnoException, socket: Socket): Refusal
       `its certificate is not trusted (${error.message}). Renew it if it has expired; otherwise set tls.caFile (ZK_TLS_CA_FILE) to the authority that signed it`,
     );
   }
-  // An alert that meets a write has only the code EPROTO.
+  // A TLS alert that arrives during a write has only the code EPROTO, so match the message.
   const [alert] =
     /alert [a-z ]*(certificate|unknown ca|handshake failure)[a-z ]*/.exec(error.message) ?? [];
   if (alert) {
@@ -70,7 +70,7 @@ async function pemOf(
 ): Promise<string | undefined> {
   const path = settings[`${part}File`];
   if (path === undefined) return settings[part];
-  // What has no extension may be the key itself, given in the wrong place.
+  // A key path with no extension may be the key itself in the wrong option, so it is not shown.
   const shown = part !== 'key' || /\.\w+$/.test(path) ? ` ${path}` : '';
   const subject = `the file${shown} of tls.${part}File (ZK_TLS_${part.toUpperCase()}_FILE)`;
   const text = await readFile(path, 'utf8').catch(({ code }: NodeJS.ErrnoException) => {

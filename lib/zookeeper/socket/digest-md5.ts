@@ -6,11 +6,11 @@ const COUNT = '00000001';
 
 export interface DigestAnswer {
   readonly response: string;
-  /** What a server that knows the password too says next. */
+  /** The reply by which the server proves that it knows the password too. */
   readonly proof: string;
 }
 
-/** Undefined if the challenge is none of this mechanism. */
+/** Undefined if the challenge is not a DIGEST-MD5 challenge. */
 export function answerChallenge(challenge: string, credentials: string): DigestAnswer | undefined {
   const field = (name: string): string | undefined =>
     new RegExp(`(?:^|,)\\s*${name}="([^"]*)"`).exec(challenge)?.[1];

@@ -1,8 +1,13 @@
 import { ProtocolError } from './jute';
 
-/** The first frame answers the handshake. What is no ZooKeeper fails this at once. */
+/**
+ * The first frame is the short answer to the handshake. A server that is not ZooKeeper fails this
+ * limit at once.
+ */
 const MAX_FIRST_FRAME_BYTES = 1024;
-/** A stock server takes 1 MB in a znode, but a list of children or a batch of reads may be longer. */
+/**
+ * A stock server takes 1 MB in a znode, but a list of children or a batch of reads may be longer.
+ */
 const MAX_FRAME_BYTES = 64 * 2 ** 20;
 const HEADER_BYTES = 4;
 

@@ -15,7 +15,7 @@ export function lengthOf(fields: readonly Field[]): number {
   return fields.reduce<number>((sum, field) => sum + sizeOf(field), 0);
 }
 
-/** The fields after their total length. */
+/** Encodes a frame: the total length of the fields, and then the fields. */
 export function frameOf(fields: readonly Field[]): Buffer {
   const length = lengthOf(fields);
   const frame = Buffer.allocUnsafe(4 + length);

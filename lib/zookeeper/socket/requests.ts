@@ -10,14 +10,17 @@ import {
 import { codeOf, CREATE_FLAGS, createdCountOf, errorOf } from '../server-codes';
 import { type Field, ProtocolError, type Reader } from './jute';
 
-/** The type of request and its fields, and how to read its reply. That may throw a `ZkError`. */
+/**
+ * A request's type and fields, and a function that reads the reply. That function may throw a
+ * `ZkError`.
+ */
 export type Exchange<T = unknown> = readonly [fields: Field[], read: (reply: Reader) => T];
 
 const ALL_RIGHTS = 31;
 const OPEN_ACL = [1, ALL_RIGHTS, 'world', 'anyone'];
 /** The server puts in whoever the connection has authenticated as. */
 const CLOSED_ACL = [1, ALL_RIGHTS, 'auth', ''];
-/** In place of a type, in the header of a part: one that has failed, or the end of them all. */
+/** In a part's header, this type marks a part that has failed, or the end of all the parts. */
 const NO_TYPE = -1;
 
 export function exchangeOf(request: Request | Check): Exchange {
@@ -60,7 +63,10 @@ export function exchangeOf(request: Request | Check): Exchange {
   }
 }
 
-/** Each part, and each part of the reply, has a header: a type, whether it is the end, and a code. */
+/**
+ * Joins several requests into one. Each part of the request and of the reply has a header: a type,
+ * a flag that marks the end of the parts, and an error code.
+ */
 function inParts(
   type: number,
   parts: Exchange[],

@@ -64,7 +64,7 @@ export function socketConnector(resolver: Resolver, { isUnref = false } = {}): C
 
 class SocketConnection implements Connection {
   private socket: Socket | undefined;
-  /** In the order of their replies, as a rule. */
+  /** The calls that await a reply, oldest first. Replies usually come in this order. */
   private readonly calls = new Denque<Call>();
   private lastXid = 0;
   /** Set until the server has answered the handshake. */
@@ -160,7 +160,8 @@ class SocketConnection implements Connection {
           reply.bigint(),
           reply.bytes(),
         ];
-        // As the native client spells them, since the next keeper may have that one.
+        // The id and the password are spelt as the native client spells them, since the next keeper
+        // may resume this session with that client.
         resolve({
           id: granted.toString(16),
           password: secret.toString('hex').toUpperCase(),
