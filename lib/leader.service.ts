@@ -148,7 +148,7 @@ export class LeaderService {
   async join(): Promise<void> {
     if (this.lifecycle.isClosing) return;
     this.replica.leadership.join();
-    await this.lifecycle.awaitVerdict();
+    await this.lifecycle.awaitElection();
   }
 
   private async handOver(start: () => Promise<void>): Promise<void> {

@@ -64,14 +64,14 @@ export class Claim implements ClaimMark {
   }
 
   abort(message: string, name = 'AbortError'): void {
-    if (this.reason && !this.isUndisturbed) return;
+    if (this.reason && !this.isUnawareOfLoss) return;
     const { work } = this;
     this.reason = new DOMException(message, name);
     this.isMerelyLost = false;
     this.cancelStuck?.();
     if (work) {
       this.cancelStuck = this.owner.clock.after(STUCK_AFTER_MS, () => {
-        if (this.isUndisturbed) return;
+        if (this.isUnawareOfLoss) return;
         work.isStuck = true;
         work.onStuck?.(message);
       });
@@ -91,7 +91,7 @@ export class Claim implements ClaimMark {
    * True for a job's run that has lost its session, but whose code cannot know of the loss. Such a
    * run goes on to its end, and may yet succeed, be cancelled or time out.
    */
-  private get isUndisturbed(): boolean {
+  private get isUnawareOfLoss(): boolean {
     return this.isMerelyLost && !this.mayKnowOfAbort && this.work?.kind === 'job';
   }
 

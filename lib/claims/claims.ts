@@ -24,8 +24,8 @@ const RELEASE_WAIT_MS = 3000;
 
 export class Claims extends EventEmitter<{ change: [] }> {
   /** Runs and partitions are claimed in the keeper's session, and locks in the app's own. */
-  readonly ofMember: Lifeline;
-  readonly ofApp: Lifeline;
+  readonly keeperLifeline: Lifeline;
+  readonly appLifeline: Lifeline;
   private readonly open = new Map<string, Claim>();
   /** By the path of a member node: the callbacks that wait for that node to go. */
   private readonly waiters = new Map<string, Set<() => void>>();
@@ -42,8 +42,8 @@ export class Claims extends EventEmitter<{ change: [] }> {
   ) {
     super();
     this.setMaxListeners(0);
-    this.ofMember = new Lifeline(link, clock, () => this.emit('change'));
-    this.ofApp = new Lifeline(records, clock, () => this.emit('change'));
+    this.keeperLifeline = new Lifeline(link, clock, () => this.emit('change'));
+    this.appLifeline = new Lifeline(records, clock, () => this.emit('change'));
     cache.on('change', (path) => {
       const waiters = this.waiters.get(path);
       this.waiters.delete(path);
@@ -68,7 +68,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /** Call before writing the mark. Call `end` once the mark is removed or its write has failed. */
-  begin(session: string, lifeline = this.ofMember): Claim {
+  begin(session: string, lifeline = this.keeperLifeline): Claim {
     const claim = new Claim(this, this.newId(), session);
     this.open.set(claim.id, claim);
     lifeline.add(claim);
@@ -77,13 +77,13 @@ export class Claims extends EventEmitter<{ change: [] }> {
 
   end(claim: Claim): void {
     this.open.delete(claim.id);
-    this.ofMember.delete(claim);
-    this.ofApp.delete(claim);
+    this.keeperLifeline.delete(claim);
+    this.appLifeline.delete(claim);
     this.emit('change');
   }
 
   isAlive(session: string): boolean {
-    return this.ofMember.isAlive(session) || this.ofApp.isAlive(session);
+    return this.keeperLifeline.isAlive(session) || this.appLifeline.isAlive(session);
   }
 
   /**
@@ -128,8 +128,8 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   dispose(): void {
-    this.ofMember.dispose();
-    this.ofApp.dispose();
+    this.keeperLifeline.dispose();
+    this.appLifeline.dispose();
   }
 
   /**

@@ -10,8 +10,7 @@ import type { OperatorSession } from './session';
 export const YES = toggle('do not ask', 'y');
 
 /** Asks before an action that cannot be undone. Throws unless the operator agrees. */
-export async function confirm(question: string, yes: boolean | undefined): Promise<void> {
-  if (yes) return;
+async function confirm(question: string): Promise<void> {
   if (!process.stdin.isTTY) {
     throw new CliError('usage', `${question} There is no terminal to ask: pass --yes.`);
   }
@@ -44,7 +43,7 @@ export async function act<Request, Result>(
   };
   const proposal = yes ? { request: wanted } : await session.guard(action.propose(context, wanted));
   if ('outcome' in proposal) return proposal.outcome;
-  if (proposal.question) await confirm(wordsOf(proposal.question), false);
+  if (proposal.question) await confirm(wordsOf(proposal.question));
   return session.guard(action.perform(context, proposal.request)).finally(() => progress.clear());
 }
 

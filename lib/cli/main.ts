@@ -17,15 +17,18 @@ async function main(): Promise<number> {
 }
 
 async function exit(code: number): Promise<void> {
+  process.exitCode = code;
   await closeSessions();
   // The callback comes once all earlier output has been taken, so the exit cannot cut a long output
   // short.
   process.stdout.write('', () => process.exit(code));
 }
 
-// A reader such as `head` may stop early.
+// A reader such as `head` may stop early. That is no failure, and does not change the verdict of `--check`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  void closeSessions().then(() => process.exit(error.code === 'EPIPE' ? EXIT.ok : EXIT.failed));
+  void closeSessions().then(() =>
+    process.exit(error.code === 'EPIPE' ? process.exitCode : EXIT.failed),
+  );
 });
 systemClock.hold();
 void main().then(exit);

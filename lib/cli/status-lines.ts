@@ -25,7 +25,7 @@ export function statusLines(status: ShownStatus): string[] {
     ),
   ]);
   const top = [
-    ...(summary.length > 0 ? summary : ['Nothing is in trouble.']),
+    ...(summary.length === 0 && status.countedAt ? ['Nothing is in trouble.'] : summary),
     ...status.notes,
     '',
     ...head,

@@ -62,7 +62,8 @@ export class ShownJobs {
 }
 
 function rowOf(job: Verdict, data: string | undefined): JobRow {
-  const { record, isRunnable, isHandlerPaused } = job;
+  const { record, isRunnable } = job;
+  const isHandlerPaused = job.handlerFacts.isPaused;
   const entries = historyOf(record);
   const singles = entries.filter(({ tick, lastTick = tick }) => lastTick === tick);
   const undone = undoneAmong(

@@ -39,7 +39,7 @@ export class Election {
     });
     this.queue = new Queue(context, {
       session: () => this.presence.session,
-      isCleared: () => this.lease.clearedTurn === context.intent.turn,
+      isCleared: () => this.lease.settledTurn === context.intent.turn,
       changed: () => {
         this.lease.loop.wake();
         this.announcement.loop.wake();
@@ -84,14 +84,14 @@ export class Election {
       session: this.presence.session,
       queue: entries,
       master: record && entries.includes(record.entry) ? record : undefined,
-      settledTurn: this.lease.clearedTurn,
+      settledTurn: this.lease.settledTurn,
     };
   }
 
   /** Call after changing the context's `intent` or `app`. */
   wake(): void {
     this.lease.loop.wake();
-    if (this.lease.clearedTurn === this.context.intent.turn) this.queue.loop.wake();
+    if (this.lease.settledTurn === this.context.intent.turn) this.queue.loop.wake();
   }
 
   stop(): void {

@@ -50,7 +50,7 @@ export class Lease {
    */
   private longestLeaseMs: number;
   /** No lease that was taken in a turn before this one is still held. */
-  clearedTurn = -1;
+  settledTurn = -1;
 
   constructor(
     private readonly context: ElectionContext,
@@ -95,8 +95,8 @@ export class Lease {
       );
     }
     if (held && held.turn !== intent.turn) return this.release(seen, held);
-    if (this.clearedTurn !== intent.turn) {
-      this.clearedTurn = intent.turn;
+    if (this.settledTurn !== intent.turn) {
+      this.settledTurn = intent.turn;
       this.events.cleared();
     }
 

@@ -72,7 +72,7 @@ export class Budget {
   private creditBytes = 0;
   /** A process pays no more in advance than it has used, so a short-lived process wastes little. */
   private usedBytes = 0;
-  private quietUntilMs = -Infinity;
+  private nextWarningAtMs = -Infinity;
 
   constructor(private readonly context: BudgetContext) {
     const { client, layout, clock, onError, closed } = context;
@@ -110,8 +110,8 @@ export class Budget {
   private see(totalBytes: number): void {
     const { clock, log } = this.context;
     this.totalBytes = totalBytes;
-    if (!this.isTight || clock.monoMs() < this.quietUntilMs) return;
-    this.quietUntilMs = clock.monoMs() + HOUR_MS;
+    if (!this.isTight || clock.monoMs() < this.nextWarningAtMs) return;
+    this.nextWarningAtMs = clock.monoMs() + HOUR_MS;
     log?.warn(
       `The group has over ${TIGHT_BYTES / 1e6} MB in ZooKeeper, so finished one-offs go early and histories are cut short. At ${CALLS_BYTES / 1e6} MB, calls are refused. Keep less data in schedules.`,
     );

@@ -33,7 +33,7 @@ const CommandRecord = v.looseObject({
  * The `version` that each edit carries, for members on release 0.3.0. That release ignores an edit
  * with no version, and takes this value to mean that the edit has a numbered child.
  */
-const NEWEST = 2 ** 31;
+const VERSION_FOR_0_3 = 2 ** 31;
 /**
  * The server's sequence numbers end at twice this number. So when `commands` has had this many
  * children, it is deleted and created anew.
@@ -47,7 +47,7 @@ export interface Command {
 }
 
 function commandWrites(layout: Layout, jobs: string[], handover?: number): Write[] {
-  const data = encode({ edits: [{ version: NEWEST, jobs }], handover });
+  const data = encode({ edits: [{ version: VERSION_FOR_0_3, jobs }], handover });
   return [
     { op: 'create', path: `${layout.commands}/n`, mode: 'persistent-sequential', data },
     { op: 'set', path: layout.commands, data, version: ANY_VERSION },

@@ -5,7 +5,7 @@ import type { NextStep, SerialLoop } from '../support/serial-loop';
 import type { ZkClient } from '../zookeeper/client';
 import type { JobEvent, JobRun } from './job.types';
 import type { Overruns } from './run/overruns';
-import type { JobClock, JobTime } from './time/job-time';
+import type { HostJobClock, JobClock } from './time/job-time';
 
 export interface HeldClaim {
   /** Whether the job is placed on the master: neither spread nor sharded. */
@@ -38,7 +38,7 @@ export interface JobContext extends MemberContext {
   readonly client: ZkClient;
   /** The app's own connection too, but it goes through the keeper while `client` is cut off. */
   readonly runClient: ZkClient;
-  readonly hostTime: JobTime;
+  readonly hostTime: HostJobClock;
   readonly time: JobClock;
   readonly interceptors: RunInterceptor[];
   readonly overruns: Overruns;

@@ -11,7 +11,7 @@ import type { Reading } from '../zookeeper/record-node';
 import type { JobContext } from './context';
 import type { Job } from './job';
 import { Namesake } from './namesake';
-import { AGAIN, Driver, IDLE, type WaitFor, type Source, type LoadedJob } from './run/driver';
+import { AGAIN, Driver, IDLE, type LoadedJob, type Source, type WaitFor } from './run/driver';
 import { checkOnOwner, isOwnedHere } from './run/ownership';
 import { RunNode } from './run/run-node';
 import { Shards } from './shards';
@@ -147,7 +147,7 @@ export class DeclaredJob implements Source {
       const untilMs = await this.namesake.takenUntilMs();
       record = this.skip(record, untilMs, 'a stored schedule has its name');
     }
-    return { job, reading, record: this.isStale(reading) ? { ...record } : record };
+    return { job, reading, record: this.takeRefreshTurn(reading) ? { ...record } : record };
   }
 
   private get shards(): Shards {
@@ -266,7 +266,7 @@ export class DeclaredJob implements Source {
     return { times: { zoneIsPinned, ...schedule.source }, schedule, placement, shards };
   }
 
-  private isStale({ stat }: Reading<JobRecord>): boolean {
+  private takeRefreshTurn({ stat }: Reading<JobRecord>): boolean {
     const { time, clock } = this.context;
     const isOld = time.nowMs(this.job.name) - stat.mtimeMs >= KEEP_FRESH_MS;
     if (!isOld || clock.monoMs() < this.freshUntilMs) return false;

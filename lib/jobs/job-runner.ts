@@ -17,7 +17,7 @@ import { logEvent } from './run/job-log';
 import { Overruns } from './run/overruns';
 import type { JobRecord } from './state/record';
 import { Scheduler } from './stored/scheduler';
-import { type JobClock, JobTime } from './time/job-time';
+import { HostJobClock, type JobClock } from './time/job-time';
 
 /** The jobs of one replica. A change wakes only the jobs that it concerns. */
 export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added': [] }> {
@@ -36,7 +36,7 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
     super();
     const { link, records, leadership, view, clock, layout, log, onError } = member;
     const { client, runClient, pacer } = records;
-    const hostTime = new JobTime(clock);
+    const hostTime = new HostJobClock(clock);
     this.time = jobClock ?? hostTime;
     this.context = {
       ...member,

@@ -11,7 +11,7 @@ import { shardsKeyOf } from '../group/placement';
 import { range } from '../support/lists';
 import { RecordNode } from '../zookeeper/record-node';
 import type { JobContext } from './context';
-import { AGAIN, Driver, IDLE, type WaitFor, type LoadedJob } from './run/driver';
+import { AGAIN, Driver, IDLE, type LoadedJob, type WaitFor } from './run/driver';
 import { RunNode } from './run/run-node';
 import type { Runnable } from './run/runnable';
 import { BLANK_SHARD, hasEnded, type JobRecord } from './state/record';
@@ -180,7 +180,7 @@ export class Shards {
     if (!(await node.find())?.record) {
       // A shard with no record cannot tell a new split from the split of a schedule that was
       // removed and cleared away. So the job's record is read again.
-      const { run } = (await this.node.peek())?.record ?? {};
+      const { run } = (await this.node.readUncached())?.record ?? {};
       if (run?.split?.serial !== serial || run.isOrphaned !== parent.run!.isOrphaned) return IDLE;
     }
     const reading = await node.load(wake);

@@ -47,8 +47,7 @@ class Waiter {
 
 export class Pacer {
   private readonly queues = { due: new Denque<Waiter>(), background: new Denque<Waiter>() };
-  private size = 0;
-  private begun = 0;
+  private alternation = 0;
   private isBurst = false;
   private leftInSlice = SLICE;
   private isSliceOpen = false;
@@ -62,7 +61,6 @@ export class Pacer {
   /** `steps` is how many of a slice's steps this work counts as. */
   enqueue(lane: Lane, begin: () => void, steps = 1): void {
     this.queues[lane].push(new Waiter(begin, this.clock.monoMs(), steps));
-    this.size++;
     this.poke();
   }
 
@@ -76,13 +74,16 @@ export class Pacer {
     soon(() => this.release());
   };
 
+  private get size(): number {
+    return this.queues.due.length + this.queues.background.length;
+  }
+
   private release(): void {
     const nowMs = this.clock.monoMs();
     while (this.size > 0 && this.leftInSlice > 0 && this.calls.hasRoom) {
       const queue = this.nextQueue(nowMs);
       if (!queue) break;
       const { begin, steps } = queue.shift()!;
-      this.size--;
       this.leftInSlice -= steps;
       begin();
     }
@@ -110,7 +111,7 @@ export class Pacer {
     const { reads, writes, single } = this.calls.pending;
     const isQuiet = reads + writes + single <= QUIET_CALLS;
     const waitedMs = nowMs - (background.peekFront()?.sinceMs ?? Infinity);
-    if (waitedMs > PATIENCE_MS && isQuiet && this.begun++ % 2 === 0) return background;
+    if (waitedMs > PATIENCE_MS && isQuiet && this.alternation++ % 2 === 0) return background;
     if (due.length === 0) return isQuiet && !this.isBurst ? background : undefined;
     this.isBurst = true;
     return writes < MAX_PENDING_WRITES && reads + writes < MAX_PENDING ? due : undefined;

@@ -9,7 +9,7 @@
  */
 import { posix } from 'node:path';
 import type { MemberContext } from '../claims/member-context';
-import { lockEntryPrefix, listLine, ticketOf } from '../group/lock-entries';
+import { listLine, lockEntryPrefix, ticketOf } from '../group/lock-entries';
 import type { Cancel } from '../support/clock';
 import type { ZkClient } from '../zookeeper/client';
 import { ANY_VERSION, hasCode, type Stat, type Write } from '../zookeeper/protocol';
@@ -49,7 +49,7 @@ export interface Ticket {
 
 export class LockLine {
   /** Whether another replica was in the line when it was last seen. */
-  hasCompany = false;
+  hasOtherReplicas = false;
   /** The tickets that wait for their turn, by id, in the order of their arrival. */
   private readonly tickets = new Map<number, Ticket>();
   private readonly client: ZkClient;
@@ -156,7 +156,7 @@ export class LockLine {
       // The listing normally waits until the entry is made, since that write may find the lock
       // free. If other replicas were in the line, that is unlikely, so the listing is sent right
       // behind the write.
-      const isDue = first && (!first.making || (this.hasCompany && !this.hasListed));
+      const isDue = first && (!first.making || (this.hasOtherReplicas && !this.hasListed));
       return isDue ? this.list() : undefined;
     }
     this.known = 'as before';
@@ -218,7 +218,7 @@ export class LockLine {
     if (childCount > 1 || !this.tickets.has(ticket.id)) return;
     this.order = [ticket.entry!];
     this.movedAtMs = this.context.clock.monoMs();
-    this.hasCompany = false;
+    this.hasOtherReplicas = false;
   }
 
   private note(ticket: Ticket, path: string, zxid: number): void {
@@ -245,14 +245,14 @@ export class LockLine {
     this.order = [];
     this.movedAtMs = this.context.clock.monoMs();
     this.known = 'listed';
-    this.hasCompany = false;
+    this.hasOtherReplicas = false;
     for (const entry of entries) {
       const ticket = this.ticketAt(entry);
       const isForeign = ticketOf(entry, this.session) === undefined;
       // Any other entry is this session's, and is either in use by the holder or being deleted.
       if (ticket || isForeign) this.order.push(entry);
       missing.delete(ticket!);
-      this.hasCompany ||= isForeign;
+      this.hasOtherReplicas ||= isForeign;
     }
     for (const ticket of missing) this.lose(ticket);
   }

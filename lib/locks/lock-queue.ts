@@ -155,7 +155,7 @@ export class LockQueue implements LineOwner {
       this.setHolder(undefined);
       if (this.size === 0) void this.moveOn();
     }
-    this.judge();
+    this.timeOutOverdue();
     this.wake();
   }
 
@@ -168,7 +168,7 @@ export class LockQueue implements LineOwner {
    * Turns away the overdue callers once the reason is known: the lock is busy, or there is no
    * connection.
    */
-  private judge(): void {
+  private timeOutOverdue(): void {
     if (this.overdue.size === 0) return;
     const { isDown } = this.context.records;
     const isBusy = !isDown && (this.holder !== undefined || this.line?.isBusy);
@@ -186,7 +186,7 @@ export class LockQueue implements LineOwner {
       this.timeOut(caller, 'unavailable'),
     );
     this.overdue.add(caller);
-    this.judge();
+    this.timeOutOverdue();
   }
 
   private timeOut(caller: Caller, reason: LockTimeoutError['reason']): void {
@@ -215,7 +215,7 @@ export class LockQueue implements LineOwner {
     await leaving;
     if (--this.leaving > 0 || this.size > 0) return;
     this.cancelLinger?.();
-    if (this.line?.hasCompany) {
+    if (this.line?.hasOtherReplicas) {
       this.cancelLinger = this.context.clock.after(LINGER_MS, () => this.close());
     } else this.close();
   }
@@ -237,7 +237,7 @@ export class LockQueue implements LineOwner {
     if (!client.connected || sessionId === undefined) return;
     const line = (this.line ??= new LockLine(context, host.cleaner, this, sessionId));
     if (line.size >= waiting.length) return;
-    if (mayGather && line.hasCompany && line.size > 0) {
+    if (mayGather && line.hasOtherReplicas && line.size > 0) {
       this.cancelGather ??= context.clock.after(GATHER_MS, () => {
         this.cancelGather = undefined;
         this.fill(false);
@@ -253,14 +253,14 @@ export class LockQueue implements LineOwner {
     const { line } = this;
     if (!line || this.holder || !records.client.connected) return undefined;
     const ticket = line.next;
-    if (ticket && claims.ofApp.mayBegin(this.host.wake)) {
+    if (ticket && claims.appLifeline.mayBegin(this.host.wake)) {
       line.take(ticket);
       const { sinceMs: askedAtMs, resolve } = this.takeOut(0);
       this.turn = { askedAtMs, takenAtMs: this.context.clock.monoMs() };
       this.setHolder(ticket);
       resolve(ticket);
     }
-    this.judge();
+    this.timeOutOverdue();
     return ticket || line.size === 0 ? undefined : line.look()?.then(() => 0);
   }
 }

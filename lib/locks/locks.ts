@@ -62,7 +62,7 @@ export class Locks implements QueueHost {
     if (!this.serves(request)) throw refusalOf(request);
     this.queues.set(name, (queue ??= new LockQueue(this.context, this, name, parent)));
     this.bytes += bytes;
-    claims.ofApp.setWanted(true);
+    claims.appLifeline.setWanted(true);
     this.cleaner.noteUse();
     this.cancelRound ??= clock.after(LONG_HOLD_MS, this.noteLongHolds);
     const release = clock.hold();
@@ -102,7 +102,7 @@ export class Locks implements QueueHost {
 
   drop(queue: LockQueue): void {
     if (this.queues.get(queue.name) === queue) this.queues.delete(queue.name);
-    this.context.claims.ofApp.setWanted(this.queues.size > 0);
+    this.context.claims.appLifeline.setWanted(this.queues.size > 0);
   }
 
   /** All locks share one timer, since most locks are held only for a moment. */
@@ -120,7 +120,7 @@ export class Locks implements QueueHost {
     const { claims, log } = this.context;
     const { name, signal } = request;
     const ticket = await queue.wait(request);
-    const claim = claims.begin(ticket.session, claims.ofApp);
+    const claim = claims.begin(ticket.session, claims.appLifeline);
     const abort = (): void => claim.abort('its caller has aborted');
     signal?.addEventListener('abort', abort);
     const onStuck = (reason: string): void =>

@@ -1,7 +1,7 @@
 import type { Attributes, Meter } from '@opentelemetry/api';
 import { isWaitingTrigger } from '../jobs/state/triggers';
 import type { GroupStatus } from '../status/group-status';
-import { type HandlerReport, problemsOf } from '../status/handler-report';
+import { type HandlerReport, problemsOfHandler } from '../status/handler-report';
 import { lastSuccessOf } from '../status/job-status';
 import type { LocalGroup } from '../status/status.module';
 import { PROBLEMS, troublesOf } from '../status/troubles';
@@ -59,7 +59,8 @@ const HANDLER_GAUGES: Gauge<HandlerReport>[] = [
   ...(['failing', 'overdue', 'stuck', 'unowned'] as const).map((state): Gauge<HandlerReport> => ({
     name: `zk_leader.handler.${state}`,
     description: `Those that are ${state}.`,
-    value: (handler) => problemsOf(handler).find(({ problem }) => problem === state)?.count ?? 0,
+    value: (handler) =>
+      problemsOfHandler(handler).find(({ problem }) => problem === state)?.count ?? 0,
   })),
   {
     name: 'zk_leader.handler.waiting',

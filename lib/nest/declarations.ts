@@ -14,7 +14,7 @@ export interface MethodDeclaration extends GatedMethod {
   resolvesField?: boolean;
   readonly options: JobOptions;
   /** The method's schedules. More than one is a mistake, which `JobExplorer` reports at boot. */
-  readonly crons: Set<CronDeclaration>;
+  readonly declaredWork: Set<CronDeclaration>;
   readonly firstParameter: 'run' | 'other' | 'unclear';
   /**
    * The function that puts the method behind the gate. Decorators that are applied later may put
@@ -44,9 +44,9 @@ export function declare(declaration: MethodDeclaration): void {
   unfinished.push(declaration);
 }
 
-export function takeCron({ crons }: MethodDeclaration, method: object | undefined): void {
+export function takeCron({ declaredWork }: MethodDeclaration, method: object | undefined): void {
   const cron = method && takeCronDeclaration(method);
-  if (cron) crons.add(cron);
+  if (cron) declaredWork.add(cron);
 }
 
 /**

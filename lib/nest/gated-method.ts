@@ -1,7 +1,7 @@
 import { isAsyncFunction } from 'node:util/types';
 import { Inject } from '@nestjs/common';
 import type { JobOptions } from '../jobs/job.types';
-import { type MethodDeclaration, declare, ownDeclaration, takeCron } from './declarations';
+import { declare, type MethodDeclaration, ownDeclaration, takeCron } from './declarations';
 import { Gate, type GatedMethod } from './gate';
 import { firstParameterOf } from './run-parameter';
 import type { CronDeclaration } from './scheduler-internals';
@@ -36,7 +36,7 @@ export function gateMethod(
     Object.assign(declaration.options, options);
     declaration.onStandby = onStandby ?? declaration.onStandby;
     takeCron(declaration, given);
-    if (work) declaration.crons.add(work);
+    if (work) declaration.declaredWork.add(work);
 
     if (schedule) {
       // Monitors such as Sentry wrap the function that `@Cron` is given. `schedule` gets a function
@@ -64,7 +64,7 @@ function newDeclaration(prototype: object, key: string | symbol, given: Method):
     label: `${prototype.constructor.name}.${String(key)}`,
     isAsync: isAsyncFunction(written) || isAsyncFunction(given) || returnType === Promise,
     options: {},
-    crons: new Set(),
+    declaredWork: new Set(),
     firstParameter: firstParameterOf(written, types?.[0]),
   };
   declare(declaration);
@@ -93,7 +93,7 @@ function gated(inner: Method, method: MethodDeclaration): Method {
       if (method.isAsync) return Promise.reject(error);
       throw error;
     }
-    const enter = method.crons.size > 0 ? gate.takeEntry(method.key, args[0]) : undefined;
+    const enter = method.declaredWork.size > 0 ? gate.takeEntry(method.key, args[0]) : undefined;
     if (enter) return enter(() => inner.apply(this, method.firstParameter === 'run' ? args : []));
     return gate.call(method, () => inner.apply(this, args));
   };

@@ -94,7 +94,10 @@ export class JobRegistry {
     const current = this.handles.get(job.name);
     if (current === handle) {
       this.replica.jobs.update(job);
-      this.hold(job.name, job.enabled && !job.unrefTimeout);
+      // A date that has passed before a restart will not run, so no end will come.
+      const isOver =
+        job.restartedAtMs !== undefined && job.schedule.next(job.restartedAtMs) === Infinity;
+      this.hold(job.name, job.enabled && !job.unrefTimeout && !isOver);
       // `deleteCronJob` stops the job and then deletes it, and only the stop is reported here.
       if (!job.enabled) soon(() => this.forgetIfDeleted(job.name));
     } else if (job.enabled) {

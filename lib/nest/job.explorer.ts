@@ -5,7 +5,7 @@ import type { Handler, Job } from '../jobs/job';
 import { Replica } from '../replica';
 import { quoted } from '../support/text';
 import { defineTask, type Task } from '../tasks/task';
-import { type MethodDeclaration, declarationsOf, finishDeclarations } from './declarations';
+import { declarationsOf, finishDeclarations, type MethodDeclaration } from './declarations';
 import { Gate } from './gate';
 import { attachGate, GATE } from './gated-method';
 import { shownToMonitors } from './monitors';
@@ -86,22 +86,22 @@ export class JobExplorer {
 
   private jobOf(wrapper: Wrapper, declaration: MethodDeclaration): Found[] {
     const instance = wrapper.instance as Record<string | symbol, (run: object) => unknown>;
-    const { key, options, crons, firstParameter, prototype: source } = declaration;
+    const { key, options, declaredWork, firstParameter, prototype: source } = declaration;
     const label = `${instance.constructor.name}.${String(key)}`;
     if (SHUTDOWN_HOOKS.includes(key)) {
       this.replica.log.warn(
         `${label} will run on no replica: a master hands over before its shutdown hooks. Remove @OnlyOnMaster(), or clean up in a whileLeader task.`,
       );
     }
-    const [cron] = crons;
+    const [cron] = declaredWork;
     if (!cron) {
       this.hasGatedCalls = true;
       if (Object.keys(options).length === 0) return [];
       throw new Error(`${label}: the options of @OnlyOnMaster() are for a job; add @Cron().`);
     }
-    if (crons.size > 1) {
+    if (declaredWork.size > 1) {
       throw new Error(
-        `${label} has ${crons.size} schedules, and a job has one. Give each schedule a method of its own.`,
+        `${label} has ${declaredWork.size} schedules, and a job has one. Give each schedule a method of its own.`,
       );
     }
     if (firstParameter === 'unclear') {
@@ -136,8 +136,8 @@ export class JobExplorer {
     if (this.known.has(prototype)) return;
     this.known.add(prototype);
     finishDeclarations();
-    for (const { label, crons } of declarationsOf(prototype)) {
-      if (crons.size === 0) continue;
+    for (const { label, declaredWork } of declarationsOf(prototype)) {
+      if (declaredWork.size === 0) continue;
       this.replica.log.error(
         `${label} is not scheduled: its provider was created after the boot, as in a lazily loaded module. Provide it at boot, or use JobsService.add().`,
       );
@@ -154,8 +154,9 @@ function refuseDuplicates(found: Found[]): void {
     const name = `${kind === 'handler'} ${value.name}`;
     const twin = byName.get(name);
     if (twin) {
+      const both = twin.work.kind === kind ? `Two ${kind}s` : 'A job and a task';
       throw new Error(
-        `Two ${kind}s are named ${quoted(value.name)}: ${twin.place} and ${one.place}. Provide the class once, or give each its own name.`,
+        `${both} are named ${quoted(value.name)}: ${twin.place} and ${one.place}. Provide the class once, or give each its own name.`,
       );
     }
     byName.set(name, one);

@@ -18,7 +18,7 @@ import { JobExplorer } from './job.explorer';
 import { SETTINGS } from './tokens';
 import { WatchMode } from './watch-mode';
 
-const VERDICT_WAIT_MS = 5000;
+const ELECTION_WAIT_MS = 5000;
 
 /** Ties a replica to the life of its Nest app. */
 @Injectable()
@@ -65,7 +65,7 @@ export class Lifecycle {
     if (!settings.standalone) this.cleanups.push(releaseOnExit(replica));
     this.cleanups.push(() => this.registry.close());
 
-    const problems = await Promise.all([this.awaitVerdict(), this.checkServer()]);
+    const problems = await Promise.all([this.awaitElection(), this.checkServer()]);
     const problem = problems.find((each) => each !== undefined);
     if (problem !== undefined) {
       await this.close();
@@ -156,7 +156,7 @@ export class Lifecycle {
 
   private checkServer(): Promise<string | undefined> {
     const { clock } = this.replica;
-    return within(clock, VERDICT_WAIT_MS, this.replica.checkServer()).finally(clock.hold());
+    return within(clock, ELECTION_WAIT_MS, this.replica.checkServer()).finally(clock.hold());
   }
 
   /**
@@ -164,7 +164,7 @@ export class Lifecycle {
    * compete, until it has a session. Gives the problem if the replica is misconfigured, which
    * waiting will not cure.
    */
-  async awaitVerdict(): Promise<string | undefined> {
+  async awaitElection(): Promise<string | undefined> {
     const { link, leadership, clock } = this.replica;
     const refused = new AbortController();
     const refuse = (problem: string): void => refused.abort(problem);
@@ -178,7 +178,7 @@ export class Lifecycle {
     link.on('misconfigured', refuse);
     await until([link, leadership], isIn, {
       clock,
-      timeoutMs: VERDICT_WAIT_MS,
+      timeoutMs: ELECTION_WAIT_MS,
       signal: refused.signal,
     });
     link.off('misconfigured', refuse);

@@ -38,7 +38,7 @@ const Count = v.object({
   /** How many records were read, those of removed schedules too. */
   records: v.number(),
   /** For how long after `takenAt` the count is current, so that no new count is needed. */
-  currentMs: v.number(),
+  validForMs: v.number(),
   tallies: v.array(Tally),
   /** The first few paths of `JobReader.unreadable`. */
   unreadable: v.array(v.string()),
@@ -56,9 +56,9 @@ export async function takeCount(
   const tallier = new Tallier();
   const reader = new JobReader(access, [tallier, ...others], { cache });
   const { nowMs: takenAt, recordCount: records, namesakes } = await reader.scan();
-  const currentMs = access.clock.wallMs() - takenAt + restAfter(records);
+  const validForMs = access.clock.wallMs() - takenAt + restAfter(records);
   const unreadable = [...reader.unreadable].slice(0, MAX_LISTED);
-  return { takenAt, records, currentMs, tallies: tallier.tallies, unreadable, namesakes };
+  return { takenAt, records, validForMs, tallies: tallier.tallies, unreadable, namesakes };
 }
 
 /** How long to wait after a pass over so many records. */
@@ -126,7 +126,7 @@ export class Census {
 
   private isCurrent(count: Count | undefined): boolean {
     if (!count || count.takenAt < this.outdatedAtMs) return false;
-    return this.ageOf(count) < Math.min(count.currentMs, RECENT_MS);
+    return this.ageOf(count) < Math.min(count.validForMs, RECENT_MS);
   }
 
   private async recount(): Promise<void> {

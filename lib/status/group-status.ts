@@ -92,7 +92,7 @@ export async function readWork(
   const source = cache ?? access.bulkClient;
   const selection = new JobSelection();
   const reader = new JobReader(access, [selection], { cache });
-  const { group, owners } = await reader.surroundings;
+  const { group, owners } = await reader.groupAndOwners;
   const unreadable = new Set(count?.unreadable);
   // The tasks are read right after the members, since a task's claims are judged by whether their
   // sessions are among those members.

@@ -51,7 +51,7 @@ export function reportOnHandlers(
   return [...new Set([...counted.keys(), ...records.keys()])].map(reportOn).toSorted(byName);
 }
 
-export function problemsOf(
+export function problemsOfHandler(
   { problems, worst, standstill, isRunnable }: Omit<HandlerReport, 'state'>,
   tolerance = DEFAULT_TOLERANCE,
 ): HandlerProblem[] {
@@ -75,7 +75,7 @@ export function problemsOf(
  * A handler is `paused` only by its own pause, and never because one of its schedules is paused.
  */
 function stateOf(handler: Omit<HandlerReport, 'state'>): JobState {
-  const problem = problemsOf(handler)[0]?.problem;
+  const problem = problemsOfHandler(handler)[0]?.problem;
   if (problem === 'stuck') return problem;
   if (handler.paused) return 'paused';
   if (!handler.isRunnable) return 'unowned';

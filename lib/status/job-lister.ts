@@ -106,11 +106,9 @@ export class JobLister {
   }
 
   private optionsFor(jobs: DeclaredJobs['jobs']): ReadOptions {
-    const { local } = this;
-    return {
-      firstRecords: new Map(
-        jobs.map(({ name }) => [nodeName(name), () => local.firstRecord(name)]),
-      ),
-    };
+    const entries = jobs.map(
+      ({ name }) => [nodeName(name), () => this.local.firstRecord(name)] as const,
+    );
+    return { firstRecords: new Map(entries) };
   }
 }

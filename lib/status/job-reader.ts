@@ -8,11 +8,12 @@ import { conflictText, isLive, kindOf } from '../group/names';
 import { usesAllReplicas } from '../jobs/job';
 import { startGapMs } from '../jobs/run/rate-limit';
 import { activeHandlerOf } from '../jobs/state/expiry';
-import type { JobRecord } from '../jobs/state/record';
+import { type JobRecord, openShardsOf } from '../jobs/state/record';
 import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
 import { HandlerRecord } from '../jobs/store/handler-record';
 import { mapInSlices, sleep } from '../support/clock';
 import { TaskRecord } from '../tasks/task';
+import { readShardOf } from '../work/footprint';
 import { pathIn, segmentFilter } from '../zookeeper/node-name';
 import type { Znode } from '../zookeeper/protocol';
 import { readInSlices } from '../zookeeper/read-records';
@@ -90,7 +91,7 @@ export class JobReader {
   /** How many records `scan` has read, apart from those that share a name. */
   recordCount = 0;
   readonly nowMs: number;
-  readonly surroundings: Promise<{ readonly group: Group; readonly owners: Owners }>;
+  readonly groupAndOwners: Promise<{ readonly group: Group; readonly owners: Owners }>;
   private readonly handlers = new Map<string | undefined, HandlerFacts>([[undefined, NO_HANDLER]]);
   private keys: Set<string> | undefined;
 
@@ -103,10 +104,10 @@ export class JobReader {
     // `readGroup` begins with a sync. Requests are served in order, so the records are read after
     // that sync.
     const reading = readGroup(options.cache ?? access.client, access.layout);
-    this.surroundings = reading.then((group) => ({ group, owners: new Owners(group) }));
+    this.groupAndOwners = reading.then((group) => ({ group, owners: new Owners(group) }));
     // This prevents an unhandled rejection: the promise is never awaited if another request fails
     // first.
-    this.surroundings.catch(() => {});
+    this.groupAndOwners.catch(() => {});
   }
 
   /** Reads the znodes in `given`, or else lists and reads all of them. */
@@ -120,11 +121,11 @@ export class JobReader {
     const declared = new Set([...segments.jobs, ...(firstRecords?.keys() ?? [])]);
     const tasks = new Set(segments.tasks);
     const schedules: string[] = [];
-    const sort = (segment: string): void => {
+    const classify = (segment: string): void => {
       if (declared.has(segment) || tasks.has(segment)) this.namesakes.push(segment);
       else if (mayBeWanted(segment)) schedules.push(segment);
     };
-    await mapInSlices(clock, segments.schedules, sort, NAMES_IN_A_TURN);
+    await mapInSlices(clock, segments.schedules, classify, NAMES_IN_A_TURN);
     const shared = new Set([...this.namesakes, ...[...tasks].filter((each) => declared.has(each))]);
     const wantsDeclared = visitors.some(({ scope }) => hasDeclared(scope));
     const jobs = [...declared].filter(
@@ -134,12 +135,12 @@ export class JobReader {
 
     const reader = cache ?? bulkClient;
     await readInSlices(reader, layout.jobs, jobs, async (names, znodes) => {
-      await this.offer(znodes.flatMap((znode, index) => this.declaredIn(names[index]!, znode)));
+      await this.offer(znodes.map((znode, index) => this.declaredIn(names[index]!, znode)));
       // A cache answers at once, so without this sleep the scan would block the app's event loop.
       if (cache) await sleep(clock, 0);
     });
     await readInSlices(bulkClient, layout.schedules, schedules, (names, znodes) =>
-      this.offer(znodes.flatMap((znode, index) => this.storedIn(names[index]!, znode))),
+      this.offer(znodes.map((znode, index) => this.storedIn(names[index]!, znode))),
     );
     return this.readNamed([...shared].filter(mayBeWanted), reader);
   }
@@ -150,56 +151,59 @@ export class JobReader {
    */
   async readNamed(segments: string[], reader: GroupReader = this.access.client): Promise<this> {
     const found = await Promise.all(segments.map((each) => this.readNamesakes(each, reader)));
-    await this.offer(found.flat());
+    await this.offer(found);
     return this;
   }
 
-  private declaredIn(segment: string, znode: Znode | undefined): FoundJob[] {
+  private declaredIn(segment: string, znode: Znode | undefined): FoundJob | undefined {
     const record = decodeOnce(JOB_CODEC, znode) ?? this.options.firstRecords?.get(segment)?.();
-    return this.found('jobs', segment, znode, record);
+    return this.found(this.access.layout.jobs, segment, znode, record);
   }
 
   /**
    * The record is only skimmed at first, and is validated in full only if some visitor wants it.
    */
-  private storedIn(segment: string, znode: Znode | undefined): FoundJob[] {
+  private storedIn(segment: string, znode: Znode | undefined): FoundJob | undefined {
     const job = skim(znode?.data);
-    if (job && !this.visitors.some((visitor) => wants(visitor, job))) return [];
-    return this.found('schedules', segment, znode, job?.read());
+    if (job && !this.visitors.some((visitor) => wants(visitor, job))) return undefined;
+    return this.found(this.access.layout.schedules, segment, znode, job?.read());
   }
 
   private found(
-    folder: 'jobs' | 'schedules',
+    folder: string,
     segment: string,
     znode?: Znode,
     record?: JobRecord,
-  ): FoundJob[] {
+  ): FoundJob | undefined {
     if (znode?.data && !record?.isRemoved && !record?.definition.schedule) {
-      this.unreadable.add(`${this.access.layout[folder]}/${segment}`);
+      this.unreadable.add(`${folder}/${segment}`);
     }
-    return record ? [{ record, writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs }] : [];
+    return record && { record, writtenAtMs: znode?.stat.mtimeMs ?? this.nowMs };
   }
 
   /**
    * A stored schedule, a declared job and a task may have the same name. This reads all three, and
    * gives the job that is to be shown, if any.
    */
-  private async readNamesakes(segment: string, reader: GroupReader): Promise<FoundJob[]> {
+  private async readNamesakes(segment: string, reader: GroupReader): Promise<FoundJob | undefined> {
     const { schedules, jobs, tasks } = this.access.layout;
     const [storedZnode, declaredZnode, taskZnode] = await Promise.all(
       [schedules, jobs, tasks].map((folder) => reader.get(`${folder}/${segment}`)),
     );
-    const { group } = await this.surroundings;
-    const schedule = decodeOnce(JOB_CODEC, storedZnode);
-    const [stored] = schedule?.isRemoved
-      ? []
-      : this.found('schedules', segment, storedZnode, schedule);
-    const [declared] = this.declaredIn(segment, declaredZnode);
+    const { group } = await this.groupAndOwners;
+    const schedule = this.found(
+      schedules,
+      segment,
+      storedZnode,
+      decodeOnce(JOB_CODEC, storedZnode),
+    );
+    const stored = schedule?.record.isRemoved ? undefined : schedule;
+    const declared = this.declaredIn(segment, declaredZnode);
     const name = (stored ?? declared)?.record.name;
-    if (name === undefined) return [];
+    if (name === undefined) return undefined;
 
     const task = decodeOnce(TaskRecord, taskZnode) !== undefined;
-    if (!task && !(stored && declared)) return [(stored ?? declared)!];
+    if (!task && !(stored && declared)) return stored ?? declared;
 
     const keys = (this.keys ??= announcedKeys(group));
     const handler = activeHandlerOf(stored?.record);
@@ -212,23 +216,33 @@ export class JobReader {
     const shown = handler === undefined ? [kind, ...inCode] : [kind];
     const conflict = handler === undefined ? undefined : inCode[0] && conflictText(inCode[0]);
     if (!shown.includes('task')) this.hiddenTasks.add(name);
-    if (stored && shown.includes('stored')) return [{ ...stored, conflict }];
-    return declared && shown.includes('declared') ? [declared] : [];
+    if (stored && shown.includes('stored')) return { ...stored, conflict };
+    return shown.includes('declared') ? declared : undefined;
   }
 
-  private async offer(jobs: readonly FoundJob[]): Promise<void> {
-    const { owners } = await this.surroundings;
+  private async offer(read: readonly (FoundJob | undefined)[]): Promise<void> {
+    const jobs = read.filter((found) => found !== undefined);
+    const { owners } = await this.groupAndOwners;
     const names = new Set(jobs.map(({ record }) => record.definition.handler));
     const unread = [...names].filter((name) => !this.handlers.has(name));
     await Promise.all(unread.map((name) => this.readHandler(name!, owners)));
     for (const found of jobs) {
-      const { name, isRemoved, definition } = found.record;
+      const { name, isRemoved, definition, run } = found.record;
       const { handler } = definition;
-      const job = judge(found, this.handlers.get(handler)!, owners, this.nowMs);
+      const hasShards = handler !== undefined && run?.split !== undefined;
+      const whole = hasShards ? await this.withShards(found) : found;
+      const job = judge(whole, this.handlers.get(handler)!, owners, this.nowMs);
       for (const visitor of this.visitors) {
         if (wants(visitor, { name, handler, isRemoved })) visitor.visit(job);
       }
     }
+  }
+
+  private async withShards(found: FoundJob): Promise<FoundJob> {
+    const { name, run } = found.record;
+    const path = pathIn(this.access.layout.schedules, name);
+    const shards = openShardsOf(run!).map((index) => readShardOf(this.access, path, index));
+    return { ...found, shards: await Promise.all(shards) };
   }
 
   private async readHandler(name: string, { workerCount }: Owners): Promise<void> {
@@ -240,6 +254,7 @@ export class JobReader {
       isPaused: pausedAt !== undefined,
       changedAtMs: znode?.stat.mtimeMs ?? -Infinity,
       startGapMs: options?.rateLimit ? startGapMs(options.rateLimit, replicas) : 0,
+      isSharded: options?.shards !== undefined,
     });
   }
 }

@@ -66,7 +66,7 @@ export function toJobStatus(job: Verdict, data: string | undefined): JobStatus {
   const { time, zone, startAt, endAt } = definition.times;
   const notBefore = waitingAttemptsOf(record, nowMs)[0]?.wait?.notBefore ?? -Infinity;
   const nextMs = notBefore > nowMs ? notBefore : ticksOf(record).next(nowMs);
-  const hasNext = nextMs < Infinity && !job.isPaused && !job.isHandlerPaused;
+  const hasNext = nextMs < Infinity && !job.isPaused && !job.handlerFacts.isPaused;
   const dueMs = dueAtMs(job);
   const lastRun = findEntry(record, isRun);
   let history: JobHistoryEntry[] | undefined;

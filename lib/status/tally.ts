@@ -4,6 +4,7 @@
  */
 import * as v from 'valibot';
 import { JOB_STATES } from '../jobs/job';
+import { NONE } from '../jobs/state/record';
 import { isWaitingTrigger } from '../jobs/state/triggers';
 import { MAX_LISTED } from '../support/text';
 import { Cause, CauseCounter } from './causes';
@@ -68,9 +69,9 @@ const RANKINGS: ((example: Example) => number)[] = [
 
 /**
  * Tracks whether one queue of a handler moves. The queue has the schedules that one replica owns,
- * which share that replica's slots, or else the schedules that have no owner.
+ * which share that replica's slots, or else the schedules that are sharded or have no owner.
  */
-class Progress {
+class QueueMovement {
   waiting = 0;
   private dueSinceMs = Infinity;
   private movedAtMs = -Infinity;
@@ -78,15 +79,18 @@ class Progress {
   private quietMs = 0;
   private startGapMs = 0;
 
-  add({ record, queuedSinceMs, startGapMs, isRunnable, nowMs }: Verdict): void {
-    const { movedAtMs, lastRunMs } = paceOf(record, nowMs);
+  add({ record, shards = NONE, queuedSinceMs, handlerFacts, isRunnable, nowMs }: Verdict): void {
+    const { startGapMs } = handlerFacts;
     if (queuedSinceMs < Infinity) this.waiting++;
     this.dueSinceMs = Math.min(this.dueSinceMs, queuedSinceMs);
-    this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
-    // The queue may be quiet for as long as the longest last run took. If no replica has the
-    // handler, there is no run to wait for, but a rate limit would still hold back the next start.
-    this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
     if (isRunnable) this.startGapMs = startGapMs;
+    for (const each of [record, ...shards]) {
+      const { movedAtMs, lastRunMs } = paceOf(each, nowMs);
+      this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
+      // The queue may be quiet for as long as the longest last run took. If no replica has the
+      // handler, there is no run to wait for, but a rate limit would still hold back the next start.
+      this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
+    }
   }
 
   standstillMs(nowMs: number): number {
@@ -101,7 +105,7 @@ class HandlerCounter {
   /** For each of `RANKINGS`, the examples with the highest scores, highest first. */
   private readonly ranked = RANKINGS.map((): Example[] => []);
   /** The queues by the id of their owner. */
-  private readonly queues = new Map<string | undefined, Progress>();
+  private readonly queues = new Map<string | undefined, QueueMovement>();
 
   constructor(
     name: string,
@@ -123,8 +127,10 @@ class HandlerCounter {
 
   add(job: Verdict): void {
     const { totals, queues, nowMs } = this;
-    const { record, state, failure, owner } = job;
-    if (!queues.has(owner)) queues.set(owner, new Progress());
+    const { record, state, failure } = job;
+    // Shards take the slots of every replica, so all sharded schedules are in one queue.
+    const owner = job.handlerFacts.isSharded ? undefined : job.owner;
+    if (!queues.has(owner)) queues.set(owner, new QueueMovement());
     queues.get(owner)!.add(job);
     if (record.isRemoved) return;
     totals.schedules++;
@@ -142,7 +148,7 @@ class HandlerCounter {
 
   private addExample(job: Verdict): void {
     const { name, isStuck, isRunnable, isPaused, failures } = job;
-    // A schedule that waits in a queue is not overdue by itself. `Progress` decides whether its
+    // A schedule that waits in a queue is not overdue by itself. `QueueMovement` decides whether its
     // whole queue stands still.
     const overdueMs = job.queuedSinceMs < Infinity ? 0 : job.overdueMs;
     const example = { name, isStuck, isRunnable, isPaused, failures, overdueMs };

@@ -72,15 +72,14 @@ export function reportOnTasks(
         hasStack: failures[index]?.stack === undefined ? undefined : true,
       };
     });
-    const free = partitions.filter(({ replica }) => replica === undefined).length;
     const isRunnable = owners.canRun(taskKey(name, partitions.length));
     const unchangedMs = nowMs - stat.mtimeMs;
     const stateOf = (): TaskState => {
       if (partitions.some(({ stuck }) => stuck)) return 'stuck';
       if (record.paused) return 'paused';
-      if (free === partitions.length && !isRunnable) return 'unowned';
+      if (!isRunnable && partitions.every(isFree)) return 'unowned';
       if (partitions.some((partition) => partition.failures > 0)) return 'failing';
-      return free > 0 && unchangedMs > MOVE_MS ? 'idle' : 'running';
+      return partitions.some(isFree) && unchangedMs > MOVE_MS ? 'idle' : 'running';
     };
     return { name, kind: 'singleton', state: stateOf(), partitions, isRunnable, unchangedMs };
   };
@@ -96,10 +95,15 @@ export function problemOfTask(
   { state, partitions, unchangedMs }: TaskReport,
   tolerance = DEFAULT_TOLERANCE,
 ): 'stuck' | 'unowned' | 'failing' | 'idle' | undefined {
-  if (state === 'stuck' || state === 'idle') return state;
+  if (state === 'stuck') return state;
+  if (state === 'paused') return undefined;
   if (state === 'unowned') return unchangedMs > tolerance.overdueMs ? state : undefined;
-  const isFailing = partitions.some(({ failures }) => failures >= tolerance.failures);
-  return state === 'failing' && isFailing ? state : undefined;
+  if (partitions.some(({ failures }) => failures >= tolerance.failures)) return 'failing';
+  return partitions.some(isFree) && unchangedMs > MOVE_MS ? 'idle' : undefined;
+}
+
+function isFree({ replica }: PartitionReport): boolean {
+  return replica === undefined;
 }
 
 function failingOn({ record: { id, failing = [] } }: GroupMember): TaskReport[] {

@@ -3,8 +3,8 @@
  * the page and the master's log all take it from `troublesOf`. No I/O.
  */
 import { counted, quoted } from '../support/text';
-import type { WorkStatus } from './group-status';
-import { type HandlerProblem, problemsOf } from './handler-report';
+import type { Membership, WorkStatus } from './group-status';
+import { type HandlerProblem, type HandlerReport, problemsOfHandler } from './handler-report';
 import { problemOfTask } from './task-report';
 import { DEFAULT_TOLERANCE, problemOf } from './verdict';
 
@@ -47,28 +47,20 @@ export interface Sentence {
 }
 
 export function troublesOf(
-  {
-    jobs,
-    handlers,
-    tasks,
-    unreadable,
-  }: Pick<WorkStatus, 'jobs' | 'handlers' | 'tasks' | 'unreadable'>,
+  status: Omit<WorkStatus, keyof Membership>,
   tolerance = DEFAULT_TOLERANCE,
 ): Trouble[] {
   const found = (kind: 'job' | 'task' | 'znode', name: string, problem?: Problem): Trouble[] =>
     problem ? [{ problem, kind, name }] : [];
+  const ofHandler = (handler: HandlerReport): Trouble[] => {
+    const subject = { kind: 'handler', name: handler.name, schedules: handler.schedules } as const;
+    return problemsOfHandler(handler, tolerance).map((each) => ({ ...subject, ...each }));
+  };
   return [
-    ...jobs.flatMap((job) => found('job', job.name, problemOf(job, tolerance))),
-    ...handlers.flatMap((handler) => {
-      const subject = {
-        kind: 'handler',
-        name: handler.name,
-        schedules: handler.schedules,
-      } as const;
-      return problemsOf(handler, tolerance).map((each) => ({ ...subject, ...each }));
-    }),
-    ...tasks.flatMap((task) => found('task', task.name, problemOfTask(task, tolerance))),
-    ...unreadable.flatMap((path) => found('znode', path, 'unreadable')),
+    ...status.jobs.flatMap((job) => found('job', job.name, problemOf(job, tolerance))),
+    ...status.handlers.flatMap(ofHandler),
+    ...status.tasks.flatMap((task) => found('task', task.name, problemOfTask(task, tolerance))),
+    ...status.unreadable.flatMap((path) => found('znode', path, 'unreadable')),
   ];
 }
 
@@ -119,18 +111,17 @@ export function notesOn({ jobs, handlers }: WorkStatus): Sentence[] {
   const failed = calm.filter(({ failure }) => failure).map(({ name }) => name);
   const ofHandlers = handlers.flatMap((handler) => {
     const { name, state, schedules, states, backlog, pausedFailures } = handler;
-    const isTrouble = problemsOf(handler).some(({ problem }) => problem === 'unowned');
+    const isTrouble = problemsOfHandler(handler).some(({ problem }) => problem === 'unowned');
     const isUnowned = state === 'unowned' && schedules > (states.finished ?? 0) && !isTrouble;
     const predicates = [
       handler.paused && `is paused, and ${backlog} of its schedules wait.`,
       isUnowned && 'is on no replica, so its schedules will not run.',
       pausedFailures > 0 && `has ${counted(pausedFailures, 'schedule')} paused after a failure.`,
     ];
-    return predicates.flatMap((predicate): Sentence[] =>
-      predicate
-        ? [{ text: `Handler ${quoted(name)} ${predicate}`, about: { kind: 'handler', name } }]
-        : [],
-    );
+    const about = { kind: 'handler', name } as const;
+    return predicates
+      .filter(Boolean)
+      .map((each) => ({ text: `Handler ${quoted(name)} ${each}`, about }));
   });
   return [
     ...ofHandlers,

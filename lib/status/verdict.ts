@@ -14,9 +14,17 @@ import { isFinished } from '../jobs/state/expiry';
 import { countsAsResult, failuresInARow, findEntry, lastRunOf } from '../jobs/state/history';
 import { next, waitingAttemptsOf } from '../jobs/state/next';
 import { historyOf } from '../jobs/state/packed-history';
-import { isPlainTick, type JobRecord, ON_TIME_MS, ticksOf } from '../jobs/state/record';
+import {
+  isPlainTick,
+  type JobRecord,
+  NONE,
+  ON_TIME_MS,
+  readyAtOf,
+  ticksOf,
+} from '../jobs/state/record';
 import { covers } from '../jobs/state/spans';
-import type { Ownership, Owners } from './owners';
+import { step } from '../jobs/state/step';
+import type { Owners, Ownership } from './owners';
 
 /** A job's record as it was read. */
 export interface FoundJob {
@@ -25,6 +33,8 @@ export interface FoundJob {
   readonly writtenAtMs: number;
   /** Set for a stored schedule that has the name of a job or a task in the code. */
   readonly conflict?: string;
+  /** For a stored schedule whose tick is split: the records of the shards that have to run. */
+  readonly shards?: readonly JobRecord[];
 }
 
 /** What holds for all the schedules of one handler. */
@@ -37,9 +47,15 @@ export interface HandlerFacts {
   readonly changedAtMs: number;
   /** The time that the handler's rate limit may leave between two starts on a replica. */
   readonly startGapMs: number;
+  readonly isSharded: boolean;
 }
 
-export const NO_HANDLER: HandlerFacts = { isPaused: false, changedAtMs: -Infinity, startGapMs: 0 };
+export const NO_HANDLER: HandlerFacts = {
+  isPaused: false,
+  changedAtMs: -Infinity,
+  startGapMs: 0,
+  isSharded: false,
+};
 
 export type JobProblem = 'stuck' | 'conflicting' | 'unowned' | 'overdue' | 'failing';
 
@@ -59,16 +75,15 @@ export interface Condition {
 export interface Verdict extends FoundJob, Ownership, Condition {
   readonly name: string;
   readonly handler: string | undefined;
-  readonly isHandlerPaused: boolean;
-  readonly startGapMs: number;
+  readonly handlerFacts: HandlerFacts;
   readonly nowMs: number;
   readonly state: JobState;
   readonly problem: JobProblem | undefined;
   /** The newest of the `failures`. */
   readonly failure: Entry | undefined;
   /**
-   * Since when a stored schedule has waited for a slot or for a replica. Infinity for any other
-   * job.
+   * Since when a stored schedule, or one of its shards, has waited for a slot or for a replica.
+   * Infinity for any other job.
    */
   readonly queuedSinceMs: number;
 }
@@ -96,7 +111,7 @@ export function judge(
   owners: Owners,
   nowMs: number,
 ): Verdict {
-  const { record, writtenAtMs, conflict } = found;
+  const { record, writtenAtMs, conflict, shards } = found;
   const { name, run } = record;
   const { handler } = record.definition;
   const { placement, owner, isRunnable } = owners.of(record);
@@ -109,9 +124,9 @@ export function judge(
   const verdict = {
     record,
     writtenAtMs,
-    isHandlerPaused: facts.isPaused,
-    startGapMs: facts.startGapMs,
+    handlerFacts: facts,
     conflict,
+    shards,
     name,
     handler,
     nowMs,
@@ -123,7 +138,7 @@ export function judge(
     failures,
     failure,
     overdueMs: needsSlot && isRunnable ? 0 : Math.max(nowMs - sinceMs, 0),
-    queuedSinceMs: needsSlot ? sinceMs : Infinity,
+    queuedSinceMs: needsSlot ? sinceMs : shardsWaitSinceMs(found, facts, nowMs),
     state: 'ok' as JobState,
     problem: undefined as JobProblem | undefined,
   };
@@ -151,7 +166,7 @@ function stateOf(job: Verdict, isRunning: boolean): JobState {
   const { run, owed } = record;
   if (job.isStuck) return 'stuck';
   if (failures === 0 && isFinished(record)) return 'finished';
-  if (job.isPaused || job.isHandlerPaused) return 'paused';
+  if (job.isPaused || job.handlerFacts.isPaused) return 'paused';
   if (!job.isRunnable && !isRunning) return 'unowned';
   if (job.overdueMs > DEFAULT_TOLERANCE.overdueMs) return 'overdue';
   if (failures > 0) return 'failing';
@@ -174,9 +189,22 @@ function standsStillSinceMs(
   if (run && !isRunning && record.pausedAt === undefined && !handler.isPaused) return run.startedAt;
   const todo = next(run ? { ...record, run: undefined } : record, handler.isPaused, nowMs);
   if (!('start' in todo)) return Infinity;
-  const dueMs = Math.max(todo.start.wait?.notBefore ?? todo.start.dueAt, handler.changedAtMs);
+  const dueMs = Math.max(readyAtOf(todo.start), handler.changedAtMs);
   const { movedAtMs, lastRunMs } = paceOf(record, nowMs);
   return Math.max(dueMs, movedAtMs + (isRunning ? lastRunMs : 0));
+}
+
+/** Since when any shard of a split tick has been ready to start, or Infinity. */
+function shardsWaitSinceMs(
+  { record, shards = NONE }: FoundJob,
+  handler: HandlerFacts,
+  nowMs: number,
+): number {
+  const waits = shards
+    .filter(({ run }) => !run)
+    .map((shard) => step(shard, { type: 'assign', job: record }, nowMs))
+    .map((shard) => standsStillSinceMs(shard, handler, false, nowMs));
+  return Math.min(...waits);
 }
 
 /**
@@ -185,12 +213,10 @@ function standsStillSinceMs(
  */
 export function paceOf(record: JobRecord, nowMs: number): { movedAtMs: number; lastRunMs: number } {
   const [startMs, endMs] = lastRunOf(record) ?? [0, 0];
-  const movedAtMs = record.run?.startedAt ?? endMs;
+  const timeMs = record.run?.startedAt ?? endMs;
   // A time from a clock that was far ahead is ignored, since it would hide a standstill.
-  return {
-    movedAtMs: movedAtMs <= nowMs + BROKEN_CLOCK_MS ? movedAtMs : 0,
-    lastRunMs: endMs - startMs,
-  };
+  const movedAtMs = timeMs <= nowMs + BROKEN_CLOCK_MS ? timeMs : 0;
+  return { movedAtMs, lastRunMs: endMs - startMs };
 }
 
 function failuresOf(

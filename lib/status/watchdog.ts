@@ -93,9 +93,7 @@ export class Watchdog {
 }
 
 function unownedIn({ jobs, handlers, tasks }: WorkStatus): string[] {
-  return [
-    ...jobs.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `job ${name}`)),
-    ...handlers.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `handler ${name}`)),
-    ...tasks.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `task ${name}`)),
-  ];
+  return Object.entries({ job: jobs, handler: handlers, task: tasks }).flatMap(([kind, all]) =>
+    all.flatMap(({ name, isRunnable }) => (isRunnable ? [] : `${kind} ${name}`)),
+  );
 }

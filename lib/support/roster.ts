@@ -29,8 +29,10 @@ export class Roster<T> {
   /** Yields each member, after removing it from the roster. */
   *drain(): Generator<T> {
     for (const cell of this.cells) {
+      const member = cell.member!;
       this.cells.delete(cell);
-      yield cell.member!;
+      cell.member = undefined;
+      yield member;
     }
   }
 }

@@ -6,11 +6,11 @@ import {
   BLANK_SHARD,
   type JobRecord,
   ON_TIME_MS,
+  openShardsOf,
 } from '../jobs/state/record';
 import { step } from '../jobs/state/step';
 import { SHARD_CODEC } from '../jobs/store/codec';
 import { JobNode } from '../jobs/store/job-node';
-import { range } from '../support/lists';
 import type { Content } from '../zookeeper/record';
 import type { RecordCheck, Steering } from './job-admin';
 import type { Located } from './look-up';
@@ -73,25 +73,16 @@ async function cancelShards(
   run: 'abort' | 'force',
   signal: AbortSignal,
 ): Promise<void> {
-  const { split, attempt } = job.run!;
   const change = ({ kind, record = BLANK_SHARD }: Content<JobRecord>): JobRecord | undefined => {
-    if (kind === 'newer' || record.splitSerial > split!.serial) return undefined;
-    const cancelled = step(
-      step(record, { type: 'assign', job }, 0),
-      { type: 'cancel', dueMs: 0, run },
-      0,
-    );
+    if (kind === 'newer' || record.splitSerial > job.run!.split!.serial) return undefined;
+    const assigned = step(record, { type: 'assign', job }, 0);
+    const cancelled = step(assigned, { type: 'cancel', dueMs: 0, run }, 0);
     return cancelled === record ? undefined : cancelled;
   };
-  await Promise.all(
-    range(split!.shards)
-      .filter((index) => !attempt.parts?.done.includes(index))
-      .map((index) =>
-        new JobNode(access, `${path}/${index}`, SHARD_CODEC).update(change, signal, {
-          edited: job.name,
-        }),
-      ),
+  const nodes = openShardsOf(job.run!).map(
+    (index) => new JobNode(access, `${path}/${index}`, SHARD_CODEC),
   );
+  await Promise.all(nodes.map((node) => node.update(change, signal, { edited: job.name })));
 }
 
 /**

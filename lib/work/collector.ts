@@ -47,7 +47,7 @@ export class Collector {
    * For each entry that was found unfinished: until when `findFinished` looks at it last, on the
    * server's clock.
    */
-  private readonly lastUntilMs = new WeakMap<CatalogEntry, number>();
+  private readonly deferredUntilMs = new WeakMap<CatalogEntry, number>();
   private fullUntilMs = 0;
 
   constructor(
@@ -98,7 +98,7 @@ export class Collector {
     const [first, last]: [CatalogEntry[], CatalogEntry[]] = [[], []];
     for (const entry of this.jobs.stored.catalog.entries.values()) {
       if (entry.clearableAtMs > serverMs) continue;
-      ((this.lastUntilMs.get(entry) ?? 0) > serverMs ? last : first).push(entry);
+      ((this.deferredUntilMs.get(entry) ?? 0) > serverMs ? last : first).push(entry);
     }
     const lists = this.access.clock.monoMs() < this.fullUntilMs ? [first] : [first, last];
     const candidates = lists.flatMap((list) =>
@@ -111,7 +111,7 @@ export class Collector {
       const found = some.filter((schedule) => {
         const overdueMs = serverMs - clearableAtMs(schedule);
         if (overdueMs >= 0 && isFinished(schedule.record)) return true;
-        this.lastUntilMs.set(schedule.entry, serverMs + Math.min(overdueMs, MAX_OVERDUE_MS));
+        this.deferredUntilMs.set(schedule.entry, serverMs + Math.min(overdueMs, MAX_OVERDUE_MS));
         return false;
       });
       finished.push(...found);

@@ -10,7 +10,7 @@ import { readInSlices, readRecord } from '../zookeeper/read-records';
 import { decode } from '../zookeeper/record';
 
 /** A job's, a stored schedule's, a task's or a handler's znode, as it was read. */
-export interface Stored {
+export interface ReadZnode {
   readonly path: string;
   readonly stat: Stat;
   readonly record?: object;
@@ -34,7 +34,7 @@ export function isShard(name: string): boolean {
  */
 export async function childrenOf(
   { client }: GroupAccess,
-  { path, stat, record }: Stored,
+  { path, stat, record }: ReadZnode,
 ): Promise<Child[]> {
   if (stat.childCount === 0) return [];
   const read = async (name: string): Promise<Child[]> => {
@@ -65,7 +65,7 @@ export function bytesOf(children: readonly Child[]): number {
  */
 export async function deleteRecord(
   access: GroupAccess,
-  stored: Stored,
+  stored: ReadZnode,
   edited?: string,
 ): Promise<boolean> {
   const { path, stat } = stored;
@@ -103,7 +103,7 @@ export async function countGroup(access: GroupAccess): Promise<number> {
   return total;
 }
 
-function ownBytes({ layout }: GroupAccess, { path, stat, record }: Stored): number {
+function ownBytes({ layout }: GroupAccess, { path, stat, record }: ReadZnode): number {
   const folder = posix.dirname(path);
   if (folder === layout.tasks) return stat.dataBytes;
   if (folder === layout.handlers) return HANDLER_BYTES;

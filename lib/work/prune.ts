@@ -14,7 +14,7 @@ import { TaskRecord } from '../tasks/task';
 import { nodeName } from '../zookeeper/node-name';
 import { readInSlices, readRecords, type RecordZnode } from '../zookeeper/read-records';
 import { decode, newerFormat } from '../zookeeper/record';
-import { deleteRecord, type Stored } from './footprint';
+import { deleteRecord, type ReadZnode } from './footprint';
 
 const DEFAULT_AGE_MS = 30 * DAY_MS;
 
@@ -65,7 +65,7 @@ export function pruneGroup(
   return retryBriefly(access, async () => {
     const { jobs, tasks, handlers } = await findForgotten(access);
     const nowMs = await serverTimeMs(access.client, access.layout);
-    const isOld = ({ stat }: Stored): boolean => nowMs - stat.mtimeMs >= olderThanMs;
+    const isOld = ({ stat }: ReadZnode): boolean => nowMs - stat.mtimeMs >= olderThanMs;
     const unused = dryRun ? [] : await withoutSchedules(access, handlers.filter(isOld));
     await Promise.all(unused.map((handler) => deleteRecord(access, handler)));
     const names = [...jobs, ...tasks]
@@ -82,7 +82,7 @@ export function pruneName(access: GroupAccess, name: string): Promise<void> {
   let wasFound = false;
   return retryBriefly(access, async () => {
     for (;;) {
-      const leftovers = await findLeftovers(access, name).catch((error: unknown): Stored[] => {
+      const leftovers = await findLeftovers(access, name).catch((error: unknown): ReadZnode[] => {
         // An earlier try has deleted the records, and its reply was lost.
         if (wasFound && error instanceof UnknownJobError) return [];
         throw error;
@@ -98,7 +98,7 @@ export function pruneName(access: GroupAccess, name: string): Promise<void> {
 export async function findLeftovers(
   { client, layout }: GroupAccess,
   name: string,
-): Promise<Stored[]> {
+): Promise<ReadZnode[]> {
   const segment = nodeName(name);
   const [, job, task, schedule] = await Promise.all([
     client.sync(layout.root),
@@ -153,7 +153,7 @@ export async function findLeftovers(
 async function withoutSchedules(
   { bulkClient: client, layout }: GroupAccess,
   handlers: RecordZnode<HandlerRecord>[],
-): Promise<Stored[]> {
+): Promise<ReadZnode[]> {
   const names = handlers.length > 0 ? await client.children(layout.schedules) : [];
   const named = new Set<string | undefined>();
   await readInSlices(client, layout.schedules, names ?? [], (_, znodes) => {

@@ -99,8 +99,9 @@ async function removeSchedule(
     const isDue = doomed.length > 0 || encode(jobToJson(next)) !== encode(jobToJson(record));
     if (isDue && !(await node.write(reading, next, signal, options))) continue;
 
-    if (historyOf(record).some(hasGoneWrong)) {
-      // The census, which is the stored status of a large group, may quote the schedule's error.
+    if (record.isRemoved || historyOf(record).some(hasGoneWrong)) {
+      // The census, which is the stored status of a large group, may quote the schedule's error. If
+      // an earlier try has erased the history, it is no longer known whether there was an error.
       await access.client.remove(access.layout.census);
     }
     const { run } = record;

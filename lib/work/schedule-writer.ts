@@ -33,7 +33,7 @@ interface Call {
   readonly request: ScheduleRequest;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
-  isWritten?: boolean;
+  wasSent?: boolean;
   /**
    * A write for this call was on its way when the connection broke. The schedule may be stored, so
    * the caller cannot be told for certain that it was refused.
@@ -107,7 +107,7 @@ export class ScheduleWriter {
     try {
       await retryBriefly(this.access, (signal) =>
         this.storeAll(batch, signal).catch((error: unknown) => {
-          for (const call of batch.values()) call.mayHaveLanded ||= call.isWritten;
+          for (const call of batch.values()) call.mayHaveLanded ||= call.wasSent;
           throw error;
         }),
       );
@@ -201,7 +201,7 @@ export class ScheduleWriter {
       node,
       base: found === 'missing' ? undefined : found,
       nowMs: this.local.time.nowMs(call.request.name, serverMs),
-      onWrite: () => (call.isWritten = true),
+      onWrite: () => (call.wasSent = true),
     };
     item.found = undefined;
     return writeSchedule(this.access, call.request, target, signal).then(

@@ -18,7 +18,7 @@ import { complaintAbout, type Content, decode, encode, type Format } from './rec
 export type Reading<T> = Content<T> & { readonly stat: Stat; readonly text?: string };
 
 /** What is to happen together with the write of a record, or not at all. */
-export type Along = Partial<Transaction>;
+export type ExtraWrites = Partial<Transaction>;
 
 /**
  * A class instead of an object literal, to spare the garbage collector. `Waiter`, in link/pacer.ts,
@@ -86,7 +86,7 @@ export class RecordNode<T extends object> {
     if (this.known) return this.known;
     this.stale = false;
     this.last = undefined;
-    const znode = await this.client.get(this.path, this.cancelWatch !== undefined || !!onChange);
+    const znode = await this.client.get(this.path, this.cancelWatch !== undefined);
     return znode && (this.last = readingOf(this.format, znode));
   }
 
@@ -99,9 +99,9 @@ export class RecordNode<T extends object> {
     base: Reading<T>,
     record: T,
     signal: AbortSignal,
-    along?: Along,
+    extra?: ExtraWrites,
   ): Promise<Reading<T> | undefined> {
-    return this.writeText(base, record, this.textOf(record), signal, along);
+    return this.writeText(base, record, this.textOf(record), signal, extra);
   }
 
   /**
@@ -111,13 +111,13 @@ export class RecordNode<T extends object> {
   async update(
     change: (reading: Reading<T>) => T | undefined,
     signal: AbortSignal,
-    along?: Along,
+    extra?: ExtraWrites,
   ): Promise<boolean> {
     for (;;) {
       const reading = await this.client.persist(() => this.read(), signal);
       const record = change(reading);
       if (!record) return false;
-      if (await this.write(reading, record, signal, along)) return true;
+      if (await this.write(reading, record, signal, extra)) return true;
     }
   }
 
@@ -148,10 +148,10 @@ export class RecordNode<T extends object> {
     record: T,
     text: string,
     signal: AbortSignal,
-    along?: Along,
+    extra?: ExtraWrites,
   ): Promise<Reading<T> | undefined> {
     try {
-      const stat = await this.replace(base.stat, text, signal, along);
+      const stat = await this.replace(base.stat, text, signal, extra);
       return stat && (this.last = new ZnodeReading('record', record, stat) as Reading<T>);
     } catch (error) {
       this.forget();
@@ -159,7 +159,7 @@ export class RecordNode<T extends object> {
       if (hasCode(error, 'quota') && freedBytes > 0) {
         // Over its quota of bytes, a server refuses every change of length, even to a shorter text.
         // So the text is padded to the length that the node has.
-        return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, along);
+        return this.writeText(base, record, text + ' '.repeat(freedBytes), signal, extra);
       }
       if (!hasCode(error, 'bad-version', 'no-node', 'disconnected')) throw error;
       return this.findWritten(base, text, error.code === 'disconnected', signal);
@@ -192,12 +192,12 @@ export class RecordNode<T extends object> {
     base: Stat,
     data: string,
     signal: AbortSignal,
-    along?: Along,
+    extra?: ExtraWrites,
   ): Promise<Stat | undefined> {
     const { client, path } = this;
     const { version } = base;
-    const { guard, edited, writes = [] } = along ?? {};
-    const result = await (along
+    const { guard, edited, writes = [] } = extra ?? {};
+    const result = await (extra
       ? client.commit({ writes: [{ op: 'set', path, data, version }, ...writes], guard, edited })
       : client.set(path, data, version));
     const stat = Array.isArray(result) ? (result[0] as Stat) : result;

@@ -5,7 +5,8 @@ import type { Znode } from './protocol';
 const FIRST_FORMAT = 1;
 /** Only a stored schedule with dates, `L`, `#` or `?` is written in this format. */
 export const NEWEST_FORMAT = 2;
-const Json = v.pipe(v.string(), v.parseJson());
+/** Taken once, since a scan calls it a million times, and each `v.is` goes through a getter. */
+const { is } = v;
 const decoded = new WeakMap<Znode, unknown>();
 
 /** What a znode turned out to hold. A `newer` record is never overwritten. */
@@ -32,11 +33,11 @@ export const UNCHECKED = v.any();
  */
 export function decode<T>(schema: Format<T>, data = ''): Content<T> {
   if (data === '') return { kind: 'empty' };
-  const { success, output } = v.safeParse(Json, data);
-  const format = success && (output as { v?: unknown } | null)?.v;
+  const json = parsed(data);
+  const format = json?.v;
   if (typeof format !== 'number') return { kind: 'garbage' };
   if (format > NEWEST_FORMAT) return { kind: 'newer' };
-  const record = 'read' in schema ? schema.read(output) : v.is(schema, output) && (output as T);
+  const record = 'read' in schema ? schema.read(json) : is(schema, json) && (json as T);
   return record ? { kind: 'record', record } : { kind: 'garbage' };
 }
 
@@ -45,6 +46,27 @@ export function decodeOnce<T>(schema: Format<T>, znode?: Znode): T | undefined {
   if (!znode) return undefined;
   if (!decoded.has(znode)) decoded.set(znode, decode(schema, znode.data).record);
   return decoded.get(znode) as T | undefined;
+}
+
+/**
+ * Gives a test that equals `v.is` with this schema, but looks only at the fields that are present.
+ * That takes half the time for a record which has few of its many optional fields.
+ */
+export function sparseTestOf<Schema extends v.LooseObjectSchema<v.ObjectEntries, undefined>>({
+  entries,
+}: Schema): (json: unknown) => json is v.InferOutput<Schema> {
+  const schemas = new Map(Object.entries(entries));
+  const required = [...schemas.keys()].filter((field) => entries[field]!.type !== 'optional');
+  return (json): json is v.InferOutput<Schema> => {
+    if (typeof json !== 'object' || !json || !required.every((field) => field in json)) {
+      return false;
+    }
+    for (const field in json) {
+      const schema = schemas.get(field);
+      if (schema && !is(schema, json[field as keyof object])) return false;
+    }
+    return true;
+  };
 }
 
 export function encode(record: object): string {
@@ -61,4 +83,12 @@ export function complaintAbout(path: string, { kind }: Content<unknown>): string
 /** The error for a call that needs to understand a record which is in a newer format. */
 export function newerFormat(subject: string): Error {
   return new UnavailableError(`${subject} is stored in a newer format; upgrade nestjs-zk-leader.`);
+}
+
+function parsed(text: string): { readonly v?: unknown } | undefined {
+  try {
+    return JSON.parse(text) as { v?: unknown };
+  } catch {
+    return undefined;
+  }
 }

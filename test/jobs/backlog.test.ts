@@ -384,3 +384,20 @@ test.for([
     expect(runs).toEqual(seen);
   },
 );
+
+test('a driver that is stopped in the midst of a pass keeps no slot', async ({ virtual }) => {
+  const names: string[] = [];
+  const run = ({ job }, app) => (names.push(job), app.sleep(1000));
+  const app = await virtual.add({ handlers: { report: { concurrency: 1, run } } });
+  const { stored } = app.replica.jobs;
+  const store = (name) =>
+    app.call('schedule', name, { handler: 'report', at: new Date(virtual.nowMs) });
+  for (const name of ['running', 'stopped']) await store(name);
+  const job = stored.jobOf('stopped');
+  const load = job.load.bind(job);
+  job.load = () => load().finally(() => job.stop());
+  job.wake();
+  await store('next');
+  await virtual.pass(5000);
+  expect(names).toEqual(['running', 'next']);
+});

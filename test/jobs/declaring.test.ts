@@ -2,6 +2,7 @@
 import { SchedulerRegistry } from '@nestjs/schedule';
 import { CronTime } from 'cron';
 import { describe } from 'vitest';
+import { JobRegistry } from '#lib/nest/job-registry';
 import { test } from '../operate/test';
 import { until } from '../support/test';
 
@@ -58,6 +59,19 @@ describe('in SchedulerRegistry', () => {
     jobs.add('job', EVERY_SECOND, () => void runs.push('new'));
     await until(() => runs.length > 0);
     expect(runs).toEqual(['new']);
+  });
+
+  test('a date that has run does not keep the process alive after a stop and a start', async ({
+    boot,
+    expect,
+  }) => {
+    const { app, jobs } = await boot({ zk: standalone });
+    jobs.add('job', new Date(), () => {});
+    await until(async () => (await jobs.history('job')).length > 0);
+    const handle = app.get(SchedulerRegistry).getCronJob('job');
+    await handle.stop();
+    handle.start();
+    expect(app.get(JobRegistry).holders).toEqual(new Set());
   });
 
   test('a time that never comes is refused at the call, and the job carries on', async ({

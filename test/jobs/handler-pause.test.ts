@@ -156,3 +156,17 @@ describe("a paused handler's ticks", () => {
     ]);
   });
 });
+
+test('the pause of a handler whose record is in a newer format is refused, and a boot leaves that alone', async ({
+  virtual,
+}) => {
+  const app = await virtual.add(reports().config);
+  const { client, layout } = app.replica.access;
+  const path = `${layout.handlers}/report`;
+  await virtual.finish(client.set(path, '{"v":99}', -1));
+  await virtual.add(reports().config);
+  await expect(app.call('pause', REPORT)).rejects.toThrow(
+    'Handler "report" is stored in a newer format',
+  );
+  expect([(await virtual.finish(client.get(path))).data, virtual.errors]).toEqual(['{"v":99}', []]);
+});

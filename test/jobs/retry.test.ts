@@ -3,7 +3,7 @@ import { describe, expect } from 'vitest';
 import { ticksToRetry } from '#lib/jobs/state/reruns';
 import { jobFromJson } from '#lib/jobs/store/codec';
 import { originOf } from '#lib/support/errors';
-import { suffer } from '../simulation/faults';
+import { hangUpOn } from '../simulation/faults';
 import { range } from '../simulation/search';
 import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
 
@@ -154,7 +154,12 @@ describe('retry', () => {
       await virtual.pass(2 * MINUTE_MS);
       const web = await virtual.add({ autoJoin: false });
       await web.call('get', 'a');
-      suffer(virtual, web.member, { kind: 'mishap', mishap, path: 'schedules/', durationMs: 1000 });
+      hangUpOn(virtual, web.member, {
+        kind: 'mishap',
+        mishap,
+        path: 'schedules/',
+        durationMs: 1000,
+      });
       const connections = web.replica.records.client.connectionCount;
       expect(await web.call('retry', 'a')).toBe(1);
       await virtual.pass(MINUTE_MS);

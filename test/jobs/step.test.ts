@@ -1,6 +1,7 @@
 /** The corners of the state machine that are hard to reach from outside. */
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { portableJob } from '#lib/jobs/state/importing';
 import { next } from '#lib/jobs/state/next';
 import { historyOf } from '#lib/jobs/state/packed-history';
 import { blankRecord } from '#lib/jobs/state/record';
@@ -121,4 +122,25 @@ test.for([
   );
   const { owed } = step(asked, { ...event, policy }, nowMs);
   expect(owed).toMatchObject([{ tick: nowMs, trigger: 'again', number: event.ending ? 2 : 1 }]);
+});
+
+function importedOver(stored, saved, nowMs) {
+  const backup = { record: portableJob(saved), isNewHere: true, missesOverdue: false };
+  return step(
+    stored,
+    { type: 'import', definition: saved.definition, backup, isMissing: false },
+    nowMs,
+  );
+}
+
+test('an import restores the trigger of a schedule that has never run, and was stored anew', () => {
+  const saved = step(defined(), { type: 'ask', id: 'a' }, START_MS + 1);
+  expect(importedOver(defined(), saved, START_MS + 2).owed).toEqual(saved.owed);
+});
+
+test('an import records the run that was under way as interrupted, once', () => {
+  const saved = started(defined(), LATEST, minute(1));
+  const imported = importedOver(defined(), saved, minute(1));
+  expect(rows(imported)).toEqual([['interrupted', 1, 1]]);
+  expect(importedOver(imported, saved, minute(1))).toBe(imported);
 });

@@ -66,6 +66,13 @@ describe.concurrent('the command line', () => {
     expect(new Set(link.requests.map(({ op }) => op))).toEqual(new Set([3, 8, 9, 22, -11]));
   });
 
+  test('fails its check although nobody reads what it prints', async ({ group, expect }) => {
+    await group.inspector().ensure(group.root);
+    const { child, exited } = startCli(group, ['status', '--check']);
+    child.stdout.destroy();
+    expect(await exited).toEqual([1, null]);
+  });
+
   test("keeps users' text from steering the terminal", async ({ group, expect }) => {
     const replica = await group.add({ options: { id: 'id\x1b[31m' } });
     await replica.run(

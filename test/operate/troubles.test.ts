@@ -356,3 +356,28 @@ test('a partition that has moved names the replica on which it failed', async ({
     { replica: 'r0' },
   ]);
 });
+
+describe('the shards of one-offs, waiting for a slot,', () => {
+  async function summaryAfter(virtual, workMs) {
+    const run = (_, app) => app.sleep(workMs);
+    const code = { handlers: { report: { shards: 16, concurrency: 1, run } } };
+    const [app] = [await virtual.add(code), await virtual.add(code)];
+    for (const index of range(6)) await store(app, `r${index}`, { at: new Date(virtual.nowMs) });
+    const summaries: string[] = [];
+    for (const _ of range(20)) {
+      await virtual.pass(15_000);
+      summaries.push(...(await summaryOf(app)));
+    }
+    return new Set(summaries);
+  }
+
+  test('are overdue if the slots hang', async ({ virtual }) => {
+    expect(await summaryAfter(virtual, Infinity)).toEqual(
+      new Set(['Handler "report": 6 of 6 schedules are overdue.']),
+    );
+  });
+
+  test('are no trouble while they move, although no tick ends for minutes', async ({ virtual }) => {
+    expect(await summaryAfter(virtual, 30_000)).toEqual(new Set());
+  });
+});

@@ -6,7 +6,7 @@ import { LockService } from 'nestjs-zk-leader';
 import { ZkLeaderHealthIndicator, ZkLeaderHealthModule } from 'nestjs-zk-leader/health';
 import { describe } from 'vitest';
 import { Owners } from '#lib/status/owners';
-import { reportOnTasks } from '#lib/status/task-report';
+import { problemOfTask, reportOnTasks } from '#lib/status/task-report';
 import { taskKey } from '#lib/group/names';
 import { until } from '../support/test';
 import { CLI, cli, cliJson } from './cli';
@@ -251,3 +251,9 @@ test.for([
     expect(report.state).toBe(state);
   },
 );
+
+test('a failure that is tolerated does not hide that another partition is idle', ({ expect }) => {
+  const partitions = [{ replica: 'r0', failures: 1 }, { failures: 0 }];
+  const task: any = { state: 'failing', partitions, unchangedMs: 60_000 };
+  expect(problemOfTask(task, { failures: 3, overdueMs: 60_000 })).toBe('idle');
+});

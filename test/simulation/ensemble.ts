@@ -199,9 +199,9 @@ export class Ensemble extends MemoryServer {
     }
   }
 
-  protected override suffer(detail, sessions) {
+  protected override hangUpOn(detail, sessions) {
     this.onHarm(detail);
-    super.suffer(detail, sessions);
+    super.hangUpOn(detail, sessions);
   }
 
   protected override endSession(id) {

@@ -352,7 +352,7 @@ export const IN_THE_STATUS = {
   "a failure that its handler's pause hides": [
     'status/tally.js',
     'if (failure || job.isStuck',
-    'if ((failure && !job.isHandlerPaused) || job.isStuck',
+    'if ((failure && !job.handlerFacts.isPaused) || job.isStuck',
     'no newest tick has failed',
   ],
   'a trigger that waits unseen': [

@@ -1,7 +1,7 @@
 import { MAX_IMPORTED } from '../../jobs/limits';
 import { isOverdue } from '../../jobs/state/importing';
 import { jobFromJson } from '../../jobs/store/codec';
-import { JobTime } from '../../jobs/time/job-time';
+import { HostJobClock } from '../../jobs/time/job-time';
 import { dueAtMs } from '../../status/verdict';
 import { messageOf } from '../../support/errors';
 import { counted, MAX_LISTED, printable } from '../../support/text';
@@ -67,7 +67,7 @@ export const importCommand = command({
       const { access } = session;
       const writer = new ScheduleWriter(access, {
         announces: () => false,
-        time: new JobTime(access.clock),
+        time: new HostJobClock(access.clock),
       });
       const importer = await session.persist(() =>
         Importer.begin(access, writer, contents.source, flags.overdue === 'miss'),

@@ -13,7 +13,7 @@ import type { JobContext } from '../context';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { deadlineMs } from '../state/clock';
 import { RUNNER_DIED } from '../state/entry';
-import { firstWorkMs, next, cooldownMsOf } from '../state/next';
+import { cooldownMsOf, firstWorkMs, next } from '../state/next';
 import { type Attempt, isPlainTick, type JobRecord } from '../state/record';
 import { step } from '../state/step';
 import { dataFor } from '../store/data';
@@ -96,7 +96,11 @@ export class Driver {
   stop(): void {
     this.loop.stop();
     this.leaveSlot();
-    void this.loop.idle().then(() => this.node.unwatch());
+    void this.loop.idle().then(() => {
+      // A pass that was under way may have queued for a slot since.
+      this.leaveSlot();
+      this.node.unwatch();
+    });
   }
 
   private async pass(): Promise<NextStep> {
@@ -131,7 +135,7 @@ export class Driver {
     if ('start' in todo && this.takeSlot(job, todo.start)) {
       const { session } = link.view;
       if (session === undefined) return AGAIN;
-      if (claims.ofMember.mayBegin(this.loop.wake)) waitMs = this.takeRate(job, todo.start);
+      if (claims.keeperLifeline.mayBegin(this.loop.wake)) waitMs = this.takeRate(job, todo.start);
       if (waitMs === 0) {
         await this.start(loaded, record, todo.start, session);
         return job.shards === undefined ? this.waitAfterRun(loaded) : AGAIN;

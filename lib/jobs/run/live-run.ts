@@ -108,7 +108,8 @@ export class LiveRun implements RunHandle {
 
   /** Call when the record was edited from outside, since the edit may have cancelled this run. */
   reload(): void {
-    const look = async (): Promise<void> => this.followCancel((await this.node.peek())?.record);
+    const look = async (): Promise<void> =>
+      this.followCancel((await this.node.readUncached())?.record);
     look().catch(this.context.onError);
   }
 
@@ -152,7 +153,7 @@ export class LiveRun implements RunHandle {
     const { pause } = handlerState;
     const decide = (): boolean | Promise<boolean> => {
       if (run!.isOrphaned || (pause.isPaused && this.attempt.trigger === undefined)) return false;
-      return this.context.clock.monoMs() - sentAtMs <= START_WITHIN_MS || this.confirm();
+      return this.context.clock.monoMs() - sentAtMs <= START_WITHIN_MS || this.renewClaim();
     };
     // If the handler was paused before the claim was written, the watch on the pause has fired
     // before the reply to the claim came. So `refresh` does not miss that pause.
@@ -163,7 +164,7 @@ export class LiveRun implements RunHandle {
    * Writes the claim again, until a write returns while there is still time to call the handler.
    * Each write doubles that time. Gives false if the run is no longer wanted.
    */
-  private async confirm(): Promise<boolean> {
+  private async renewClaim(): Promise<boolean> {
     const { clock } = this.context;
     for (let startWithinMs = 2 * START_WITHIN_MS; !this.claim.reason; startWithinMs *= 2) {
       const sentAtMs = clock.monoMs();

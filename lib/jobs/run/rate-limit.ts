@@ -56,7 +56,7 @@ export class RateLimit {
     // Runs that are claimed already go first.
     if (!this.callQueue.hasFree) return Math.max(this.nextCallAtMs - nowMs, 1);
     const waitMs = this.untilOwnTurnMs();
-    if (waitMs === 0) this.nextClaimAtMs = this.after(this.nextClaimAtMs);
+    if (waitMs === 0) this.nextClaimAtMs = this.nextAllowedAtMs(this.nextClaimAtMs);
     return waitMs;
   }
 
@@ -71,7 +71,7 @@ export class RateLimit {
       const waitMs = this.nextCallAtMs - clock.monoMs();
       if (waitMs > 0) await sleep(clock, waitMs);
       const isCalled = await mayCall();
-      if (isCalled) this.nextCallAtMs = this.after(this.nextCallAtMs);
+      if (isCalled) this.nextCallAtMs = this.nextAllowedAtMs(this.nextCallAtMs);
       return isCalled;
     } finally {
       callQueue.leave(ticket);
@@ -82,7 +82,7 @@ export class RateLimit {
    * Gives the time from which the next claim or call is allowed, if the present claim or call is
    * made now. `dueMs` is the time from which the present one was allowed.
    */
-  private after(dueMs: number): number {
+  private nextAllowedAtMs(dueMs: number): number {
     const { options } = this;
     const fromMs = Math.max(dueMs, this.clock.monoMs() - options.perMs * CATCH_UP);
     return fromMs + startGapMs(options, this.sharers().count);

@@ -46,7 +46,7 @@ export class RunNode extends JobNode {
   }
 
   /** Reads the znode afresh, without replacing the cached reading that writes are based on. */
-  peek(): Promise<Reading<JobRecord> | undefined> {
+  readUncached(): Promise<Reading<JobRecord> | undefined> {
     const { client, path, format } = this;
     return client.persist(() => new RecordNode(client, path, format).find(), this.context.closed);
   }

@@ -2,7 +2,15 @@
 import { DAY_MS } from '../../support/clock';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { NO_PROGRESS, NOT_IN_TIME } from './entry';
-import { advanceThrough, applyPause, drop, fits, newestWaitingTick, passOver } from './outcomes';
+import {
+  advanceThrough,
+  applyPause,
+  drop,
+  isProgressUsable,
+  newestWaitingTick,
+  passOver,
+  replaceOwed,
+} from './outcomes';
 import {
   type Draft,
   hasLostHandler,
@@ -42,7 +50,7 @@ export function onClock(draft: Draft, { policy, writtenAtMs }: ClockEvent, nowMs
   for (const attempt of draft.owed) {
     if (hasLostHandler(draft, attempt)) {
       drop(draft, attempt, HANDLER_REPLACED);
-    } else if (attempt.rerun && !fits(attempt, policy.shards)) {
+    } else if (attempt.rerun && !isProgressUsable(attempt, policy.shards)) {
       drop(draft, attempt, { outcome: 'missed', error: NO_PROGRESS });
     }
   }
@@ -75,8 +83,7 @@ function correctWrongClock(draft: Draft, nowMs: number, writtenAtMs: number): vo
   for (const attempt of draft.owed) {
     const { wait } = attempt;
     if (!wait || wait.notBefore <= nowMs + wait.ms + ON_TIME_MS) continue;
-    const corrected = { ...attempt, wait: { ...wait, notBefore: nowMs + wait.ms } };
-    draft.owed = draft.owed.map((each) => (each === attempt ? corrected : each));
+    replaceOwed(draft, attempt, { ...attempt, wait: { ...wait, notBefore: nowMs + wait.ms } });
   }
 }
 

@@ -5,13 +5,14 @@
  */
 import { isSameSource } from '../time/schedule';
 import { CHANGED, isRun, NOT_IN_TIME } from './entry';
+import { pastOneOffsOf, showInterruption } from './one-offs';
 import {
   addEntry,
   advanceThrough,
   applyPause,
   newestWaitingTick,
   passOver,
-  rowOf,
+  tickRangeOf,
 } from './outcomes';
 import { historyOf } from './packed-history';
 import {
@@ -25,9 +26,8 @@ import {
   ticksOf,
   type Times,
 } from './record';
-import { keepNewestTick, MAX_STARTED_SPANS, showInterruption } from './runs';
+import { keepNewestTick, MAX_STARTED_SPANS } from './runs';
 import { covers, joinSpans, withoutTime } from './spans';
-import { pastOneOffsOf } from './steering';
 
 export interface DefineEvent {
   readonly type: 'define';
@@ -82,7 +82,7 @@ export function onDefine(draft: Draft, event: DefineEvent, nowMs: number): void 
 export function onRegister(draft: Draft, { times, sinceMs }: RegisterEvent, nowMs: number): void {
   const { firstThrough = Infinity, definition } = draft;
   if (firstThrough > nowMs || !isSameSource(times, definition.times)) return;
-  const row = rowOf(ticksOf(draft), sinceMs, firstThrough);
+  const row = tickRangeOf(ticksOf(draft), sinceMs, firstThrough);
   if (!row) return;
   if (draft.through === firstThrough) draft.through = sinceMs;
   else addEntry(draft, { ...row, outcome: 'missed', error: NOT_IN_TIME });

@@ -8,8 +8,8 @@
 import { DAY_MS } from '../../support/clock';
 import type { Reading } from '../../zookeeper/record-node';
 import { ABOUT_NOW_MS, lastRecurrenceOf } from './definition';
+import { isStoredFor, MAX_PAST_ONE_OFFS } from './one-offs';
 import { type JobRecord, oneOffTimeOf } from './record';
-import { MAX_PAST_ONE_OFFS } from './steering';
 
 const MINUTE_MS = 60_000;
 /**
@@ -29,7 +29,7 @@ export function isFinished(record: JobRecord | undefined): boolean {
   if (!record) return true;
   if (record.run || record.owed.length > 0) return false;
   const { schedule } = record.definition;
-  return record.isRemoved || (hasEnd(record) && schedule?.next(record.through) === Infinity);
+  return record.isRemoved || (hasLastTick(record) && schedule?.next(record.through) === Infinity);
 }
 
 /** The schedule's handler. Undefined if the schedule has finished, and so has given up its name. */
@@ -68,7 +68,7 @@ export function mayHaveRun(
   record: JobRecord | undefined,
   group: { readonly serverMs: number; readonly clearedThrough: number },
 ): boolean {
-  if (record && !record.isRemoved && oneOffTimeOf(record) === time) return false;
+  if (record && isStoredFor(record, time)) return false;
   const { pastOneOffs = [] } = record ?? {};
   if (pastOneOffs.includes(time)) return false;
   if (pastOneOffs.length >= MAX_PAST_ONE_OFFS && time < pastOneOffs[0]!) return true;
@@ -84,11 +84,11 @@ export function mayHaveRun(
 export function clearableAtMs({ kind, record, stat }: Reading<JobRecord>): number {
   // Whoever has created the empty znode may be about to write a record into it.
   if (kind === 'empty') return expiresAtMs(undefined, stat.mtimeMs);
-  if (!record || !(record.isRemoved || hasEnd(record))) return Infinity;
+  if (!record || !(record.isRemoved || hasLastTick(record))) return Infinity;
   return Math.max(lastTimeOf(record) + REMEMBERED_FOR_MS, repeatableUntilMs(record));
 }
 
-function hasEnd(record: JobRecord): boolean {
+function hasLastTick(record: JobRecord): boolean {
   return (oneOffTimeOf(record) ?? record.definition.times.endAt) !== undefined;
 }
 

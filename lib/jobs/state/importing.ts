@@ -6,11 +6,11 @@
  */
 import { type DefineEvent, onDefine } from './definition';
 import { waitingAttemptsOf } from './next';
-import { advanceThrough, drop } from './outcomes';
-import { type Attempt, type Draft, type JobRecord, NONE } from './record';
-import { MAX_STARTED_SPANS, onEnd } from './runs';
+import { newestOneOffs } from './one-offs';
+import { addEntry, advanceThrough, drop, keepProgress } from './outcomes';
+import { type Attempt, type Draft, type JobRecord, NONE, readyAtOf } from './record';
+import { entryOf, MAX_STARTED_SPANS, onEnd } from './runs';
 import { joinSpans } from './spans';
-import { newestOneOffs } from './steering';
 
 export interface Backup {
   readonly record: JobRecord;
@@ -31,6 +31,7 @@ export interface ImportEvent extends Omit<DefineEvent, 'type'> {
 }
 
 export const OVERDUE_MS = 300_000;
+const UNDER_WAY = 'it was under way in a backup';
 const OVERDUE = 'it was overdue in a backup';
 
 export function onImport(draft: Draft, event: ImportEvent, nowMs: number): void {
@@ -53,8 +54,7 @@ export function isOverdue(record: JobRecord, nowMs: number): boolean {
   const untilMs = nowMs - OVERDUE_MS;
   const isHeld = ({ trigger }: Attempt): boolean =>
     record.pausedAt !== undefined && trigger === undefined;
-  const isLate = (attempt: Attempt): boolean =>
-    !isHeld(attempt) && (attempt.wait?.notBefore ?? attempt.dueAt) < untilMs;
+  const isLate = (attempt: Attempt): boolean => !isHeld(attempt) && readyAtOf(attempt) < untilMs;
   return isOverdueRun(record, untilMs) || waitingAttemptsOf(record, nowMs).some(isLate);
 }
 
@@ -73,7 +73,7 @@ function missOverdue(draft: Draft, nowMs: number): void {
     onEnd(draft, { type: 'end', ending, policy: { missed: 'all', retries: 0 } }, nowMs);
   }
   for (const attempt of draft.owed) {
-    if ((attempt.wait?.notBefore ?? attempt.dueAt) < untilMs) {
+    if (readyAtOf(attempt) < untilMs) {
       drop(draft, attempt, { outcome: 'missed', error: OVERDUE });
     }
   }
@@ -97,14 +97,16 @@ function catchUp(draft: Draft, saved: JobRecord, isNewHere: boolean): void {
 
   // The rest is only for a schedule that was stored anew in this group, as at a boot, and has done
   // nothing yet.
-  if (draft.history.length > 0 || draft.run || saved.history.length === 0) return;
-  Object.assign(draft, { history: saved.history, past: saved.past });
-  if (!isNewHere || draft.owed.length > 0) return;
-  Object.assign(draft, {
-    owed: saved.owed,
-    unfinished: saved.unfinished,
-    forgotten: saved.forgotten,
-  });
+  if (draft.history.length > 0 || draft.run) return;
+  if (saved.history.length > 0) Object.assign(draft, { history: saved.history, past: saved.past });
+  if (isNewHere && draft.owed.length === 0) {
+    const { owed, unfinished, forgotten } = saved;
+    Object.assign(draft, { owed, unfinished, forgotten });
+  }
+  if (saved.run && !saved.run.isOrphaned) {
+    addEntry(draft, entryOf(saved.run, { outcome: 'interrupted', error: UNDER_WAY }));
+    keepProgress(draft, saved.run.attempt);
+  }
 }
 
 /** No member has this session, so a run that was under way at the export counts as interrupted. */

@@ -33,6 +33,10 @@ export function addEntry(draft: Draft, entry: Entry): void {
   Object.assign(draft, withEntry(draft, short));
 }
 
+export function replaceOwed(draft: Draft, attempt: Attempt, replacement: Attempt): void {
+  draft.owed = draft.owed.map((each) => (each === attempt ? replacement : each));
+}
+
 export function takeOut(draft: Draft, attempt: Attempt): void {
   const rest = draft.owed.filter((each) => each !== attempt);
   draft.owed = rest.length > 0 ? rest : NONE;
@@ -81,14 +85,14 @@ export function passOver(
  * Unlike `passOver`, it leaves `owed` alone.
  */
 export function advanceThrough(draft: Draft, untilMs: number, outcome: Unrun, error: string): void {
-  const row = rowOf(ticksOf(draft), draft.through, untilMs);
+  const row = tickRangeOf(ticksOf(draft), draft.through, untilMs);
   if (!row) return;
   addEntry(draft, { ...row, outcome, error });
   draft.through = row.lastTick;
 }
 
 /** The ticks in (afterMs, untilMs], if there are any. */
-export function rowOf(
+export function tickRangeOf(
   schedule: Schedule,
   afterMs: number,
   untilMs: number,
@@ -163,6 +167,9 @@ export function progressOf(record: JobRecord, tick: number): Progress | 'lost' |
 }
 
 /** Whether the progress is still of use, since a deploy may give a job shards or take them away. */
-export function fits({ checkpoint, parts }: Progress, shards: number | undefined): boolean {
+export function isProgressUsable(
+  { checkpoint, parts }: Progress,
+  shards: number | undefined,
+): boolean {
   return (shards === undefined ? parts : checkpoint) === undefined;
 }

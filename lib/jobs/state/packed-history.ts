@@ -32,7 +32,7 @@ const COLUMNS = new Set([
   'error',
 ]);
 
-/** Indices of cells in a row, in the order in which `rowOf` writes the cells. */
+/** Indices of cells in a row, in the order in which `packEntry` writes the cells. */
 const OUTCOME = 1;
 const TEXT_COLUMNS = [OUTCOME, 3, 6, 7];
 
@@ -113,7 +113,7 @@ export function packHistory(entries: readonly Entry[], past?: Past): JobHistory 
   const plainCount = Math.max(kept.findIndex(isRun), 0) + 1;
   const older = kept.slice(plainCount);
   const texts: string[] = [];
-  const rows = older.map((entry, index) => rowOf(entry, older[index - 1]?.tick ?? 0, texts));
+  const rows = older.map((entry, index) => packEntry(entry, older[index - 1]?.tick ?? 0, texts));
   return {
     history: kept.slice(0, plainCount),
     past: rows.length > 0 ? { texts, rows: JSON.stringify(rows) } : undefined,
@@ -133,7 +133,7 @@ function shift(entries: readonly Entry[], past: Past): Past | undefined {
   const [newest, former] = entries;
   if (entries.length !== 2 || !isRun(newest!)) return undefined;
   const texts = [...past.texts];
-  const added = rowOf(former!, 0, texts);
+  const added = packEntry(former!, 0, texts);
   const rows = past.rows.slice(2, -2).split('],[');
   const cellsOf = (row: string): Row => JSON.parse(`[${row}]`) as Row;
   const withGap = (row: string, moreMs: number): string =>
@@ -154,7 +154,7 @@ function shift(entries: readonly Entry[], past: Past): Past | undefined {
 }
 
 /** Packs one entry, and appends to `texts` each of the entry's texts that is not there yet. */
-function rowOf(entry: Entry, laterTick: number, texts: string[]): Row {
+function packEntry(entry: Entry, laterTick: number, texts: string[]): Row {
   const indexOf = (text: string | undefined): number | null => {
     if (text === undefined) return null;
     return texts.includes(text) ? texts.indexOf(text) : texts.push(text) - 1;

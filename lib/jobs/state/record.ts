@@ -6,6 +6,7 @@
  * in `owed`, or it is the `run`, or it has an entry in the history.
  */
 import type { Backoff } from '../../support/backoff';
+import { range } from '../../support/lists';
 import { Schedule, type ScheduleSource } from '../time/schedule';
 import type { Entry } from './entry';
 import { historyOf, type JobHistory } from './packed-history';
@@ -209,6 +210,11 @@ export function oneOffTimeOf({ definition: { handler, times } }: JobRecord): num
   return handler !== undefined && typeof times.time === 'number' ? times.time : undefined;
 }
 
+/** When the attempt may start, as far as its own wait goes. */
+export function readyAtOf({ wait, dueAt }: Attempt): number {
+  return wait?.notBefore ?? dueAt;
+}
+
 export function firstAttemptAt(tick: number): Attempt {
   return { tick, number: 1, failures: 0, dueAt: tick };
 }
@@ -231,6 +237,11 @@ export function isUnderWay(record: JobRecord, trigger: string): boolean {
 /** Whether the trigger has reached the record, perhaps by a write whose reply was lost. */
 export function hasTrigger(record: JobRecord, id: string): boolean {
   return isUnderWay(record, id) || historyOf(record).some(({ trigger }) => trigger === id);
+}
+
+/** The indices of the shards that a split tick has to run. After a rerun, some have succeeded before. */
+export function openShardsOf({ split, attempt }: Run): number[] {
+  return range(split!.shards).filter((index) => !attempt.parts?.done.includes(index));
 }
 
 /**

@@ -3,6 +3,7 @@ import { backoffMs } from '../../support/backoff';
 import { BROKEN_CLOCK_MS } from '../limits';
 import { CANCELLED, type Entry, NOT_IN_TIME, spanOfRun } from './entry';
 import { cooldownMsOf } from './next';
+import { isStoredFor, showInterruption } from './one-offs';
 import {
   addEntry,
   applyPause,
@@ -10,6 +11,7 @@ import {
   keepProgress,
   newestWaitingTick,
   passOver,
+  replaceOwed,
   takeOut,
 } from './outcomes';
 import {
@@ -18,7 +20,6 @@ import {
   firstAttemptAt,
   hasLostHandler,
   isPlainTick,
-  type JobRecord,
   oneOffTimeOf,
   type Policy,
   type Progress,
@@ -204,7 +205,7 @@ export function endTick(draft: Draft, last: Progress, hasSucceeded: boolean): vo
   for (const attempt of draft.owed) {
     if (attempt.tick !== last.tick || !attempt.rerun || attempt.number > 1) continue;
     const updated = carryingOn(attempt, progress);
-    draft.owed = draft.owed.map((each) => (each === attempt ? updated : each));
+    replaceOwed(draft, attempt, updated);
     if (hasSucceeded && attempt.rerun === 'same data') {
       drop(draft, updated, { outcome: 'skipped', error: 'the tick has succeeded meanwhile' });
     }
@@ -214,22 +215,6 @@ export function endTick(draft: Draft, last: Progress, hasSucceeded: boolean): vo
 export function carryingOn(rerun: Attempt, progress: Progress | undefined): Attempt {
   const data = rerun.rerun === 'own data' ? rerun.data : progress?.data;
   return { ...rerun, data, checkpoint: progress?.checkpoint, parts: progress?.parts };
-}
-
-/**
- * A one-off that was interrupted and then removed does not run when it is stored again. This puts
- * the interruption back into the history, so that users see why.
- */
-export function showInterruption(draft: Draft): void {
-  const tick = draft.interruptedOneOffs.find((time) => isStoredFor(draft, time));
-  if (tick === undefined) return;
-  draft.interruptedOneOffs = draft.interruptedOneOffs.filter((time) => time !== tick);
-  addEntry(draft, {
-    tick,
-    attempt: 1,
-    outcome: 'interrupted',
-    error: 'it was interrupted before it was removed',
-  });
 }
 
 /**
@@ -259,10 +244,6 @@ function endOrphan(draft: Draft, run: Run, entry: Entry): void {
     entry.tick,
   ];
   showInterruption(draft);
-}
-
-function isStoredFor(record: JobRecord, time: number): boolean {
-  return !record.isRemoved && oneOffTimeOf(record) === time;
 }
 
 /**

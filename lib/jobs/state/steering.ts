@@ -1,11 +1,11 @@
 /** What an operator does to a job: `pause`, `resume`, `cancel` and `unschedule`. */
 import { CANCELLED, isRun } from './entry';
 import { entryFor, lastRunOf } from './history';
+import { pastOneOffsOf } from './one-offs';
 import { addEntry, applyPause, drop, passOver } from './outcomes';
 import { historyOf } from './packed-history';
-import { blankRecord, type Draft, isPlainTick, type JobRecord, oneOffTimeOf } from './record';
+import { blankRecord, type Draft } from './record';
 import { endTick, entryOf } from './runs';
-import { covers } from './spans';
 
 export interface CancelEvent {
   readonly type: 'cancel';
@@ -18,7 +18,6 @@ export interface CancelEvent {
   readonly run: 'keep' | 'abort' | 'force';
 }
 
-export const MAX_PAST_ONE_OFFS = 16;
 /** The name of a child znode that never exists. */
 const ERASED_DATA = 'data-erased';
 
@@ -81,19 +80,4 @@ export function onRemove(draft: Draft): void {
     splitSerial,
     unknownFields,
   });
-}
-
-/** The times at which the schedule has begun as a one-off, its present time included. */
-export function pastOneOffsOf(record: JobRecord): readonly number[] {
-  const { pastOneOffs, started, owed, isRemoved } = record;
-  const time = oneOffTimeOf(record);
-  if (isRemoved || time === undefined || pastOneOffs.includes(time)) return pastOneOffs;
-  const isHandedBack = owed.some((attempt) => attempt.tick === time && isPlainTick(attempt));
-  return covers(started, time) && !isHandedBack
-    ? newestOneOffs([...pastOneOffs, time])
-    : pastOneOffs;
-}
-
-export function newestOneOffs(times: readonly number[]): number[] {
-  return [...new Set(times)].toSorted((a, b) => a - b).slice(-MAX_PAST_ONE_OFFS);
 }

@@ -4,7 +4,7 @@
  */
 import { InvalidRequestError, LimitError } from '../../support/call-errors';
 import { quoted } from '../../support/text';
-import { fits, progressOf } from './outcomes';
+import { isProgressUsable, progressOf, replaceOwed } from './outcomes';
 import { historyOf } from './packed-history';
 import {
   type Attempt,
@@ -42,10 +42,7 @@ export function onAsk(draft: Draft, event: AskEvent, serverMs: number): void {
   const twin = twinOf(draft, event);
   if (twin) {
     // The attempt that is owed anyway serves the trigger, and so runs even in a pause.
-    const serving = { ...twin, trigger: event.id };
-    if (twin.trigger === undefined) {
-      draft.owed = draft.owed.map((each) => (each === twin ? serving : each));
-    }
+    if (twin.trigger === undefined) replaceOwed(draft, twin, { ...twin, trigger: event.id });
     return;
   }
   const attempt = attemptFor(draft, event, serverMs);
@@ -93,7 +90,7 @@ function attemptFor(
     (each) => each.tick === tick && (each === record.run?.attempt || each.number > 1),
   );
   const progress = live ?? progressOf(record, tick);
-  if (progress === 'lost' || (progress && !fits(progress, record.definition.shards))) {
+  if (progress === 'lost' || (progress && !isProgressUsable(progress, record.definition.shards))) {
     throw new InvalidRequestError(
       'scheduledAt',
       `Job ${quoted(record.name)}: how far the tick of ${new Date(tick).toISOString()} came, and with what data, is no longer known. To start it over, pass fresh: true, or --fresh on the command line.`,

@@ -4,7 +4,14 @@
  * the fields, and 0.3.0 can read what is written here.
  */
 import * as v from 'valibot';
-import { type Codec, decode, encode, NEWEST_FORMAT, UNCHECKED } from '../../zookeeper/record';
+import {
+  type Codec,
+  decode,
+  encode,
+  NEWEST_FORMAT,
+  sparseTestOf,
+  UNCHECKED,
+} from '../../zookeeper/record';
 import type { JobOutcome } from '../job.types';
 import { MAX_WAIT_MS } from '../limits';
 import { fromStoredEntry, fromStoredPast, pastText, toStoredEntry } from '../state/packed-history';
@@ -98,7 +105,12 @@ const sharedFields = {
   claim: v.optional(StoredRun),
   /** One attempt from `owed`. In a job's record, it is an attempt that no trigger has asked for. */
   pending: v.optional(StoredAttempt),
-  history: v.array(StoredEntry),
+  history: v.array(
+    v.custom<v.InferOutput<typeof StoredEntry>>(
+      sparseTestOf(StoredEntry),
+      'an entry of its history is damaged',
+    ),
+  ),
   past: v.optional(v.looseObject({ texts: v.array(v.string()), rows: v.string() })),
   unfinished: v.optional(v.array(v.looseObject({ tick: Time, ...progressFields }))),
   forgotten: v.optional(Time),
@@ -149,8 +161,10 @@ export type JobJson = v.InferOutput<typeof JobJson>;
  */
 const TICK_ID = 'tick:';
 
+const isJobJson = sparseTestOf(JobJson);
+
 export const JOB_CODEC: Codec<JobRecord> = {
-  read: (json) => (v.is(JobJson, json) ? jobFromJson(json) : undefined),
+  read: (json) => (isJobJson(json) ? jobFromJson(json) : undefined),
   write: (record) => textOf(jobToJson(record)),
 };
 
@@ -173,7 +187,7 @@ export interface Skimmed {
   readonly name: string;
   readonly handler: string | undefined;
   readonly isRemoved: boolean;
-  /** Validates and reads the whole record. Undefined if the record is not valid. */
+  /** Validates and reads the whole record. Undefined if the record is not valid. The record is only to be looked at, and not written back, since the rows of its `past` are not checked. */
   read(): JobRecord | undefined;
 }
 
@@ -182,16 +196,19 @@ export function skim(text: string | undefined): Skimmed | undefined {
   const json = decode<JobJson>(UNCHECKED, text).record;
   if (typeof json?.name !== 'string') return undefined;
   const { name, handler, removed: isRemoved = false } = json;
-  return { name, handler, isRemoved, read: () => JOB_CODEC.read(json) };
+  const read = (): JobRecord | undefined =>
+    isJobJson(json) ? jobFromJson(json, (past) => past) : undefined;
+  return { name, handler, isRemoved, read };
 }
 
-export function jobFromJson(stored: JobJson): JobRecord {
+export function jobFromJson(stored: JobJson, readPast = fromStoredPast): JobRecord {
   const { schedule: times, placement, shards, handler, data, dataNode } = stored;
   const { pending, resumedAt } = stored;
   const requests = [...(stored.triggers ?? NONE), ...(stored.requests ?? NONE)].map(readRequest);
   const isPaused = stored.paused || resumedAt !== undefined;
   const record: JobRecord = Object.assign(readShared(stored, JobJson.entries), {
     name: stored.name,
+    past: readPast(stored.past),
     definition: { times, schedule: tryParse(times), placement, shards, handler, data, dataNode },
     isRemoved: stored.removed ?? false,
     pausedAt: isPaused ? (stored.pausedAt ?? 0) : undefined,
@@ -243,7 +260,8 @@ export function jobToJson(record: JobRecord): JobJson {
 
 export function shardFromJson(stored: ShardJson): JobRecord {
   const owed = stored.pending ? [readAttempt(stored.pending)] : NONE;
-  return { ...readShared(stored, ShardJson.entries), owed, splitSerial: stored.serial };
+  const past = fromStoredPast(stored.past);
+  return { ...readShared(stored, ShardJson.entries), past, owed, splitSerial: stored.serial };
 }
 
 export function shardToJson(record: JobRecord): ShardJson {
@@ -270,7 +288,6 @@ function readShared(stored: JobJson | ShardJson, knownFields: object): JobRecord
     unfinished: stored.unfinished ?? NONE,
     forgotten: stored.forgotten,
     history: stored.history.map(fromStoredEntry),
-    past: fromStoredPast(stored.past),
     unknownFields,
   };
 }

@@ -1,8 +1,10 @@
 /** A handler's record. It holds the handler's pause, and a copy of its options for display. */
 import * as v from 'valibot';
 import type { GroupAccess } from '../../group/access';
+import { quoted } from '../../support/text';
 import { pathIn } from '../../zookeeper/node-name';
 import { readRecord } from '../../zookeeper/read-records';
+import { newerFormat } from '../../zookeeper/record';
 import { RecordNode } from '../../zookeeper/record-node';
 
 /** What the group's budget is charged for one handler's record. */
@@ -46,7 +48,8 @@ export async function editHandler(
   const node = new RecordNode(client, pathIn(layout.handlers, name), HandlerRecord);
   if (!(await node.find())) await budget.spend(HANDLER_BYTES, 'work');
   return node.update(({ kind, record }) => {
+    if (kind === 'newer') throw newerFormat(`Handler ${quoted(name)}`);
     const next = change(record ?? { name, ...REQUIRED_BY_0_3 });
-    return kind === 'newer' || JSON.stringify(next) === JSON.stringify(record) ? undefined : next;
+    return JSON.stringify(next) === JSON.stringify(record) ? undefined : next;
   }, signal);
 }

@@ -9,7 +9,7 @@ import type { Budget, Payer } from '../../group/budget';
 import { shortened } from '../../support/text';
 import type { ZkClient } from '../../zookeeper/client';
 import { hasCode } from '../../zookeeper/protocol';
-import { type Along, type Reading, RecordNode } from '../../zookeeper/record-node';
+import { type ExtraWrites, type Reading, RecordNode } from '../../zookeeper/record-node';
 import { isRun } from '../state/entry';
 import { historyOf, packHistory } from '../state/packed-history';
 import { attemptsOf, type JobRecord, NONE } from '../state/record';
@@ -75,7 +75,7 @@ function withShortHistory(record: JobRecord): JobRecord {
   return { ...record, ...packHistory(kept), unfinished: NONE, forgotten };
 }
 
-export interface WriteOptions extends Along {
+export interface WriteOptions extends ExtraWrites {
   /** With a payer, the write is refused if the budget has no room for the bytes that it adds. */
   readonly payer?: Payer;
   /** The bytes that the other writes of the transaction add. It is negative if they free bytes. */

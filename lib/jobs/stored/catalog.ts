@@ -35,7 +35,7 @@ export class Catalog {
   readonly entries = new Map<string, CatalogEntry>();
   isOpen = false;
   private readonly loop: SerialLoop;
-  private readonly edited = new Set<string>();
+  private readonly toRead = new Set<string>();
   private listed: string[] = [];
   private isListingDue = false;
   private count = 0;
@@ -63,7 +63,7 @@ export class Catalog {
   /** Drops the entries. A schedule that has a driver keeps its entry, and finishes by itself. */
   close(): void {
     this.isOpen = this.isListingDue = false;
-    this.edited.clear();
+    this.toRead.clear();
     this.listed = [];
     for (const entry of this.entries.values()) this.drop(entry);
   }
@@ -72,7 +72,7 @@ export class Catalog {
   reread(segments?: Iterable<string>): void {
     if (!this.isOpen) return;
     if (!segments) this.isListingDue = true;
-    for (const segment of segments ?? []) this.edited.add(segment);
+    for (const segment of segments ?? []) this.toRead.add(segment);
     this.loop.wake();
   }
 
@@ -98,19 +98,19 @@ export class Catalog {
     let segments: string[] = [];
     try {
       if (this.isListingDue) await this.list();
-      for (const segment of this.edited) {
+      for (const segment of this.toRead) {
         if (segments.length === READ_IN_A_STEP) break;
-        this.edited.delete(segment);
+        this.toRead.delete(segment);
         segments.push(segment);
       }
-      const isAll = this.edited.size === 0;
+      const isAll = this.toRead.size === 0;
       segments = segments.concat(
         this.listed.splice(Math.max(this.listed.length - READ_IN_A_STEP, 0)),
       );
       await readInSlices(client, layout.schedules, segments, this.take);
       return isAll && !this.isScanning ? undefined : 0;
     } catch (error) {
-      for (const segment of this.isOpen ? segments : []) this.edited.add(segment);
+      for (const segment of this.isOpen ? segments : []) this.toRead.add(segment);
       throw error;
     }
   }

@@ -9,6 +9,7 @@
 import { EventEmitter } from 'node:events';
 import type { CommandFollower } from '../../group/commands';
 import { shardsKeyOf } from '../../group/placement';
+import { UnavailableError } from '../../support/call-errors';
 import { Roster } from '../../support/roster';
 import { type NextStep, SerialLoop } from '../../support/serial-loop';
 import { quoted } from '../../support/text';
@@ -23,7 +24,7 @@ import { RateLimit } from '../run/rate-limit';
 import { Slots } from '../run/slots';
 import { clearableAtMs, expiresAtMs, isFinished } from '../state/expiry';
 import type { JobRecord } from '../state/record';
-import { editHandler } from '../store/handler-record';
+import { editHandler, type HandlerRecord } from '../store/handler-record';
 import { tryParse } from '../time/schedule';
 import { Catalog } from './catalog';
 import type { CatalogEntry } from './catalog-entry';
@@ -284,18 +285,18 @@ export class Scheduler extends EventEmitter<{ expiring: [] }> {
   /** The group remembers each handler, so that schedules can be stored while no replica has it. */
   private async register(): Promise<NextStep> {
     const { context } = this;
-    const store = ({
-      handler: { name, placement, concurrency, shards, rateLimit },
-    }: HandlerQueue): Promise<unknown> =>
-      editHandler(
-        context,
-        name,
-        (record) => ({
-          ...record,
-          options: { ...record.options, placement, concurrency, shards, rateLimit },
-        }),
-        context.closed,
-      );
+    const store = async ({ handler }: HandlerQueue): Promise<void> => {
+      const { name, placement, concurrency, shards, rateLimit } = handler;
+      const options = { placement, concurrency, shards, rateLimit };
+      const change = (record: HandlerRecord): HandlerRecord => ({
+        ...record,
+        options: { ...record.options, ...options },
+      });
+      await editHandler(context, name, change, context.closed).catch((error: unknown) => {
+        // A record in a newer format is left alone.
+        if (!(error instanceof UnavailableError)) throw error;
+      });
+    };
     await Promise.all([...this.queues.values()].map(store));
     return undefined;
   }

@@ -19,7 +19,7 @@ export interface JobClock {
  * The time by which ticks fall due. It comes from this host's clock, or from the server's clock
  * while the host's is far behind.
  */
-export class JobTime implements JobClock {
+export class HostJobClock implements JobClock {
   /** The server's wall clock less this host's monotonic clock, while the server's time is used. */
   private serverEpochMs: number | undefined;
 

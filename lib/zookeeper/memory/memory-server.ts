@@ -68,7 +68,9 @@ export class MemoryServer {
     return {
       send: async (request) => {
         if (session && listener && isTooLarge(request)) {
-          this.suffer(`a request of ${requestBytes(request)} bytes at ${request.path}`, [session]);
+          this.hangUpOn(`a request of ${requestBytes(request)} bytes at ${request.path}`, [
+            session,
+          ]);
         }
         if (!listener) throw new ZkError('disconnected', request.path);
         return this.execute(request, caller);
@@ -95,7 +97,7 @@ export class MemoryServer {
   }
 
   /** Hangs up on these sessions, because a client has exceeded the server's limit on size. */
-  protected suffer(detail: string, sessions: readonly MemorySession[]): void {
+  protected hangUpOn(detail: string, sessions: readonly MemorySession[]): void {
     for (const session of sessions) session.hangUp?.('broken', detail);
   }
 
@@ -117,7 +119,7 @@ export class MemoryServer {
    */
   private ruin(detail: string): void {
     this.isRuined = true;
-    this.suffer(detail, [...this.sessions.values()]);
+    this.hangUpOn(detail, [...this.sessions.values()]);
     for (const session of this.sessions.values()) session.cancelExpiry?.();
     this.sessions.clear();
   }
