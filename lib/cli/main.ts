@@ -24,7 +24,8 @@ async function exit(code: number): Promise<void> {
   process.stdout.write('', () => process.exit(code));
 }
 
-// A reader such as `head` may stop early. That is no failure, and does not change the verdict of `--check`.
+// A reader such as `head` may stop early. That is no failure, and does not change the verdict of
+// `--check`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   void closeSessions().then(() =>
     process.exit(error.code === 'EPIPE' ? process.exitCode : EXIT.failed),

@@ -57,7 +57,11 @@ export class ZkLeaderMetricsModule implements OnApplicationShutdown {
     };
   }
 
-  /** @internal Here and not in a hook, since the first term begins before any hook of this module. */
+  /**
+   * Measuring starts in the constructor, since the first term begins before any hook of this module
+   * is called.
+   * @internal
+   */
   constructor(
     group: LocalGroup,
     @Optional() @Inject(PROVIDERS) options: ZkLeaderMetricsOptions = {},

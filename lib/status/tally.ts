@@ -44,9 +44,9 @@ export const Tally = v.object({
   /** How long the oldest tick or trigger in the backlog has waited. */
   oldestWaitMs: v.number(),
   /**
-   * The handler has a queue on each replica. `ms` is the longest time for which any of those queues
-   * has not moved. `schedules` counts the schedules that wait in that queue, and in any other queue
-   * that has stood still for a minute.
+   * The handler has a queue on each replica, or a single queue if it is sharded. `ms` is the
+   * longest time for which any of its queues has not moved. `schedules` counts the schedules that
+   * wait in that queue, and in any other queue that has stood still for a minute.
    */
   standstill: v.object({ ms: v.number(), schedules: v.number() }),
   /**
@@ -88,7 +88,8 @@ class QueueMovement {
       const { movedAtMs, lastRunMs } = paceOf(each, nowMs);
       this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
       // The queue may be quiet for as long as the longest last run took. If no replica has the
-      // handler, there is no run to wait for, but a rate limit would still hold back the next start.
+      // handler, there is no run to wait for, but a rate limit would still hold back the next
+      // start.
       this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
     }
   }
@@ -148,8 +149,8 @@ class HandlerCounter {
 
   private addExample(job: Verdict): void {
     const { name, isStuck, isRunnable, isPaused, failures } = job;
-    // A schedule that waits in a queue is not overdue by itself. `QueueMovement` decides whether its
-    // whole queue stands still.
+    // A schedule that waits in a queue is not overdue by itself. `QueueMovement` decides whether
+    // its whole queue stands still.
     const overdueMs = job.queuedSinceMs < Infinity ? 0 : job.overdueMs;
     const example = { name, isStuck, isRunnable, isPaused, failures, overdueMs };
     const problem = problemOf(example);

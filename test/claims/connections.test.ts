@@ -1,6 +1,6 @@
 /** A replica has two connections. Each fault is tried on the one, the other and both. */
 import { describe, expect } from 'vitest';
-import { hangUpOn } from '../simulation/faults';
+import { suffer } from '../simulation/faults';
 import { SESSION_TIMEOUT_MS } from '../simulation/scenario';
 import { NEVER_DUE, test } from '../support/virtual';
 
@@ -9,7 +9,7 @@ const FOREVER_MS = 1e9;
 const MOVE_MS = SESSION_TIMEOUT_MS + 1500;
 
 const cut = (virtual, app, connection, durationMs = FOREVER_MS) =>
-  hangUpOn(virtual, app.member, { kind: 'cut', connection, durationMs });
+  suffer(virtual, app.member, { kind: 'cut', connection, durationMs });
 
 /** Two replicas with one job that ticks every other second. The first is master. */
 async function pair(virtual, kind, work, options = {}) {

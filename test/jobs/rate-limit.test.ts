@@ -1,5 +1,5 @@
 import { describe, expect } from 'vitest';
-import { hangUpOn } from '../simulation/faults';
+import { suffer } from '../simulation/faults';
 import { range } from '../simulation/search';
 import { NEVER_DUE, test } from '../support/virtual';
 
@@ -48,7 +48,7 @@ describe('a rate limit', () => {
     const { apps, starts, store, mostWithin } = await start(virtual, 1, { rateLimit });
     await store(100);
     await virtual.pass(1000);
-    hangUpOn(virtual, apps[0].member, {
+    suffer(virtual, apps[0].member, {
       kind: 'slow',
       durationMs: 1000,
       requestMs: 0,

@@ -3,7 +3,7 @@ import { describe, expect } from 'vitest';
 import { ticksToRetry } from '#lib/jobs/state/reruns';
 import { jobFromJson } from '#lib/jobs/store/codec';
 import { originOf } from '#lib/support/errors';
-import { hangUpOn } from '../simulation/faults';
+import { suffer } from '../simulation/faults';
 import { range } from '../simulation/search';
 import { HOUR_MS, MINUTE_MS, NEVER_DUE, test } from '../support/virtual';
 
@@ -154,7 +154,7 @@ describe('retry', () => {
       await virtual.pass(2 * MINUTE_MS);
       const web = await virtual.add({ autoJoin: false });
       await web.call('get', 'a');
-      hangUpOn(virtual, web.member, {
+      suffer(virtual, web.member, {
         kind: 'mishap',
         mishap,
         path: 'schedules/',

@@ -77,6 +77,23 @@ test('a replica that declared a job before its record was made has those ticks r
   ]);
 });
 
+test('a tick that a clock far ahead has kept waiting behind a run does not stop the ticks before it', () => {
+  const ended = (record, nowMs) =>
+    step(record, { type: 'end', ending: { outcome: 'succeeded' }, policy: LATEST }, nowMs);
+  const first = ended(started(defined(), LATEST, minute(1)), minute(1));
+  const asked = step(first, { type: 'ask', id: 'now' }, minute(1.5));
+  // The runner's clock is a day ahead, and one of that day's ticks falls into the trigger's run.
+  const wrong = ended(started(asked, LATEST, minute(1440.9)), minute(1441.1));
+  let record = step(wrong, { type: 'clock', policy: LATEST, writtenAtMs: minute(2) }, minute(2));
+  const ticks = [];
+  for (const nowMs of [minute(2), minute(3), minute(4)]) {
+    record = started(record, LATEST, nowMs);
+    ticks.push(record.run?.attempt.tick);
+    if (record.run) record = ended(record, nowMs);
+  }
+  expect(ticks).toEqual([minute(1440), minute(3), minute(4)]);
+});
+
 test('under any clock, no tick starts twice, and each is started or recorded', () => {
   const schedules = fc.constantFrom('* * * * *', '*/7 * * * *', '0 */3 * * *', '15 30 5 * * *');
   const zones = fc.constantFrom('UTC', 'Asia/Kathmandu', 'America/New_York');

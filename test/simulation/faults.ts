@@ -2,7 +2,7 @@
 import type { Member } from './member';
 
 /** A fault of the network hits the keeper's connection, the app's, or by default both. */
-export function hangUpOn(
+export function suffer(
   { timeline, ensemble },
   { app, keeper, route, appRoute, guardRoute }: Member,
   fault,

@@ -391,7 +391,7 @@ export const IN_THE_STATUS = {
 export const IN_THE_STATE_MACHINE = {
   'an interrupted one-off that shows nothing when it is stored again': [
     'jobs/state/definition.js',
-    '(0, runs_1.showInterruption)(draft);',
+    '(0, one_offs_1.showInterruption)(draft);',
     '',
     'a tick vanishes',
   ],
@@ -403,13 +403,13 @@ export const IN_THE_STATE_MACHINE = {
   ],
   'a one-off that runs again after unschedule': [
     'jobs/state/steering.js',
-    'const pastOneOffs = pastOneOffsOf(draft);',
+    'const pastOneOffs = (0, one_offs_1.pastOneOffsOf)(draft);',
     'const pastOneOffs = [];',
     'a tick is owed although it has begun',
   ],
   'a tick that is passed over when the times change': [
     'jobs/state/definition.js',
-    'keepNewestTick(draft, definition.times, nowMs);',
+    'leaveOldTimes(draft, definition.times, nowMs);',
     '',
     'a tick vanishes',
   ],

@@ -2,7 +2,7 @@
 import { Checker } from './checker';
 import { Ensemble } from './ensemble';
 import { Extras } from './extras';
-import { hangUpOn } from './faults';
+import { suffer } from './faults';
 import { Member, ROOT_PATH } from './member';
 import { SESSION_TIMEOUT_MS } from './scenario';
 import { isStored } from './schedules';
@@ -94,7 +94,7 @@ export class World {
     this.severed = member;
     timeline.after((Math.min(workMs, fault.durationMs / 2) * fault.percentOfRun) / 100, () => {
       this.trace(`FAULT on ${member.id}: ${JSON.stringify(fault)}`);
-      hangUpOn(this, member, { kind: 'cut', connection: fault.connection, durationMs: 1e9 });
+      suffer(this, member, { kind: 'cut', connection: fault.connection, durationMs: 1e9 });
     });
   }
 
@@ -169,7 +169,7 @@ export class World {
       default:
         if (kind === 'expire' && fault.connection !== 'app') checker.excuseRunsOf(member);
         if (kind === 'expire' && fault.connection !== 'keeper') this.extras.excuse(member, 'locks');
-        return hangUpOn(this, member, fault);
+        return suffer(this, member, fault);
     }
   }
 

@@ -144,7 +144,7 @@ function leaveOldTimes(
   }
   applyPause(draft, nowMs);
   const tick = newestWaitingTick(draft, nowMs);
-  if (startAt <= tick && tick <= endAt) return keepNewestTick(draft, nowMs);
+  if (startAt <= tick && tick <= endAt) return keepNewestTick(draft, nowMs, nowMs);
   passOver(draft, tick - 1, 'missed', NOT_IN_TIME);
   passOver(draft, tick, 'missed', CHANGED);
 }

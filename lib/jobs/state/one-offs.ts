@@ -1,4 +1,6 @@
-/** What a record remembers of the one-offs that have begun under its name, so that none runs twice. */
+/**
+ * What a record remembers of the one-offs that have begun under its name, so that none runs twice.
+ */
 import { addEntry } from './outcomes';
 import { type Draft, isPlainTick, type JobRecord, oneOffTimeOf } from './record';
 import { covers } from './spans';

@@ -239,7 +239,10 @@ export function hasTrigger(record: JobRecord, id: string): boolean {
   return isUnderWay(record, id) || historyOf(record).some(({ trigger }) => trigger === id);
 }
 
-/** The indices of the shards that a split tick has to run. After a rerun, some have succeeded before. */
+/**
+ * The indices of the shards that a split tick has to run. After a rerun, some have succeeded
+ * before.
+ */
 export function openShardsOf({ split, attempt }: Run): number[] {
   return range(split!.shards).filter((index) => !attempt.parts?.done.includes(index));
 }

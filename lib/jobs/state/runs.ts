@@ -218,8 +218,11 @@ export function carryingOn(rerun: Attempt, progress: Progress | undefined): Atte
 }
 
 /**
- * Adds the tick to `started`. Merging spans can cover extra times, but never uncovers a tick. With
- * sound clocks there are two spans at most.
+ * Adds the tick to `started`. Merging spans can cover extra times, but never uncovers a tick.
+ *
+ * The tick joins the span before it if it is near that span, or if `serverMs` shows that its time
+ * has really come. Otherwise a clock that is far ahead may have started it, and the ticks in between
+ * have to stay free to run.
  */
 export function noteStarted(draft: Draft, tick: number, serverMs: number): void {
   const spans: Span[] = [];
@@ -258,7 +261,8 @@ function skipTicksOfRun(
 ): void {
   if (missed === 'all' || oneOffTimeOf(draft) !== undefined) return;
   if (newestWaitingTick(draft, endedAtMs) <= startedAtMs) return;
-  keepNewestTick(draft, startedAtMs);
+  // These times are the runner's, whose clock may be wrong. The server's time is not known here.
+  keepNewestTick(draft, startedAtMs, -Infinity);
   const isInRun = (tick: number): boolean => startedAtMs < tick && tick <= endedAtMs;
   passOver(draft, endedAtMs, 'skipped', 'the run before it was still going', isInRun);
 }
@@ -267,12 +271,12 @@ function skipTicksOfRun(
  * Moves the newest tick that waits up to `untilMs` into `owed`, and records the older ticks as
  * missed. The newest tick then stays owed, however `through` and the times change.
  */
-export function keepNewestTick(draft: Draft, untilMs: number): void {
+export function keepNewestTick(draft: Draft, untilMs: number, serverMs: number): void {
   const tick = newestWaitingTick(draft, untilMs);
   if (tick === -Infinity) return;
   passOver(draft, tick - 1, 'missed', NOT_IN_TIME);
   if (ticksOf(draft).next(draft.through) !== tick || covers(draft.started, tick)) return;
   draft.through = tick;
-  noteStarted(draft, tick, untilMs);
+  noteStarted(draft, tick, serverMs);
   draft.owed = [...draft.owed, firstAttemptAt(tick)];
 }

@@ -187,7 +187,10 @@ export interface Skimmed {
   readonly name: string;
   readonly handler: string | undefined;
   readonly isRemoved: boolean;
-  /** Validates and reads the whole record. Undefined if the record is not valid. The record is only to be looked at, and not written back, since the rows of its `past` are not checked. */
+  /**
+   * Validates and reads the whole record, and gives undefined if it is not valid. Do not write the
+   * result back, since the rows of its `past` are not checked.
+   */
   read(): JobRecord | undefined;
 }
 

@@ -2,7 +2,7 @@
  * Plays a script against `JobsService` and `LockService`, and writes down what a user could: each
  * call with its result, what the handlers saw, and when something was wrong with the machines.
  */
-import { hangUpOn } from '../faults';
+import { suffer } from '../faults';
 import { type VirtualApp, VirtualGroup } from '../virtual-group';
 import { Backups } from './backups';
 import { checkRules } from './rules';
@@ -172,7 +172,7 @@ export class Player {
         return group.pass(300).then(() => this.crash(on, { what: 'app', downMs: 0 }));
       case 'fault':
         this.trouble(step, (step.durationMs ?? 0) + (step.thenCutMs ?? 0), this.apps[on]);
-        return hangUpOn(group, this.apps[on].member, step);
+        return suffer(group, this.apps[on].member, step);
       case 'crash':
         return this.crash(on, step);
       case 'night':
