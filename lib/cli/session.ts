@@ -5,12 +5,14 @@ import { Budget } from '../group/budget';
 import { layoutOf } from '../group/layout';
 import type { NamedGroup } from '../status/group-status';
 import { JobReader } from '../status/job-reader';
-import { unknownAmong, type UnknownJobError } from '../support/call-errors';
+import { unreadableText } from '../status/troubles';
+import { unknownAmong } from '../support/call-errors';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { JobAdmin } from '../work/job-admin';
 import { socketClient } from '../zookeeper/choose-client';
 import { creatingClosed } from '../zookeeper/closed-group';
+import { nodeName } from '../zookeeper/node-name';
 import {
   formatAddress,
   hasCredentials,
@@ -111,13 +113,16 @@ export class OperatorSession {
   }
 
   /**
-   * Makes the error for an unknown job, which tells the operator what names the group does have.
+   * Makes the error for a job that was not found. It says that the job's record cannot be read, or
+   * else what names the group does have.
    */
-  async unknownJob(name: string): Promise<UnknownJobError> {
+  async unknownJob(name: string): Promise<Error> {
     const known: string[] = [];
-    await new JobReader(this.access, [
+    const { unreadable } = await new JobReader(this.access, [
       { scope: {}, visit: (job) => void known.push(job.name) },
     ]).scan();
+    const paths = [...unreadable].filter((path) => posix.basename(path) === nodeName(name));
+    if (paths.length > 0) return new CliError('failed', unreadableText(paths));
     return unknownAmong(name, known.toSorted());
   }
 

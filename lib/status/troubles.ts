@@ -32,7 +32,7 @@ export const HOW_TO_END = {
 };
 
 const HOW_TO_MEND =
-  'If it is from a newer release or has a new time zone, upgrade here. Otherwise delete the znode, and store any schedule again.';
+  'If it is from a newer release or has a new time zone, upgrade here. Otherwise remove the znode with deleteall in zkCli, and store any schedule again.';
 
 export type Trouble = { readonly name: string } & (
   | { readonly kind: keyof typeof NOUNS | 'znode'; readonly problem: Problem }
@@ -71,9 +71,8 @@ export function troublesOf(
 export function sentencesOn(troubles: readonly Trouble[]): Sentence[] {
   return PROBLEMS.flatMap((problem) => {
     const having = troubles.filter((trouble) => trouble.problem === problem);
-    if (problem === 'unreadable' && having[0]) {
-      const text = `The znode ${quoted(having[0].name)} cannot be read${having[1] ? ', nor can others' : ''}. ${HOW_TO_MEND}`;
-      return [{ text }];
+    if (problem === 'unreadable' && having.length > 0) {
+      return [{ text: unreadableText(having.map(({ name }) => name)) }];
     }
     const singles = (['job', 'task', 'lock'] as const).flatMap((kind) => {
       const names = having.filter((trouble) => trouble.kind === kind).map(({ name }) => name);
@@ -141,4 +140,9 @@ function sentenceOn(
   const more = new Set(names).size - 1;
   const text = `${NOUNS[kind]} ${quoted(name)} ${more > 0 ? `and ${more} more are` : 'is'} ${predicate}`;
   return [{ text, about: { kind, name, problem, isOneOfMany: more > 0 } }];
+}
+
+export function unreadableText(paths: readonly string[]): string {
+  const others = paths.length > 1 ? ', nor can others' : '';
+  return `The znode ${quoted(paths[0]!)} cannot be read${others}. ${HOW_TO_MEND}`;
 }

@@ -126,6 +126,19 @@ describe.concurrent('the command line', () => {
     );
   });
 
+  test('says that a record cannot be read, and not that there is no such job', async ({
+    group,
+    expect,
+  }) => {
+    const app = await group.add({ handlers: [{ name: 'report' }] });
+    await app.run(({ jobs }) => jobs.schedule('a', { handler: 'report', cron: '0 0 1 1 *' }));
+    await group.inspector().put(`${group.root}/schedules/a`, 'oops');
+    expect(await cli(group, ['history', 'a'])).toMatchObject({
+      code: 1,
+      err: expect.stringContaining('/schedules/a" cannot be read.'),
+    });
+  });
+
   test('hands over to the next in the queue, and never to nobody', async ({ group, expect }) => {
     const master = await group.add();
     await announced(group);

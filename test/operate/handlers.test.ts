@@ -155,7 +155,7 @@ test('one replica counts a large group for all, and none watches its schedules',
   expect(first.source.client.connection.watchers.size).toBeLessThan(20);
 
   // So that it is still current, however slow this machine is.
-  await inspector.put(`${group.root}/census`, { ...census, currentMs: 60_000 });
+  await inspector.put(`${group.root}/census`, { ...census, validForMs: 60_000 });
   link.requests = [];
   expect(await counted(second)).toBe(6000);
   expect(link.requests.filter(({ text }) => text.includes('/schedules'))).toEqual([]);
