@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import * as v from 'valibot';
 import type { KeeperSettings } from './keeper/messages';
 import { HOUR_MS, MAX_TIMER_MS } from './support/clock';
+import { smallJson } from './support/json';
 import {
   choice,
   flag,
@@ -26,14 +27,12 @@ export interface Settings extends Omit<KeeperSettings, 'aroundRun'> {
 }
 
 const GROUPS_PATH = '/zk-leader';
-const MAX_METADATA_BYTES = 4096;
 const MAX_CREDENTIALS_BYTES = 4096;
 
 const Metadata = v.optional(
   v.pipe(
     v.unknown(),
-    v.stringifyJson(undefined, 'not JSON.'),
-    v.maxBytes(MAX_METADATA_BYTES, `larger than the limit of ${MAX_METADATA_BYTES} bytes of JSON.`),
+    v.transform((value) => smallJson('ZkLeaderModule: "metadata"', value, 'metadata')),
     v.startsWith('{', 'not an object.'),
     v.transform((json) => JSON.parse(json) as Record<string, unknown>),
   ),

@@ -31,7 +31,11 @@ const TLS_VARIABLES = [
   'SSL_CERT_FILE',
 ];
 const TLS_FLAG =
-  /^--(use-\w+-ca|tls-m(in|ax)-v[\d.]+|(enable|force)-fips|(tls-cipher-list|openssl-config)=.*)$/;
+  /^"?--(use-\w+-ca|tls-m(in|ax)-v[\d.]+|(enable|force)-fips|tls-cipher-list|openssl-config)("|=|$)/;
+/** A flag whose value follows as a word of its own. */
+const TLS_FLAG_BEFORE_VALUE = /^"?--(tls-cipher-list|openssl-config)"?$/;
+/** A word of `NODE_OPTIONS`, which may have spaces between double quotes. */
+const WORD = /("(\\.|[^"\\])*"|[^\s"])+/g;
 
 /** Throws on a runtime that can have no keeper. */
 export function checkRuntime(): void {
@@ -57,13 +61,14 @@ export function checkRuntime(): void {
 export function keeperCommand({ tls }: KeeperSettings): { args: string[]; options: SpawnOptions } {
   const { env, execArgv } = process;
   const names = tls ? [...VARIABLES, ...TLS_VARIABLES] : VARIABLES;
-  const flags = [...(env.NODE_OPTIONS?.split(/\s+/) ?? []), ...execArgv];
-  const tlsFlags = tls ? flags.filter((flag) => TLS_FLAG.test(flag)) : [];
+  const tlsFlags = tls ? tlsFlagsIn(execArgv) : [];
+  const tlsOptions = tls ? tlsFlagsIn(env.NODE_OPTIONS?.match(WORD) ?? []) : [];
   return {
     args: [...SMALL_FLAGS, ...tlsFlags, '--input-type=commonjs', '-', 'nestjs-zk-leader-keeper'],
     options: {
       env: {
         ...Object.fromEntries(Object.entries(env).filter(([name]) => names.includes(name))),
+        NODE_OPTIONS: tlsOptions.join(' ') || undefined,
         ZK_KEEPER_BINDING: findBinding(),
       },
       // On Windows a child that is not detached is killed with its parent, before the child can
@@ -72,4 +77,10 @@ export function keeperCommand({ tls }: KeeperSettings): { args: string[]; option
       windowsHide: true,
     },
   };
+}
+
+function tlsFlagsIn(words: readonly string[]): string[] {
+  return words.filter(
+    (word, index) => TLS_FLAG.test(word) || TLS_FLAG_BEFORE_VALUE.test(words[index - 1] ?? ''),
+  );
 }

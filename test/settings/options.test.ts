@@ -134,9 +134,10 @@ test.for([
   [{ strategy: 'fifo' }, "not one of 'queue', 'race'"],
   [
     { metadata: { text: 'x'.repeat(1e6) } },
-    /^ZkLeaderModule: "metadata" is .{1,110} larger than the limit of 4096 bytes/,
+    /^ZkLeaderModule: "metadata" is larger than the limit of 4096 bytes/,
   ],
-  [{ metadata: { big: 1n } }, '"metadata" is { big: 1n }, not JSON.'],
+  [{ metadata: { big: 1n } }, '"metadata" is not JSON'],
+  [{ metadata: { roles: new Set(['web']) } }, '"metadata" is not JSON ("roles" has no form'],
   [{ metadata: [1] }, 'not an object'],
   [{ name: undefined }, '"name" is missing. Pass it, or set ZK_LEADER_NAME'],
   [{ connect: ' ' }, '"connect" is missing. Pass it, or set ZK_CONNECT'],

@@ -1,5 +1,7 @@
 /** Runtimes on which a keeper cannot start, or needs care. */
-import { describe } from 'vitest';
+import { execFileSync } from 'node:child_process';
+import { describe, expect, vi } from 'vitest';
+import { keeperCommand } from '#lib/link/keeper-command';
 import { HAS_NATIVE } from '../support/native';
 import { processField } from '../support/replica-process';
 import { test } from '../support/test';
@@ -83,4 +85,18 @@ test('on Windows the keeper is detached, so that it outlives the app', async ({
     }),
   );
   expect(detached).toEqual([false, true]);
+});
+
+test.for([
+  '--tls-cipher-list=AES256-SHA:AES128-SHA',
+  '--tls-cipher-list="AES256-SHA AES128-SHA"',
+  '"--tls-cipher-list=AES256-SHA AES128-SHA"',
+  '--tls-cipher-list AES256-SHA:AES128-SHA',
+])('a keeper with TLS has the ciphers of %s in NODE_OPTIONS, and no other option', (flag) => {
+  vi.stubEnv('NODE_OPTIONS', `--require "/no such/file" ${flag} --require /no/other`);
+  const { args, options } = keeperCommand({ tls: {} } as any);
+  vi.unstubAllEnvs();
+  const input = `console.log(require('node:tls').DEFAULT_CIPHERS)`;
+  const ciphers = execFileSync(process.execPath, args, { env: options.env, input });
+  expect(String(ciphers)).toMatch(/^AES256-SHA[: ]AES128-SHA\n$/);
 });
