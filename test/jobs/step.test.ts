@@ -94,6 +94,18 @@ test('a tick that a clock far ahead has kept waiting behind a run does not stop 
   expect(ticks).toEqual([minute(1440), minute(3), minute(4)]);
 });
 
+test('a row of missed ticks does not reach over a tick that was skipped', () => {
+  const asked = step(defined(), { type: 'ask', id: 'now' }, minute(0.5));
+  const end = { type: 'end', ending: { outcome: 'succeeded' }, policy: LATEST } as const;
+  const ended = step(started(asked, LATEST, minute(1.5)), end, minute(2.5));
+  expect(rows(started(ended, LATEST, minute(4)))).toEqual([
+    ['succeeded', 0.5, 0.5],
+    ['skipped', 2, 2],
+    ['missed', 1, 1],
+    ['missed', 3, 3],
+  ]);
+});
+
 test('under any clock, no tick starts twice, and each is started or recorded', () => {
   const schedules = fc.constantFrom('* * * * *', '*/7 * * * *', '0 */3 * * *', '15 30 5 * * *');
   const zones = fc.constantFrom('UTC', 'Asia/Kathmandu', 'America/New_York');

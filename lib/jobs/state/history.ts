@@ -50,7 +50,7 @@ export function failuresInARow(record: JobHistory): number {
 export function withEntry(record: JobHistory, added: Entry): JobHistory {
   const { history, past } = record;
   const entry = isForOldTick(record, added) ? { ...added, isOldTick: true } : added;
-  const row = history[0] && joined(history[0], entry);
+  const row = joinedWithNewest(record, entry);
   if (row) return packHistory([row, ...history.slice(1)], past);
   if (entry.outcome === 'succeeded' && entry.trigger !== undefined) {
     return packHistory([entry, ...historyOf(record).map((each) => madeUpFor(each, entry.tick))]);
@@ -96,10 +96,15 @@ function isForOldTick(record: JobHistory, { trigger, tick }: Entry): boolean {
 }
 
 /** Ticks that were passed over in a row, for one reason, share an entry. */
-function joined(before: Entry, after: Entry): Entry | undefined {
-  if (before.lastTick === undefined || after.lastTick === undefined) return undefined;
+function joinedWithNewest(record: JobHistory, after: Entry): Entry | undefined {
+  const [before] = record.history;
+  if (before?.lastTick === undefined || after.lastTick === undefined) return undefined;
   if (before.outcome !== after.outcome || before.error !== after.error) return undefined;
   if (after.tick <= before.lastTick) return undefined;
+  // A tick that has waited behind a run gets its entry after the later ticks that the run skipped.
+  const liesBetween = ({ tick, lastTick }: Entry): boolean =>
+    lastTick !== undefined && before.lastTick! < tick && tick < after.tick;
+  if (findEntry(record, liesBetween)) return undefined;
   const ticks = before.ticks && after.ticks && before.ticks + after.ticks;
   return { ...before, lastTick: after.lastTick, ticks };
 }
