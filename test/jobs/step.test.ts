@@ -153,6 +153,22 @@ test.for([
   expect(owed).toMatchObject([{ tick: nowMs, trigger: 'again', number: event.ending ? 2 : 1 }]);
 });
 
+test('a rerun that waits carries on from the last checkpoint, although the next attempt is dropped', () => {
+  const policy = { missed: 'latest', retries: 1 } as const;
+  const nowMs = minute(1);
+  const events: any[] = [
+    { type: 'ask', id: 'again', tick: nowMs, data: '"other"' },
+    { type: 'checkpoint', checkpoint: '7' },
+    { type: 'end', ending: { outcome: 'failed' }, policy },
+    { type: 'pause' },
+  ];
+  const { owed } = events.reduce(
+    (record, event) => step(record, event, nowMs),
+    started(defined(), policy, nowMs),
+  );
+  expect(owed).toMatchObject([{ trigger: 'again', number: 1, checkpoint: '7' }]);
+});
+
 function importedOver(stored, saved, nowMs) {
   const backup = { record: portableJob(saved), isNewHere: true, missesOverdue: false };
   return step(

@@ -218,8 +218,8 @@ export const IN_THE_SERVICES = {
   ],
   'a tick that is asked for twice, and runs twice': [
     ['jobs/state/triggers.js', 'jobs/state/runs.js'],
-    ['attempt.tick !== tick ||', "hasSucceeded && attempt.rerun === 'same data'"],
-    ['true ||', 'false'],
+    ['attempt.tick !== tick ||', "attempt.rerun !== 'same data'"],
+    ['true ||', 'true'],
     'asking twice adds nothing',
   ],
   "a pause that stops at a task's leftover record": [

@@ -134,6 +134,7 @@ export function onEnd(draft: Draft, { ending, policy }: EndEvent, nowMs: number)
   } else {
     const isMoved = reason === 'shutdown' && policy.retries > 0;
     addEntry(draft, isMoved ? { ...entry, moved: true } : entry);
+    passOnProgress(draft, attempt);
     const further = { ...attempt, number: attempt.number + 1, wait: undefined };
     const waitFor = (ms: number, isPostponed = false): Wait => ({
       notBefore: nowMs + ms,
@@ -195,21 +196,30 @@ export function entryOf(run: Run, ending: Ending): Entry {
   };
 }
 
-/**
- * Call after a tick's last attempt. It keeps the tick's progress, and passes the progress on to the
- * waiting reruns of that tick.
- */
+/** Call after a tick's last attempt. It keeps the tick's progress for any rerun. */
 export function endTick(draft: Draft, last: Progress, hasSucceeded: boolean): void {
   const progress = hasSucceeded ? { tick: last.tick } : last;
   keepProgress(draft, progress);
-  for (const attempt of draft.owed) {
-    if (attempt.tick !== last.tick || !attempt.rerun || attempt.number > 1) continue;
-    const updated = carryingOn(attempt, progress);
-    replaceOwed(draft, attempt, updated);
-    if (hasSucceeded && attempt.rerun === 'same data') {
-      drop(draft, updated, { outcome: 'skipped', error: 'the tick has succeeded meanwhile' });
-    }
+  passOnProgress(draft, progress);
+  if (!hasSucceeded) return;
+  for (const attempt of waitingRerunsOf(draft, last.tick)) {
+    if (attempt.rerun !== 'same data') continue;
+    drop(draft, attempt, { outcome: 'skipped', error: 'the tick has succeeded meanwhile' });
   }
+}
+
+/**
+ * Gives the waiting reruns of a tick the progress that an attempt has made. This is done after each
+ * attempt, and not only after the last, since the next attempt may be dropped before it starts.
+ */
+function passOnProgress(draft: Draft, progress: Progress): void {
+  for (const attempt of waitingRerunsOf(draft, progress.tick)) {
+    replaceOwed(draft, attempt, carryingOn(attempt, progress));
+  }
+}
+
+function waitingRerunsOf({ owed }: Draft, tick: number): Attempt[] {
+  return owed.filter((attempt) => attempt.tick === tick && attempt.rerun && attempt.number === 1);
 }
 
 export function carryingOn(rerun: Attempt, progress: Progress | undefined): Attempt {
