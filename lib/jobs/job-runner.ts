@@ -190,9 +190,9 @@ export class JobRunner extends EventEmitter<{ event: [JobEvent]; 'record added':
   }
 
   start(): void {
-    this.stopWatchingTime ??= this.context.hostTime.onJump((byMs) => {
+    this.stopWatchingTime ??= this.context.hostTime.onJump((jumpMs) => {
       // The times in the queues may have been worked out on a clock that was wrong.
-      if (Math.abs(byMs) > BROKEN_CLOCK_MS / 2) this.stored.reload();
+      if (jumpMs > BROKEN_CLOCK_MS / 2) this.stored.reload();
       this.wake('all');
     });
     this.commands.loop.wake();

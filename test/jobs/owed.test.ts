@@ -204,6 +204,25 @@ test('a backoff from a clock that was a year ahead is no longer for that', async
   expect(runs.map(({ attempt }) => attempt)).toEqual([1, 2]);
 });
 
+test('a clock that is an hour behind for a moment, just as a tick falls due, does not hold up the tick', async ({
+  virtual,
+}) => {
+  const { runs, run } = recording();
+  const app = await virtual.add({ handlers: { report: { run } } });
+  const { host } = app.member;
+  // Jumps are looked for once a second, so at least one of these falls between two looks.
+  for (const offsetMs of [0, 500]) {
+    const at = new Date(virtual.nowMs + 10_000 + offsetMs);
+    await app.call('schedule', `job${offsetMs}`, { handler: 'report', at });
+    await virtual.pass(+at - virtual.nowMs - 100);
+    host.wallOffsetMs -= HOUR_MS;
+    await virtual.pass(200);
+    host.wallOffsetMs += HOUR_MS;
+    await virtual.pass(4900 - offsetMs);
+    expect(runs.at(-1)?.job).toBe(`job${offsetMs}`);
+  }
+});
+
 test('a trigger and the next tick wait for a shard that is postponed past them', async ({
   virtual,
 }) => {

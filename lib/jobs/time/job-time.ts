@@ -22,8 +22,14 @@ export interface JobClock {
 export class HostJobClock implements JobClock {
   /** The server's wall clock less this host's monotonic clock, while the server's time is used. */
   private serverEpochMs: number | undefined;
+  /** This host's wall clock less its monotonic clock. It changes when the wall clock jumps. */
+  private hostEpochMs: number;
+  /** The size of the largest jump that `onJump` has not yet reported. */
+  private jumpMs = 0;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Clock) {
+    this.hostEpochMs = clock.wallMs() - clock.monoMs();
+  }
 
   waitedUntilMs(): number {
     return this.nowMs();
@@ -31,7 +37,7 @@ export class HostJobClock implements JobClock {
 
   nowMs(_job?: string, editedAtMs?: number): number {
     if (editedAtMs !== undefined) return editedAtMs;
-    const wallMs = this.clock.wallMs();
+    const wallMs = this.readWallMs();
     if (this.serverEpochMs === undefined) return wallMs;
     const serverMs = Math.floor(this.serverEpochMs + this.clock.monoMs());
     if (serverMs - wallMs > BROKEN_CLOCK_MS / 2) return serverMs;
@@ -39,17 +45,18 @@ export class HostJobClock implements JobClock {
     return wallMs;
   }
 
-  /** Calls back when the wall clock has been set or the host has slept, which no timer notices. */
-  onJump(callback: (byMs: number) => void): Cancel {
+  /**
+   * Calls back with the size of the jump when the wall clock has been set or the host has slept,
+   * which no timer notices.
+   */
+  onJump(callback: (jumpMs: number) => void): Cancel {
     const { clock } = this;
-    let epochMs = clock.wallMs() - clock.monoMs();
     const check = (): void => {
       cancel = clock.after(JUMP_CHECK_MS, check);
-      const currentMs = clock.wallMs() - clock.monoMs();
-      if (Math.abs(currentMs - epochMs) < MIN_JUMP_MS) return;
-      const byMs = currentMs - epochMs;
-      epochMs = currentMs;
-      callback(byMs);
+      this.readWallMs();
+      const { jumpMs } = this;
+      this.jumpMs = 0;
+      if (jumpMs > 0) callback(jumpMs);
     };
     let cancel = clock.after(JUMP_CHECK_MS, check);
     return () => cancel();
@@ -61,5 +68,20 @@ export class HostJobClock implements JobClock {
    */
   followServer(serverMs: number): void {
     this.serverEpochMs = serverMs - this.clock.monoMs();
+  }
+
+  /**
+   * Each reading looks for a jump. The clock may be put right again before the next check, and a
+   * timer that was set by the wrong time would then never be corrected.
+   */
+  private readWallMs(): number {
+    const wallMs = this.clock.wallMs();
+    const epochMs = wallMs - this.clock.monoMs();
+    const jumpMs = Math.abs(epochMs - this.hostEpochMs);
+    if (jumpMs >= MIN_JUMP_MS) {
+      this.hostEpochMs = epochMs;
+      this.jumpMs = Math.max(this.jumpMs, jumpMs);
+    }
+    return wallMs;
   }
 }
