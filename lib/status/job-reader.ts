@@ -6,7 +6,8 @@ import type { GroupAccess } from '../group/access';
 import { announcedKeys, type Group, type GroupReader, readGroup } from '../group/group';
 import { conflictText, isLive, kindOf } from '../group/names';
 import { usesAllReplicas } from '../jobs/job';
-import { startGapMs } from '../jobs/run/rate-limit';
+import type { RateLimitOptions } from '../jobs/job.types';
+import { longestSharedWaitMs, startGapMs } from '../jobs/run/rate-limit';
 import { activeHandlerOf } from '../jobs/state/expiry';
 import { type JobRecord, openShardsOf } from '../jobs/state/record';
 import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
@@ -249,11 +250,12 @@ export class JobReader {
     const { client, layout } = this.access;
     const znode = await client.get(pathIn(layout.handlers, name));
     const { pausedAt, options } = decodeOnce(HandlerRecord, znode) ?? {};
-    const replicas = options && usesAllReplicas(options) ? workerCount : 1;
+    const waitMsOf = (limit: RateLimitOptions): number =>
+      usesAllReplicas(options!) ? longestSharedWaitMs(limit, workerCount) : startGapMs(limit, 1);
     this.handlers.set(name, {
       isPaused: pausedAt !== undefined,
       changedAtMs: znode?.stat.mtimeMs ?? -Infinity,
-      startGapMs: options?.rateLimit ? startGapMs(options.rateLimit, replicas) : 0,
+      rateWaitMs: options?.rateLimit ? waitMsOf(options.rateLimit) : 0,
       isSharded: options?.shards !== undefined,
     });
   }

@@ -77,26 +77,26 @@ class QueueMovement {
   private movedAtMs = -Infinity;
   /** How long after `movedAtMs` the queue may be quiet before a standstill begins. */
   private quietMs = 0;
-  private startGapMs = 0;
+  private rateWaitMs = 0;
 
   add({ record, shards = NONE, queuedSinceMs, handlerFacts, isRunnable, nowMs }: Verdict): void {
-    const { startGapMs } = handlerFacts;
+    const { rateWaitMs } = handlerFacts;
     if (queuedSinceMs < Infinity) this.waiting++;
     this.dueSinceMs = Math.min(this.dueSinceMs, queuedSinceMs);
-    if (isRunnable) this.startGapMs = startGapMs;
+    if (isRunnable) this.rateWaitMs = rateWaitMs;
     for (const each of [record, ...shards]) {
       const { movedAtMs, lastRunMs } = paceOf(each, nowMs);
       this.movedAtMs = Math.max(this.movedAtMs, movedAtMs);
       // The queue may be quiet for as long as the longest last run took. If no replica has the
       // handler, there is no run to wait for, but a rate limit would still hold back the next
       // start.
-      this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : startGapMs);
+      this.quietMs = Math.max(this.quietMs, isRunnable ? lastRunMs : rateWaitMs);
     }
   }
 
   standstillMs(nowMs: number): number {
     const sinceMs = Math.max(this.movedAtMs + this.quietMs, this.dueSinceMs);
-    return Math.max(nowMs - sinceMs - this.startGapMs, 0);
+    return Math.max(nowMs - sinceMs - this.rateWaitMs, 0);
   }
 }
 

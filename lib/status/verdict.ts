@@ -45,15 +45,15 @@ export interface HandlerFacts {
    * from this time.
    */
   readonly changedAtMs: number;
-  /** The time that the handler's rate limit may leave between two starts on a replica. */
-  readonly startGapMs: number;
+  /** The longest time that the handler's rate limit may leave between two starts on a replica. */
+  readonly rateWaitMs: number;
   readonly isSharded: boolean;
 }
 
 export const NO_HANDLER: HandlerFacts = {
   isPaused: false,
   changedAtMs: -Infinity,
-  startGapMs: 0,
+  rateWaitMs: 0,
   isSharded: false,
 };
 

@@ -247,6 +247,25 @@ test.for(['overdue', 'unowned'])(
   },
 );
 
+test.for([10, 50, 90, 130])(
+  'a rolling deploy, %i s into the turns of a shared rate limit, raises no alarm',
+  async (afterS, { virtual }) => {
+    const rateLimit = { max: 1, perMs: 80_000 };
+    const code = { handlers: { report: { placement: 'spread', rateLimit, run: () => {} } } };
+    const old = [await virtual.add(code), await virtual.add(code)];
+    for (const index of range(12))
+      await store(old[0], `r${index}`, { at: new Date(virtual.nowMs) });
+    await virtual.pass(afterS * 1000);
+    const [app] = [await virtual.add(code), await virtual.add(code)];
+    await virtual.pass(30_000);
+    for (const each of old) await virtual.finish(each.close());
+    for (const _ of range(30)) {
+      await virtual.pass(10_000);
+      expect(await summaryOf(app)).toEqual([]);
+    }
+  },
+);
+
 test('a backlog with no replica is trouble a minute after its rate limit would let it move', async ({
   virtual,
 }) => {

@@ -375,7 +375,7 @@ export const IN_THE_STATUS = {
   ],
   "an alarm for a rate limit's wait": [
     'status/tally.js',
-    ' - this.startGapMs',
+    ' - this.rateWaitMs',
     '',
     'no false alarm',
   ],

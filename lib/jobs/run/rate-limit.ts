@@ -33,6 +33,15 @@ export function startGapMs({ max, perMs }: RateLimitOptions, replicas: number): 
 }
 
 /**
+ * The longest time for which a shared limit keeps a replica from its next start. A rolling deploy
+ * may double the replicas for a while, which lengthens a gap. It also reorders the turns, so the
+ * replica may then have to wait for one gap more.
+ */
+export function longestSharedWaitMs(options: RateLimitOptions, replicas: number): number {
+  return startGapMs(options, 2 * replicas) + startGapMs(options, replicas);
+}
+
+/**
  * Paces the claims, so that a tick waits unclaimed, as it does for a slot. The calls of the handler
  * are paced as well, since claims that ZooKeeper has held up come back together.
  */

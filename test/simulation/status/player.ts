@@ -261,11 +261,13 @@ export class StatusPlayer {
     const ended = this.handlerRuns.filter(({ to }) => to < Infinity);
     const longestMs = Math.max(0, ...ended.map(({ from, to }) => to - from));
     const movedMs = Math.max(this.handlerRuns.at(-1)?.from ?? 0, ...ended.map((run) => run.to));
-    // Each member may have a part of the rate limit, and there are twice as many in a deploy.
+    // "The wait that a rate limit makes comes on top. If replicas share the limit, that is [...] the
+    // time between two starts on one replica, plus that time with twice as many replicas."
     const { max = 1, perMs = 0 } = this.script.rateLimit ?? {};
     const alive = this.group.apps.filter(({ process }) => process.isAlive).length;
-    const members = this.script.options.placement === 'spread' ? alive : 1;
-    const gapMs = 1.03 * perMs * Math.ceil(members / max);
+    const gapOf = (members) => 1.03 * perMs * Math.ceil(members / max);
+    const isShared = this.script.options.placement === 'spread';
+    const gapMs = isShared ? gapOf(alive) + gapOf(2 * alive) : gapOf(1);
     return Math.max(dueMs, movedMs + longestMs) + gapMs;
   }
 }
