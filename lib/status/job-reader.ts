@@ -6,8 +6,7 @@ import type { GroupAccess } from '../group/access';
 import { announcedKeys, type Group, type GroupReader, readGroup } from '../group/group';
 import { conflictText, isLive, kindOf } from '../group/names';
 import { usesAllReplicas } from '../jobs/job';
-import type { RateLimitOptions } from '../jobs/job.types';
-import { longestSharedWaitMs, startGapMs } from '../jobs/run/rate-limit';
+import { longestWaitMs } from '../jobs/run/rate-limit';
 import { activeHandlerOf } from '../jobs/state/expiry';
 import { type JobRecord, openShardsOf } from '../jobs/state/record';
 import { JOB_CODEC, skim, type Skimmed } from '../jobs/store/codec';
@@ -250,12 +249,11 @@ export class JobReader {
     const { client, layout } = this.access;
     const znode = await client.get(pathIn(layout.handlers, name));
     const { pausedAt, options } = decodeOnce(HandlerRecord, znode) ?? {};
-    const waitMsOf = (limit: RateLimitOptions): number =>
-      usesAllReplicas(options!) ? longestSharedWaitMs(limit, workerCount) : startGapMs(limit, 1);
+    const sharers = options && usesAllReplicas(options) ? workerCount : undefined;
     this.handlers.set(name, {
       isPaused: pausedAt !== undefined,
       changedAtMs: znode?.stat.mtimeMs ?? -Infinity,
-      rateWaitMs: options?.rateLimit ? waitMsOf(options.rateLimit) : 0,
+      rateWaitMs: options?.rateLimit ? longestWaitMs(options.rateLimit, sharers) : 0,
       isSharded: options?.shards !== undefined,
     });
   }

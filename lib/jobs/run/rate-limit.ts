@@ -28,17 +28,20 @@ export interface Sharers {
 }
 
 /** The time from one start on a replica to the next. */
-export function startGapMs({ max, perMs }: RateLimitOptions, replicas: number): number {
+function startGapMs({ max, perMs }: RateLimitOptions, replicas: number): number {
   return (perMs * (1 + MARGIN)) / (Math.floor(max / replicas) || max / replicas);
 }
 
 /**
- * The longest time for which a shared limit keeps a replica from its next start. A rolling deploy
- * may double the replicas for a while, which lengthens a gap. It also reorders the turns, so the
- * replica may then have to wait for one gap more.
+ * The longest time for which the limit keeps a replica from its next start. `sharers` is the number
+ * of replicas that share the limit, and is left out if the master alone runs the handler.
+ *
+ * A rolling deploy may double the sharers for a while, which lengthens a gap. It also reorders the
+ * turns, so the replica may then have to wait for one gap more.
  */
-export function longestSharedWaitMs(options: RateLimitOptions, replicas: number): number {
-  return startGapMs(options, 2 * replicas) + startGapMs(options, replicas);
+export function longestWaitMs(options: RateLimitOptions, sharers?: number): number {
+  if (sharers === undefined) return startGapMs(options, 1);
+  return startGapMs(options, 2 * sharers) + startGapMs(options, sharers);
 }
 
 /**
