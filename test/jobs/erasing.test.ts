@@ -136,3 +136,17 @@ onServer('a search of a real group, and of its export, finds nothing', async ({ 
   await replica.run(({ jobs }) => jobs.unschedule('job'));
   expect(await search()).toEqual([false, false]);
 });
+
+test('a second unschedule erases the stored count, in case the first died before it had', async ({
+  virtual,
+}) => {
+  const app = await virtual.add({ handlers: { remind: { run: leaky(60_000) } } });
+  await app.call('schedule', 'job', { handler: 'remind', at: new Date(virtual.nowMs) });
+  await virtual.pass(1000);
+  await app.call('unschedule', 'job');
+  const { client, layout } = app.replica.access;
+  await virtual.finish(client.create(layout.census, `no mailbox for ${PERSON}`));
+
+  await app.call('unschedule', 'job');
+  expect(znodesWith(virtual, PERSON)).toEqual([]);
+});

@@ -1,4 +1,4 @@
-import { NotMasterError, OnlyOnMaster, SingletonTask } from 'nestjs-zk-leader';
+import { MasterCron, NotMasterError, OnlyOnMaster, SingletonTask } from 'nestjs-zk-leader';
 import { describe } from 'vitest';
 import { runningOf } from '../support/history';
 import { test, until } from '../support/test';
@@ -120,5 +120,18 @@ test('a task with too many partitions fails the boot', async ({ boot, expect }) 
   }
   await expect(boot({ providers: [Consumer], zk: { standalone: true } })).rejects.toThrow(
     '"partitions" is 257, above the maximum',
+  );
+});
+
+test.for([
+  { both: 'Two tasks', decorator: SingletonTask({ name: 'sync' }) },
+  { both: 'A job and a task', decorator: MasterCron('0 0 1 1 *', { name: 'sync' }) },
+])('$both with one name fail the boot', async ({ both, decorator }, { boot, expect }) => {
+  class Consumer {
+    @SingletonTask({ name: 'sync' }) consume() {}
+    @decorator other() {}
+  }
+  await expect(boot({ providers: [Consumer], zk: { standalone: true } })).rejects.toThrow(
+    `${both} are named "sync": Consumer.consume in AppModule and Consumer.other in AppModule.`,
   );
 });
