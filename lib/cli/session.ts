@@ -4,15 +4,13 @@ import { recordsClient } from '../group/access';
 import { Budget } from '../group/budget';
 import { layoutOf } from '../group/layout';
 import type { NamedGroup } from '../status/group-status';
-import { JobReader } from '../status/job-reader';
-import { unreadableText } from '../status/troubles';
+import { JobReader, type JobVisitor } from '../status/job-reader';
 import { unknownAmong } from '../support/call-errors';
 import { type Cancel, systemClock as clock } from '../support/clock';
 import { listed, quoted } from '../support/text';
 import { JobAdmin } from '../work/job-admin';
 import { socketClient } from '../zookeeper/choose-client';
 import { creatingClosed } from '../zookeeper/closed-group';
-import { nodeName } from '../zookeeper/node-name';
 import {
   formatAddress,
   hasCredentials,
@@ -112,17 +110,11 @@ export class OperatorSession {
     throw new CliError('usage', `Pass --name or set ZK_LEADER_NAME. ${known}`);
   }
 
-  /**
-   * Makes the error for a job that was not found. It says that the job's record cannot be read, or
-   * else what names the group does have.
-   */
+  /** Makes the error for a job that was not found. It lists the names that the group does have. */
   async unknownJob(name: string): Promise<Error> {
     const known: string[] = [];
-    const { unreadable } = await new JobReader(this.access, [
-      { scope: {}, visit: (job) => void known.push(job.name) },
-    ]).scan();
-    const paths = [...unreadable].filter((path) => posix.basename(path) === nodeName(name));
-    if (paths.length > 0) return new CliError('failed', unreadableText(paths));
+    const visitor: JobVisitor = { scope: {}, visit: (job) => void known.push(job.name) };
+    await new JobReader(this.access, [visitor]).scan();
     return unknownAmong(name, known.toSorted());
   }
 

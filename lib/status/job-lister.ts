@@ -54,7 +54,7 @@ export class JobLister {
       const selection = new JobSelection();
       const reader = new JobReader(access, [selection], this.optionsFor([{ name }]));
       const { unreadable } = await reader.readNamed([nodeName(name)]);
-      // `lookUp` is called for its error: it throws if the record is in a newer format.
+      // `lookUp` is called for its error: it throws if the record is damaged or in a newer format.
       if (unreadable.size > 0) await lookUp(access, name);
       return (await describeJobs(access, selection.jobs, toJobStatus))[0];
     });

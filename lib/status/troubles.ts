@@ -142,7 +142,7 @@ function sentenceOn(
   return [{ text, about: { kind, name, problem, isOneOfMany: more > 0 } }];
 }
 
-export function unreadableText(paths: readonly string[]): string {
+function unreadableText(paths: readonly string[]): string {
   const others = paths.length > 1 ? ', nor can others' : '';
   return `The znode ${quoted(paths[0]!)} cannot be read${others}. ${HOW_TO_MEND}`;
 }

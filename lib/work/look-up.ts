@@ -8,7 +8,7 @@ import { isLive, type Kind, kindOf } from '../group/names';
 import { activeHandlerOf } from '../jobs/state/expiry';
 import type { JobRecord } from '../jobs/state/record';
 import { JOB_CODEC } from '../jobs/store/codec';
-import { UnknownJobError } from '../support/call-errors';
+import { UnavailableError, UnknownJobError } from '../support/call-errors';
 import { quoted } from '../support/text';
 import { nodeName, pathIn } from '../zookeeper/node-name';
 import { decode, newerFormat } from '../zookeeper/record';
@@ -34,16 +34,19 @@ export interface LocalWork {
   readonly hasTask?: boolean;
 }
 
+/** Throws if a record that cannot be read might be the job's, so that no caller denies the job. */
 export async function lookUp(
   { client, layout }: GroupAccess,
   name: string,
   local: LocalWork = {},
 ): Promise<Found> {
   const segment = nodeName(name);
+  let isDamaged = false;
   const locate = async (parent: string, first?: JobRecord): Promise<Located | undefined> => {
     const path = `${parent}/${segment}`;
     const { kind, record = first } = decode(JOB_CODEC, (await client.get(path))?.data);
     if (kind === 'newer') throw newerFormat(`Job ${quoted(name)}`);
+    if (kind === 'garbage') isDamaged = true;
     return record && { path, record };
   };
   const [, schedule, declared, task] = await Promise.all([
@@ -55,6 +58,11 @@ export async function lookUp(
   const hasTask = Boolean(task ?? local.hasTask);
   const [stored, removed] = schedule?.record.isRemoved ? [undefined, schedule] : [schedule];
   const found = { stored, declared, removed, hasTask };
+  if (isDamaged && !stored && !declared && !hasTask) {
+    throw new UnavailableError(
+      `The record of job ${quoted(name)} is damaged. The command "status" says how to mend it.`,
+    );
+  }
   if (!declared && !hasTask) return { ...found, kind: stored && 'stored' };
   if (!stored && local.firstRecord) return { ...found, kind: 'declared' };
   if (!stored && local.hasTask) return { ...found, kind: 'task' };

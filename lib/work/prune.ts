@@ -94,7 +94,12 @@ export function pruneName(access: GroupAccess, name: string): Promise<void> {
   });
 }
 
-/** Gives the records of that name which no member can run. It throws if there is no such record. */
+/**
+ * Gives the records of that name which no member can run. It throws if there is no such record.
+ *
+ * The operator has named this work, so the rule is less cautious than that of `findForgotten`: a
+ * member does not hold a job that it has disabled, nor any work once it has left the election.
+ */
 export async function findLeftovers(
   { client, layout }: GroupAccess,
   name: string,
@@ -111,7 +116,7 @@ export async function findLeftovers(
     throw newerFormat(`Job ${quoted(name)}`);
   }
   if (!job && !task) {
-    if (skim(schedule?.data)?.isRemoved ?? true) throw new UnknownJobError(name);
+    if (!schedule?.data || skim(schedule.data)?.isRemoved) throw new UnknownJobError(name);
     throw new InvalidRequestError(
       'name',
       `Job ${quoted(name)} is a stored schedule. Unschedule it.`,

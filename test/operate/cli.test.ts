@@ -126,7 +126,7 @@ describe.concurrent('the command line', () => {
     );
   });
 
-  test('says that a record cannot be read, and not that there is no such job', async ({
+  test('says that a record is damaged, and not that there is no such job', async ({
     group,
     expect,
   }) => {
@@ -135,7 +135,7 @@ describe.concurrent('the command line', () => {
     await group.inspector().put(`${group.root}/schedules/a`, 'oops');
     expect(await cli(group, ['history', 'a'])).toMatchObject({
       code: 1,
-      err: expect.stringContaining('/schedules/a" cannot be read.'),
+      err: expect.stringContaining('The record of job "a" is damaged.'),
     });
   });
 

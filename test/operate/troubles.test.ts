@@ -216,6 +216,24 @@ test.for(
   expect(await summaryOf(web)).toEqual([]);
 });
 
+test('calls refuse a schedule whose record is damaged, until it is stored again', async ({
+  virtual,
+}) => {
+  const app = await virtual.add({ handlers: CODE.handlers });
+  await store(app, 'a', { cron: NEVER_DUE });
+  const { client, layout } = app.replica.access;
+  await virtual.finish(client.set(`${layout.schedules}/a`, 'oops', -1));
+  for (const call of ['get', 'history', 'trigger', 'pause', 'cancel', 'unschedule']) {
+    await expect(app.call(call, 'a'), call).rejects.toMatchObject({
+      name: 'UnavailableError',
+      message: expect.stringContaining('The record of job "a" is damaged.'),
+    });
+  }
+  await expect(app.call('prune', 'a')).rejects.toThrow('is a stored schedule');
+  await store(app, 'a', { cron: NEVER_DUE });
+  expect(await app.call('get', 'a')).toMatchObject({ name: 'a', state: 'ok' });
+});
+
 test('a schedule whose time zone this host lacks is trouble, until it is stored again', async ({
   virtual,
 }) => {
