@@ -1,4 +1,5 @@
 /** Running a tick again. */
+import { RetryAfterError } from 'nestjs-zk-leader';
 import { describe, expect } from 'vitest';
 import { NEVER_DUE, test } from '../support/virtual';
 
@@ -140,4 +141,41 @@ test('a tick that is asked for again does not lapse with the first request', asy
   await virtual.add(config);
   await virtual.pass(10_000);
   expect(ticks).toEqual([scheduledAt]);
+});
+
+test('a fresh start of a running tick is a run of its own', async ({ virtual }) => {
+  const seen = [];
+  const run = async ({ lastCheckpoint, checkpoint }, app) => {
+    seen.push(lastCheckpoint);
+    await checkpoint('half');
+    await app.sleep(2000);
+  };
+  const app = await virtual.add({ jobs: { job: { cron: AT_TICK, run } } });
+  await virtual.until(() => seen.length === 1);
+  await app.call('trigger', 'job', { scheduledAt: TICK, fresh: true });
+  await virtual.pass(10_000);
+  expect(seen).toEqual([undefined, undefined]);
+});
+
+test('a fresh start of a postponed tick is a run of its own, and each has its own wait', async ({
+  virtual,
+}) => {
+  const starts = [];
+  const run = ({ attempt }) => {
+    starts.push({ attempt, second: Math.round((virtual.nowMs - +TICK) / 1000) });
+    if (attempt === 1) throw new RetryAfterError(20_000);
+  };
+  const app = await virtual.add({ jobs: { job: { cron: AT_TICK, run } } });
+  await virtual.pass(+TICK + 5000 - virtual.nowMs);
+  await app.call('pause', 'job');
+  await app.call('trigger', 'job', { scheduledAt: TICK, fresh: true });
+  await virtual.until(() => starts.length === 2);
+  await app.call('trigger', 'job', { scheduledAt: TICK });
+  await virtual.pass(60_000);
+  expect(starts).toEqual([
+    { attempt: 1, second: 0 },
+    { attempt: 1, second: 5 },
+    { attempt: 2, second: 20 },
+    { attempt: 2, second: 25 },
+  ]);
 });

@@ -14,6 +14,10 @@ test('the services do what their model says in the fixed histories of calls', as
   expect(await firstViolation(range(100), { kind: 'calls' })).toBeUndefined();
 });
 
+test('the model tells the attempts of a fresh start from those of its tick', async () => {
+  expect(await firstViolation([22_457], { kind: 'calls' })).toBeUndefined();
+});
+
 test('with no faults, each run and each outcome is the one that the rules give', async () => {
   expect(await firstViolation(range(60), { kind: 'exact' })).toBeUndefined();
 });

@@ -44,6 +44,17 @@ function forerunnerOf(run, story: Story) {
   return mayBeNew || reruns.some(({ isFresh }) => isFresh) ? undefined : last;
 }
 
+/**
+ * The attempts that this one may follow. That is the tick's last one, unless the tick was asked for
+ * with `fresh`. That is "a run of its own", so two series of attempts at one tick may take turns.
+ */
+function possibleLastAttemptsOf(run, story: Story) {
+  const earlier = story.before(run).filter(({ shard }) => shard === run.shard);
+  const hasTwoSeries = story.askers(run).reruns.some(({ isFresh }) => isFresh);
+  const others = hasTwoSeries ? earlier.filter(({ attempt }) => attempt === run.attempt - 1) : [];
+  return [earlier.at(-1), ...others];
+}
+
 /** Whether that run's success was certainly stored. */
 function hasSucceeded(last, run, story: Story) {
   const isCancelled = story.has('cancel', last?.from - SLACK_MS, last?.to + SLACK_MS);
@@ -115,17 +126,19 @@ const FOR_RUNS: Rules = {
   },
 
   'a retry waits for its backoff, and uses up one of the retries': (run, story) => {
-    const last = story.before(run).findLast(({ shard }) => shard === run.shard);
     if (run.attempt === 1 || run.handler === 'declared')
       return run.retriesLeft === (run.handler === 'declared' ? 0 : RETRIES);
-    // After a fault, the attempt may have been recorded as interrupted, or a shutdown may have moved it.
-    const isCertain = !story.log.troubles.some((each) =>
-      overlaps(each, last?.from, last?.to + SLACK_MS),
-    );
-    if (last?.outcome !== 'failed' || last.attempt !== run.attempt - 1 || !isCertain) return true;
-    return (
-      run.retriesLeft === last.retriesLeft - 1 && run.from >= last.to + FIRST_BACKOFF_MS - SLACK_MS
-    );
+    return possibleLastAttemptsOf(run, story).some((last) => {
+      // After a fault, the attempt may have been recorded as interrupted, or a shutdown may have moved it.
+      const isCertain = !story.log.troubles.some((each) =>
+        overlaps(each, last?.from, last?.to + SLACK_MS),
+      );
+      if (last?.outcome !== 'failed' || last.attempt !== run.attempt - 1 || !isCertain) return true;
+      return (
+        run.retriesLeft === last.retriesLeft - 1 &&
+        run.from >= last.to + FIRST_BACKOFF_MS - SLACK_MS
+      );
+    });
   },
 
   'a run has the data of its call': (run, story) => {
@@ -159,13 +172,14 @@ const FOR_RUNS: Rules = {
             call.from - call.options.startAt <= 60_000 + SLACK_MS),
       ),
 
-  'a postponed attempt waits': (run, story) => {
-    const last = story.before(run).findLast(({ shard }) => shard === run.shard);
-    if (last?.outcome !== 'postponed' || run.attempt !== last.attempt + 1) return true;
-    return (
-      run.from >= last.to + POSTPONED_MS - SLACK_MS || story.faults(last.from, run.from).length > 0
-    );
-  },
+  'a postponed attempt waits': (run, story) =>
+    possibleLastAttemptsOf(run, story).some((last) => {
+      if (last?.outcome !== 'postponed' || run.attempt !== last.attempt + 1) return true;
+      return (
+        run.from >= last.to + POSTPONED_MS - SLACK_MS ||
+        story.faults(last.from, run.from).length > 0
+      );
+    }),
 
   'a postponed attempt is followed by another': (run, story) => {
     const handlers = story
