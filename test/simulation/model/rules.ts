@@ -30,6 +30,11 @@ function isPlain(run, story: Story) {
   return run.attempt === 1 && triggers.length + reruns.length === 0;
 }
 
+/** Whether a trigger has asked for this run's tick with `fresh`. */
+function hasFreshStart(run, story: Story) {
+  return story.askers(run).reruns.some(({ isFresh }) => isFresh);
+}
+
 /** The run that this one has to carry on from, if it is certain. */
 function forerunnerOf(run, story: Story) {
   const last = story.before(run).findLast(({ shard }) => shard === run.shard);
@@ -41,7 +46,7 @@ function forerunnerOf(run, story: Story) {
     last.from,
     run.from,
   );
-  return mayBeNew || reruns.some(({ isFresh }) => isFresh) ? undefined : last;
+  return mayBeNew || hasFreshStart(run, story) ? undefined : last;
 }
 
 /**
@@ -50,9 +55,8 @@ function forerunnerOf(run, story: Story) {
  */
 function possibleLastAttemptsOf(run, story: Story) {
   const earlier = story.before(run).filter(({ shard }) => shard === run.shard);
-  const hasTwoSeries = story.askers(run).reruns.some(({ isFresh }) => isFresh);
-  const others = hasTwoSeries ? earlier.filter(({ attempt }) => attempt === run.attempt - 1) : [];
-  return [earlier.at(-1), ...others];
+  if (!hasFreshStart(run, story)) return [earlier.at(-1)];
+  return [earlier.at(-1), ...earlier.filter(({ attempt }) => attempt === run.attempt - 1)];
 }
 
 /** Whether that run's success was certainly stored. */
